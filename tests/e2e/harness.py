@@ -1,0 +1,111 @@
+"""What the end-to-end tests share. Each test runs in a scratch folder of its own."""
+import collections
+import contextlib
+import functools
+import os
+import pathlib
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+
+import pytest
+
+ROOT = pathlib.Path(__file__).resolve().parents[2]
+PROGRAMS = ROOT / "tests" / "programs"
+RELEASE = ROOT / "build" / "truestack"
+SANITIZED = ROOT / "build" / "sanitize" / "truestack"
+TRUESTACK = pathlib.Path(os.environ.get("TRUESTACK_UNDER_TEST", SANITIZED))
+SANITIZER_STATUS = 86
+
+compiled_folder = None
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+
+
+def need(program):
+    """The program's path. Without it, the test is skipped."""
+    return shutil.which(program) or pytest.skip(f"needs {program}")
+
+
+def run(*command, status=0, timeout=120, text=True, **options):
+    """Runs a command, checks its exit status (unless that is None) and returns the result."""
+    decoding = {"encoding": "utf-8", "errors": "backslashreplace"} if text else {}
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    result = subprocess.run([str(word) for word in command], capture_output=True,
+                            timeout=timeout, **decoding, **options)
+    assert result.returncode != SANITIZER_STATUS, result.stderr
+    assert status is None or result.returncode == status, result.stderr
+    return result
+
+
+def truestack(*arguments, binary=TRUESTACK, **options):
+    return run(binary, *arguments, **options)
+
+
+@contextlib.contextmanager
+def running(*command, **options):
+    """A process in a group of its own, all of which is ended afterwards."""
+    with subprocess.Popen([str(word) for word in command], start_new_session=True,
+                          **options) as process:
+        try:
+            yield process
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def wait_until(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.01)
+
+
+@functools.lru_cache(maxsize=None)
+def compiled(source, *flags, cc="gcc", name=None):
+    """Builds a file (of tests/programs, unless the path is absolute) once for all tests."""
+    source = PROGRAMS / source
+    output = pathlib.Path(tempfile.mkdtemp(dir=compiled_folder)) / (name or source.stem)
+    run(need(cc), source, *flags, "-o", output)
+    return output
+
+
+def parse_folded(text):
+    """Counts by stack. A stack is a tuple: the command's name, then frames from the root."""
+    stacks = collections.Counter()
+    for line in text.splitlines():
+        stack, count = line.rsplit(" ", 1)
+        stacks[tuple(stack.split(";"))] += int(count)
+    return stacks
+
+
+def record(*arguments, rate=999, **options):
+    """Runs `truestack record`. The result also has .stacks, as parse_folded gives them."""
+    result = truestack("record", "-F", rate, "-o", "recorded.folded", *arguments, **options)
+    result.stacks = parse_folded(pathlib.Path("recorded.folded").read_text())
+    return result
+
+
+def script_frames(stack):
+    """The script frames of a stack, without their _[j]."""
+    return tuple(frame[:-4] for frame in stack if frame.endswith("_[j]"))
+
+
+def script_names(stack):
+    """The same, without their files."""
+    return tuple(frame.rsplit(" (", 1)[0] if frame.endswith(")") else frame
+                 for frame in script_frames(stack))
+
+
+def is_complete(stack):
+    return not any(frame.startswith("[incomplete") for frame in stack)
+
+
+def share(stacks, wanted, among=lambda stack: True):
+    """The fraction of the samples `among` that are `wanted`. There have to be some."""
+    chosen = {stack: count for stack, count in stacks.items() if among(stack)}
+    assert chosen, f"no such samples in {dict(stacks)}"
+    return sum(count for stack, count in chosen.items() if wanted(stack)) / sum(chosen.values())
