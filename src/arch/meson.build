@@ -1,0 +1,1 @@
+libraries += cc.find_library('Zydis')
