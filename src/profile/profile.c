@@ -1,0 +1,122 @@
+#include "profile/profile.h"
+
+#include "base/util.h"
+
+struct profile *profile_create(enum profile_kind kind, unsigned rate_hz)
+{
+	struct profile *profile = NEW(struct profile);
+	profile->kind = kind;
+	profile->period_ns = rate_hz ? NS_PER_SECOND / rate_hz : 0;
+	profile->type = profile->unit = "";
+	return profile;
+}
+
+struct profile *profile_create_like(const struct profile *model)
+{
+	struct profile *profile = profile_create(model->kind, 0);
+	profile->period_ns = model->period_ns;
+	profile->start_ns = model->start_ns;
+	profile->duration_ns = model->duration_ns;
+	profile->type = profile_string(profile, model->type);
+	profile->unit = profile_string(profile, model->unit);
+	return profile;
+}
+
+void profile_destroy(struct profile *profile)
+{
+	if (!profile)
+		return;
+	interner_drop(&profile->strings);
+	interner_drop(&profile->frames);
+	interner_drop(&profile->labels);
+	pairs_drop(&profile->paths);
+	pairs_drop(&profile->stacks);
+	vec_drop(&profile->weights);
+	free(profile);
+}
+
+const char *profile_string(struct profile *profile, const char *text)
+{
+	if (!text || !*text)
+		return "";
+	return interned_data(&profile->strings, intern_string(&profile->strings, text));
+}
+
+// Frames and labels are interned as bytes: so their padding is cleared, and their strings are
+// interned first.
+uint32_t profile_frame(struct profile *profile, const struct frame *frame)
+{
+	struct frame own;
+	memset(&own, 0, sizeof(own));
+	own.name = profile_string(profile, frame->name && *frame->name ? frame->name : "[unknown]");
+	own.file = profile_string(profile, frame->file);
+	own.module = profile_string(profile, frame->module);
+	own.build_id = profile_string(profile, frame->build_id);
+	own.address = frame->address;
+	own.line = frame->line;
+	own.first_line = frame->first_line;
+	own.kind = frame->kind;
+	own.replaced = frame->replaced;
+	return intern(&profile->frames, &own, sizeof(own));
+}
+
+uint32_t profile_labels(struct profile *profile, const struct labels *labels)
+{
+	struct labels own;
+	memset(&own, 0, sizeof(own));
+	own.comm = profile_string(profile, labels->comm);
+	own.thread = profile_string(profile, labels->thread);
+	own.cgroup = profile_string(profile, labels->cgroup);
+	own.incomplete = profile_string(profile, labels->incomplete);
+	own.pid = labels->pid;
+	own.tid = labels->tid;
+	own.off_cpu = labels->off_cpu;
+	return intern(&profile->labels, &own, sizeof(own));
+}
+
+uint32_t profile_path(struct profile *profile, uint32_t caller, uint32_t frame)
+{
+	return pairs_intern(&profile->paths, caller, frame);
+}
+
+uint32_t profile_stack_at(struct profile *profile, uint32_t labels, uint32_t path)
+{
+	uint32_t stack = pairs_intern(&profile->stacks, path, labels);
+	if (stack == profile->weights.count)
+		vec_push(&profile->weights, 0);
+	return stack;
+}
+
+uint32_t profile_stack(struct profile *profile, uint32_t labels, const uint32_t *frames,
+		       size_t count)
+{
+	uint32_t path = PROFILE_ROOT;
+	while (count)
+		path = profile_path(profile, path, frames[--count]);
+	return profile_stack_at(profile, labels, path);
+}
+
+void profile_add(struct profile *profile, uint32_t stack, uint64_t weight)
+{
+	profile->weights.items[stack] = add_weights(profile->weights.items[stack], weight);
+	profile->total = add_weights(profile->total, weight);
+}
+
+bool profile_next(const struct profile *profile, struct profile_entry *entry)
+{
+	for (uint32_t id = entry->weight ? entry->id + 1 : 0; id < profile->weights.count; id++) {
+		struct pair stack = profile->stacks.items[id];
+		*entry = (struct profile_entry){id, stack.first, stack.second,
+						profile->weights.items[id]};
+		if (entry->weight)
+			return true;
+	}
+	return false;
+}
+
+void profile_path_frames(const struct profile *profile, uint32_t path, struct id_vec *frames)
+{
+	frames->count = 0;
+	for (; path != PROFILE_ROOT; path = profile->paths.items[path].first)
+		vec_push(frames, profile->paths.items[path].second);
+}

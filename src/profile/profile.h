@@ -1,0 +1,118 @@
+// profile/profile.h: counted stacks, which every command makes and every format writes.
+//
+//	frames[i] = profile_frame(profile, &(struct frame){.kind = FRAME_NATIVE, .name = "main"});
+//	uint32_t labels = profile_labels(profile, &(struct labels){.comm = "vm", .pid = 7});
+//	profile_add(profile, profile_stack(profile, labels, frames, count), 1);
+//
+// Equal things get equal ids, which count from 0 and last as long as the profile, so a caller may
+// remember them. Stacks share their outer frames: memory follows the distinct stacks alone.
+// The profile copies every string. Going in, NULL means ""; coming out, none is NULL.
+// One thread at a time may use a profile.
+#pragma once
+
+#include "base/map.h"
+#include "profile/pairs.h"
+
+enum frame_kind {
+	FRAME_NATIVE,
+	FRAME_INLINED, // into the next frame outwards that is no script frame; it has the same
+		       // address
+	FRAME_KERNEL,
+	FRAME_SCRIPT, // made by a recipe or --frame: not in the native view
+	FRAME_JIT,    // generated code that is really on the stack: in every view
+	FRAME_KINDS,
+};
+
+struct frame {
+	const char *name;
+	const char
+		*file; // if it ends in ":LINE", as an anonymous sub's does, --lines adds no other
+	const char *module, *build_id; // a path, and hex digits
+	uint64_t address;	       // at link time
+	uint32_t line, first_line;     // where it is, and where its function begins; 0 if unknown
+	enum frame_kind kind;
+	bool replaced; // script frames beside it take its place: it is in the native view alone
+};
+
+struct labels {
+	const char *comm;   // the root of a folded stack
+	const char *thread; // the thread's own name
+	const char *cgroup;
+	const char *incomplete; // why the walk stopped early; empty if the stack is whole
+	uint32_t pid, tid;
+	bool off_cpu;
+};
+
+enum profile_kind {
+	PROFILE_CPU,	 // weights are samples, at a rate
+	PROFILE_OFF_CPU, // microseconds
+	PROFILE_WALL,	 // microseconds
+	PROFILE_EVENTS,	 // hits of a probe
+	PROFILE_OTHER,	 // what another tool measured
+};
+
+#define PROFILE_ROOT PAIR_NONE // the path with no frames
+
+struct profile {
+	// The maker of a profile may set these.
+	enum profile_kind kind;
+	uint64_t period_ns;	 // between samples; 0 if unknown
+	uint64_t start_ns;	 // since the epoch; 0 if unknown
+	uint64_t duration_ns;	 // 0 if unknown
+	uint64_t lost;		 // samples that were taken but are not here
+	const char *type, *unit; // of PROFILE_OTHER, from profile_string(): "alloc_space", "bytes"
+
+	uint64_t total; // of all weights
+	struct interner strings, frames, labels;
+	struct pairs paths;  // (the caller's path, a frame); a caller comes before its callees
+	struct pairs stacks; // (a path, labels)
+	VEC(uint64_t) weights;
+};
+
+// rate_hz is 0 where there is none.
+NEVER_NULL struct profile *profile_create(enum profile_kind kind, unsigned rate_hz);
+// An empty profile that measures what `model` does, over the same time.
+NEVER_NULL struct profile *profile_create_like(const struct profile *model);
+void profile_destroy(struct profile *profile); // NULL is fine
+DEFINE_DROP(profile)
+
+NEVER_NULL const char *profile_string(struct profile *profile, const char *text);
+uint32_t profile_frame(struct profile *profile, const struct frame *frame);
+uint32_t profile_labels(struct profile *profile, const struct labels *labels);
+// frames[0] is the leaf, and count may be 0. A stack shows nowhere until it has some weight.
+uint32_t profile_stack(struct profile *profile, uint32_t labels, const uint32_t *frames,
+		       size_t count);
+void profile_add(struct profile *profile, uint32_t stack, uint64_t weight); // sums saturate
+
+// Builds a stack from the root inwards instead, starting at PROFILE_ROOT.
+uint32_t profile_path(struct profile *profile, uint32_t caller, uint32_t frame);
+uint32_t profile_stack_at(struct profile *profile, uint32_t labels, uint32_t path);
+
+static inline uint64_t add_weights(uint64_t a, uint64_t b)
+{
+	return a + b < a ? UINT64_MAX : a + b;
+}
+
+static inline const struct frame *profile_frame_at(const struct profile *profile, uint32_t frame)
+{
+	return interned_data(&profile->frames, frame);
+}
+
+static inline const struct labels *profile_labels_at(const struct profile *profile, uint32_t labels)
+{
+	return interned_data(&profile->labels, labels);
+}
+
+struct profile_entry {
+	uint32_t id, path, labels;
+	uint64_t weight;
+};
+
+// Moves a zeroed entry through the stacks that have weight.
+bool profile_next(const struct profile *profile, struct profile_entry *entry);
+#define profile_for_each(entry, profile) \
+	for (struct profile_entry entry = {0}; profile_next(profile, &(entry));)
+
+struct id_vec VEC_OF(uint32_t);
+// Replaces the contents of *frames with the path's frames, leaf first.
+void profile_path_frames(const struct profile *profile, uint32_t path, struct id_vec *frames);
