@@ -1,0 +1,159 @@
+"""Runs commands under another kernel, in QEMU. Only a real load tells what its verifier takes.
+
+    results = guest.run("6.1", {"sdt": "truestack trace sdt_forms:offset -- ./sdt_forms"},
+                        files=[compiled("sdt_forms.c", "-O2")])
+    assert results["sdt"].returncode == 0, results["sdt"].stderr
+
+One boot runs the whole batch, in order, as root, each command in a shell of its own. The guest sees
+the host's /usr and /etc and the checkout, read-only. Commands start in a tmpfs that holds copies of
+`files`, and `truestack` is the release build, since emulation is slow enough without sanitizers.
+
+As a script: guest.py KERNEL COMMAND [FILE]...
+"""
+import fcntl
+import functools
+import lzma
+import os
+import pathlib
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+
+import harness
+
+KERNELS = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-amd64"}
+# In the order in which they have to be loaded. Each kernel has some of them built in.
+MODULES = ("virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci "
+           "netfs fscache 9pnet 9pnet_virtio 9p").split()
+DOWNLOADS = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache",
+                         "truestack-guests")
+SHARED = {"usr": "/usr", "etc": "/etc", "checkout": harness.ROOT}
+XZ_MAGIC = b"\xfd7zXZ\0"
+
+INIT = f"""#!/boot/busybox sh
+/boot/busybox --install -s /boot
+export PATH=/boot
+mkdir -p /proc /sys /dev /tmp /batch /scratch
+mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+mount -t devtmpfs dev /dev
+mount -t tmpfs scratch /scratch
+mount -t tracefs tracefs /sys/kernel/tracing
+mount -t cgroup2 cgroup /sys/fs/cgroup
+for module in {" ".join(MODULES)}; do
+    [ -f /boot/$module.ko ] && insmod /boot/$module.ko
+done
+share() {{
+    mkdir -p "$2"
+    mount -t 9p -o "trans=virtio,version=9p2000.L,msize=512000$3" "$1" "$2"
+}}
+{"; ".join(f"share {tag} '{path}' ,ro,cache=loose" for tag, path in SHARED.items())}
+share batch /batch
+for folder in bin sbin lib lib32 lib64; do ln -s usr/$folder /$folder; done
+cp -a /batch/files/. /scratch
+cd /scratch
+for script in /batch/*.sh; do
+    PATH=/scratch:/usr/bin:/usr/sbin:/boot HOME=/scratch TRUESTACK_CACHE_DIR=/scratch/cache \\
+        /bin/sh "$script" </dev/null >/tmp/stdout 2>/tmp/stderr
+    echo $? >"$script.status"
+    cp /tmp/stdout "$script.stdout"
+    cp /tmp/stderr "$script.stderr"
+done
+poweroff -f
+"""
+
+
+def unpack_package(name, folder):
+    harness.run(harness.need("apt-get"), "download", name, cwd=folder, timeout=600)
+    package, = folder.glob(f"{name}_*.deb")
+    harness.run("dpkg-deb", "-x", package, folder, timeout=600)
+
+
+def fetch_kernel(package, destination):
+    """Keeps the image, busybox and the few modules that mount the shared folders."""
+    depends = harness.run(harness.need("apt-cache"), "depends", package).stdout
+    with tempfile.TemporaryDirectory(dir=DOWNLOADS) as scratch:
+        tree = pathlib.Path(scratch)
+        unpack_package(re.search(r"Depends: (linux-image-\S+)", depends)[1], tree)
+        unpack_package("busybox-static", tree)
+        boot = tree / "kept" / "boot"
+        boot.mkdir(parents=True)
+        shutil.copy(next(tree.glob("**/bin/busybox")), boot)
+        for path in list(tree.glob("**/modules/**/*.ko*")):
+            name = path.name.split(".")[0]
+            if name in MODULES:
+                data = path.read_bytes()
+                (boot / f"{name}.ko").write_bytes(
+                    lzma.decompress(data) if data.startswith(XZ_MAGIC) else data)
+        image = next(tree.glob("boot/vmlinuz-*")).read_bytes()
+        start = image.find(XZ_MAGIC + b"\0\1")
+        if start >= 0:  # an emulated CPU takes seconds to unpack it
+            image = lzma.LZMADecompressor().decompress(image[start:])
+        (tree / "kept" / "kernel").write_bytes(image)
+        (tree / "kept").rename(destination)
+
+
+@functools.lru_cache(maxsize=None)
+def kernel_folder(kernel):
+    DOWNLOADS.mkdir(parents=True, exist_ok=True)
+    with open(DOWNLOADS / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (DOWNLOADS / kernel).exists():
+            fetch_kernel(KERNELS[kernel], DOWNLOADS / kernel)
+    return DOWNLOADS / kernel
+
+
+def make_initramfs(kernel, folder):
+    tree = folder / "root"
+    shutil.copytree(kernel_folder(kernel) / "boot", tree / "boot")
+    (tree / "init").write_text(INIT)
+    (tree / "init").chmod(0o755)
+    names = "\n".join(str(path.relative_to(tree)) for path in sorted(tree.rglob("*")))
+    harness.run(harness.need("cpio"), "-o", "-H", "newc", "-O", folder / "initramfs",
+                input=names, cwd=tree)
+    return folder / "initramfs"
+
+
+def boot(kernel, folder, timeout):
+    """Returns what the guest wrote to its console."""
+    shares = [f"path={path},mount_tag={tag},readonly=on" for tag, path in SHARED.items()]
+    shares.append(f"path={folder / 'batch'},mount_tag=batch")
+    return harness.run(
+        harness.need("qemu-system-x86_64"), "-accel", "tcg", "-m", "1536", "-smp", "1",
+        "-nodefaults", "-display", "none", "-serial", "stdio", "-nic", "none", "-no-reboot",
+        "-kernel", kernel_folder(kernel) / "kernel", "-initrd", make_initramfs(kernel, folder),
+        "-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests",
+        *(word for share in shares
+          for word in ("-virtfs", f"local,security_model=none,multidevs=remap,{share}")),
+        timeout=timeout).stdout
+
+
+def run(kernel, commands, files=(), timeout=900):
+    """Runs a dict of shell commands, and gives a CompletedProcess under each one's key."""
+    with tempfile.TemporaryDirectory() as scratch:
+        batch = pathlib.Path(scratch, "batch")
+        (batch / "files").mkdir(parents=True)
+        for path in (harness.RELEASE, *files):
+            shutil.copy(path, batch / "files")
+        scripts = {key: batch / f"{number:04}.sh" for number, key in enumerate(commands)}
+        for key, script in scripts.items():
+            script.write_text(commands[key])
+        console = boot(kernel, pathlib.Path(scratch), timeout)
+
+        def result(script, kind):
+            path = pathlib.Path(f"{script}.{kind}")
+            assert path.exists(), f"the guest stopped early:\n{console}"
+            return path.read_text(errors="backslashreplace")
+
+        return {key: subprocess.CompletedProcess(commands[key], int(result(script, "status")),
+                                                 result(script, "stdout"), result(script, "stderr"))
+                for key, script in scripts.items()}
+
+
+if __name__ == "__main__":
+    only = run(sys.argv[1], {0: sys.argv[2]}, sys.argv[3:])[0]
+    print(only.stdout, end="")
+    print(only.stderr, end="", file=sys.stderr)
+    sys.exit(only.returncode)
