@@ -90,6 +90,6 @@ enum fetch_outcome {
 #define FETCH_MOST_SLOTS 256
 #define FETCH_MOST_TEXT 1024	  // bytes in one text item
 #define FETCH_MOST_TABLE 32768	  // bytes in one table
-#define FETCH_MOST_STEPS 65536	  // backward jumps, in one stack or probe hit
+#define FETCH_MOST_STEPS 32768	  // backward jumps, in one stack or probe hit
 #define FETCH_MOST_CALLERS 3	  // how far out a program may look from its own frame
 #define FETCH_MOST_REMEMBERED 248 // bytes of items that a function's entry leaves for its frame

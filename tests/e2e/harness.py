@@ -109,3 +109,11 @@ def share(stacks, wanted, among=lambda stack: True):
     chosen = {stack: count for stack, count in stacks.items() if among(stack)}
     assert chosen, f"no such samples in {dict(stacks)}"
     return sum(count for stack, count in chosen.items() if wanted(stack)) / sum(chosen.values())
+
+
+@functools.lru_cache(maxsize=None)
+def conda(*packages):
+    """The bin folder of an environment with these conda-forge packages."""
+    need("micromamba")
+    folder = run(ROOT / "scripts" / "conda-env", *packages, timeout=600).stdout.strip()
+    return pathlib.Path(folder) / "bin"

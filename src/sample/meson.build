@@ -1,0 +1,1 @@
+libraries += dependency('libbpf', version: '>= 1.1')
