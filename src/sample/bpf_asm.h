@@ -17,7 +17,8 @@ typedef uint32_t bpf_label;
 struct bpf_asm {
 	VEC(struct bpf_asm_insn {
 		struct bpf_insn insn;
-		bool has_target, starts_function;
+		bool has_target;
+		bool starts_function;
 		bpf_label target;
 	}) code;
 	VEC(size_t) labels; // where each is bound
