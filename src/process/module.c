@@ -1,0 +1,69 @@
+#include "process/module.h"
+
+#include "base/notice.h"
+#include "base/util.h"
+
+struct module *modules_add(struct modules *modules, uint64_t key, const char *path,
+			   struct object *object)
+{
+	struct module *module = NEW(struct module);
+	*module = (struct module){.number = ++modules->last_number,
+				  .path = xstrdup(path),
+				  .object = object,
+				  .unmapped_ns = monotonic_ns(),
+				  .key = key,
+				  .cache = modules->cache};
+	map_slot(&modules->by_number, module->number, NULL)->pointer = module;
+	map_slot(&modules->by_key, key, NULL)->pointer = module;
+	return module;
+}
+
+struct module *modules_find(const struct modules *modules, uint64_t key)
+{
+	return map_pointer(&modules->by_key, key);
+}
+
+struct module *modules_at(const struct modules *modules, uint32_t number)
+{
+	return map_pointer(&modules->by_number, number);
+}
+
+static void module_destroy(struct module *module)
+{
+	module_release_table(module);
+	object_destroy(module->object);
+	free(module->path);
+	free(module);
+}
+
+void modules_remove(struct modules *modules, struct module *module)
+{
+	if (modules_find(modules, module->key) == module)
+		map_remove(&modules->by_key, module->key);
+	map_remove(&modules->by_number, module->number);
+	module_destroy(module);
+}
+
+void modules_drop(struct modules *modules)
+{
+	map_for_each(entry, &modules->by_number)
+		module_destroy(entry->value.pointer);
+	map_drop(&modules->by_number);
+	map_drop(&modules->by_key);
+}
+
+const struct unwind_table *module_table(struct module *module)
+{
+	if (module->table || module->has_no_table || !module->object)
+		return module->table;
+	struct error *err = unwind_table_create(module->object, &module->table);
+	module->has_no_table = err != NULL;
+	if (err)
+		notice_error(error_wrap(err, "stacks will stop in %s", module->path));
+	return module->table;
+}
+
+void module_release_table(struct module *module)
+{
+	unwind_table_destroy(TAKE(module->table));
+}

@@ -1,0 +1,46 @@
+// process/procfs.h: what /proc says about a live process.
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/vec.h"
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct pid_list VEC_OF(pid_t);
+
+// An executable mapping, from /proc or from a perf event.
+struct mapped_code {
+	uint64_t start, end, offset;
+	uint64_t device, inode; // the inode is 0 where there is no file
+	const char *path;
+};
+
+// Calls visit for each executable mapping.
+MUST_USE struct error *procfs_read_code(pid_t pid,
+					void (*visit)(void *context, const struct mapped_code *),
+					void *context);
+
+struct task_status {
+	char name[16];
+	char state; // R, S, Z ...
+	pid_t pid, parent;
+	pid_t own_pid, own_tid; // in its own PID namespace
+	pid_t tracer;
+	uid_t uid; // effective
+};
+// Takes a process or a thread.
+MUST_USE struct error *procfs_status(pid_t tid, struct task_status *ret);
+
+// These append to *out. A process that is gone has no threads.
+void procfs_processes(struct pid_list *out);
+void procfs_threads(pid_t pid, struct pid_list *out);
+// Appends the descendants of the processes in the list.
+void procfs_add_descendants(struct pid_list *pids);
+
+bool procfs_command_line(pid_t pid, struct buffer *out); // NUL after each word
+char *procfs_cgroup(pid_t pid);	 // its cgroup v2 path, or NULL; the caller frees it
+char *procfs_cgroup_mount(void); // where cgroup v2 is, or NULL; the caller frees it
+int procfs_open_root(pid_t pid); // a directory for file_open_regular(), or -1
+bool procfs_read_memory(pid_t pid, uint64_t address, void *out, size_t size);

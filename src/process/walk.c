@@ -1,0 +1,86 @@
+#include "process/walk.h"
+
+#include "unwind/step.h"
+
+bool thread_view_read(const struct thread_view *thread, uint64_t address, void *out, size_t size)
+{
+	uint64_t offset = address - thread->stack_start;
+	size_t available = thread->stack_size - offset;
+	const uint8_t *bytes = NULL;
+	if (offset < thread->stack_size && size <= available)
+		bytes = thread->stack + offset;
+	else if (thread->read)
+		return thread->read(thread->context, address, out, size);
+	else
+		bytes = address_space_constant(thread->space, address, &available);
+	if (!bytes || size > available)
+		return false;
+	memcpy(out, bytes, size);
+	return true;
+}
+
+static bool read_for_walker(const void *thread, uint64_t address, void *out, size_t size)
+{
+	return thread_view_read(thread, address, out, size);
+}
+
+static enum walk_method method_of(const struct unwind_rule *rule)
+{
+	if (rule->kind == RULE_NONE || (rule->flags & RULE_FROM_PROLOGUE))
+		return WALK_BY_FRAME_POINTER;
+	return rule->flags & RULE_DEBUG_FRAME ? WALK_BY_DEBUG_FRAME : WALK_BY_EH_FRAME;
+}
+
+static enum walk_status leave_frame(struct walker *w, struct walked_frame *frame)
+{
+	w->rule = (struct unwind_rule){.kind = RULE_NONE};
+	if (frame->module) {
+		const struct unwind_table *table = module_table(frame->module);
+		if (!table || object_arch(frame->module->object) != w->target.arch)
+			return WALK_FILE_UNREADABLE;
+		w->target.layout = table->layout;
+		w->target.pages = table->pages;
+		walker_find_rule(w, frame->place);
+	}
+	enum walk_status status = walker_step(w);
+	frame->cfa = w->cfa;
+	frame->method = method_of(&w->rule);
+	return status;
+}
+
+enum walk_status walk_thread(const struct thread_view *thread, struct walked_frames *out,
+			     uint64_t *failed_at)
+{
+	struct walker w = {.frame = thread->registers,
+			   .interrupted = !thread->in_call,
+			   .target = {.arch = thread->arch,
+				      .stack = thread->stack,
+				      .stack_start = thread->stack_start,
+				      .stack_size = thread->stack_size,
+				      .read = read_for_walker,
+				      .context = thread,
+				      .has_only_copy = !thread->read}};
+	const struct mapping *mapping = NULL;
+	enum walk_status status = WALK_GOING_ON;
+	for (out->count = 0; status == WALK_GOING_ON;) {
+		uint64_t place = walker_place(&w);
+		if (!mapping || place < mapping->start || place >= mapping->end)
+			mapping = address_space_find(thread->space, place);
+		if (!mapping) // after a guess, it is the guess that was wrong
+			return out->count && w.rule.kind == RULE_NONE ? WALK_NO_UNWIND_INFO
+								      : WALK_BAD_RETURN_ADDRESS;
+		if (out->count == WALK_MOST_FRAMES)
+			return WALK_TOO_DEEP;
+		vec_reserve(out, 1);
+		struct walked_frame *frame = &out->items[out->count++];
+		*frame = (struct walked_frame){.module = mapping->module,
+					       .place = place - mapping->bias,
+					       .bias = mapping->bias,
+					       .registers = w.frame,
+					       .interrupted = w.interrupted};
+		status = leave_frame(&w, frame);
+	}
+	if (failed_at)
+		*failed_at = w.target.failed_at;
+	return status;
+}
