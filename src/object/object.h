@@ -26,6 +26,11 @@ MUST_USE struct error *object_open_memory(const void *data, size_t size, const c
 					  struct object **ret);
 // The running kernel. It has an id and no bytes; its vmlinux, if installed, is its debug file.
 MUST_USE struct error *object_open_kernel(struct object **ret);
+#define OBJECT_KERNEL_PATH "[kernel]"
+// A file that this host lacks: it has no bytes, and knows only what is attached to it.
+struct object_layout;
+NEVER_NULL struct object *object_create_absent(const char *id, const char *path,
+					       const struct object_layout *layout);
 void object_destroy(struct object *object); // NULL is fine
 DEFINE_DROP(object)
 
@@ -33,13 +38,17 @@ DEFINE_DROP(object)
 bool object_is_intact(struct object *object);
 
 enum { OBJECT_ID_MOST = 128 }; // characters
+#define OBJECT_HASH_PREFIX "hash-"
 
 // The GNU build id in hex. Without one, "hash-" and a hash of the contents that survives strip.
 const char *object_id(struct object *object);
 const char *object_build_id(const struct object *object); // NULL if there is none
+// A hash of samples of the code, which tells apart files that were given the same build id.
+// It survives strip, and is 0 for a file without a .text section.
+uint64_t object_fingerprint(struct object *object);
 const char *object_path(const struct object *object);
 const char *object_name(const struct object *object); // the path's last part
-int object_fd(const struct object *object);	      // -1 if it came from memory
+int object_fd(const struct object *object);	      // -1 if there is no file
 
 struct object_segment {
 	uint64_t address, memory_size;

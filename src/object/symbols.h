@@ -41,6 +41,8 @@ void object_find_function(struct object *object, const char *name, struct symbol
 
 // The symbol whose extent holds address. Of aliases, the one that users know.
 bool object_symbol_at(struct object *object, uint64_t address, struct symbol *ret);
+// The function that a part or a clone was made from, by the alias that users know.
+bool object_function_of_part(struct object *object, const struct symbol *part, struct symbol *ret);
 
 // All of them, by address.
 size_t object_symbol_count(struct object *object);
