@@ -11,7 +11,7 @@
 #define ATTACHMENT_LINES "lines"	 // object/line_index.h
 #define ATTACHMENT_DEBUGINFO "debuginfo" // functions, parameters, globals and types
 #define ATTACHMENT_BTF "btf"		 // a kernel's BTF, as it is
-#define ATTACHMENT_SECTION "section/" // and a name: what object_section() falls back on
+#define ATTACHMENT_SECTION "section/"	 // and a name: what object_section() falls back on
 #define ATTACHMENT_HOOKS "hooks/"	 // and a key: a bound --frame or recipe
 #define ATTACHMENT_PROBE "probe/"	 // and a key: a bound probe
 

@@ -44,7 +44,8 @@ static struct error *check_candidate(const struct search *search, const struct e
 {
 	if (file->sections_are_damaged)
 		return error_create(ERROR_CORRUPT,
-				    "%s is damaged: its section headers cannot be read", file->path);
+				    "%s is damaged: its section headers cannot be read",
+				    file->path);
 	bool matches = search->build_id ? file->build_id && streq(file->build_id, search->build_id)
 					: crc_of(file) == search->crc;
 	return matches ? NULL : error_create(ERROR_FAILED, "%s is of another build", file->path);

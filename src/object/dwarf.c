@@ -66,7 +66,8 @@ static struct error *open_views(struct object *object, struct elf_file *file,
 static void warn_unreadable(struct object *object, struct error *err)
 {
 	if (err)
-		notice_error(error_wrap(err, "ignoring the debuginfo in %s", object_dwarf_path(object)));
+		notice_error(
+			error_wrap(err, "ignoring the debuginfo in %s", object_dwarf_path(object)));
 }
 
 // NULL unless there is DWARF that can be believed.
@@ -132,8 +133,8 @@ static bool may_open_split_unit(struct object *object, Dwarf_Die *skeleton)
 	const char *folder = dwarf_formstring(dwarf_attr(skeleton, DW_AT_comp_dir, &attribute));
 	if (!name || object->root_fd != HOST_ROOT)
 		return false;
-	AUTO(heap) char *path =
-		*name == '/' ? xstrdup(name) : xasprintf("%s/%s", folder ? folder : ".", name);
+	AUTO(heap)
+	char *path = *name == '/' ? xstrdup(name) : xasprintf("%s/%s", folder ? folder : ".", name);
 	struct stat status;
 	return *path == '/' && is_in_safe_hands(path) && stat(path, &status) == 0 &&
 	       S_ISREG(status.st_mode);

@@ -158,31 +158,34 @@ static void add_header(struct image_headers *headers, const char *name, uint64_t
 	uint32_t name_offset = names->sh_size;
 	memcpy(headers->names + name_offset, name, strlen(name) + 1);
 	names->sh_size += strlen(name) + 1;
-	headers->sections[headers->file.e_shnum++] = (Elf64_Shdr){
-		.sh_name = name_offset, .sh_type = SHT_PROGBITS, .sh_offset = offset, .sh_size = size};
+	headers->sections[headers->file.e_shnum++] = (Elf64_Shdr){.sh_name = name_offset,
+								  .sh_type = SHT_PROGBITS,
+								  .sh_offset = offset,
+								  .sh_size = size};
 }
 
 // The image is 64-bit whatever the file is: each DWARF unit states its own address size.
 static void write_headers(struct dwarf_view *view)
 {
 	struct image_headers *headers = (void *)view->image;
-	headers->file = (Elf64_Ehdr){
-		.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
-		.e_type = ET_DYN,
-		.e_machine = view->file->header.e_machine,
-		.e_version = EV_CURRENT,
-		.e_shoff = offsetof(struct image_headers, sections),
-		.e_ehsize = sizeof(Elf64_Ehdr),
-		.e_shentsize = sizeof(Elf64_Shdr),
-		.e_shnum = 2,
-		.e_shstrndx = 1};
+	headers->file = (Elf64_Ehdr){.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64,
+						 ELFDATA2LSB, EV_CURRENT},
+				     .e_type = ET_DYN,
+				     .e_machine = view->file->header.e_machine,
+				     .e_version = EV_CURRENT,
+				     .e_shoff = offsetof(struct image_headers, sections),
+				     .e_ehsize = sizeof(Elf64_Ehdr),
+				     .e_shentsize = sizeof(Elf64_Shdr),
+				     .e_shnum = 2,
+				     .e_shstrndx = 1};
 	headers->sections[1] = (Elf64_Shdr){.sh_type = SHT_STRTAB,
 					    .sh_offset = offsetof(struct image_headers, names),
 					    .sh_size = 1};
 	vec_for_each(section, &view->sections) {
-		uint64_t offset = section->packed.compression == COMPRESSION_NONE
-					  ? (uint64_t)(section->packed.bytes.data - view->file->data)
-					  : file_map_span(view->file->size) + section->scratch_offset;
+		uint64_t offset =
+			section->packed.compression == COMPRESSION_NONE
+				? (uint64_t)(section->packed.bytes.data - view->file->data)
+				: file_map_span(view->file->size) + section->scratch_offset;
 		add_header(headers, section->name, HEADERS_SPAN + offset, section->packed.size);
 	}
 	// libdw refuses a dwz file that has only strings.

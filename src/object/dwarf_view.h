@@ -20,5 +20,5 @@ DEFINE_DROP(dwarf_view)
 Dwarf *dwarf_view_dwarf(const struct dwarf_view *view);
 // Location lists are large and names need none, so they read as zeros until this is called.
 MUST_USE struct error *dwarf_view_unpack_locations(struct dwarf_view *view);
-bool dwarf_view_is_intact(struct dwarf_view *view); // NULL is
+bool dwarf_view_is_intact(struct dwarf_view *view);  // NULL is
 void dwarf_view_trim(const struct dwarf_view *view); // NULL is fine

@@ -49,8 +49,9 @@ static struct cursor table_of(struct object *object, const struct dynamic_tags *
 
 static const char *string_of(struct object *object, const struct dynamic_tags *tags, int tag)
 {
-	return tags->is_present[tag] ? copy_string(object, object->dynamic.strings, tags->value[tag])
-				     : NULL;
+	return tags->is_present[tag]
+		       ? copy_string(object, object->dynamic.strings, tags->value[tag])
+		       : NULL;
 }
 
 static void apply_tags(struct object *object, const struct dynamic_tags *tags)
@@ -201,8 +202,8 @@ bool relocation_read(struct object *object, struct relocation_table table, size_
 	struct cursor *c = &table.bytes;
 	cursor_seek(c, index * relocation_size(object, table));
 	uint64_t address = cursor_le(c, word_size), info = cursor_le(c, word_size);
-	struct cursor slot = table.has_addends ? cursor_slice(c, word_size)
-					       : object_cursor_at(object, address);
+	struct cursor slot =
+		table.has_addends ? cursor_slice(c, word_size) : object_cursor_at(object, address);
 	if (c->overrun)
 		return false;
 	*ret = (struct object_relocation){

@@ -27,8 +27,8 @@ char *build_id_in_notes(struct cursor notes, uint64_t alignment)
 		const uint8_t *name = cursor_take(&notes, name_size);
 		cursor_seek(&notes, align_up(notes.pos, alignment));
 		struct cursor bytes = cursor_slice(&notes, size);
-		if (!notes.overrun && type == NT_GNU_BUILD_ID && name_size == sizeof(ELF_NOTE_GNU) &&
-		    memcmp(name, ELF_NOTE_GNU, name_size) == 0)
+		if (!notes.overrun && type == NT_GNU_BUILD_ID &&
+		    name_size == sizeof(ELF_NOTE_GNU) && memcmp(name, ELF_NOTE_GNU, name_size) == 0)
 			return build_id_text(bytes);
 		cursor_seek(&notes, align_up(notes.pos, alignment));
 	}
@@ -103,8 +103,8 @@ static struct error *read_headers(struct elf_file *file)
 	elf_version(EV_CURRENT);
 	AUTO(libelf) Elf *elf = elf_memory((char *)file->data, file->size);
 	if (!elf || !gelf_getehdr(elf, &file->header))
-		return error_create(ERROR_CORRUPT, "%s is damaged: its ELF header is cut or invalid",
-				    file->path);
+		return error_create(ERROR_CORRUPT,
+				    "%s is damaged: its ELF header is cut or invalid", file->path);
 	file->word_size = gelf_getclass(elf) == ELFCLASS32 ? 4 : 8;
 	if (!read_segments(file, elf))
 		return error_create(ERROR_CORRUPT,

@@ -130,7 +130,8 @@ bool file_map_was_cut(const struct file_map *map)
 bool file_map_is_intact(const struct file_map *map, int fd)
 {
 	struct stat now;
-	return !file_map_was_cut(map) && fstat(fd, &now) == 0 && now.st_size == map->status.st_size &&
+	return !file_map_was_cut(map) && fstat(fd, &now) == 0 &&
+	       now.st_size == map->status.st_size &&
 	       now.st_mtim.tv_sec == map->status.st_mtim.tv_sec &&
 	       now.st_mtim.tv_nsec == map->status.st_mtim.tv_nsec;
 }

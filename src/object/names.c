@@ -9,7 +9,8 @@ static const char *display_name(struct object *object, const struct symbol *symb
 	if (known)
 		return known;
 	struct symbol whole;
-	AUTO(heap) char *name = symbol_display_name(
+	AUTO(heap)
+	char *name = symbol_display_name(
 		object_function_of_part(object, symbol, &whole) ? whole.name : symbol->name);
 	return map_slot(&object->display_names, (uintptr_t)symbol->name, NULL)->pointer =
 		       arena_strdup(&object->arena, name);

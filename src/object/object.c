@@ -63,12 +63,10 @@ static struct error *read_layout(struct object *object)
 	bool is_debug_file = text && text->header.sh_type == SHT_NOBITS;
 	struct object_layout *layout = &object->layout;
 	vec_for_each(header, &file->segments) {
-		struct object_segment segment = {header->p_vaddr,
-						 header->p_memsz,
-						 header->p_offset,
-						 is_debug_file ? 0 : header->p_filesz,
-						 header->p_align,
-						 header->p_flags};
+		struct object_segment segment = {
+			header->p_vaddr,  header->p_memsz,
+			header->p_offset, is_debug_file ? 0 : header->p_filesz,
+			header->p_align,  header->p_flags};
 		if (header->p_type == PT_TLS)
 			layout->tls = segment;
 		if (header->p_type == PT_GNU_EH_FRAME)

@@ -56,7 +56,8 @@ static size_t merge_repeats(struct raw_symbol *symbols, size_t count)
 		struct raw_symbol *last = kept ? &symbols[kept - 1] : NULL;
 		if (!last || last->kind != symbol->kind || compare_names(last, symbol) != 0)
 			symbols[kept++] = *symbol;
-		else if (!(last->flags & SYMBOL_IS_EXPORTED) && (symbol->flags & SYMBOL_IS_EXPORTED))
+		else if (!(last->flags & SYMBOL_IS_EXPORTED) &&
+			 (symbol->flags & SYMBOL_IS_EXPORTED))
 			*last = *symbol;
 	}
 	return kept;

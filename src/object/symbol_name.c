@@ -4,8 +4,11 @@
 #include "base/util.h"
 
 #include <ctype.h>
-#include <libiberty/demangle.h>
 #include <setjmp.h>
+
+// Keeps out libiberty.h, whose xmalloc family clashes with ours and is not needed here.
+#define LIBIBERTY_H
+#include <libiberty/demangle.h>
 
 enum {
 	// The C++ demangler needs stack in proportion to the name's length.
@@ -37,9 +40,8 @@ static bool cut_number(const char *name, size_t *length)
 static bool cut_suffix(const char *name, size_t *length)
 {
 	static const char *const numbered[] = {
-		".cold",   ".part",   ".isra",	      ".constprop",  ".lto_priv",
-		".llvm",   ".__uniq", ".specialized", ".localalias", ".clone",
-		".__part", ".warm",
+		".cold",   ".part",	   ".isra",	  ".constprop", ".lto_priv", ".llvm",
+		".__uniq", ".specialized", ".localalias", ".clone",	".__part",   ".warm",
 	};
 	if (cut_word(name, length, ".cold") || cut_word(name, length, ".localalias"))
 		return true;
@@ -68,7 +70,8 @@ size_t symbol_stem_length(const char *name)
 bool symbol_is_cold_part(const char *name)
 {
 	const char *suffixes = name + symbol_stem_length(name);
-	return strstr(suffixes, ".cold") || strstr(suffixes, ".__part") || strstr(suffixes, ".warm");
+	return strstr(suffixes, ".cold") || strstr(suffixes, ".__part") ||
+	       strstr(suffixes, ".warm");
 }
 
 struct demangling {
@@ -99,8 +102,8 @@ static bool demangle(const char *name, struct buffer *out)
 char *symbol_display_name(const char *name)
 {
 	const char *tail = ends_with(name, "@plt") ? "@plt" : "";
-	AUTO(heap) char *stem = xstrndup(name, *tail ? strlen(name) - strlen(tail)
-						     : symbol_stem_length(name));
+	AUTO(heap)
+	char *stem = xstrndup(name, *tail ? strlen(name) - strlen(tail) : symbol_stem_length(name));
 	AUTO(buffer) struct buffer text = {0};
 	bool is_mangled = starts_with(stem, "_Z") || starts_with(stem, "_R");
 	if (!is_mangled || strlen(stem) > MANGLED_MOST || !demangle(stem, &text) || !text.size)

@@ -150,7 +150,8 @@ static void find_slots(struct plt_naming *naming, const struct raw_symbols *symb
 {
 	vec_for_each(symbol, &symbols->list)
 		if (symbol->kind == SYMBOL_INDIRECT &&
-		    is_better_resolver_name(symbol, map_pointer(&naming->resolvers, symbol->address)))
+		    is_better_resolver_name(symbol,
+					    map_pointer(&naming->resolvers, symbol->address)))
 			map_slot(&naming->resolvers, symbol->address, NULL)->pointer =
 				(void *)symbol->name;
 	struct object *object = naming->object;
@@ -194,9 +195,9 @@ static void read_stubs(const struct plt_naming *naming, const struct elf_section
 		if (target) {
 			int length = (int)MIN(strcspn(target, "@"), NAME_MOST / 16);
 			const char *name = arena_printf(&out->arena, "%.*s@plt", length, target);
-			vec_push(&out->list, (struct raw_symbol){name, "", plt.address + at,
-								 stub.size, strlen(name), SYMBOL_PLT,
-								 SYMBOL_IS_LOCAL});
+			vec_push(&out->list,
+				 (struct raw_symbol){name, "", plt.address + at, stub.size,
+						     strlen(name), SYMBOL_PLT, SYMBOL_IS_LOCAL});
 		}
 		at += stub.size;
 	}
@@ -219,7 +220,8 @@ void raw_symbols_read(struct object *object, struct raw_symbols *out)
 	if (needs_mini_debug_info(object, &table)) {
 		struct error *err = open_mini_debug_info(object->file, &out->mini_debug_info);
 		if (err)
-			notice_error(error_wrap(err, "ignoring the MiniDebugInfo of %s", object->path));
+			notice_error(
+				error_wrap(err, "ignoring the MiniDebugInfo of %s", object->path));
 		table = static_symbols(out->mini_debug_info);
 	}
 	read_table(&table, out);

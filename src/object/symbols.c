@@ -34,8 +34,8 @@ static bool use_image(struct symbol_index *index, const void *image, size_t size
 	const struct symbol_index_header *header = (const void *)cursor_take(&c, sizeof(*header));
 	if (!header || !header->bucket_count || header->wealth < wealth)
 		return false;
-	index->records = (const void *)cursor_take(&c, header->record_count *
-							       sizeof(struct symbol_record));
+	index->records =
+		(const void *)cursor_take(&c, header->record_count * sizeof(struct symbol_record));
 	index->buckets = (const void *)cursor_take(&c, header->bucket_count * sizeof(uint32_t));
 	index->strings = cursor_slice(&c, cursor_left(&c));
 	if (!index->strings.size || index->strings.data[index->strings.size - 1])
@@ -121,7 +121,8 @@ struct symbol object_symbol(struct object *object, size_t index)
 static int compare_matches(const void *left, const void *right)
 {
 	const struct symbol *a = left, *b = right;
-	int order = COMPARE(a->is_local * 2 + a->is_old_version, b->is_local * 2 + b->is_old_version);
+	int order =
+		COMPARE(a->is_local * 2 + a->is_old_version, b->is_local * 2 + b->is_old_version);
 	return order ? order : COMPARE(a->address, b->address);
 }
 
@@ -132,7 +133,8 @@ static void sort_matches(struct symbol_list *matches, size_t first)
 		      compare_matches);
 }
 
-static const struct symbol_record *first_in_chain(const struct symbol_index *index, const char *name)
+static const struct symbol_record *first_in_chain(const struct symbol_index *index,
+						  const char *name)
 {
 	return follow(index, NULL, index->buckets[symbol_bucket(name, index->header.bucket_count)]);
 }

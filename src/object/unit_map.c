@@ -63,7 +63,8 @@ void unit_ranges_read(struct object *object, Dwarf *dwarf, struct unit_ranges *o
 		for (ptrdiff_t at = 0;
 		     die.addr && (at = dwarf_ranges(&die, at, &base, &start, &end)) > 0;)
 			if (object_is_live_code(object, start, end))
-				vec_push(out, (struct unit_range){start, end, dwarf_dieoffset(&die)});
+				vec_push(out,
+					 (struct unit_range){start, end, dwarf_dieoffset(&die)});
 		if (count % UNITS_BETWEEN_TRIMS == 0)
 			object_dwarf_trim(object->dwarf);
 	}
