@@ -15,6 +15,7 @@ struct write_options {
 	enum view view;		    // pprof always holds every view; a page opens in this one
 	bool lines;		    // tell the lines of a function apart
 	const char *title;	    // such as the command line
+	size_t rows;		    // of the table in .txt; 0 is all
 	const struct profile *base; // show what changed since this one
 };
 

@@ -71,6 +71,7 @@ uint32_t profile_labels(struct profile *profile, const struct labels *labels)
 	own.pid = labels->pid;
 	own.tid = labels->tid;
 	own.off_cpu = labels->off_cpu;
+	own.comm_may_be_frame = labels->comm_may_be_frame;
 	return intern(&profile->labels, &own, sizeof(own));
 }
 

@@ -41,6 +41,7 @@ struct labels {
 	const char *incomplete; // why the walk stopped early; empty if the stack is whole
 	uint32_t pid, tid;
 	bool off_cpu;
+	bool comm_may_be_frame; // it began a folded stack, and not every tool puts a process there
 };
 
 enum profile_kind {

@@ -1,0 +1,9 @@
+libraries += [dependency('zlib'), dependency('libprotobuf-c')]
+
+generated += custom_target(input: 'pprof.proto', output: ['pprof.pb-c.c', 'pprof.pb-c.h'],
+  command: [find_program('protoc-c'), '--proto_path', meson.current_source_dir(),
+    '--c_out=@OUTDIR@', 'pprof.proto'])
+
+embed = [find_program('embed'), '@OUTPUT@', '@INPUT@']
+generated += custom_target(input: ['web/flame_svg.css', 'web/flame_svg.js'],
+  output: 'svg_assets.h', command: embed)

@@ -1,0 +1,333 @@
+#include "profile/tree.h"
+
+#include "base/text.h"
+#include "base/util.h"
+
+#include <ctype.h>
+
+#define NONE PAIR_NONE
+
+const char *const view_names[] = {"mixed", "script", "native", NULL};
+const char *const entity_kind_names[] = {"native", "inlined", "kernel",	   "script",
+					 "JIT",	   "process", "incomplete"};
+const char *const entity_suffixes[] = {"", "_[i]", "_[k]", "_[j]", "_[j]", "", ""};
+
+bool view_shows(enum view view, const struct frame *frame)
+{
+	if (view == VIEW_NATIVE)
+		return frame->kind != FRAME_SCRIPT;
+	return !frame->replaced &&
+	       (view == VIEW_MIXED || frame->kind == FRAME_SCRIPT || frame->kind == FRAME_JIT);
+}
+
+bool frame_file_has_line(const struct frame *frame)
+{
+	const char *colon = frame->file ? strrchr(frame->file, ':') : NULL;
+	return colon && isdigit((unsigned char)colon[1]) &&
+	       !colon[1 + strspn(colon + 1, "0123456789")];
+}
+
+void frame_put_label(const struct frame *frame, bool lines, struct buffer *out)
+{
+	text_put_printable(out, frame->name, strlen(frame->name));
+	bool with_line = lines && frame->line && !frame_file_has_line(frame);
+	bool is_script = frame->kind == FRAME_SCRIPT || frame->kind == FRAME_JIT;
+	if (!frame->file || !*frame->file || !(is_script || with_line))
+		return;
+	buffer_puts(out, " (");
+	text_put_printable(out, frame->file, strlen(frame->file));
+	if (with_line)
+		buffer_printf(out, ":%u", frame->line);
+	buffer_putc(out, ')');
+}
+
+void format_frame(const struct frame *frame, bool lines, struct buffer *out)
+{
+	frame_put_label(frame, lines, out);
+	buffer_puts(out, entity_suffixes[frame->kind]);
+}
+
+struct own_time {
+	uint64_t now, base;
+};
+
+// The tree while it grows: a node's id is that of its (caller, entity) pair.
+struct builder {
+	struct tree *tree;
+	const struct write_options *options;
+	struct pairs edges;
+	VEC(struct own_time) own_times;
+	struct buffer key;
+};
+
+static void builder_drop(struct builder *builder)
+{
+	pairs_drop(&builder->edges);
+	vec_drop(&builder->own_times);
+	buffer_drop(&builder->key);
+}
+
+// Takes the label from builder->key, and empties that.
+static uint32_t take_entity(struct builder *builder, unsigned kind, bool is_function)
+{
+	struct tree *tree = builder->tree;
+	// Folded files do not tell JIT from script frames, and are compared with profiles that do.
+	char identity[] = {'\0', (char)(kind == FRAME_JIT ? FRAME_SCRIPT : kind)};
+	buffer_append(&builder->key, identity, sizeof(identity));
+	uint32_t id = intern(&tree->labels, builder->key.data, builder->key.size);
+	buffer_truncate(&builder->key, 0);
+	if (id == tree->entities.count)
+		vec_push(&tree->entities, (struct entity){interned_data(&tree->labels, id), kind});
+	tree->entities.items[id].is_function |= is_function;
+	return id;
+}
+
+static uint32_t child_of(struct builder *builder, uint32_t caller, uint32_t entity)
+{
+	uint32_t node = pairs_intern(&builder->edges, caller, entity);
+	if (node == builder->own_times.count)
+		vec_push(&builder->own_times, (struct own_time){0});
+	return node;
+}
+
+static uint32_t process_node(struct builder *builder, const char *name, bool is_function)
+{
+	text_put_printable(&builder->key, name, strlen(name));
+	return child_of(builder, NONE, take_entity(builder, ENTITY_PROCESS, is_function));
+}
+
+// The node under which the frames of stacks with these labels hang.
+static uint32_t root_of(struct builder *builder, const struct labels *labels)
+{
+	uint32_t node = NONE;
+	if (*labels->comm)
+		node = process_node(builder, labels->comm, labels->comm_may_be_frame);
+	if (!*labels->incomplete)
+		return node;
+	buffer_puts(&builder->key, INCOMPLETE_PREFIX);
+	text_put_printable(&builder->key, labels->incomplete, strlen(labels->incomplete));
+	buffer_putc(&builder->key, ']');
+	return child_of(builder, node, take_entity(builder, ENTITY_INCOMPLETE, false));
+}
+
+// What is known of one profile's ids, so that each is looked up once.
+struct source {
+	const struct profile *profile;
+	struct id_vec entities; // by frame; NONE if the view hides it
+	struct placed {
+		uint32_t root, node;
+		bool known;
+	} * placed; // by path: where it led when it last hung under `root`
+	struct id_vec pending;
+};
+
+static void source_drop(struct source *source)
+{
+	vec_drop(&source->entities);
+	free(source->placed);
+	vec_drop(&source->pending);
+}
+
+static uint32_t place_path(struct builder *builder, struct source *source, uint32_t root,
+			   uint32_t path)
+{
+	const struct pair *paths = source->profile->paths.items;
+	while (path != PROFILE_ROOT &&
+	       !(source->placed[path].known && source->placed[path].root == root)) {
+		vec_push(&source->pending, path);
+		path = paths[path].first;
+	}
+	uint32_t node = path == PROFILE_ROOT ? root : source->placed[path].node;
+	while (source->pending.count) {
+		path = source->pending.items[--source->pending.count];
+		uint32_t entity = source->entities.items[paths[path].second];
+		if (entity != NONE)
+			node = child_of(builder, node, entity);
+		source->placed[path] = (struct placed){root, node, true};
+	}
+	return node;
+}
+
+static void add_profile(struct builder *builder, const struct profile *profile, bool is_base)
+{
+	AUTO(source)
+	struct source source = {profile,
+				.placed = xcalloc(profile->paths.count, sizeof(struct placed))};
+	for (uint32_t i = 0; i < profile->frames.values.count; i++) {
+		const struct frame *frame = profile_frame_at(profile, i);
+		bool shown = view_shows(builder->options->view, frame);
+		if (shown)
+			frame_put_label(frame, builder->options->lines, &builder->key);
+		vec_push(&source.entities, shown ? take_entity(builder, frame->kind, true) : NONE);
+	}
+	profile_for_each(entry, profile) {
+		uint32_t root = root_of(builder, profile_labels_at(profile, entry.labels));
+		uint32_t node = place_path(builder, &source, root, entry.path);
+		if (node == NONE)
+			node = process_node(builder, "[no frames]", false);
+		struct own_time *time = &builder->own_times.items[node];
+		uint64_t *sum = is_base ? &time->base : &time->now;
+		*sum = add_weights(*sum, entry.weight);
+	}
+}
+
+static int compare_labels(const void *a, const void *b, void *entities)
+{
+	const struct entity *x = (struct entity *)entities + *(const uint32_t *)a;
+	const struct entity *y = (struct entity *)entities + *(const uint32_t *)b;
+	return strcmp(x->label, y->label) ?: COMPARE(x->kind, y->kind);
+}
+
+// A counting sort, so that only the entities are ever compared. The caller frees the result.
+static uint32_t *nodes_by_label(const struct builder *builder)
+{
+	size_t count = builder->tree->entities.count;
+	AUTO(heap) uint32_t *entities = xcalloc(count, sizeof(uint32_t));
+	for (uint32_t i = 0; i < count; i++)
+		entities[i] = i;
+	qsort_r(entities, count, sizeof(uint32_t), compare_labels, builder->tree->entities.items);
+
+	AUTO(heap) uint32_t *next = xcalloc(count, sizeof(uint32_t));
+	vec_for_each(edge, &builder->edges)
+		next[edge->second]++;
+	for (uint32_t i = 0, start = 0; i < count; i++) {
+		uint32_t uses = next[entities[i]];
+		next[entities[i]] = start;
+		start += uses;
+	}
+	uint32_t *order = xcalloc(builder->edges.count, sizeof(uint32_t));
+	for (uint32_t i = 0; i < builder->edges.count; i++)
+		order[next[builder->edges.items[i].second]++] = i;
+	return order;
+}
+
+static void lay_out(const struct builder *builder)
+{
+	size_t count = builder->edges.count;
+	const struct pair *edges = builder->edges.items;
+	AUTO(heap) struct slot {
+		uint32_t descendants, filled, index;
+	} *slots = xcalloc(count + 1, sizeof(struct slot));
+	struct slot *top = &slots[count];
+	for (size_t i = count; i--;)
+		if (edges[i].first != NONE)
+			slots[edges[i].first].descendants += slots[i].descendants + 1;
+
+	// An index counts from the caller's first callee at first, and then from the start.
+	AUTO(heap) uint32_t *order = nodes_by_label(builder);
+	for (size_t i = 0; i < count; i++) {
+		uint32_t caller = edges[order[i]].first;
+		struct slot *parent = caller == NONE ? top : &slots[caller];
+		slots[order[i]].index = parent->filled;
+		parent->filled += slots[order[i]].descendants + 1;
+	}
+	struct tree *tree = builder->tree;
+	vec_reserve(&tree->nodes, count);
+	tree->nodes.count = count;
+	for (size_t i = 0; i < count; i++) {
+		uint32_t depth = 0;
+		if (edges[i].first != NONE) {
+			slots[i].index += slots[edges[i].first].index + 1;
+			depth = tree->nodes.items[slots[edges[i].first].index].depth + 1;
+		}
+		struct own_time time = builder->own_times.items[i];
+		tree->nodes.items[slots[i].index] = (struct node){
+			edges[i].second, depth, slots[i].index + slots[i].descendants + 1,
+			.now = {time.now, time.now}, .base = {time.base, time.base}};
+		tree->depth = MAX(tree->depth, depth + 1);
+	}
+}
+
+static void add_cost(struct cost *sum, struct cost cost, bool is_outermost)
+{
+	sum->self = add_weights(sum->self, cost.self);
+	if (is_outermost)
+		sum->total = add_weights(sum->total, cost.total);
+}
+
+static void sum_up(struct tree *tree)
+{
+	struct node *nodes = tree->nodes.items;
+	for (size_t i = tree->nodes.count; i--;) {
+		for (size_t callee = i + 1; callee < nodes[i].end; callee = nodes[callee].end) {
+			nodes[i].now.total =
+				add_weights(nodes[i].now.total, nodes[callee].now.total);
+			nodes[i].base.total =
+				add_weights(nodes[i].base.total, nodes[callee].base.total);
+		}
+	}
+	AUTO(heap) uint32_t *counted_until = xcalloc(tree->entities.count, sizeof(uint32_t));
+	for (size_t i = 0; i < tree->nodes.count; i++) {
+		struct entity *entity = &tree->entities.items[nodes[i].entity];
+		bool is_outermost = i >= counted_until[nodes[i].entity];
+		if (is_outermost)
+			counted_until[nodes[i].entity] = nodes[i].end;
+		add_cost(&entity->now, nodes[i].now, is_outermost);
+		add_cost(&entity->base, nodes[i].base, is_outermost);
+	}
+}
+
+struct tree *tree_create(const struct profile *profile, const struct write_options *options)
+{
+	AUTO(builder) struct builder builder = {NEW(struct tree), options};
+	vec_reserve(&builder.tree->entities, 1); // qsort_r takes no NULL
+	add_profile(&builder, profile, false);
+	if (options->base)
+		add_profile(&builder, options->base, true);
+	lay_out(&builder);
+	sum_up(builder.tree);
+	return builder.tree;
+}
+
+void tree_destroy(struct tree *tree)
+{
+	if (!tree)
+		return;
+	vec_drop(&tree->entities);
+	vec_drop(&tree->nodes);
+	interner_drop(&tree->labels);
+	free(tree);
+}
+
+struct contest {
+	struct entity *entities;
+	enum ranking ranking;
+};
+
+static struct cost score(const struct contest *contest, const void *id)
+{
+	const struct entity *entity = &contest->entities[*(const uint32_t *)id];
+	switch (contest->ranking) {
+	case RANK_BY_SELF:
+		return entity->now;
+	case RANK_BY_TOTAL:
+		return (struct cost){entity->now.total, entity->now.self};
+	case RANK_BY_CHANGE:
+		return (struct cost){distance(entity->now.self, entity->base.self),
+				     distance(entity->now.total, entity->base.total)};
+	default:
+		return (struct cost){0};
+	}
+}
+
+static int compare_scores(const void *a, const void *b, void *context)
+{
+	const struct contest *contest = context;
+	struct cost x = score(contest, a), y = score(contest, b);
+	return COMPARE(y.self, x.self)	   ?:
+	       COMPARE(y.total, x.total) ?:
+					   compare_labels(a, b, contest->entities);
+}
+
+void tree_rank(const struct tree *tree, enum ranking ranking, struct id_vec *out)
+{
+	for (uint32_t i = 0; i < tree->entities.count; i++) {
+		const struct entity *entity = &tree->entities.items[i];
+		if (entity->now.self || entity->base.self ||
+		    (entity->is_function && (entity->now.total || entity->base.total)))
+			vec_push(out, i);
+	}
+	struct contest contest = {tree->entities.items, ranking};
+	if (out->count)
+		qsort_r(out->items, out->count, sizeof(uint32_t), compare_scores, &contest);
+}

@@ -1,0 +1,58 @@
+// profile/tree.h: a profile as people see it: in one view, with frames that read alike merged.
+//
+// The nodes lie flat, each before its callees, so nothing recurses however deep a stack is.
+// A tree owns its texts, which are printable, and may outlive the profile.
+#pragma once
+
+#include "profile/format.h"
+
+// The kinds of frame, and two more.
+enum { ENTITY_PROCESS = FRAME_KINDS, ENTITY_INCOMPLETE, ENTITY_KINDS };
+extern const char *const entity_kind_names[ENTITY_KINDS];
+extern const char *const entity_suffixes[ENTITY_KINDS]; // in folded stacks: "_[k]"
+
+#define INCOMPLETE_PREFIX "[incomplete: "
+
+struct cost {
+	uint64_t self, total;
+};
+
+// A function, or a line of one; a process; or a reason why stacks are incomplete.
+struct entity {
+	const char *label; // "name (file)"
+	unsigned kind;
+	bool is_function;      // also the root of a folded stack, which may be either
+	struct cost now, base; // a recursive call counts once
+};
+
+struct node {
+	uint32_t entity, depth;
+	uint32_t end; // the index after its last descendant: that of its next sibling, if any
+	struct cost now, base;
+};
+
+struct tree {
+	VEC(struct entity) entities;
+	VEC(struct node) nodes; // siblings are in the order of their labels
+	uint32_t depth;		// of the longest stack
+	struct interner labels;
+};
+
+NEVER_NULL struct tree *tree_create(const struct profile *profile,
+				    const struct write_options *options);
+void tree_destroy(struct tree *tree); // NULL is fine
+DEFINE_DROP(tree)
+
+enum ranking { RANK_BY_SELF, RANK_BY_TOTAL, RANK_BY_NAME, RANK_BY_CHANGE };
+// Appends the ids of the functions, and of whatever else has time of its own, best first.
+void tree_rank(const struct tree *tree, enum ranking ranking, struct id_vec *out);
+
+// Appends "name", "name (file)" or "name (file:line)".
+void frame_put_label(const struct frame *frame, bool lines, struct buffer *out);
+// Whether the file's name already ends in a line number.
+bool frame_file_has_line(const struct frame *frame);
+
+static inline uint64_t distance(uint64_t a, uint64_t b)
+{
+	return a > b ? a - b : b - a;
+}
