@@ -24,6 +24,11 @@ void object_attach(struct object *object, const char *name, const void *data, si
 				      arena_memdup(&object->arena, data, size), size});
 }
 
+const char *object_attached_name(const struct object *object, size_t index)
+{
+	return index < object->attachments.count ? object->attachments.items[index].name : NULL;
+}
+
 void object_set_attachment_source(struct object *object, struct attachment_source *source)
 {
 	object->attachment_source = source;

@@ -19,6 +19,8 @@
 const void *object_attachment(struct object *object, const char *name, size_t *size);
 // Copies the bytes. They hide any earlier attachment of that name.
 void object_attach(struct object *object, const char *name, const void *data, size_t size);
+// The name of each of those in turn, then NULL.
+const char *object_attached_name(const struct object *object, size_t index);
 
 // Where attachments come from on demand. The object owns it from then on.
 struct attachment_source {

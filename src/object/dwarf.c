@@ -1,13 +1,13 @@
 #include "object/dwarf.h"
 
 #include "base/notice.h"
+#include "base/trust.h"
 #include "object/debug_file.h"
 #include "object/dwarf_view.h"
 #include "object/internal.h"
 #include "object/unit_map.h"
 
 #include <dwarf.h>
-#include <libgen.h>
 
 struct object_dwarf {
 	unsigned debug_generation;
@@ -88,10 +88,12 @@ static struct object_dwarf *opened(struct object *object)
 		       : NULL;
 }
 
-Dwarf *object_dwarf_for_names(struct object *object)
+struct line_sections object_line_sections(struct object *object)
 {
-	const struct object_dwarf *dwarf = opened(object);
-	return dwarf ? dwarf_view_dwarf(dwarf->view) : NULL;
+	const struct dwarf_view *view = object->dwarf->view;
+	return (struct line_sections){dwarf_view_section(view, ".debug_line"),
+				      dwarf_view_section(view, ".debug_line_str"),
+				      dwarf_view_section(view, ".debug_str")};
 }
 
 Dwarf *object_dwarf(struct object *object)
@@ -107,23 +109,8 @@ Dwarf *object_dwarf(struct object *object)
 	return dwarf->has_locations ? dwarf_view_dwarf(dwarf->view) : NULL;
 }
 
-// Whether only root and this user can change what the path leads to, or the file itself.
-static bool is_in_safe_hands(const char *path)
-{
-	AUTO(heap) char *walked = xstrdup(path);
-	for (char *step = walked;; step = dirname(step)) {
-		struct stat status;
-		if (lstat(step, &status) < 0 || (status.st_uid && status.st_uid != geteuid()))
-			return false;
-		bool is_sticky = S_ISDIR(status.st_mode) && (status.st_mode & S_ISVTX);
-		if ((status.st_mode & S_IWOTH) && !is_sticky)
-			return false;
-		if (streq(step, "/"))
-			return true;
-	}
-}
-
-// libdw can pair a .dwo file with its skeleton only by opening the file itself.
+// libdw can pair a .dwo file with its skeleton only by opening the file itself, so no other
+// user may be able to put a FIFO or a device in its place.
 static bool may_open_split_unit(struct object *object, Dwarf_Die *skeleton)
 {
 	Dwarf_Attribute attribute;
@@ -136,7 +123,7 @@ static bool may_open_split_unit(struct object *object, Dwarf_Die *skeleton)
 	AUTO(heap)
 	char *path = *name == '/' ? xstrdup(name) : xasprintf("%s/%s", folder ? folder : ".", name);
 	struct stat status;
-	return *path == '/' && is_in_safe_hands(path) && stat(path, &status) == 0 &&
+	return *path == '/' && succeeded(path_check_trusted(path)) && stat(path, &status) == 0 &&
 	       S_ISREG(status.st_mode);
 }
 
@@ -183,13 +170,17 @@ const struct unit_ranges *object_unit_ranges(struct object *object)
 	return dwarf ? &dwarf->ranges : NULL;
 }
 
-bool object_unit_at(struct object *object, uint64_t address, Dwarf_Die *ret)
+bool object_skeleton_at(struct object *object, uint64_t address, Dwarf_Die *ret)
 {
-	Dwarf *dwarf = object_dwarf(object);
 	const struct unit_ranges *ranges = object_unit_ranges(object);
 	const struct unit_range *range =
-		dwarf && ranges ? unit_range_find(ranges->items, ranges->count, address) : NULL;
-	if (!range || !dwarf_offdie(dwarf, range->unit, ret))
+		ranges ? unit_range_find(ranges->items, ranges->count, address) : NULL;
+	return range && dwarf_offdie(dwarf_view_dwarf(object->dwarf->view), range->unit, ret);
+}
+
+bool object_unit_at(struct object *object, uint64_t address, Dwarf_Die *ret)
+{
+	if (!object_dwarf(object) || !object_skeleton_at(object, address, ret))
 		return false;
 	object_follow_skeleton(object, ret);
 	return true;

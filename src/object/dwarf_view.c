@@ -164,6 +164,13 @@ static void add_header(struct image_headers *headers, const char *name, uint64_t
 								  .sh_size = size};
 }
 
+static uint64_t offset_of(const struct dwarf_view *view, const struct view_section *section)
+{
+	if (section->packed.compression == COMPRESSION_NONE)
+		return HEADERS_SPAN + (uint64_t)(section->packed.bytes.data - view->file->data);
+	return HEADERS_SPAN + file_map_span(view->file->size) + section->scratch_offset;
+}
+
 // The image is 64-bit whatever the file is: each DWARF unit states its own address size.
 static void write_headers(struct dwarf_view *view)
 {
@@ -181,13 +188,8 @@ static void write_headers(struct dwarf_view *view)
 	headers->sections[1] = (Elf64_Shdr){.sh_type = SHT_STRTAB,
 					    .sh_offset = offsetof(struct image_headers, names),
 					    .sh_size = 1};
-	vec_for_each(section, &view->sections) {
-		uint64_t offset =
-			section->packed.compression == COMPRESSION_NONE
-				? (uint64_t)(section->packed.bytes.data - view->file->data)
-				: file_map_span(view->file->size) + section->scratch_offset;
-		add_header(headers, section->name, HEADERS_SPAN + offset, section->packed.size);
-	}
+	vec_for_each(section, &view->sections)
+		add_header(headers, section->name, offset_of(view, section), section->packed.size);
 	// libdw refuses a dwz file that has only strings.
 	if (!elf_file_has_bytes(view->file, ".debug_info"))
 		add_header(headers, ".debug_info", offsetof(struct image_headers, empty_unit), 1);
@@ -213,6 +215,14 @@ struct error *dwarf_view_create(struct elf_file *file, struct dwarf_view **ret)
 Dwarf *dwarf_view_dwarf(const struct dwarf_view *view)
 {
 	return view->dwarf;
+}
+
+struct cursor dwarf_view_section(const struct dwarf_view *view, const char *name)
+{
+	vec_for_each(section, &view->sections)
+		if (streq(section->name, name))
+			return cursor_over(view->image + offset_of(view, section), section->packed.size);
+	return cursor_over(NULL, 0);
 }
 
 struct error *dwarf_view_unpack_locations(struct dwarf_view *view)

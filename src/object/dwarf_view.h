@@ -18,6 +18,7 @@ void dwarf_view_destroy(struct dwarf_view *view); // NULL is fine
 DEFINE_DROP(dwarf_view)
 
 Dwarf *dwarf_view_dwarf(const struct dwarf_view *view);
+struct cursor dwarf_view_section(const struct dwarf_view *view, const char *name);
 // Location lists are large and names need none, so they read as zeros until this is called.
 MUST_USE struct error *dwarf_view_unpack_locations(struct dwarf_view *view);
 bool dwarf_view_is_intact(struct dwarf_view *view);  // NULL is

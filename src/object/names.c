@@ -1,6 +1,8 @@
 #include "object/names.h"
 
 #include "object/internal.h"
+#include "object/line_index.h"
+#include "object/line_table.h"
 #include "object/symbols.h"
 
 static const char *display_name(struct object *object, const struct symbol *symbol)
@@ -22,6 +24,8 @@ void object_symbolize(struct object *object, uint64_t address, struct source_fra
 	out->symbol = NULL;
 	out->start = 0;
 	vec_push(&out->frames, (struct source_frame){0});
+	line_table_find(object_line_table_at(object, address), address, out);
+	// A symbol has the name that callers use, where DWARF has the one in the source.
 	struct symbol symbol;
 	if (object_symbol_at(object, address, &symbol)) {
 		out->frames.items[0].function = display_name(object, &symbol);

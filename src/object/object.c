@@ -22,6 +22,7 @@ void object_destroy(struct object *object)
 {
 	if (!object)
 		return;
+	line_index_destroy(object->lines);
 	object_dwarf_destroy(object->dwarf);
 	symbol_index_destroy(object->symbols);
 	if (object->attachment_source)
@@ -189,6 +190,11 @@ const char *object_name(const struct object *object)
 int object_fd(const struct object *object)
 {
 	return object->file ? object->file->fd : -1;
+}
+
+bool object_is_on_host(const struct object *object)
+{
+	return object->root_fd == HOST_ROOT;
 }
 
 const struct object_layout *object_layout(const struct object *object)

@@ -49,6 +49,7 @@ uint64_t object_fingerprint(struct object *object);
 const char *object_path(const struct object *object);
 const char *object_name(const struct object *object); // the path's last part
 int object_fd(const struct object *object);	      // -1 if there is no file
+bool object_is_on_host(const struct object *object); // and not under another root
 
 struct object_segment {
 	uint64_t address, memory_size;
