@@ -138,7 +138,7 @@ struct error *decompress(struct packed_bytes packed, byte_sink *sink, void *cont
 	return error_create(ERROR_CORRUPT, "its compressed data is damaged");
 }
 
-static bool append_to_buffer(void *buffer, const void *data, size_t size)
+bool sink_into_buffer(void *buffer, const void *data, size_t size)
 {
 	buffer_append(buffer, data, size);
 	return true;
@@ -146,5 +146,5 @@ static bool append_to_buffer(void *buffer, const void *data, size_t size)
 
 struct error *decompress_to_buffer(struct packed_bytes packed, struct buffer *out)
 {
-	return decompress(packed, append_to_buffer, out);
+	return decompress(packed, sink_into_buffer, out);
 }

@@ -17,6 +17,7 @@ MUST_USE struct error *elf_section_packing(const struct elf_file *file,
 
 // Returns false, with errno set, if it cannot take the bytes.
 typedef bool byte_sink(void *context, const void *data, size_t size);
+byte_sink sink_into_buffer; // its context is a struct buffer
 
 MUST_USE struct error *decompress(struct packed_bytes packed, byte_sink *sink, void *context);
 MUST_USE struct error *decompress_to_buffer(struct packed_bytes packed, struct buffer *out);

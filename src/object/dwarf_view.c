@@ -221,7 +221,8 @@ struct cursor dwarf_view_section(const struct dwarf_view *view, const char *name
 {
 	vec_for_each(section, &view->sections)
 		if (streq(section->name, name))
-			return cursor_over(view->image + offset_of(view, section), section->packed.size);
+			return cursor_over(view->image + offset_of(view, section),
+					   section->packed.size);
 	return cursor_over(NULL, 0);
 }
 

@@ -109,14 +109,16 @@ static const char *own_name(Dwarf_Die *die)
 static void put_name(struct function_namer *namer, Dwarf_Die *die, unsigned depth,
 		     struct buffer *out)
 {
-	const char *mangled = dwarf_tag(die) == DW_TAG_subprogram || !depth ? mangled_name(die) : NULL;
+	const char *mangled =
+		dwarf_tag(die) == DW_TAG_subprogram || !depth ? mangled_name(die) : NULL;
 	if (mangled) {
 		AUTO(heap) char *name = symbol_display_name(mangled);
 		buffer_puts(out, name);
 		return;
 	}
 	Dwarf_Die declaration = declaration_of(*die);
-	struct container *container = depth < NESTING_MOST ? container_of(namer, &declaration) : NULL;
+	struct container *container =
+		depth < NESTING_MOST ? container_of(namer, &declaration) : NULL;
 	if (container) {
 		put_name(namer, &container->die, depth + 1, out);
 		buffer_puts(out, "::");

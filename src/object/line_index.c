@@ -41,7 +41,8 @@ static void use_attachment(struct line_index *index, struct object *object)
 	while (cursor_left(&sizes)) {
 		uint64_t size = cursor_le64(&sizes);
 		c.overrun |= size % sizeof(uint64_t) != 0;
-		vec_push(&index->units, (struct line_unit){cursor_slice(&c, size), .is_tried = size});
+		vec_push(&index->units,
+			 (struct line_unit){cursor_slice(&c, size), .is_tried = size});
 	}
 	if (c.overrun) {
 		index->units.count = 0;

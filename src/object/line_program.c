@@ -30,11 +30,12 @@ static struct field read_field(struct cursor *c, const struct header *header, ui
 		field.text = cursor_string(c);
 		break;
 	case DW_FORM_line_strp:
-		field.text =
-			string_at(header->sections->line_strings, cursor_le(c, header->offset_size));
+		field.text = string_at(header->sections->line_strings,
+				       cursor_le(c, header->offset_size));
 		break;
 	case DW_FORM_strp:
-		field.text = string_at(header->sections->strings, cursor_le(c, header->offset_size));
+		field.text =
+			string_at(header->sections->strings, cursor_le(c, header->offset_size));
 		break;
 	case DW_FORM_udata:
 		field.number = cursor_uleb(c);
@@ -67,8 +68,9 @@ static void add_file(struct line_program *program, const struct header *header, 
 		     uint64_t folder)
 {
 	vec_push(&program->files,
-		 (struct line_file){
-			 folder < header->folders.count ? header->folders.items[folder] : "", name});
+		 (struct line_file){folder < header->folders.count ? header->folders.items[folder]
+								   : "",
+				    name});
 }
 
 // Version 5 describes the fields of folders and files before it lists them.
@@ -153,7 +155,8 @@ static const struct line_row first_state = {.file = 1, .line = 1};
 static void add_row(struct machine *m)
 {
 	struct line_program *program = m->program;
-	if (program->rows.count > m->first_row && vec_last(&program->rows)->address == m->row.address)
+	if (program->rows.count > m->first_row &&
+	    vec_last(&program->rows)->address == m->row.address)
 		program->rows.count--;
 	vec_push(&program->rows, m->row);
 }

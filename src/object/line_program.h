@@ -11,6 +11,10 @@ struct line_sections {
 	struct cursor line, line_strings, strings;
 };
 
+struct line_file {
+	const char *folder, *name;
+};
+
 struct line_row {
 	uint64_t address;
 	uint32_t file; // an index in files, or out of range
@@ -24,7 +28,7 @@ struct line_sequence {
 };
 
 struct line_program {
-	VEC(struct line_file { const char *folder, *name; }) files;
+	VEC(struct line_file) files;
 	VEC(struct line_row) rows;
 	VEC(struct line_sequence) sequences;
 	const char *base_folder;

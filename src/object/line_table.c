@@ -29,8 +29,9 @@ static bool read_outline(struct cursor c, struct table *table)
 
 static const char *string_at(const struct table *table, uint64_t offset)
 {
-	return offset < table->header.strings_size && table->strings[offset] ? table->strings + offset
-									     : NULL;
+	return offset < table->header.strings_size && table->strings[offset]
+		       ? table->strings + offset
+		       : NULL;
 }
 
 static struct place find_place(const struct table *table, uint64_t address)
@@ -82,8 +83,8 @@ void line_table_find(struct cursor bytes, uint64_t address, struct source_frames
 				       scope.caller ? place.scope - scope.caller : 0};
 	} while (place.scope && out->frames.count < INLINE_DEPTH_MOST);
 
-	for (struct source_frame *low = out->frames.items, *high = vec_last(&out->frames); low < high;
-	     low++, high--) {
+	for (struct source_frame *low = out->frames.items, *high = vec_last(&out->frames);
+	     low < high; low++, high--) {
 		struct source_frame outer = *high;
 		*high = *low;
 		*low = outer;

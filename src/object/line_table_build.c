@@ -236,10 +236,12 @@ static void put_rows(struct builder *b)
 		done = sequence->start;
 		const struct line_row *rows = &b->program.rows.items[sequence->first];
 		for (size_t i = 0; i < sequence->count; i++) {
-			uint64_t end = i + 1 < sequence->count ? rows[i + 1].address : sequence->end;
+			uint64_t end =
+				i + 1 < sequence->count ? rows[i + 1].address : sequence->end;
 			end = MIN(end, sequence->end);
 			put_line(b, &sweep,
-				 (struct row){done, file_string(b, rows[i].file), rows[i].line}, end);
+				 (struct row){done, file_string(b, rows[i].file), rows[i].line},
+				 end);
 			done = MAX(done, end);
 		}
 	}

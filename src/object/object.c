@@ -260,6 +260,14 @@ struct cursor object_cursor_at(struct object *object, uint64_t address)
 	return elf_file_range(object->file, offset, segment->offset + segment->file_size - offset);
 }
 
+bool object_has_bytes(const struct object *object)
+{
+	vec_for_each(segment, &object->segments)
+		if (segment->file_size)
+			return object->file != NULL;
+	return false;
+}
+
 const uint8_t *object_bytes_at(struct object *object, uint64_t address, size_t *size)
 {
 	struct cursor bytes = object_cursor_at(object, address);

@@ -49,7 +49,7 @@ uint64_t object_fingerprint(struct object *object);
 const char *object_path(const struct object *object);
 const char *object_name(const struct object *object); // the path's last part
 int object_fd(const struct object *object);	      // -1 if there is no file
-bool object_is_on_host(const struct object *object); // and not under another root
+bool object_is_on_host(const struct object *object);  // and not under another root
 
 struct object_segment {
 	uint64_t address, memory_size;
@@ -93,6 +93,7 @@ bool object_offset_to_address(const struct object *object, uint64_t offset, uint
 bool object_mapping_address(const struct object *object, uint64_t offset, bool is_executable,
 			    uint64_t *ret);
 
+bool object_has_bytes(const struct object *object); // a debug file and an absent file have none
 // The file's bytes from address to the end of their segment, or NULL.
 const uint8_t *object_bytes_at(struct object *object, uint64_t address, size_t *size);
 // Whether a process holds the same bytes there as the file: not writable, and not relocated.

@@ -24,7 +24,7 @@ const struct unit_range *unit_range_find(const struct unit_range *ranges, size_t
 bool object_is_live_code(const struct object *object, uint64_t start, uint64_t end);
 
 const struct unit_ranges *object_unit_ranges(struct object *object); // NULL without DWARF
-struct line_sections object_line_sections(struct object *object); // once the DWARF is open
+struct line_sections object_line_sections(struct object *object);    // once the DWARF is open
 // Like object_unit_at(), but it stops at a skeleton, and its location lists cannot be read.
 bool object_skeleton_at(struct object *object, uint64_t address, Dwarf_Die *ret);
 // Replaces a skeleton with its unit in the .dwo file. False if that cannot be read.

@@ -1,0 +1,358 @@
+#include "cache/internal.h"
+
+#include "base/map.h"
+#include "base/notice.h"
+#include "base/text.h"
+#include "base/trust.h"
+#include "cache/download.h"
+#include "object/attachment.h"
+#include "object/debug_file.h"
+#include "object/line_index.h"
+#include "object/names.h"
+#include "object/symbol_index.h"
+
+#include <pwd.h>
+
+#define DEFAULT_SIZE_LIMIT (512ULL << 20)
+// Reading units that this run did not need spares later runs from unpacking the DWARF again.
+#define SPARE_TIME_NS (100 * NS_PER_MS)
+
+static char *home_cache_folder(const char *home)
+{
+	const struct passwd *user = home && *home == '/' ? NULL : getpwuid(geteuid());
+	home = user ? user->pw_dir : home;
+	return home && *home == '/' ? xasprintf("%s/.cache/truestack", home) : NULL;
+}
+
+static char *default_folder(void)
+{
+	const char *base = getenv("XDG_CACHE_HOME");
+	AUTO(heap) char *folder = base && *base == '/' ? xasprintf("%s/truestack", base)
+						       : home_cache_folder(getenv("HOME"));
+	// sudo can leave HOME as it was.
+	if (!folder || geteuid() != 0 || succeeded(path_check_trusted(folder)))
+		return TAKE(folder);
+	char *own = home_cache_folder(NULL);
+	if (own && !streq(own, folder))
+		notice(NOTICE_INFO, "another user can write to %s, so the cache is %s", folder, own);
+	return own;
+}
+
+static struct error *check_trusted(const char *folder)
+{
+	struct stat status;
+	TRY(path_check_trusted(folder));
+	if (stat(folder, &status) == 0 && !status_is_trusted(&status))
+		return error_create(ERROR_PERMISSION, "another user can write to %s", folder);
+	return NULL;
+}
+
+static struct error *find_shelves(struct cache *cache)
+{
+	const char *chosen = getenv("TRUESTACK_CACHE_DIR");
+	AUTO(heap) char *folder = chosen && *chosen ? xstrdup(chosen) : default_folder();
+	if (!folder)
+		return error_create(ERROR_FAILED, "there is no home folder for the cache");
+	cache->added = (struct shelf){xasprintf("%s/added", folder), true};
+	cache->automatic = (struct shelf){xasprintf("%s/automatic", folder)};
+	const char *paths[] = {folder, cache->added.path, cache->automatic.path};
+	for (size_t i = 0; geteuid() == 0 && i < ARRAY_SIZE(paths); i++) {
+		struct error *err = check_trusted(paths[i]);
+		if (err)
+			return error_wrap(err, "root does not use the cache in %s", folder);
+	}
+	return NULL;
+}
+
+static uint64_t size_limit(void)
+{
+	static const char units[] = "KMG";
+	const char *text = getenv("TRUESTACK_CACHE_SIZE");
+	if (!text || !*text)
+		return DEFAULT_SIZE_LIMIT;
+	const char *unit = strchr(units, text[strlen(text) - 1]);
+	unsigned shift = unit ? 10 * (unit - units + 1) : 0;
+	AUTO(heap) char *digits = xstrndup(text, strlen(text) - (unit != NULL));
+	uint64_t number;
+	if (text_to_number(digits, INT64_MAX >> shift, &number))
+		return number << shift;
+	notice(NOTICE_WARNING, "ignoring TRUESTACK_CACHE_SIZE=%s: it is not a size like 200M", text);
+	return DEFAULT_SIZE_LIMIT;
+}
+
+struct cache *cache_open(void)
+{
+	struct cache *cache = NEW(struct cache);
+	cache->size_limit = size_limit();
+	cache->spare_ns = SPARE_TIME_NS;
+	cache->downloads = downloads_create();
+	cache->unusable = find_shelves(cache);
+	if (cache->unusable)
+		cache->unusable = error_hint(
+			cache->unusable, "set TRUESTACK_CACHE_DIR to a folder that is yours alone");
+	return cache;
+}
+
+void cache_destroy(struct cache *cache)
+{
+	if (!cache)
+		return;
+	downloads_destroy(cache->downloads);
+	error_destroy(cache->unusable);
+	free(cache->added.path);
+	free(cache->automatic.path);
+	free(cache);
+}
+
+// What an object has from the cache. An entry that is absent is zeroed, and has no sections.
+struct attached_entries {
+	struct attachment_source source;
+	struct stored_entry added, automatic;
+};
+
+static struct entry_section *sound_section(struct stored_entry *stored,
+					   struct entry_section *section, bool is_added)
+{
+	if (!section)
+		return NULL;
+	if (section->state == SECTION_UNCHECKED) {
+		if (!section_is_sound(section) && is_added)
+			notice(NOTICE_WARNING,
+			       "the cache entry for %s is damaged in its \"%s\" section: add or "
+			       "import it again",
+			       stored->entry.path, section->name);
+		file_map_trim(&stored->map);
+	}
+	return section_is_sound(section) ? section : NULL;
+}
+
+static const struct entry_section *best_section(struct attached_entries *entries, const char *name)
+{
+	struct entry_section *added = entry_find(&entries->added.entry, name);
+	struct entry_section *automatic = entry_find(&entries->automatic.entry, name);
+	if (added && automatic && automatic->grade > added->grade &&
+	    sound_section(&entries->automatic, automatic, false))
+		return automatic;
+	return sound_section(&entries->added, added, true)
+		       ?: sound_section(&entries->automatic, automatic, false);
+}
+
+static const void *find_attachment(struct attachment_source *source, const char *name, size_t *size)
+{
+	const struct entry_section *section = best_section((struct attached_entries *)source, name);
+	*size = section ? section->bytes.size : 0;
+	return section ? section->bytes.data : NULL;
+}
+
+static void destroy_attachments(struct attachment_source *source)
+{
+	struct attached_entries *entries = (struct attached_entries *)source;
+	stored_entry_drop(&entries->added);
+	stored_entry_drop(&entries->automatic);
+	free(entries);
+}
+
+// An automatic entry that cannot be used is made again, so only an added one is worth a warning.
+static struct attached_entries *read_entries(const struct cache *cache, const char *id,
+					     bool with_automatic)
+{
+	struct attached_entries *entries = NEW(struct attached_entries);
+	entries->source = (struct attachment_source){find_attachment, destroy_attachments};
+	if (cache->unusable) {
+		notice(NOTICE_WARNING, "%s", cache->unusable->message);
+		return entries;
+	}
+	AUTO(error) struct error *err = shelf_read(&cache->added, id, true, &entries->added);
+	if (err && err->kind != ERROR_NOT_FOUND)
+		notice_error(error_hint(TAKE(err), "add or import it again, or remove it with "
+						   "`truestack cache prune %s`", id));
+	if (with_automatic && succeeded(shelf_read(&cache->automatic, id, true, &entries->automatic)) &&
+	    !streq(entries->automatic.entry.maker, TRUESTACK_VERSION))
+		stored_entry_drop(&entries->automatic);
+	return entries;
+}
+
+// Anyone can copy a build id into a file of their own. So what is made from another user's file,
+// or a container's, is used again for that very file only.
+static uint64_t origin_of(const struct object *object)
+{
+	struct stat status;
+	if (fstat(object_fd(object), &status) < 0 ||
+	    (object_is_on_host(object) && (status.st_uid == 0 || status.st_uid == geteuid())))
+		return 0;
+	uint64_t marks[] = {status.st_ino, status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
+	return hash_bytes(marks, sizeof(marks), 0) | 1;
+}
+
+static bool serves(const struct entry *stored, const struct entry *wanted)
+{
+	return stored->id && entries_agree(stored, wanted) &&
+	       (!stored->origin || stored->origin == wanted->origin);
+}
+
+static void describe(struct object *object, struct entry *out)
+{
+	entry_describe(object, out);
+	out->origin = origin_of(object);
+}
+
+static void start_download(struct cache *cache, struct object *object,
+			   const struct attached_entries *entries)
+{
+	// A kernel's debuginfo is too large to fetch in passing, and its BTF is at hand.
+	if (!cache->downloads || entry_grade(&entries->added.entry) == GRADE_DWARF ||
+	    streq(object_path(object), OBJECT_KERNEL_PATH))
+		return;
+	AUTO(heap) char *id = object_missing_debug_id(object);
+	if (id)
+		downloads_start(cache->downloads, id);
+}
+
+void cache_attach_shelves(struct cache *cache, struct object *object, bool with_automatic)
+{
+	if (object_attachment_source(object))
+		return;
+	struct attached_entries *entries = read_entries(cache, object_id(object), with_automatic);
+	AUTO(entry) struct entry wanted = {0};
+	if (entries->added.entry.id || entries->automatic.entry.id)
+		describe(object, &wanted);
+	if (entries->added.entry.id && !serves(&entries->added.entry, &wanted)) {
+		notice(NOTICE_WARNING,
+		       "%s has the build id of the cached %s but other code, so that entry is not used",
+		       object_path(object), entries->added.entry.path);
+		stored_entry_drop(&entries->added);
+	}
+	if (!serves(&entries->automatic.entry, &wanted))
+		stored_entry_drop(&entries->automatic);
+	object_set_attachment_source(object, &entries->source);
+	start_download(cache, object, entries);
+}
+
+void cache_attach(struct cache *cache, struct object *object)
+{
+	cache_attach_shelves(cache, object, true);
+}
+
+void cache_await_debuginfo(struct cache *cache, struct object *object)
+{
+	if (cache->downloads)
+		downloads_deliver(cache->downloads, object);
+}
+
+struct error *cache_find_object(struct cache *cache, const char *id, struct object **ret)
+{
+	struct attached_entries *entries = is_valid_id(id) ? read_entries(cache, id, true) : NULL;
+	if (!entries || (!entries->added.entry.id && !entries->automatic.entry.id)) {
+		free(entries);
+		return error_create(ERROR_NOT_FOUND, "the cache has no entry for %s", id);
+	}
+	const struct entry *added = &entries->added.entry, *automatic = &entries->automatic.entry;
+	if (added->id && !serves(automatic, added))
+		stored_entry_drop(&entries->automatic);
+	const struct entry *entry = added->id && (added->fingerprint || !automatic->id) ? added : automatic;
+	*ret = object_create_absent(id, entry->path, &entry->layout);
+	object_set_attachment_source(*ret, &entries->source);
+	start_download(cache, *ret, entries);
+	return NULL;
+}
+
+static struct error *evict(struct cache *cache, uint64_t size_added)
+{
+	if (cache->size_estimate && (cache->size_estimate += size_added) <= cache->size_limit)
+		return NULL;
+	AUTO(vec) struct shelf_items items = {0};
+	TRY(shelf_list(&cache->automatic, &items));
+	cache->size_estimate = 0;
+	vec_for_each(item, &items)
+		cache->size_estimate += item->size;
+	for (size_t i = 0; cache->size_estimate > cache->size_limit; i++) {
+		TRY(shelf_remove(&cache->automatic, items.items[i].id));
+		cache->size_estimate -= items.items[i].size;
+	}
+	return NULL;
+}
+
+static struct error *write_automatic(struct cache *cache, struct entry *entry)
+{
+	AUTO(shelf_update) struct shelf_update update = SHELF_UPDATE_INIT;
+	TRY(shelf_update_begin(&cache->automatic, &update));
+	AUTO(stored_entry) struct stored_entry earlier = {0};
+	if (succeeded(shelf_read(&cache->automatic, entry->id, false, &earlier)) &&
+	    streq(earlier.entry.maker, entry->maker) && serves(&earlier.entry, entry)) {
+		if (earlier.entry.origin != entry->origin)
+			return NULL;
+		entry_inherit(entry, &earlier.entry);
+	}
+	uint64_t size = entry_size(entry);
+	if (size > cache->size_limit)
+		return evict(cache, 0);
+	TRY(shelf_update_put(&update, entry));
+	TRY(shelf_update_commit(&update));
+	return evict(cache, size);
+}
+
+static bool can_store(const struct cache *cache, struct object *object)
+{
+	return !cache->unusable && !cache->has_failed_writing && cache->size_limit &&
+	       object_layout(object)->segment_count && object_is_intact(object);
+}
+
+static void store(struct cache *cache, struct entry *entry)
+{
+	struct error *err = write_automatic(cache, entry);
+	cache->has_failed_writing = err != NULL;
+	if (err)
+		notice_error(error_wrap(err, "nothing more is cached in this run"));
+}
+
+// A debug file can bring .debug_frame, for code that has no .eh_frame.
+static bool is_outdated(const struct entry_section *table, struct object *object)
+{
+	return table->grade < GRADE_DWARF &&
+	       elf_file_has_bytes(object_dwarf_file(object), ".debug_frame");
+}
+
+struct error *cache_unwind_table(struct cache *cache, struct object *object,
+				 struct unwind_table **ret)
+{
+	cache_attach(cache, object);
+	const struct entry_section *stored = best_section(
+		(struct attached_entries *)object_attachment_source(object), ATTACHMENT_UNWIND);
+	if (stored && (!object_has_bytes(object) || !is_outdated(stored, object)) &&
+	    succeeded(unwind_table_from_image(stored->bytes.data, stored->bytes.size, ret)))
+		return NULL;
+	TRY(unwind_table_create(object, ret));
+	if (can_store(cache, object) && object_has_bytes(object)) {
+		AUTO(entry) struct entry entry = {0};
+		describe(object, &entry);
+		entry_add(&entry, ATTACHMENT_UNWIND, object_grade(object), (*ret)->image,
+			  (*ret)->image_size);
+		store(cache, &entry);
+	}
+	return NULL;
+}
+
+void cache_store(struct cache *cache, struct object *object)
+{
+	bool has_symbols = object_symbols_are_new(object), has_lines = object_lines_are_new(object);
+	if ((!has_symbols && !has_lines) || !can_store(cache, object))
+		return;
+	AUTO(entry) struct entry entry = {0};
+	describe(object, &entry);
+	if (has_symbols) {
+		size_t size;
+		const void *image = object_symbol_image(object, &size);
+		entry_add(&entry, ATTACHMENT_SYMBOLS, object_grade(object), image, size);
+	}
+	AUTO(buffer) struct buffer lines = {0};
+	if (has_lines) {
+		uint64_t start = monotonic_ns();
+		object_lines_complete(object, start + cache->spare_ns);
+		cache->spare_ns -= MIN(cache->spare_ns, monotonic_ns() - start);
+		object_lines_serialize(object, false, &lines);
+		entry_add(&entry, ATTACHMENT_LINES, GRADE_DWARF, lines.data, lines.size);
+	}
+	if (object_is_intact(object))
+		store(cache, &entry);
+	object_trim(object);
+}

@@ -1,0 +1,16 @@
+// cache/download.h: debuginfo from the servers in DEBUGINFOD_URLS, fetched in the background.
+#pragma once
+
+#include "object/object.h"
+
+struct downloads;
+
+// NULL if no servers are named.
+struct downloads *downloads_create(void);
+// Cancels what is under way. NULL is fine.
+void downloads_destroy(struct downloads *downloads);
+
+// Returns at once. Also fetches the dwz file that the debuginfo names.
+void downloads_start(struct downloads *downloads, const char *build_id);
+// Waits, showing progress, for a download that the object lacks, and gives it to the object.
+void downloads_deliver(struct downloads *downloads, struct object *object);
