@@ -25,8 +25,9 @@ struct error *bundle_pack_entry(const struct entry *entry, struct buffer *body)
 				    entry->path);
 	size_t capacity = ZSTD_compressBound(plain.size);
 	AUTO(heap) void *packed = xmalloc(capacity);
-	size_t size = ZSTD_compress(packed, capacity, plain.data, plain.size,
-				    plain.size < SMALL_ENTRY_SIZE ? LEVEL_FOR_SMALL : LEVEL_FOR_LARGE);
+	size_t size =
+		ZSTD_compress(packed, capacity, plain.data, plain.size,
+			      plain.size < SMALL_ENTRY_SIZE ? LEVEL_FOR_SMALL : LEVEL_FOR_LARGE);
 	if (ZSTD_isError(size))
 		return error_create(ERROR_FAILED, "cannot compress: %s", ZSTD_getErrorName(size));
 	buffer_put_le(body, plain.size, sizeof(uint64_t));
@@ -77,13 +78,15 @@ struct error *bundle_read(struct cursor bytes, entry_visitor *visit, void *conte
 	if (bytes.overrun)
 		return error_create(ERROR_CORRUPT, "it is cut short, within its header");
 	if (size != cursor_left(&bytes))
-		return error_create(ERROR_CORRUPT,
-				    "it is %s: %zu bytes follow its header, which promises %" PRIu64,
-				    size > cursor_left(&bytes) ? "cut short" : "altered",
-				    cursor_left(&bytes), size);
+		return error_create(
+			ERROR_CORRUPT,
+			"it is %s: %zu bytes follow its header, which promises %" PRIu64,
+			size > cursor_left(&bytes) ? "cut short" : "altered", cursor_left(&bytes),
+			size);
 	struct cursor body = cursor_slice(&bytes, size);
 	if (hash_bytes(body.data, body.size, 0) != checksum)
-		return error_create(ERROR_CORRUPT, "it is altered or damaged: its checksum is wrong");
+		return error_create(ERROR_CORRUPT,
+				    "it is altered or damaged: its checksum is wrong");
 	AUTO(map) struct map ids = {0};
 	for (size_t number = 1; cursor_left(&body); number++) {
 		struct error *err = read_entry(&body, &ids, visit, context);

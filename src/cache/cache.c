@@ -27,14 +27,16 @@ static char *home_cache_folder(const char *home)
 static char *default_folder(void)
 {
 	const char *base = getenv("XDG_CACHE_HOME");
-	AUTO(heap) char *folder = base && *base == '/' ? xasprintf("%s/truestack", base)
-						       : home_cache_folder(getenv("HOME"));
+	AUTO(heap)
+	char *folder = base && *base == '/' ? xasprintf("%s/truestack", base)
+					    : home_cache_folder(getenv("HOME"));
 	// sudo can leave HOME as it was.
 	if (!folder || geteuid() != 0 || succeeded(path_check_trusted(folder)))
 		return TAKE(folder);
 	char *own = home_cache_folder(NULL);
 	if (own && !streq(own, folder))
-		notice(NOTICE_INFO, "another user can write to %s, so the cache is %s", folder, own);
+		notice(NOTICE_INFO, "another user can write to %s, so the cache is %s", folder,
+		       own);
 	return own;
 }
 
@@ -76,7 +78,8 @@ static uint64_t size_limit(void)
 	uint64_t number;
 	if (text_to_number(digits, INT64_MAX >> shift, &number))
 		return number << shift;
-	notice(NOTICE_WARNING, "ignoring TRUESTACK_CACHE_SIZE=%s: it is not a size like 200M", text);
+	notice(NOTICE_WARNING, "ignoring TRUESTACK_CACHE_SIZE=%s: it is not a size like 200M",
+	       text);
 	return DEFAULT_SIZE_LIMIT;
 }
 
@@ -164,9 +167,12 @@ static struct attached_entries *read_entries(const struct cache *cache, const ch
 	}
 	AUTO(error) struct error *err = shelf_read(&cache->added, id, true, &entries->added);
 	if (err && err->kind != ERROR_NOT_FOUND)
-		notice_error(error_hint(TAKE(err), "add or import it again, or remove it with "
-						   "`truestack cache prune %s`", id));
-	if (with_automatic && succeeded(shelf_read(&cache->automatic, id, true, &entries->automatic)) &&
+		notice_error(error_hint(TAKE(err),
+					"add or import it again, or remove it with "
+					"`truestack cache prune %s`",
+					id));
+	if (with_automatic &&
+	    succeeded(shelf_read(&cache->automatic, id, true, &entries->automatic)) &&
 	    !streq(entries->automatic.entry.maker, TRUESTACK_VERSION))
 		stored_entry_drop(&entries->automatic);
 	return entries;
@@ -218,7 +224,8 @@ void cache_attach_shelves(struct cache *cache, struct object *object, bool with_
 		describe(object, &wanted);
 	if (entries->added.entry.id && !serves(&entries->added.entry, &wanted)) {
 		notice(NOTICE_WARNING,
-		       "%s has the build id of the cached %s but other code, so that entry is not used",
+		       "%s has the build id of the cached %s but other code, so that entry is not "
+		       "used",
 		       object_path(object), entries->added.entry.path);
 		stored_entry_drop(&entries->added);
 	}
@@ -249,7 +256,8 @@ struct error *cache_find_object(struct cache *cache, const char *id, struct obje
 	const struct entry *added = &entries->added.entry, *automatic = &entries->automatic.entry;
 	if (added->id && !serves(automatic, added))
 		stored_entry_drop(&entries->automatic);
-	const struct entry *entry = added->id && (added->fingerprint || !automatic->id) ? added : automatic;
+	const struct entry *entry =
+		added->id && (added->fingerprint || !automatic->id) ? added : automatic;
 	*ret = object_create_absent(id, entry->path, &entry->layout);
 	object_set_attachment_source(*ret, &entries->source);
 	start_download(cache, *ret, entries);

@@ -51,9 +51,10 @@ static void load_library(void)
 		notice(NOTICE_WARNING, "DEBUGINFOD_URLS is ignored: %s", dlerror());
 		return;
 	}
-	library = (struct client_library){
-		dlsym(handle, "debuginfod_begin"), dlsym(handle, "debuginfod_end"),
-		dlsym(handle, "debuginfod_find_debuginfo"), dlsym(handle, "debuginfod_set_progressfn")};
+	library = (struct client_library){dlsym(handle, "debuginfod_begin"),
+					  dlsym(handle, "debuginfod_end"),
+					  dlsym(handle, "debuginfod_find_debuginfo"),
+					  dlsym(handle, "debuginfod_set_progressfn")};
 }
 
 struct downloads *downloads_create(void)
@@ -102,8 +103,8 @@ static int on_progress(debuginfod_client *client, long done, long total)
 static void fetch(debuginfod_client *client, struct download *download)
 {
 	worker_download = download;
-	AUTO(fd) int fd =
-		library.find_debuginfo(client, (const uint8_t *)download->id, 0, &download->path);
+	AUTO(fd)
+	int fd = library.find_debuginfo(client, (const uint8_t *)download->id, 0, &download->path);
 	download->errno_value = fd < 0 ? -fd : 0;
 	AUTO(elf_file) struct elf_file *file = NULL;
 	if (fd < 0 || !succeeded(elf_file_open(fd, download->path, &file)))
@@ -133,7 +134,8 @@ static void *work(void *argument)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	pthread_once(&once, load_library);
-	bool is_loaded = library.begin && library.end && library.find_debuginfo && library.set_progressfn;
+	bool is_loaded =
+		library.begin && library.end && library.find_debuginfo && library.set_progressfn;
 	debuginfod_client *client = is_loaded ? library.begin() : NULL;
 	if (client)
 		library.set_progressfn(client, on_progress);
@@ -211,8 +213,8 @@ static bool wait_for(struct downloads *downloads, const struct download *downloa
 	while (!is_finished && downloads->waited_ns < downloads->wait_seconds * NS_PER_SECOND) {
 		long total = download->bytes_total;
 		if (total > 0)
-			notice(NOTICE_PROGRESS, "downloading debuginfo for %s: %.1f of %.1f MB", name,
-			       (double)download->bytes_done / 1e6, (double)total / 1e6);
+			notice(NOTICE_PROGRESS, "downloading debuginfo for %s: %.1f of %.1f MB",
+			       name, (double)download->bytes_done / 1e6, (double)total / 1e6);
 		else
 			notice(NOTICE_PROGRESS, "asking for debuginfo for %s", name);
 		has_shown = true;

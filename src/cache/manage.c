@@ -66,7 +66,8 @@ static struct error *add_debuginfo(struct entry *entry, struct object *object, e
 		notice(NOTICE_PROGRESS, "reading the lines of %s", object_name(object));
 		object_lines_complete(object, UINT64_MAX);
 		object_lines_serialize(object, true, &analysis->lines);
-		entry_add(entry, ATTACHMENT_LINES, grade, analysis->lines.data, analysis->lines.size);
+		entry_add(entry, ATTACHMENT_LINES, grade, analysis->lines.data,
+			  analysis->lines.size);
 	}
 	notice(NOTICE_PROGRESS, "reading the functions and types of %s", object_name(object));
 	AUTO(debuginfo) struct debuginfo *info = NULL;
@@ -98,19 +99,22 @@ static struct error *analyse(struct entry *entry, struct object *object, struct 
 	add_file_sections(entry, object, &analysis->arena);
 	if (grade >= GRADE_BTF)
 		TRY(add_debuginfo(entry, object, grade, analysis));
-	return object_is_intact(object) ? NULL
-					: error_create(ERROR_FAILED, "it changed while it was read");
+	return object_is_intact(object)
+		       ? NULL
+		       : error_create(ERROR_FAILED, "it changed while it was read");
 }
 
 static struct error *put_merged(struct shelf_update *update, struct entry *entry)
 {
 	AUTO(stored_entry) struct stored_entry earlier = {0};
 	AUTO(error) struct error *err = shelf_read(update->shelf, entry->id, false, &earlier);
-	if (err && (err->kind == ERROR_UNSUPPORTED || (err->errno_value && err->kind != ERROR_NOT_FOUND)))
+	if (err &&
+	    (err->kind == ERROR_UNSUPPORTED || (err->errno_value && err->kind != ERROR_NOT_FOUND)))
 		return TAKE(err);
 	if (!err && !entries_agree(entry, &earlier.entry))
 		return error_hint(
-			error_create(ERROR_FAILED, "the cached %s has the same build id, but other code",
+			error_create(ERROR_FAILED,
+				     "the cached %s has the same build id, but other code",
 				     earlier.entry.path),
 			"to replace it, first run `truestack cache prune %s`", entry->id);
 	if (!err)
@@ -225,8 +229,8 @@ static struct error *check_entry(void *check, struct entry *entry)
 {
 	if (entry->origin)
 		return error_create(ERROR_CORRUPT, "it is tied to a file on another host");
-	AUTO(object) struct object *object =
-		object_create_absent(entry->id, entry->path, &entry->layout);
+	AUTO(object)
+	struct object *object = object_create_absent(entry->id, entry->path, &entry->layout);
 	vec_for_each(section, &entry->sections) {
 		struct error *err = check_section(object, section, *(binding_check **)check);
 		if (err)

@@ -37,6 +37,7 @@ typedef struct error *binding_check(struct object *object, const char *name, con
 				    size_t size);
 
 // Adds all entries of a bundle, or none. Each is announced in a notice.
-MUST_USE struct error *cache_import(struct cache *cache, struct cursor bundle, binding_check *check);
+MUST_USE struct error *cache_import(struct cache *cache, struct cursor bundle,
+				    binding_check *check);
 // The checks alone.
 MUST_USE struct error *cache_check_bundle(struct cursor bundle, binding_check *check);
