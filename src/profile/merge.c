@@ -1,0 +1,135 @@
+#include "profile/merge.h"
+
+#include "base/notice.h"
+#include "base/util.h"
+#include "profile/weight.h"
+
+struct copier copier_between(struct profile *into, const struct profile *from)
+{
+	return (struct copier){into, from,
+			       .frames = xcalloc(from->frames.values.count, sizeof(uint32_t)),
+			       .paths = xcalloc(from->paths.count, sizeof(uint32_t))};
+}
+
+void copier_drop(struct copier *copier)
+{
+	free(copier->frames);
+	free(copier->paths);
+	vec_drop(&copier->pending);
+}
+
+uint32_t copier_frame(struct copier *copier, uint32_t frame)
+{
+	if (!copier->frames[frame]) {
+		struct frame copy = *profile_frame_at(copier->from, frame);
+		if (copier->drops_addresses)
+			copy.address = 0;
+		copier->frames[frame] = profile_frame(copier->into, &copy) + 1;
+	}
+	return copier->frames[frame] - 1;
+}
+
+uint32_t copier_path(struct copier *copier, uint32_t path)
+{
+	const struct pair *paths = copier->from->paths.items;
+	for (; path != PROFILE_ROOT && !copier->paths[path]; path = paths[path].first)
+		vec_push(&copier->pending, path);
+	uint32_t copy = path == PROFILE_ROOT ? PROFILE_ROOT : copier->paths[path] - 1;
+	while (copier->pending.count) {
+		path = copier->pending.items[--copier->pending.count];
+		copy = profile_path(copier->into, copy, copier_frame(copier, paths[path].second));
+		copier->paths[path] = copy + 1;
+	}
+	return copy;
+}
+
+// What rounding leaves is carried to the next weight, so that the total comes out right.
+static uint64_t scaled(uint64_t weight, double scale, double *carry)
+{
+	if (scale == 1)
+		return weight;
+	double exact = (double)weight * scale + *carry;
+	if (exact >= (double)UINT64_MAX)
+		return UINT64_MAX;
+	*carry = exact - (double)(uint64_t)exact;
+	return (uint64_t)exact;
+}
+
+void profile_add_all(struct profile *into, const struct profile *from, const bool *wanted,
+		     double scale)
+{
+	AUTO(copier) struct copier copier = copier_between(into, from);
+	double carry = 0.5;
+	profile_for_each(entry, from) {
+		if (wanted && !wanted[entry.id])
+			continue;
+		uint32_t labels = profile_labels(into, profile_labels_at(from, entry.labels));
+		uint32_t stack = profile_stack_at(into, labels, copier_path(&copier, entry.path));
+		profile_add(into, stack, scaled(entry.weight, scale, &carry));
+	}
+	into->lost = add_weights(into->lost, from->lost);
+}
+
+void profile_scale(struct profile **profile, double scale)
+{
+	if (scale == 1)
+		return;
+	AUTO(profile) struct profile *old = *profile;
+	*profile = profile_create_like(old);
+	profile_add_all(*profile, old, NULL, scale);
+}
+
+static void adopt_measure(struct profile *profile, const struct profile *model)
+{
+	profile->kind = model->kind;
+	profile->period_ns = model->period_ns;
+	profile->type = profile_string(profile, model->type);
+	profile->unit = profile_string(profile, model->unit);
+}
+
+// How much CPU time one weight stands for, or 0.
+static uint64_t cpu_ns(const struct profile *profile)
+{
+	if (profile->kind == PROFILE_CPU)
+		return profile->period_ns;
+	return streq(profile->type, "cpu") ? profile_measure(profile).unit_ns : 0;
+}
+
+static void convert_to_cpu_time(struct profile **profile)
+{
+	static const struct profile cpu_time = {PROFILE_OTHER, .type = "cpu",
+						.unit = "microseconds"};
+	profile_scale(profile, (double)cpu_ns(*profile) / NS_PER_US);
+	adopt_measure(*profile, &cpu_time);
+}
+
+struct error *profile_reconcile(struct profile **a, struct profile **b)
+{
+	if (profile_is_plain_counts(*a))
+		adopt_measure(*a, *b);
+	else if (profile_is_plain_counts(*b))
+		adopt_measure(*b, *a);
+	if (cpu_ns(*a) && cpu_ns(*b) &&
+	    (cpu_ns(*a) != cpu_ns(*b) || (*a)->kind != (*b)->kind)) {
+		notice(NOTICE_WARNING, "the rates differ, so counts are microseconds of CPU time");
+		convert_to_cpu_time(a);
+		convert_to_cpu_time(b);
+	}
+	struct measure x = profile_measure(*a), y = profile_measure(*b);
+	if (!streq(x.type, y.type) || !streq(x.unit, y.unit))
+		return error_create(ERROR_FAILED,
+				    "it measures %s (%s), but the other profile measures %s (%s)",
+				    y.type, y.unit, x.type, x.unit);
+	return NULL;
+}
+
+struct error *profile_merge(struct profile **into, struct profile **from)
+{
+	TRY(profile_reconcile(into, from));
+	struct profile *sum = *into, *part = *from;
+	profile_add_all(sum, part, NULL, 1);
+	sum->duration_ns = add_weights(sum->duration_ns, part->duration_ns);
+	if (!sum->start_ns || (part->start_ns && part->start_ns < sum->start_ns))
+		sum->start_ns = part->start_ns;
+	return NULL;
+}

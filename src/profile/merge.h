@@ -1,0 +1,31 @@
+// profile/merge.h: profiles made from others: copied, merged, filtered and scaled.
+#pragma once
+
+#include "base/error.h"
+#include "profile/profile.h"
+
+// Turns the ids of one profile into those of another. `from` must not change meanwhile.
+struct copier {
+	struct profile *into;
+	const struct profile *from;
+	bool drops_addresses; // so that frames on one line become one
+	uint32_t *frames, *paths; // the new id plus one, or 0
+	struct id_vec pending;
+};
+
+struct copier copier_between(struct profile *into, const struct profile *from);
+uint32_t copier_frame(struct copier *copier, uint32_t frame);
+uint32_t copier_path(struct copier *copier, uint32_t path);
+void copier_drop(struct copier *copier);
+
+// Adds the stacks of `from`, with their weights times `scale`. `wanted`, by stack, may be NULL.
+void profile_add_all(struct profile *into, const struct profile *from, const bool *wanted,
+		     double scale);
+// Replaces *profile with one whose weights are `scale` times as large.
+void profile_scale(struct profile **profile, double scale);
+
+// Makes two profiles count in one unit, which may replace either. Samples taken at different
+// rates become CPU time. Fails if they measure different things.
+MUST_USE struct error *profile_reconcile(struct profile **a, struct profile **b);
+// Reconciles, then adds *from to *into.
+MUST_USE struct error *profile_merge(struct profile **into, struct profile **from);
