@@ -85,6 +85,8 @@ enum debuginfo_format {
 // Takes the object's DWARF, else its "debuginfo" attachment, else its BTF. ERROR_NOT_FOUND if it
 // has none of them. The object must outlive *ret.
 MUST_USE struct error *debuginfo_open(struct object *object, struct debuginfo **ret);
+// The same, but the attachment comes first. It opens at once, and serves a function's entry.
+MUST_USE struct error *debuginfo_open_for_entries(struct object *object, struct debuginfo **ret);
 // From raw BTF, such as /sys/kernel/btf/vmlinux. Addresses come from the symbols of `object`.
 // That may be NULL: then every function's entry is 0 and there are no globals.
 MUST_USE struct error *debuginfo_open_btf(const char *path, struct object *object,

@@ -1,0 +1,126 @@
+// Parameters at a function's first instruction, and its result at the last.
+//
+// Three witnesses are heard, in this order: the compiler's location, where it holds that early; the
+// prologue, which shows what register it saves in a parameter's slot; and the calling convention,
+// unless it contradicts one of the others, as it does where the compiler has made up its own.
+#include "object/debuginfo/convention.h"
+#include "object/debuginfo/slot.h"
+
+static struct location ask_prologue(const struct variable *parameter)
+{
+	const struct function *function = parameter->function;
+	struct debuginfo *info = function->info;
+	const struct location *first = parameter->locations;
+	if (!parameter->location_count || first->piece_count != 1 ||
+	    first->pieces->bit_size != LOCATION_WHOLE || !first->pieces->in_memory)
+		return (struct location){0};
+	const struct location_piece *piece = first->pieces;
+	bool is_pointer_to_it = piece->ops[piece->op_count - 1].code == LOCATION_LOAD;
+	const struct frame_flow *flow =
+		piece->op_count <= 2U + is_pointer_to_it ? function_flow(function) : NULL;
+	struct slot slot;
+	if (!flow || !slot_of_piece(flow, parameter, piece, &slot))
+		return (struct location){0};
+	int number = parameter->is_blanket ? slot_saved_register(flow, &slot) : -1;
+	if (number >= 0)
+		return convention_in_register(info, number, is_pointer_to_it);
+	if (slot_is_argument(&slot) && (parameter->is_blanket || first->start == function->entry))
+		return convention_on_stack(info, info->arch->entry_cfa_offset + slot.start.offset,
+					   is_pointer_to_it);
+	return (struct location){0};
+}
+
+static int64_t offset_of(const struct location_piece *piece)
+{
+	uint64_t sum = 0;
+	for (size_t i = 1; i < piece->op_count && piece->ops[i].code == LOCATION_OFFSET; i++)
+		sum += piece->ops[i].value;
+	return (int64_t)sum;
+}
+
+static bool agree(const struct location *seen, const struct location *expected)
+{
+	if (!seen->piece_count || !expected->piece_count ||
+	    seen->pieces->bit_offset != expected->pieces->bit_offset)
+		return true;
+	const struct location_piece *a = seen->pieces, *b = expected->pieces;
+	return a->ops->code == LOCATION_REGISTER && a->ops->value == b->ops->value &&
+	       offset_of(a) == offset_of(b);
+}
+
+static bool fill_by_convention(const struct function *function, bool in_registers,
+			       struct location *found)
+{
+	const struct function_signature *signature = function_signature(function);
+	AUTO(heap)
+	struct location *expected = xcalloc(signature->parameter_count, sizeof(*expected));
+	convention_place_arguments(function->info, signature, in_registers, expected);
+	for (size_t i = 0; i < signature->parameter_count; i++)
+		if (!agree(&found[i], &expected[i]))
+			return false;
+	// A parameter with no location at all may be one that callers no longer pass.
+	bool is_dwarf = debuginfo_format(function->info) == DEBUGINFO_DWARF;
+	for (size_t i = 0; i < signature->parameter_count; i++) {
+		if (is_dwarf && !signature->parameters[i].location_count) {
+			if (!function->is_external)
+				break;
+		} else if (found[i].piece_count < expected[i].piece_count) {
+			found[i] = expected[i];
+		}
+	}
+	return true;
+}
+
+static const struct location *find_entry_locations(const struct function *function)
+{
+	struct debuginfo *info = function->info;
+	const struct function_body *body = function_body(function);
+	size_t count = body->signature.parameter_count;
+	struct location *found = arena_alloc(&info->arena, count * sizeof(*found));
+	bool is_complete = true;
+	for (size_t i = 0; i < count; i++) {
+		const struct variable *parameter = &body->signature.parameters[i];
+		if (debuginfo_format(info) == DEBUGINFO_DWARF &&
+		    !location_find(parameter, 0, type_size(parameter->type), function->entry,
+				   &found[i]) &&
+		    !function->inline_depth)
+			found[i] = ask_prologue(parameter);
+		is_complete &= found[i].piece_count && found[i].pieces->bit_size == LOCATION_WHOLE;
+	}
+	if (!is_complete && body->follows_convention &&
+	    !fill_by_convention(function, info->is_kernel, found) && info->arch == &arch_i386)
+		fill_by_convention(function, !info->is_kernel, found);
+	for (size_t i = 0; i < count; i++) {
+		found[i].start = function->entry;
+		found[i].end = function->entry + 1;
+	}
+	return found;
+}
+
+const struct location *parameter_entry_location(const struct variable *parameter)
+{
+	struct function_body *body = function_body(parameter->function);
+	if (!body->entry_locations)
+		body->entry_locations = find_entry_locations(parameter->function);
+	return &body->entry_locations[parameter - body->signature.parameters];
+}
+
+const struct variable *function_result(const struct function *function)
+{
+	struct debuginfo *info = function->info;
+	struct function_body *body = function_body(function);
+	if (body->result || function->inline_depth ||
+	    type_resolve(body->signature.result)->kind == TYPE_VOID)
+		return body->result;
+	// A clone may have been relieved of its result, and other languages return structs their
+	// way.
+	bool is_known = body->follows_convention ||
+			(!function->is_clone && type_is_scalar(body->signature.result));
+	struct location location = is_known ? convention_place_result(info, body->signature.result)
+					    : (struct location){0};
+	struct variable result = {"$retval", body->signature.result, function,
+				  .locations =
+					  arena_memdup(&info->arena, &location, sizeof(location)),
+				  .location_count = 1};
+	return body->result = arena_memdup(&info->arena, &result, sizeof(result));
+}
