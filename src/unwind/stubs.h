@@ -1,0 +1,14 @@
+// unwind/stubs.h: rows for the stubs that linkers and C libraries leave without CFI.
+#pragma once
+
+#include "unwind/table_builder.h"
+
+// plt is all or the rest of a PLT section.
+void stubs_claim_plt(struct table_builder *builder, const struct code *plt);
+
+// Looks through a gap for the return from a signal handler, and for the end of glibc's clone.
+void stubs_claim_system_calls(struct table_builder *builder, const struct code *gap);
+
+// code starts at a file's entry point. A library's counts only if it looks like the dynamic
+// linker's, since linkers give libraries an entry point that means nothing.
+void stubs_claim_entry(struct table_builder *builder, const struct code *code, bool is_program);
