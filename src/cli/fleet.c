@@ -56,8 +56,9 @@ static struct error *check_options(const struct fleet_options *options)
 	const struct push_options *push = &options->push;
 	if (!push->url &&
 	    (push->service || push->labels.count || push->tenant || push->credentials_path))
-		return error_create(ERROR_USAGE,
-				    "--service, --label, --tenant and --credentials go with --push");
+		return error_create(
+			ERROR_USAGE,
+			"--service, --label, --tenant and --credentials go with --push");
 	if (options->keep && !options->rotate)
 		return error_create(ERROR_USAGE, "--keep goes with --rotate");
 	if (options->interval && !push->url && !options->rotate)

@@ -1,4 +1,5 @@
-// cli/fleet.h: `record --push` and `--rotate`: their options, and where each interval's profile goes.
+// cli/fleet.h: `record --push` and `--rotate`: their options, and where each interval's profile
+// goes.
 //
 //	if (fleet_owns_option(option))
 //		TRY(fleet_option(&options, option, optarg));
@@ -70,8 +71,8 @@ struct fleet;
 MUST_USE struct error *fleet_create(struct fleet_options *options, const char *path,
 				    const struct format *format,
 				    const struct write_options *write_options, struct fleet **ret);
-// Takes the profile, and returns at once. Without start_ns and duration_ns, it is taken to cover the
-// time since the one before.
+// Takes the profile, and returns at once. Without start_ns and duration_ns, it is taken to cover
+// the time since the one before.
 void fleet_submit(struct fleet *fleet, struct profile *profile);
 // Waits a few seconds at most for the server. Fails if a file or everything pushed was lost.
 MUST_USE struct error *fleet_finish(struct fleet *fleet);

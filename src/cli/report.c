@@ -168,7 +168,8 @@ static struct error *parse(int argc, char **argv, struct report *report)
 	for (char **word = reader.rest; word && *word; word++)
 		vec_push(&report->inputs, *word);
 	if (!report->inputs.count && access(DEFAULT_INPUT, F_OK) < 0)
-		return error_create(ERROR_USAGE, "name a profile: there is no " DEFAULT_INPUT " here");
+		return error_create(ERROR_USAGE,
+				    "name a profile: there is no " DEFAULT_INPUT " here");
 	if (!report->inputs.count)
 		vec_push(&report->inputs, DEFAULT_INPUT);
 	if (report->normalize && !report->bases.count)
@@ -230,7 +231,8 @@ static struct error *open_output(struct report *report, const struct format **fo
 	const char *path = report->output ?: "-";
 	TRY(format_find(report->format ?: report->output ? NULL : "txt", path, format));
 	if (report->bases.count && !(*format)->compares)
-		return error_create(ERROR_USAGE, "%s cannot show a base: use txt, svg, html or folded",
+		return error_create(ERROR_USAGE,
+				    "%s cannot show a base: use txt, svg, html or folded",
 				    (*format)->name);
 	TRY(output_file_open(path, file));
 	bool on_terminal = isatty(fileno(file->stream));
@@ -263,5 +265,5 @@ static struct error *run(int argc, char **argv)
 	return output_file_commit(&file);
 }
 
-const struct command report_command = {"report", "convert, merge, filter and compare profiles", help,
-				       run};
+const struct command report_command = {"report", "convert, merge, filter and compare profiles",
+				       help, run};

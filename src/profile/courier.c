@@ -34,7 +34,8 @@ static bool wait_for_profile(struct courier *courier, uint64_t patience_ns, stru
 	struct timespec deadline = {(time_t)(until / NS_PER_SECOND), (long)(until % NS_PER_SECOND)};
 	pthread_mutex_lock(&courier->lock);
 	if (!courier->count && !courier->stopping)
-		pthread_cond_clockwait(&courier->changed, &courier->lock, CLOCK_MONOTONIC, &deadline);
+		pthread_cond_clockwait(&courier->changed, &courier->lock, CLOCK_MONOTONIC,
+				       &deadline);
 	*ret = take_oldest(courier);
 	bool goes_on = *ret || !courier->stopping;
 	pthread_mutex_unlock(&courier->lock);

@@ -65,7 +65,8 @@ static bool labels_match(const struct filter_test *test, const struct labels *la
 	case FILTER_STATE:
 		return labels->off_cpu == streq(test->text, "off-cpu");
 	default:
-		return labels->comm_may_be_frame && !regexec(&test->pattern, labels->comm, 0, NULL, 0);
+		return labels->comm_may_be_frame &&
+		       !regexec(&test->pattern, labels->comm, 0, NULL, 0);
 	}
 }
 
@@ -101,7 +102,8 @@ static uint8_t *match_paths(const struct filter *filter, const struct profile *p
 	uint8_t *paths = xcalloc(profile->paths.count, 1);
 	for (size_t i = 0; i < profile->paths.count; i++) {
 		struct pair path = profile->paths.items[i];
-		paths[i] = frames[path.second] | (path.first == PROFILE_ROOT ? 0 : paths[path.first]);
+		paths[i] =
+			frames[path.second] | (path.first == PROFILE_ROOT ? 0 : paths[path.first]);
 	}
 	return paths;
 }

@@ -167,7 +167,8 @@ static void survey(struct line_reader lines, struct folded *folded)
 	}
 	if (counted > 1 && counted == counted_twice)
 		notice(NOTICE_WARNING,
-		       "%s: every line ends in two numbers, and only the last is taken as its count",
+		       "%s: every line ends in two numbers, and only the last is taken as its "
+		       "count",
 		       lines.name);
 }
 

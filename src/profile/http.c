@@ -32,7 +32,8 @@ static bool load_functions(struct http *http, void *library)
 static size_t keep_start_of_reply(char *data, size_t size, size_t count, void *context)
 {
 	struct http_reply *reply = context;
-	strncat(reply->text, data, MIN(size * count, sizeof(reply->text) - 1 - strlen(reply->text)));
+	strncat(reply->text, data,
+		MIN(size * count, sizeof(reply->text) - 1 - strlen(reply->text)));
 	return size * count;
 }
 
@@ -49,8 +50,9 @@ struct error *http_create(struct http **ret)
 	AUTO(heap) struct http *http = NEW(struct http);
 	void *library = dlopen("libcurl.so.4", RTLD_NOW) ?: dlopen("libcurl-gnutls.so.4", RTLD_NOW);
 	if (!library || !load_functions(http, library))
-		return error_hint(error_create(ERROR_UNSUPPORTED, "cannot load libcurl: %s", dlerror()),
-				  "install the package libcurl4");
+		return error_hint(
+			error_create(ERROR_UNSUPPORTED, "cannot load libcurl: %s", dlerror()),
+			"install the package libcurl4");
 	CURL *handle = http->handle = http->easy_init();
 	if (!handle)
 		return error_create(ERROR_FAILED, "cannot start libcurl");
@@ -93,8 +95,9 @@ struct error *http_post(struct http *http, const struct http_request *request,
 	http->slist_free_all(headers);
 	if (result != CURLE_OK)
 		return error_create(ERROR_FAILED, "%s",
-				    result == CURLE_ABORTED_BY_CALLBACK ? "no reply in time"
-									: http->easy_strerror(result));
+				    result == CURLE_ABORTED_BY_CALLBACK
+					    ? "no reply in time"
+					    : http->easy_strerror(result));
 	curl_off_t retry_after = 0;
 	http->easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &reply.status);
 	http->easy_getinfo(handle, CURLINFO_RETRY_AFTER, &retry_after);
@@ -107,5 +110,7 @@ struct error *http_post(struct http *http, const struct http_request *request,
 void http_put_escaped(struct buffer *url, const char *text)
 {
 	for (const unsigned char *c = (const unsigned char *)text; *c; c++)
-		buffer_printf(url, (*c < 0x80 && isalnum(*c)) || strchr("-._~", *c) ? "%c" : "%%%02X", *c);
+		buffer_printf(url,
+			      (*c < 0x80 && isalnum(*c)) || strchr("-._~", *c) ? "%c" : "%%%02X",
+			      *c);
 }

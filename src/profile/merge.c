@@ -109,8 +109,7 @@ struct error *profile_reconcile(struct profile **a, struct profile **b)
 		adopt_measure(*a, *b);
 	else if (profile_is_plain_counts(*b))
 		adopt_measure(*b, *a);
-	if (cpu_ns(*a) && cpu_ns(*b) &&
-	    (cpu_ns(*a) != cpu_ns(*b) || (*a)->kind != (*b)->kind)) {
+	if (cpu_ns(*a) && cpu_ns(*b) && (cpu_ns(*a) != cpu_ns(*b) || (*a)->kind != (*b)->kind)) {
 		notice(NOTICE_WARNING, "the rates differ, so counts are microseconds of CPU time");
 		convert_to_cpu_time(a);
 		convert_to_cpu_time(b);

@@ -8,7 +8,7 @@
 struct copier {
 	struct profile *into;
 	const struct profile *from;
-	bool drops_addresses; // so that frames on one line become one
+	bool drops_addresses;	  // so that frames on one line become one
 	uint32_t *frames, *paths; // the new id plus one, or 0
 	struct id_vec pending;
 };

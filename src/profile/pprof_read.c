@@ -83,8 +83,9 @@ static struct error *read_strings_and_header(struct decoder *decoder)
 		uint64_t number;
 		TRY(next_field(&file, &number, &body));
 		if (number == FIELD_STRINGS)
-			vec_push(&decoder->strings,
-				 arena_strndup(&decoder->arena, (const char *)body.data, body.size));
+			vec_push(
+				&decoder->strings,
+				arena_strndup(&decoder->arena, (const char *)body.data, body.size));
 		else if (number < FIELD_SAMPLES || number > FIELD_STRINGS)
 			buffer_append(&decoder->header_fields, file.data + start, file.pos - start);
 	}
@@ -110,7 +111,8 @@ static struct error *read_table(struct decoder *decoder, uint64_t field,
 		TRY(next_field(&file, &number, &body));
 		if (number != field)
 			continue;
-		AUTO(message) void *entry = protobuf_c_message_unpack(type, NULL, body.size, body.data);
+		AUTO(message)
+		void *entry = protobuf_c_message_unpack(type, NULL, body.size, body.data);
 		if (!entry)
 			return damaged("there is a damaged entry at offset", start);
 		TRY(read_entry(decoder, entry));
@@ -125,8 +127,8 @@ static struct error *read_mapping(struct decoder *decoder, const void *entry)
 	const Pprof__Mapping *mapping = entry;
 	struct frame *frame = ARENA_NEW(&decoder->arena, struct frame);
 	const char *file = string_at(decoder, mapping->file);
-	frame->kind = streq(file, PPROF_SCRIPT_MAPPING)	      ? FRAME_SCRIPT
-		      : streq(file, PPROF_JIT_MAPPING)	      ? FRAME_JIT
+	frame->kind = streq(file, PPROF_SCRIPT_MAPPING) ? FRAME_SCRIPT
+		      : streq(file, PPROF_JIT_MAPPING)	? FRAME_JIT
 		      : starts_with(file, "[kernel") || starts_with(path_basename(file), "vmlinux")
 			      ? FRAME_KERNEL
 			      : FRAME_NATIVE;
@@ -148,7 +150,8 @@ static struct error *read_function(struct decoder *decoder, const void *entry)
 	return NULL;
 }
 
-static void push_frame(struct decoder *decoder, const struct frame *frame, struct location *location)
+static void push_frame(struct decoder *decoder, const struct frame *frame,
+		       struct location *location)
 {
 	vec_push(&decoder->frames, profile_frame(decoder->profile, frame));
 	location->count++;
@@ -171,8 +174,8 @@ static struct error *read_lines(struct decoder *decoder, const Pprof__Location *
 		push_frame(decoder, &frame, location);
 	}
 	struct span reason = {frame.name, strlen(frame.name)};
-	if (stored->kind == PPROF__KIND__KIND_UNSAID && span_take_prefix(&reason, INCOMPLETE_PREFIX) &&
-	    span_take_suffix(&reason, "]"))
+	if (stored->kind == PPROF__KIND__KIND_UNSAID &&
+	    span_take_prefix(&reason, INCOMPLETE_PREFIX) && span_take_suffix(&reason, "]"))
 		location->incomplete = arena_strndup(&decoder->arena, reason.text, reason.size);
 	return NULL;
 }
@@ -208,7 +211,8 @@ static struct labels read_labels(struct decoder *decoder, const Pprof__Sample *s
 		span_to_count((struct span){text, strlen(text)}, &number);
 		if (streq(key, "comm"))
 			labels.comm = text;
-		else if (streq(key, "thread") || streq(key, "thread name") || streq(key, "thread_name"))
+		else if (streq(key, "thread") || streq(key, "thread name") ||
+			 streq(key, "thread_name"))
 			labels.thread = text;
 		else if (streq(key, "cgroup"))
 			labels.cgroup = text;
@@ -317,7 +321,8 @@ static void describe(struct decoder *decoder, const Pprof__Profile *header)
 	struct profile *profile = decoder->profile;
 	const char *type = string_at(decoder, header->sample_types[decoder->column]->type);
 	const char *unit = string_at(decoder, header->sample_types[decoder->column]->unit);
-	if (header->period_type && streq(string_at(decoder, header->period_type->unit), "nanoseconds"))
+	if (header->period_type &&
+	    streq(string_at(decoder, header->period_type->unit), "nanoseconds"))
 		profile->period_ns = header->period;
 	profile->start_ns = header->start_ns;
 	profile->duration_ns = header->duration_ns;
@@ -340,14 +345,16 @@ struct error *pprof_read(const void *data, size_t size, const char *sample_type,
 	AUTO(decoder) struct decoder decoder = {profile, cursor_over(data, size)};
 	TRY(read_strings_and_header(&decoder));
 	AUTO(message)
-	Pprof__Profile *header = pprof__profile__unpack(
-		NULL, decoder.header_fields.size, (const uint8_t *)buffer_text(&decoder.header_fields));
+	Pprof__Profile *header =
+		pprof__profile__unpack(NULL, decoder.header_fields.size,
+				       (const uint8_t *)buffer_text(&decoder.header_fields));
 	if (!header)
 		return error_create(ERROR_CORRUPT, "pprof: its header is damaged");
 	if (header->version > PPROF_VERSION)
-		return error_create(ERROR_UNSUPPORTED,
-				    "it is in format %u, which needs a newer truestack than this one",
-				    header->version);
+		return error_create(
+			ERROR_UNSUPPORTED,
+			"it is in format %u, which needs a newer truestack than this one",
+			header->version);
 	TRY(choose_column(&decoder, header, sample_type));
 	TRY(read_table(&decoder, FIELD_MAPPINGS, &pprof__mapping__descriptor, read_mapping));
 	TRY(read_table(&decoder, FIELD_FUNCTIONS, &pprof__function__descriptor, read_function));
@@ -356,7 +363,8 @@ struct error *pprof_read(const void *data, size_t size, const char *sample_type,
 	describe(&decoder, header);
 	if (decoder.negative)
 		notice(NOTICE_WARNING,
-		       "%zu samples with negative values are left out; to compare profiles, use --base",
+		       "%zu samples with negative values are left out; to compare profiles, use "
+		       "--base",
 		       decoder.negative);
 	return NULL;
 }

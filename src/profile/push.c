@@ -53,7 +53,8 @@ static bool has_any(const char *text, const char *unwanted)
 
 static struct error *check_label(const char *label)
 {
-	size_t key = strspn(label, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.");
+	size_t key =
+		strspn(label, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.");
 	if (!key || isdigit((unsigned char)*label) || label[key] != '=' || !label[key + 1] ||
 	    has_any(label + key + 1, "{},=") || strlen(label) > LONGEST_LABEL)
 		return error_hint(error_create(ERROR_USAGE, "'%s' cannot be a label", label),
@@ -132,7 +133,8 @@ struct error *push_create(const struct push_options *options, struct push **ret)
 	if (options->tenant && *options->tenant)
 		push->tenant_header = xasprintf("X-Scope-OrgID: %s", options->tenant);
 	push->credentials = options->credentials ? xstrdup(options->credentials) : NULL;
-	push->credentials_path = options->credentials_path ? xstrdup(options->credentials_path) : NULL;
+	push->credentials_path =
+		options->credentials_path ? xstrdup(options->credentials_path) : NULL;
 	AUTO(buffer) struct buffer credentials = {0};
 	TRY(read_credentials(push, &credentials));
 	TRY(http_create(&push->http));
@@ -200,7 +202,8 @@ static struct profile *for_server(const struct profile *profile)
 }
 
 // Returns false if the stacks from `first` up to `end` are too large for one request.
-static bool encode_piece(const struct profile *profile, size_t first, size_t end, struct buffer *ret)
+static bool encode_piece(const struct profile *profile, size_t first, size_t end,
+			 struct buffer *ret)
 {
 	AUTO(heap) bool *wanted = xcalloc(profile->stacks.count, sizeof(bool));
 	memset(wanted + first, true, end - first);
@@ -219,11 +222,12 @@ static bool encode_piece(const struct profile *profile, size_t first, size_t end
 	return plain_size <= MOST_BYTES;
 }
 
-static void enqueue_stacks(struct push *push, const struct profile *profile, size_t first, size_t end)
+static void enqueue_stacks(struct push *push, const struct profile *profile, size_t first,
+			   size_t end)
 {
-	struct request request = {
-		.from = profile->start_ns / NS_PER_SECOND,
-		.until = (profile->start_ns + profile->duration_ns) / NS_PER_SECOND};
+	struct request request = {.from = profile->start_ns / NS_PER_SECOND,
+				  .until = (profile->start_ns + profile->duration_ns) /
+					   NS_PER_SECOND};
 	request.until = MAX(request.until, request.from + 1);
 	if (end - first <= MOST_SAMPLES && encode_piece(profile, first, end, &request.body)) {
 		*push->end = xmemdup(&request, sizeof(request));
@@ -270,7 +274,8 @@ static struct error *send_oldest(struct push *push, struct http_reply *reply)
 		return NULL;
 	bool is_denied = reply->status == 401 || reply->status == 403;
 	return error_create(ERROR_FAILED, "HTTP %ld%s%s%s", reply->status, *reply->text ? ": " : "",
-			    reply->text, is_denied ? " (check the credentials and the tenant)" : "");
+			    reply->text,
+			    is_denied ? " (check the credentials and the tenant)" : "");
 }
 
 // The jitter keeps a fleet from returning all at once.
@@ -334,9 +339,10 @@ struct error *push_finish(struct push *push)
 		remove_oldest(push);
 	if (!push->dropped)
 		return NULL;
-	struct error *err = error_create(ERROR_FAILED, "%zu of %zu profiles did not reach %s: %s",
-					 push->dropped, push->dropped + push->sent, push->server,
-					 push->failure ? push->failure->message : "no time was left");
+	struct error *err =
+		error_create(ERROR_FAILED, "%zu of %zu profiles did not reach %s: %s",
+			     push->dropped, push->dropped + push->sent, push->server,
+			     push->failure ? push->failure->message : "no time was left");
 	if (!push->sent)
 		return err;
 	notice_error(err);

@@ -1,7 +1,8 @@
 // profile/push.h: a client of Pyroscope's ingest API.
 //
 // A profile is cut into requests that keep within the server's default limits. These wait in a
-// bounded queue, and are retried with back-off. One thread at a time may call, but for push_hurry().
+// bounded queue, and are retried with back-off. One thread at a time may call, but for
+// push_hurry().
 #pragma once
 
 #include "base/error.h"

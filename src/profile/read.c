@@ -177,7 +177,8 @@ struct error *profile_read(const void *data, size_t size, const struct read_opti
 	}
 
 	AUTO(profile) struct profile *profile = profile_create(PROFILE_OTHER, 0);
-	// Text does not parse as pprof by chance, so that goes first; its verdict counts for binary.
+	// Text does not parse as pprof by chance, so that goes first; its verdict counts for
+	// binary.
 	AUTO(error)
 	struct error *err = pprof_read(content.text, content.size, options->sample_type, profile);
 	if (err && (err->kind != ERROR_CORRUPT || profile->frames.values.count))

@@ -8,7 +8,8 @@
 
 #define DIGIT "[0-9]"
 #define THREE_DIGITS DIGIT DIGIT DIGIT
-#define ANY_TIME "-" THREE_DIGITS THREE_DIGITS DIGIT DIGIT "T" THREE_DIGITS THREE_DIGITS "." THREE_DIGITS "Z"
+#define ANY_TIME \
+	"-" THREE_DIGITS THREE_DIGITS DIGIT DIGIT "T" THREE_DIGITS THREE_DIGITS "." THREE_DIGITS "Z"
 
 static size_t stem_length(const struct rotation *rotation)
 {
@@ -24,8 +25,9 @@ static struct error *open_at_time(const struct rotation *rotation, uint64_t time
 	char stamp[32];
 	strftime(stamp, sizeof(stamp), "%Y%m%dT%H%M%S", gmtime_r(&seconds, &utc));
 	AUTO(heap)
-	char *path = xasprintf("%.*s-%s.%03lluZ%s", (int)stem_length(rotation), rotation->path, stamp,
-			       time_ns % NS_PER_SECOND / NS_PER_MS, rotation->format->suffix);
+	char *path =
+		xasprintf("%.*s-%s.%03lluZ%s", (int)stem_length(rotation), rotation->path, stamp,
+			  time_ns % NS_PER_SECOND / NS_PER_MS, rotation->format->suffix);
 	return output_file_open(path, ret);
 }
 

@@ -13,4 +13,5 @@ struct rotation {
 
 // Fails at once if the files could not be written later.
 MUST_USE struct error *rotation_check(const struct rotation *rotation);
-MUST_USE struct error *rotation_write(const struct rotation *rotation, const struct profile *profile);
+MUST_USE struct error *rotation_write(const struct rotation *rotation,
+				      const struct profile *profile);

@@ -81,9 +81,9 @@ static void add_frame(struct record *record, struct span name, struct span modul
 {
 	drop_offset(&name);
 	drop_offset(&module);
-	vec_push(&record->frames,
-		 (struct frame){.name = keep(record, name), .module = keep(record, module),
-				.kind = is_kernel ? FRAME_KERNEL : FRAME_NATIVE});
+	vec_push(&record->frames, (struct frame){.name = keep(record, name),
+						 .module = keep(record, module),
+						 .kind = is_kernel ? FRAME_KERNEL : FRAME_NATIVE});
 }
 
 static void end_part(struct record *record)
@@ -102,8 +102,9 @@ static void end_record(struct record *record, uint64_t count)
 	for (int kernel = 0; kernel <= 1; kernel++)
 		for (size_t i = record->frames.count; i--;)
 			if ((record->frames.items[i].kind == FRAME_KERNEL) == kernel)
-				path = profile_path(profile, path,
-						    profile_frame(profile, &record->frames.items[i]));
+				path = profile_path(
+					profile, path,
+					profile_frame(profile, &record->frames.items[i]));
 	uint32_t labels = profile_labels(profile, &record->labels);
 	profile_add(profile, profile_stack_at(profile, labels, path), count);
 	record->frames.count = record->part_start = 0;
@@ -235,8 +236,9 @@ static void add_systemtap_frame(struct record *record, struct span text)
 {
 	span_take_suffix(&text, " (inexact)");
 	struct span module = take_module(&text, '[', "]"), address = text, owner = module;
-	bool is_kernel = span_take_prefix(&owner, "kernel") ||
-			 (span_take_prefix(&address, "0xffff") && leading(address, HEX_DIGITS) == 12);
+	bool is_kernel =
+		span_take_prefix(&owner, "kernel") ||
+		(span_take_prefix(&address, "0xffff") && leading(address, HEX_DIGITS) == 12);
 	address = text;
 	if (span_take_prefix(&address, "0x") && span_contains(text, " : "))
 		span_split(&text, ':');
