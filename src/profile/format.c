@@ -11,6 +11,7 @@ static const struct format formats[] = {
 	{"folded", ".folded", .compares = true, .write = folded_write},
 	{"pprof", ".pb.gz", .binary = true, .write = pprof_write},
 	{"svg", ".svg", .compares = true, .write = svg_write},
+	{"html", ".html", .compares = true, .write = html_write},
 	{"speedscope", ".speedscope.json", .write = speedscope_write},
 	{"txt", ".txt", .compares = true, .write = text_write},
 };

@@ -29,7 +29,7 @@ uint32_t copier_frame(struct copier *copier, uint32_t frame)
 	return copier->frames[frame] - 1;
 }
 
-uint32_t copier_path(struct copier *copier, uint32_t path)
+static uint32_t copier_path(struct copier *copier, uint32_t path)
 {
 	const struct pair *paths = copier->from->paths.items;
 	for (; path != PROFILE_ROOT && !copier->paths[path]; path = paths[path].first)
@@ -41,6 +41,13 @@ uint32_t copier_path(struct copier *copier, uint32_t path)
 		copier->paths[path] = copy + 1;
 	}
 	return copy;
+}
+
+void copier_add(struct copier *copier, const struct profile_entry *stack, uint64_t weight)
+{
+	struct profile *into = copier->into;
+	uint32_t labels = profile_labels(into, profile_labels_at(copier->from, stack->labels));
+	profile_add(into, profile_stack_at(into, labels, copier_path(copier, stack->path)), weight);
 }
 
 // What rounding leaves is carried to the next weight, so that the total comes out right.
@@ -60,13 +67,9 @@ void profile_add_all(struct profile *into, const struct profile *from, const boo
 {
 	AUTO(copier) struct copier copier = copier_between(into, from);
 	double carry = 0.5;
-	profile_for_each(entry, from) {
-		if (wanted && !wanted[entry.id])
-			continue;
-		uint32_t labels = profile_labels(into, profile_labels_at(from, entry.labels));
-		uint32_t stack = profile_stack_at(into, labels, copier_path(&copier, entry.path));
-		profile_add(into, stack, scaled(entry.weight, scale, &carry));
-	}
+	profile_for_each(entry, from)
+		if (!wanted || wanted[entry.id])
+			copier_add(&copier, &entry, scaled(entry.weight, scale, &carry));
 	into->lost = add_weights(into->lost, from->lost);
 }
 

@@ -15,7 +15,7 @@ struct copier {
 
 struct copier copier_between(struct profile *into, const struct profile *from);
 uint32_t copier_frame(struct copier *copier, uint32_t frame);
-uint32_t copier_path(struct copier *copier, uint32_t path);
+void copier_add(struct copier *copier, const struct profile_entry *stack, uint64_t weight);
 void copier_drop(struct copier *copier);
 
 // Adds the stacks of `from`, with their weights times `scale`. `wanted`, by stack, may be NULL.

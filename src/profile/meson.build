@@ -8,3 +8,5 @@ generated += custom_target(input: 'pprof.proto', output: ['pprof.pb-c.c', 'pprof
 embed = [find_program('embed'), '@OUTPUT@', '@INPUT@']
 generated += custom_target(input: ['web/flame_svg.css', 'web/flame_svg.js'],
   output: 'svg_assets.h', command: embed)
+generated += custom_target(input: ['web/page.html', 'web/page.css', 'web/model.js', 'web/graph.js',
+  'web/tables.js', 'web/page.js'], output: 'html_assets.h', command: embed)
