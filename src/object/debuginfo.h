@@ -91,6 +91,8 @@ MUST_USE struct error *debuginfo_open_for_entries(struct object *object, struct 
 // That may be NULL: then every function's entry is 0 and there are no globals.
 MUST_USE struct error *debuginfo_open_btf(const char *path, struct object *object,
 					  struct debuginfo **ret);
+// For types alone, from any file that has them: a program, a relocatable .o file, or raw BTF.
+MUST_USE struct error *debuginfo_open_types(const char *path, struct debuginfo **ret);
 void debuginfo_destroy(struct debuginfo *info); // NULL is fine
 DEFINE_DROP(debuginfo)
 

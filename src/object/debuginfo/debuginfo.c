@@ -6,6 +6,10 @@
 #include "object/dwarf.h"
 #include "object/symbols.h"
 
+#include <errno.h>
+
+#define BTF_MAGIC_BYTES "\x9f\xeb"
+
 enum { LARGEST_BTF = 256 << 20 };
 
 struct error *debuginfo_open(struct object *object, struct debuginfo **ret)
@@ -42,6 +46,24 @@ struct error *debuginfo_open_btf(const char *path, struct object *object, struct
 	return err ? error_wrap(err, "%s", path) : NULL;
 }
 
+struct error *debuginfo_open_types(const char *path, struct debuginfo **ret)
+{
+	AUTO(fd) int fd = -1;
+	TRY(file_open_regular(HOST_ROOT, path, &fd));
+	Elf32_Ehdr header = {0}; // the fields used here are the same in both classes
+	if (pread(fd, &header, sizeof(header), 0) < 0)
+		return error_from_errno(errno, "cannot read %s", path);
+	if (memcmp(header.e_ident, BTF_MAGIC_BYTES, strlen(BTF_MAGIC_BYTES)) == 0)
+		return debuginfo_open_btf(path, NULL, ret);
+	if (memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_type == ET_REL)
+		return debuginfo_from_relocatable(TAKE_FD(fd), path, ret);
+	AUTO(object) struct object *object = NULL;
+	TRY(object_open_fd(fd, path, HOST_ROOT, &object));
+	TRY(debuginfo_open(object, ret));
+	(*ret)->owns_object = TAKE(object);
+	return NULL;
+}
+
 void debuginfo_destroy(struct debuginfo *info)
 {
 	if (!info)
@@ -50,6 +72,8 @@ void debuginfo_destroy(struct debuginfo *info)
 	vec_for_each(flow, &info->flows)
 		frame_flow_destroy(*flow);
 	vec_drop(&info->flows);
+	if (info->owns_object)
+		object_destroy(info->object);
 	arena_drop(&info->arena);
 	free(info);
 }

@@ -231,7 +231,7 @@ static const struct name_table *table_of(struct dwarf_reader *reader, enum debug
 	struct name_pass pass = {reader, kind};
 	Dwarf_Die die;
 	for (Dwarf_CU *position = NULL;
-	     !reader->has_table[kind] && object_next_unit(reader->info.object, &position, &die);) {
+	     !reader->has_table[kind] && reader_next_unit(reader, &position, &die);) {
 		pass.unit = die_unit(reader, &die);
 		if (dwarf_tag(&die) != DW_TAG_partial_unit)
 			collect_names(&pass, &die, 0);

@@ -46,9 +46,10 @@ static void destroy(struct debuginfo *info)
 	name_table_drop(&reader->calls_by_callee);
 	dwarf_cfi_end(reader->cfi);
 	elf_end(reader->elf);
+	dwfl_end(reader->relocator);
 }
 
-struct error *debuginfo_from_dwarf(struct object *object, struct debuginfo **ret)
+static struct dwarf_reader *reader_create(void)
 {
 	static const struct debuginfo_source source = {
 		.format = DEBUGINFO_DWARF,
@@ -61,10 +62,57 @@ struct error *debuginfo_from_dwarf(struct object *object, struct debuginfo **ret
 		.destroy = destroy,
 	};
 	struct dwarf_reader *reader = NEW(struct dwarf_reader);
-	reader->info = (struct debuginfo){&source, object, object_arch(object)};
+	reader->info.source = &source;
+	return reader;
+}
+
+struct error *debuginfo_from_dwarf(struct object *object, struct debuginfo **ret)
+{
+	struct debuginfo *info = *ret = &reader_create()->info;
+	info->object = object;
+	info->arch = object_arch(object);
 	// Only on i386 does the kernel have a convention of its own.
-	reader->info.is_kernel =
-		reader->info.arch == &arch_i386 && object_defines(object, "linux_banner");
-	*ret = &reader->info;
+	info->is_kernel = info->arch == &arch_i386 && object_defines(object, "linux_banner");
 	return NULL;
+}
+
+static int find_no_debug_file(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
+			      const char *file, const char *link, GElf_Word crc, char **ret)
+{
+	(void)module, (void)data, (void)name, (void)base, (void)file, (void)link, (void)crc,
+		(void)ret;
+	return -1;
+}
+
+struct error *debuginfo_from_relocatable(int fd, const char *path, struct debuginfo **ret)
+{
+	static const Dwfl_Callbacks callbacks = {.find_debuginfo = find_no_debug_file,
+						 .section_address = dwfl_offline_section_address};
+	struct dwarf_reader *reader = reader_create();
+	AUTO(debuginfo) struct debuginfo *info = &reader->info;
+	reader->relocator = dwfl_begin(&callbacks);
+	Dwfl_Module *module = dwfl_report_offline(reader->relocator, path, path, fd);
+	if (!module)
+		close(fd);
+	Dwarf_Addr bias;
+	if (!module || dwfl_report_end(reader->relocator, NULL, NULL) != 0 ||
+	    !(reader->relocated = dwfl_module_getdwarf(module, &bias)))
+		return error_hint(error_create(ERROR_NOT_FOUND, "cannot read the DWARF of %s: %s",
+					       path, dwfl_errmsg(-1)),
+				  "compile it with -g -fno-eliminate-unused-debug-types");
+	GElf_Ehdr header;
+	info->arch = gelf_getehdr(dwarf_getelf(reader->relocated), &header)
+			     ? arch_of_machine(header.e_machine)
+			     : NULL;
+	if (!info->arch)
+		return error_create(ERROR_UNSUPPORTED, "%s is for an unsupported CPU", path);
+	*ret = TAKE(info);
+	return NULL;
+}
+
+bool reader_next_unit(struct dwarf_reader *reader, Dwarf_CU **position, Dwarf_Die *ret)
+{
+	if (reader->info.object)
+		return object_next_unit(reader->info.object, position, ret);
+	return dwarf_get_units(reader->relocated, *position, position, NULL, NULL, ret, NULL) == 0;
 }

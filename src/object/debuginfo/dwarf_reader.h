@@ -9,6 +9,7 @@
 #include "object/dwarf.h"
 
 #include <dwarf.h>
+#include <elfutils/libdwfl.h>
 
 enum { DWARF_MOST_NESTING = 256 };
 
@@ -59,6 +60,8 @@ struct dwarf_reader {
 	int type_depth;
 	Elf *elf; // for .eh_frame
 	Dwarf_CFI *cfi;
+	Dwfl *relocator; // these two stand in for the object, for a .o file
+	Dwarf *relocated;
 };
 
 static inline struct dwarf_reader *dwarf_reader_of(struct debuginfo *info)
@@ -74,6 +77,9 @@ static inline Dwarf_Die *function_die(const struct function *function)
 #define die_for_each_child(child, parent)                                                       \
 	for (Dwarf_Die child, *more_ = dwarf_child(parent, &child) == 0 ? &child : NULL; more_; \
 	     more_ = dwarf_siblingof(&child, &child) == 0 ? &child : NULL)
+
+// dwarf_reader.c. As object_next_unit().
+bool reader_next_unit(struct dwarf_reader *reader, Dwarf_CU **position, Dwarf_Die *ret);
 
 // dwarf_names.c. Attributes are inherited from a DIE's origin or declaration.
 bool die_flag(Dwarf_Die *die, unsigned attribute);

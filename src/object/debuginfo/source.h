@@ -53,14 +53,16 @@ struct debuginfo_source {
 // Each source's own state starts with this.
 struct debuginfo {
 	const struct debuginfo_source *source;
-	struct object *object; // may be NULL, except for DWARF
+	struct object *object; // may be NULL
 	const struct arch *arch;
-	bool is_kernel;
+	bool is_kernel, owns_object;
 	struct arena arena;
 	VEC(struct frame_flow *) flows;
 };
 
 MUST_USE struct error *debuginfo_from_dwarf(struct object *object, struct debuginfo **ret);
+// It has types only. Consumes the descriptor.
+MUST_USE struct error *debuginfo_from_relocatable(int fd, const char *path, struct debuginfo **ret);
 // The bytes are copied.
 MUST_USE struct error *debuginfo_from_btf(const void *data, size_t size, struct object *object,
 					  struct debuginfo **ret);
