@@ -14,6 +14,7 @@
 #include <pwd.h>
 
 #define DEFAULT_SIZE_LIMIT (512ULL << 20)
+#define READ_EARLY_SIZE_MOST (16 << 20)
 // Reading units that this run did not need spares later runs from unpacking the DWARF again.
 #define SPARE_TIME_NS (100 * NS_PER_MS)
 
@@ -235,9 +236,21 @@ void cache_attach_shelves(struct cache *cache, struct object *object, bool with_
 	start_download(cache, object, entries);
 }
 
+// A plugin is often swapped by copying the next one over it, and then it is too late to read its
+// symbols. Package managers replace files, which does no harm.
+static bool may_be_overwritten(const struct object *object)
+{
+	const char *path = object_path(object);
+	struct stat status;
+	return !starts_with(path, "/usr/") && !starts_with(path, "/lib") &&
+	       fstat(object_fd(object), &status) == 0 && status.st_size <= READ_EARLY_SIZE_MOST;
+}
+
 void cache_attach(struct cache *cache, struct object *object)
 {
 	cache_attach_shelves(cache, object, true);
+	if (may_be_overwritten(object))
+		object_symbol_count(object);
 }
 
 void cache_await_debuginfo(struct cache *cache, struct object *object)

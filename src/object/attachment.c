@@ -32,6 +32,7 @@ const char *object_attached_name(const struct object *object, size_t index)
 void object_set_attachment_source(struct object *object, struct attachment_source *source)
 {
 	object->attachment_source = source;
+	object->debug_generation++;
 }
 
 struct attachment_source *object_attachment_source(const struct object *object)

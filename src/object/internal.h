@@ -37,7 +37,7 @@ struct object {
 	bool debug_file_is_sought;
 	struct elf_file *debug_file;
 	VEC(struct elf_file *) offered_files; // dwz files that were fetched, and displaced files
-	unsigned debug_generation; // counts offered files: what was made before one is outdated
+	unsigned debug_generation; // counts new sources of names, which outdate what was made
 	VEC(struct named_bytes) unpacked_sections;
 
 	VEC(struct named_bytes) attachments;

@@ -44,7 +44,7 @@ static void use_attachment(struct line_index *index, struct object *object)
 		vec_push(&index->units,
 			 (struct line_unit){cursor_slice(&c, size), .is_tried = size});
 	}
-	if (c.overrun) {
+	if (c.overrun || !range_count) {
 		index->units.count = 0;
 		return;
 	}
@@ -79,10 +79,10 @@ static struct line_index *index_of(struct object *object)
 	struct line_index *index = object->lines;
 	if (index && index->debug_generation == object->debug_generation)
 		return index;
-	if (!index) {
+	if (!index)
 		object->lines = index = NEW(struct line_index);
+	if (!index->range_count)
 		use_attachment(index, object);
-	}
 	index->debug_generation = object->debug_generation;
 	vec_for_each(unit, &index->units)
 		unit->is_tried = unit->table.size > 0;
