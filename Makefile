@@ -28,3 +28,5 @@ lint: sanitized
 
 clean:
 	rm -rf build
+
+include packaging/install.mk
