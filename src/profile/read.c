@@ -63,7 +63,8 @@ bool span_to_count(struct span span, uint64_t *ret)
 		    __builtin_mul_overflow(count, 10, &count) ||
 		    __builtin_add_overflow(count, span.text[i] - '0', &count))
 			return false;
-	*ret = count;
+	if (span.size)
+		*ret = count;
 	return span.size > 0;
 }
 

@@ -252,7 +252,7 @@ function linesOf(wanted, { view, keeps }) {
 	const rows = new Map(), name = labelOf(wanted, false);
 	const rowFor = (frame) => {
 		if (!frame.line || frame.name !== wanted.name || labelOf(frame, false) !== name) return null;
-		const label = `${frame.file.replace(/:\d+$/, "")}:${frame.line}`;
+		const label = `${frame.file.replace(/^.*\/|:\d+$/g, "")}:${frame.line}`;
 		if (!rows.has(label)) rows.set(label, { label, self: [0, 0], total: [0, 0] });
 		return rows.get(label);
 	};
