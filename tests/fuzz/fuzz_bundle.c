@@ -28,7 +28,8 @@ static void try_as_bundle(const struct buffer *input)
 
 static void try_as_indexes(const struct buffer *input)
 {
-	AUTO(object) struct object *object =
+	AUTO(object)
+	struct object *object =
 		object_create_absent("hash-00", "input", &(struct object_layout){ARCH_HOST});
 	object_attach(object, ATTACHMENT_SYMBOLS, input->data, input->size);
 	object_attach(object, ATTACHMENT_LINES, input->data, input->size);

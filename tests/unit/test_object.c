@@ -16,9 +16,16 @@ static void expect_shown(const char *name, const char *expected)
 
 TEST(parts_and_clones_show_their_function)
 {
-	static const char *const names[] = {
-		"f.cold",   "f.cold.12",	    "f.part.0", "f.isra.0.cold",  "f.lto_priv.1",
-		"f.llvm.7", "f.constprop.0.isra.0", "f.123",	"f.__uniq.12345", "f.localalias"};
+	static const char *const names[] = {"f.cold",
+					    "f.cold.12",
+					    "f.part.0",
+					    "f.isra.0.cold",
+					    "f.lto_priv.1",
+					    "f.llvm.7",
+					    "f.constprop.0.isra.0",
+					    "f.123",
+					    "f.__uniq.12345",
+					    "f.localalias"};
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		expect_shown(names[i], "f");
 	expect_shown("main.init.0", "main.init.0");
@@ -161,7 +168,8 @@ TEST(the_vdso_opens_from_memory)
 
 TEST(the_hint_is_a_line_for_a_shell)
 {
-	AUTO(object) struct object *object =
+	AUTO(object)
+	struct object *object =
 		object_create_absent("ab", "/my app", &(struct object_layout){ARCH_HOST});
 	assert_error(object_hint_cache_add(object, error_create(ERROR_FAILED, "no"), "--frame",
 					   "f=c == 'x'"),
