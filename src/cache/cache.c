@@ -10,6 +10,7 @@
 #include "object/line_index.h"
 #include "object/names.h"
 #include "object/symbol_index.h"
+#include "object/symbols.h"
 
 #include <pwd.h>
 
