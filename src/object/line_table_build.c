@@ -5,7 +5,7 @@
 
 #include <dwarf.h>
 
-enum { ROWS_PER_BLOCK = 64, NESTING_MOST = 512 };
+enum { ROWS_PER_BLOCK = 64, NESTING_MOST = 512, SCOPES_BETWEEN_TRIMS = 4096 };
 
 // Where the code of a scope lies. `scope` is an index plus 1 throughout, and 0 is none.
 struct span {
@@ -113,6 +113,9 @@ static uint32_t add_scope(struct builder *b, Dwarf_Die *die, uint32_t caller)
 		record.call_line = number_of(die, DW_AT_call_line, 0);
 	}
 	vec_push(&b->scopes, record);
+	// Link-time optimisation can put a whole program in one unit.
+	if (scope % SCOPES_BETWEEN_TRIMS == 0)
+		object_trim(b->object);
 	return scope;
 }
 
