@@ -1,0 +1,320 @@
+#include "lang/yielded.h"
+
+#include "base/map.h"
+#include "base/text.h"
+#include "lang/line_tables.h"
+
+#include <inttypes.h>
+
+enum { GENERATION_BYTES = 4 << 20, TABLE_OVERHEAD = 48 };
+
+struct table {
+	size_t size;
+	uint8_t data[];
+};
+
+// When `recent` fills up it becomes `older`, and what was not used since the last time goes.
+struct table_store {
+	struct map recent, older;
+	size_t recent_bytes;
+};
+
+struct table_store *table_store_create(void)
+{
+	return NEW(struct table_store);
+}
+
+static void drop_tables(struct map *tables)
+{
+	map_for_each(entry, tables)
+		free(entry->value.pointer);
+	map_drop(tables);
+}
+
+void table_store_destroy(struct table_store *store)
+{
+	if (!store)
+		return;
+	drop_tables(&store->recent);
+	drop_tables(&store->older);
+	free(store);
+}
+
+bool table_store_has(const struct table_store *store, uint64_t key)
+{
+	return map_find(&store->recent, key) || map_find(&store->older, key);
+}
+
+static void keep_table(struct table_store *store, uint64_t key, struct table *table)
+{
+	if (store->recent_bytes > GENERATION_BYTES) {
+		drop_tables(&store->older);
+		*store = (struct table_store){.older = store->recent};
+	}
+	union map_value *value = map_slot(&store->recent, key, NULL);
+	if (!value->pointer)
+		store->recent_bytes += table->size + TABLE_OVERHEAD;
+	free(value->pointer);
+	value->pointer = table;
+}
+
+static void add_table(struct table_store *store, uint64_t key, const uint8_t *data, size_t size)
+{
+	struct table *table = xmalloc(sizeof(*table) + size);
+	table->size = size;
+	memcpy(table->data, data, size);
+	keep_table(store, key, table);
+}
+
+static const struct table *find_table(struct table_store *store, uint64_t key)
+{
+	struct table *table = map_pointer(&store->recent, key);
+	if (!table && (table = map_pointer(&store->older, key))) {
+		map_remove(&store->older, key);
+		keep_table(store, key, table);
+	}
+	return table;
+}
+
+// The frame being put together. Its name, a NUL and its file are at the end of yielded->text.
+struct draft {
+	size_t text_start;
+	bool in_file, has_table, is_nameless;
+	uint64_t numbers[YIELD_END]; // by field
+};
+
+struct decoding {
+	struct yielded *yielded;
+	const struct fetch_program *program;
+	const struct yield_context *context;
+	struct draft draft;
+};
+
+static uint64_t number_in(const struct fetch_item *item, const uint8_t *payload)
+{
+	struct cursor cursor = cursor_over(payload, item->size);
+	return cursor_le64(&cursor);
+}
+
+static const char *literal_of(const struct decoding *d, const struct fetch_item *item)
+{
+	bool is_literal =
+		item->form == FETCH_FORM_LITERAL && item->detail < d->program->strings.count;
+	return is_literal ? d->program->strings.items[item->detail] : NULL;
+}
+
+// Names are C strings from here on, so a NUL in counted text is spelled out.
+static void put_units(struct buffer *out, struct cursor units, unsigned size, bool is_utf8)
+{
+	if (is_utf8 && !memchr(units.data, 0, units.size)) {
+		buffer_append(out, units.data, units.size);
+		return;
+	}
+	while (cursor_left(&units) >= size) {
+		uint32_t unit = cursor_le(&units, size);
+		if (!unit)
+			buffer_puts(out, "\\x00");
+		else if (is_utf8 || unit < 0x80)
+			buffer_putc(out, (char)unit);
+		else
+			utf8_encode(out, unit);
+	}
+}
+
+static void put_float(struct buffer *out, const uint8_t *payload, uint32_t size)
+{
+	union {
+		float single;
+		double whole;
+	} value;
+	memcpy(&value, payload, sizeof(value));
+	buffer_printf(out, "%g", size == sizeof(float) ? value.single : value.whole);
+}
+
+static bool put_text(const struct decoding *d, const struct fetch_item *item,
+		     const uint8_t *payload)
+{
+	struct buffer *out = &d->yielded->text;
+	const struct yield_context *context = d->context;
+	switch (item->form) {
+	case FETCH_FORM_UNSIGNED:
+		buffer_printf(out, "%" PRIu64, number_in(item, payload));
+		return true;
+	case FETCH_FORM_SIGNED:
+	case FETCH_FORM_ENUM:
+		buffer_printf(out, "%" PRId64, (int64_t)number_in(item, payload));
+		return true;
+	case FETCH_FORM_HEX:
+		buffer_printf(out, "0x%" PRIx64, number_in(item, payload));
+		return true;
+	case FETCH_FORM_FLOAT:
+		put_float(out, payload, item->detail);
+		return true;
+	case FETCH_FORM_UNREAD_TEXT:
+		return context->read_file_text &&
+		       context->read_file_text(context->context, number_in(item, payload), out);
+	case FETCH_FORM_LITERAL:
+		buffer_puts(out, literal_of(d, item) ?: "");
+		return true;
+	case FETCH_FORM_UTF8 ... FETCH_FORM_BYTES:
+		put_units(out, cursor_over(payload, item->size),
+			  item->form == FETCH_FORM_UCS4	  ? 4
+			  : item->form == FETCH_FORM_UCS2 ? 2
+							  : 1,
+			  item->form == FETCH_FORM_UTF8 || item->form == FETCH_FORM_BYTES);
+		buffer_puts(out, item->detail ? "..." : "");
+		return true;
+	default:
+		return false;
+	}
+}
+
+static void start_file(struct decoding *d)
+{
+	if (d->draft.in_file)
+		return;
+	d->draft.in_file = true;
+	d->draft.is_nameless |= d->yielded->text.size == d->draft.text_start;
+	buffer_putc(&d->yielded->text, '\0');
+}
+
+static uint32_t as_line(uint64_t number)
+{
+	return number <= INT32_MAX ? number : 0;
+}
+
+static uint32_t line_of(const struct decoding *d, const char *decoder_name)
+{
+	const uint64_t *numbers = d->draft.numbers;
+	line_decoder *decode = decoder_name ? line_decoder_find(decoder_name) : NULL;
+	if (!d->draft.has_table || !decode)
+		return as_line(numbers[YIELD_LINE]);
+	const struct table *table = find_table(d->context->tables, numbers[YIELD_TABLE]);
+	if (!table) {
+		vec_push(&d->yielded->missing_tables, numbers[YIELD_TABLE]);
+		return 0;
+	}
+	return as_line(decode(cursor_over(table->data, table->size), as_line(numbers[YIELD_START]),
+			      (int64_t)numbers[YIELD_TABLE_PLACE]));
+}
+
+static void end_frame(struct decoding *d, const struct fetch_item *item)
+{
+	struct yielded *yielded = d->yielded;
+	start_file(d);
+	if (d->draft.is_nameless) {
+		buffer_truncate(&yielded->text, d->draft.text_start);
+		yielded->keep_native = true;
+	} else {
+		buffer_putc(&yielded->text, '\0');
+		vec_push(&yielded->frames,
+			 (struct script_frame){.line = line_of(d, literal_of(d, item)),
+					       .start = as_line(d->draft.numbers[YIELD_START])});
+	}
+	d->draft = (struct draft){.text_start = yielded->text.size};
+}
+
+static void take_item(struct decoding *d, const struct fetch_item *item, const uint8_t *payload)
+{
+	struct draft *draft = &d->draft;
+	switch (item->field) {
+	case YIELD_NAME:
+		draft->is_nameless |= draft->in_file || !put_text(d, item, payload);
+		break;
+	case YIELD_FILE:
+		start_file(d);
+		put_text(d, item, payload);
+		break;
+	case YIELD_LINE ... YIELD_TABLE_PLACE:
+		draft->numbers[item->field] = number_in(item, payload);
+		draft->has_table |= item->form == FETCH_FORM_TABLE;
+		if (item->form == FETCH_FORM_TABLE && item->detail)
+			add_table(d->context->tables, draft->numbers[item->field],
+				  payload + sizeof(uint64_t), item->size - sizeof(uint64_t));
+		break;
+	case YIELD_END:
+		end_frame(d, item);
+		break;
+	case YIELD_KEEP:
+		d->yielded->keep_native = true;
+		break;
+	case YIELD_INCOMPLETE:
+		d->yielded->incomplete = literal_of(d, item);
+		break;
+	default:
+		break;
+	}
+}
+
+static void point_at_text(struct yielded *yielded)
+{
+	const char *next = yielded->text.data;
+	vec_for_each(frame, &yielded->frames) {
+		frame->name = next;
+		frame->file = frame->name + strlen(frame->name) + 1;
+		next = frame->file + strlen(frame->file) + 1;
+	}
+}
+
+static bool same_frame(const struct script_frame *a, const struct script_frame *b)
+{
+	return a->line == b->line && streq(a->name, b->name) && streq(a->file, b->file);
+}
+
+// A cycle is noticed only after some laps. Whatever its length, what is left was really there.
+static void drop_repeated_frames(struct yielded *yielded)
+{
+	const struct script_frame *frames = yielded->frames.items;
+	size_t count = yielded->frames.count, fewest = count;
+	for (size_t lap = 1; lap < fewest; lap++) {
+		size_t kept = count;
+		while (kept > lap && same_frame(&frames[kept - 1], &frames[kept - 1 - lap]))
+			kept--;
+		fewest = MIN(fewest, kept);
+	}
+	yielded->frames.count = fewest;
+}
+
+static const char *reason_for(enum fetch_outcome outcome)
+{
+	switch (outcome) {
+	case FETCH_FAILED:
+		return "script frame unreadable";
+	case FETCH_OUT_OF_STEPS:
+		return "recipe ran out of steps";
+	case FETCH_OUT_OF_ROOM:
+		return "too many script frames";
+	default:
+		return NULL;
+	}
+}
+
+void yielded_decode(struct yielded *yielded, const struct fetch_program *program, const void *items,
+		    size_t size, enum fetch_outcome outcome, const struct yield_context *context)
+{
+	yielded->frames.count = yielded->missing_tables.count = 0;
+	yielded->keep_native = false;
+	yielded->incomplete = reason_for(outcome);
+	buffer_truncate(&yielded->text, 0);
+
+	struct decoding d = {yielded, program, context};
+	struct fetch_output output = {items, size};
+	struct fetch_item item;
+	bool is_cyclic = false;
+	for (const uint8_t *payload; fetch_output_next(&output, &item, &payload);) {
+		take_item(&d, &item, payload);
+		is_cyclic |= item.field == YIELD_CYCLE;
+	}
+	point_at_text(yielded);
+	if (is_cyclic) {
+		drop_repeated_frames(yielded);
+		yielded->incomplete = "cyclic frame list";
+	}
+}
+
+void yielded_drop(struct yielded *yielded)
+{
+	vec_drop(&yielded->frames);
+	vec_drop(&yielded->missing_tables);
+	buffer_drop(&yielded->text);
+}
