@@ -89,6 +89,7 @@ static struct node *parse_fields(struct parser *p)
 		if (!parser_accept(p, ","))
 			break;
 		field->next = parser_node(p, NODE_FIELD);
+		field->next->flags = NODE_SHARES_TYPE;
 	}
 	parser_expect(p, ";");
 	return first;

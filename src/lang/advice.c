@@ -1,0 +1,132 @@
+// Before sampling: where a --frame expression cannot be read, and what could be.
+#include "base/notice.h"
+#include "lang/frames.h"
+#include "lang/location.h"
+#include "object/names.h"
+
+enum { MOST_PLACES_SHOWN = 4, MOST_NAMES_SHOWN = 8 };
+
+struct place {
+	const struct arch *arch;
+	uint64_t address;
+	bool is_caller;
+};
+
+static bool is_inside(struct range_list ranges, uint64_t address)
+{
+	for (size_t i = 0; i < ranges.count; i++)
+		if (address >= ranges.items[i].start && address < ranges.items[i].end)
+			return true;
+	return false;
+}
+
+static enum location_odds odds_of(const struct term *term, struct place place)
+{
+	if (!term)
+		return LOCATION_ALWAYS;
+	if (term->kind == TERM_CHOICE && term->a->kind == TERM_IN_RANGES)
+		return odds_of(is_inside(term->a->ranges, place.address) ? term->b : term->c, place);
+	enum location_odds a = odds_of(term->a, place), b = odds_of(term->b, place);
+	enum location_odds c = odds_of(term->c, place);
+	switch (term->kind) {
+	case TERM_FAIL:
+		return LOCATION_NEVER;
+	case TERM_VARIABLE:
+	case TERM_VARIABLE_ADDRESS:
+		return location_odds(term->variable, place.address, place.is_caller);
+	case TERM_INPUT:
+		return !place.is_caller || term->op != FETCH_REGISTER ||
+				       term->value == place.arch->sp || term->value == place.arch->pc ||
+				       arch_is_callee_saved(place.arch, term->value)
+			       ? LOCATION_ALWAYS
+			       : LOCATION_NEVER;
+	case TERM_YIELD:
+		return odds_of(term->yield->name, place);
+	case TERM_FALLBACK:
+		return MAX(a, b);
+	case TERM_CHOICE:
+		return MIN(a, MAX(b, c));
+	case TERM_READABLE:
+	case TERM_CALL:
+		return LOCATION_ALWAYS;
+	default:
+		return MIN(a, b);
+	}
+}
+
+static void put_alternatives(struct buffer *out, const struct function *function, uint64_t address)
+{
+	AUTO(vec) struct variable_list variables = {0};
+	size_t count = 0;
+	function_variables(function, address, &variables);
+	vec_for_each(variable, &variables)
+		if ((*variable)->name && count < MOST_NAMES_SHOWN &&
+		    location_odds(*variable, address, true) == LOCATION_ALWAYS)
+			buffer_printf(out, "%s%s", count++ ? ", " : "", (*variable)->name);
+	buffer_puts(out, count ? " would work" : "no variable would work");
+}
+
+static void put_place(struct buffer *out, struct object *object, const struct copy *copy,
+		      uint64_t address)
+{
+	AUTO(source_frames) struct source_frames found = {0};
+	object_symbolize(object, address, &found);
+	const struct source_frame *frame =
+		&found.frames.items[MIN(copy->inline_depth, found.frames.count - 1)];
+	if (frame->file)
+		buffer_printf(out, "\n  at %s:%u, ", path_basename(frame->file), frame->line);
+	else
+		buffer_printf(out, "\n  at %#jx, ", (uintmax_t)address);
+	put_alternatives(out, copy->function, address);
+}
+
+struct survey {
+	size_t calls, unreadable, doubtful, shown;
+	struct buffer places;
+};
+
+static void survey_call(struct survey *survey, struct binder *b, const struct term *body,
+			const struct copy *copy, uint64_t address)
+{
+	enum location_odds odds = odds_of(body, (struct place){b->site.arch, address, true});
+	survey->calls++;
+	survey->unreadable += odds != LOCATION_ALWAYS;
+	survey->doubtful += odds == LOCATION_SOMETIMES;
+	if (odds == LOCATION_ALWAYS || survey->shown == MOST_PLACES_SHOWN)
+		return;
+	AUTO(buffer) struct buffer line = {0};
+	put_place(&line, b->site.object, copy, address);
+	if (!strstr(buffer_text(&survey->places), line.data)) {
+		buffer_puts(&survey->places, line.data);
+		survey->shown++;
+	}
+}
+
+void advise_on_calls(struct binder *b, const struct term *body, const char *flag)
+{
+	struct survey survey = {0};
+	vec_for_each(copy, b->copies) {
+		AUTO(vec) struct code_places calls = {0};
+		if (copy->function)
+			function_calls(copy->function, &calls);
+		vec_for_each(call, &calls)
+			survey_call(&survey, b, body, copy, call->address);
+	}
+	if (survey.unreadable)
+		notice(NOTICE_WARNING,
+		       "--frame '%s' is unreadable at %zu of the %zu call sites in %s%s, so those "
+		       "frames stay native:%s\n  fall back with 'a ?? b', or read an argument with "
+		       "--capture entry",
+		       flag, survey.unreadable, survey.calls, b->copies->items->name,
+		       survey.doubtful ? " (for most callers)" : "", survey.places.data);
+	buffer_drop(&survey.places);
+}
+
+void advise_on_entry(const struct term *body, const struct copy *copy, const char *flag)
+{
+	if (odds_of(body, (struct place){.address = copy->entry}) == LOCATION_NEVER)
+		notice(NOTICE_WARNING,
+		       "--frame '%s' is unreadable at the entry of %s%s, so those frames stay "
+		       "native\n  --capture entry can use only arguments and globals",
+		       flag, copy->follows_convention ? "" : "a clone of ", copy->name);
+}

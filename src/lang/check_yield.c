@@ -1,0 +1,78 @@
+// yield(), and the line_table() that it can take.
+#include "lang/binder.h"
+#include "lang/line_tables.h"
+
+// The index of an argument's label, or -1 after an error. All but the last are taken once.
+static int label_index(struct binder *b, const struct node *argument, const char *const labels[4],
+		       bool last_repeats, unsigned *seen)
+{
+	struct near near = {.wanted = argument->label ?: ""};
+	for (int i = 0; i < 4; i++) {
+		if (!streq(labels[i], near.wanted))
+			continue;
+		if (*seen & 1U << i && !(last_repeats && i == 3))
+			binder_fail(b, argument->span, "%s: is given twice", labels[i]);
+		*seen |= 1U << i;
+		return i;
+	}
+	for (int i = 0; i < 4; i++)
+		near_offer(&near, labels[i]);
+	binder_fail_near(b, argument->span, &near, "this needs one of the labels %s:, %s:, %s: or %s:",
+			 labels[0], labels[1], labels[2], labels[3]);
+	return -1;
+}
+
+static const struct term *check_word(struct binder *b, const struct node *node)
+{
+	return as_type(b, check_scalar(b, node), term_word(b, 0)->type, node->span);
+}
+
+static void check_line_table(struct binder *b, const struct node *call, struct yield *yield)
+{
+	enum { DATA, SIZE, AT, KEY };
+	static const char *const labels[] = {"data", "size", "at", "key"};
+	yield->decoder = call->list ? evaluate_text(b, call->list) : "";
+	if (!line_decoder_find(yield->decoder)) {
+		struct near near = {.wanted = yield->decoder};
+		line_decoders_offer(&near);
+		binder_fail_near(b, (call->list ?: call)->span, &near,
+				 "there is no line-table decoder '%s'", yield->decoder);
+		return;
+	}
+	const struct term **parts[] = {&yield->data, &yield->size, &yield->place};
+	struct sequence keys = {0};
+	unsigned seen = 0;
+	node_for_each(argument, call->list->next) {
+		int label = label_index(b, argument, labels, true, &seen);
+		if (label == KEY)
+			sequence_add(b, &keys, check_word(b, argument));
+		else if (label >= 0)
+			*parts[label] = check_word(b, argument);
+	}
+	yield->keys = keys.first;
+	if (!yield->data || !yield->size || !yield->place)
+		binder_fail(b, call->span, "line_table needs data:, size: and at:");
+}
+
+const struct term *check_yield(struct binder *b, const struct node *call)
+{
+	enum { NAME, FILE_NAME, LINE, START };
+	static const char *const labels[] = {"name", "file", "line", "start"};
+	struct yield *yield = ARENA_NEW(b->arena, struct yield);
+	const struct term **parts[] = {&yield->name, &yield->file, &yield->line, &yield->start};
+	unsigned seen = 0, outputs = b->outputs;
+	node_for_each(argument, call->list) {
+		int label = label_index(b, argument, labels, false, &seen);
+		if (label == LINE && argument->kind == NODE_CALL &&
+		    streq(argument->name, "line_table"))
+			check_line_table(b, argument, yield);
+		else if (label >= 0)
+			*parts[label] = (label >= LINE ? as_integer : as_showable)(
+				b, check_expression(b, argument), argument->span);
+	}
+	if (!yield->name)
+		return binder_fail(b, call->span, "yield needs a name:");
+	if (b->outputs++ != outputs)
+		return binder_fail(b, call->span, "the arguments of yield cannot yield or pause");
+	return TERM(b, TERM_YIELD, &type_void, .yield = yield);
+}
