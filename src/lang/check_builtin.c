@@ -156,11 +156,25 @@ static const struct term *check_find_text(struct binder *b, const struct node *c
 	return term_retyped(b, global_address(b, b->modules.items, &place, call->span), type);
 }
 
+// called_from() too.
 static const struct term *check_in_function(struct binder *b, const struct node *call)
 {
+	const struct node *first = call->list;
+	uint64_t calls_out = streq(call->name, "called_from");
+	if (calls_out && first->kind == NODE_NUMBER) {
+		calls_out = first->number;
+		if (calls_out > FETCH_MOST_CALLERS)
+			return binder_fail(b, first->span, "a recipe can look at most %d calls out",
+					   FETCH_MOST_CALLERS);
+		first = first->next;
+	}
 	AUTO(vec) struct copy_list copies = {0};
-	find_copies(b, name_or_text(b, call->list), &copies);
-	return term_in_ranges(b, chosen_ranges(b, &copies));
+	node_for_each(function, first)
+		find_copies(b, name_or_text(b, function), &copies);
+	struct term *test = term_create(b, *term_in_ranges(b, chosen_ranges(b, &copies)));
+	if (test->kind == TERM_IN_RANGES)
+		test->value = calls_out;
+	return test;
 }
 
 static const struct term *check_thread_key(struct binder *b, const struct node *call)
@@ -204,7 +218,8 @@ static const struct builtin {
 	{"has_symbol", check_symbol_size, 1, 1},
 	{"symbol_size", check_symbol_size, 1, 1},
 	{"find_text", check_find_text, 1, 1},
-	{"in_function", check_in_function, 1, 1},
+	{"in_function", check_in_function, 1, MANY},
+	{"called_from", check_in_function, 1, MANY},
 	{"pthread_getspecific", check_thread_key, 1, 1},
 };
 

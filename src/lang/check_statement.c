@@ -209,6 +209,8 @@ static const struct term *check_control(struct binder *b, const struct node *nod
 	b->outputs++;
 	if (streq(node->name, "keep"))
 		return TERM(b, TERM_MARK, &type_void, .value = YIELD_KEEP);
+	if (streq(node->name, "retract"))
+		return TERM(b, TERM_MARK, &type_void, .value = YIELD_RETRACT);
 	b->pauses = true;
 	struct sequence steps = {0};
 	sequence_add(b, &steps, TERM(b, TERM_END, &type_void, .value = FETCH_PAUSED));
@@ -238,7 +240,7 @@ static const struct term *check_by_kind(struct binder *b, const struct node *nod
 		return check_call(b, node);
 	default: {
 		static const char *const words[] = {"break", "continue", "pause",
-						    "stop",  "keep",	 "return"};
+						    "stop",  "keep",	 "return", "retract"};
 		struct near near = {.wanted = node->kind == NODE_NAME ? node->name : ""};
 		for (size_t i = 0; i < ARRAY_SIZE(words); i++)
 			near_offer(&near, words[i]);

@@ -2,23 +2,27 @@
 #include "lang/binder.h"
 #include "lang/line_tables.h"
 
-// The index of an argument's label, or -1 after an error. All but the last are taken once.
-static int label_index(struct binder *b, const struct node *argument, const char *const labels[4],
-		       bool last_repeats, unsigned *seen)
+enum { MOST_COMPARED = 1024 };
+
+// The index of an argument's label, or -1 after an error. The labels end with NULL.
+static int label_index(struct binder *b, const struct node *argument, const char *const *labels,
+		       unsigned *seen)
 {
 	struct near near = {.wanted = argument->label ?: ""};
-	for (int i = 0; i < 4; i++) {
+	for (int i = 0; labels[i]; i++) {
 		if (!streq(labels[i], near.wanted))
 			continue;
-		if (*seen & 1U << i && !(last_repeats && i == 3))
+		if (*seen & 1U << i && !streq(labels[i], "key"))
 			binder_fail(b, argument->span, "%s: is given twice", labels[i]);
 		*seen |= 1U << i;
 		return i;
 	}
-	for (int i = 0; i < 4; i++)
+	AUTO(buffer) struct buffer list = {0};
+	for (int i = 0; labels[i]; i++) {
 		near_offer(&near, labels[i]);
-	binder_fail_near(b, argument->span, &near, "this needs one of the labels %s:, %s:, %s: or %s:",
-			 labels[0], labels[1], labels[2], labels[3]);
+		buffer_printf(&list, " %s:", labels[i]);
+	}
+	binder_fail_near(b, argument->span, &near, "this needs one of the labels%s", list.data);
 	return -1;
 }
 
@@ -27,10 +31,18 @@ static const struct term *check_word(struct binder *b, const struct node *node)
 	return as_type(b, check_scalar(b, node), term_word(b, 0)->type, node->span);
 }
 
+static uint32_t check_compared(struct binder *b, const struct node *node)
+{
+	uint64_t count = evaluate_integer(b, node);
+	if (count > MOST_COMPARED)
+		binder_fail(b, node->span, "at most %d bytes can be compared", MOST_COMPARED);
+	return count;
+}
+
 static void check_line_table(struct binder *b, const struct node *call, struct yield *yield)
 {
-	enum { DATA, SIZE, AT, KEY };
-	static const char *const labels[] = {"data", "size", "at", "key"};
+	enum { DATA, SIZE, AT, KEY, COMPARE_BYTES };
+	static const char *const labels[] = {"data", "size", "at", "key", "compare", NULL};
 	yield->decoder = call->list ? evaluate_text(b, call->list) : "";
 	if (!line_decoder_find(yield->decoder)) {
 		struct near near = {.wanted = yield->decoder};
@@ -43,9 +55,11 @@ static void check_line_table(struct binder *b, const struct node *call, struct y
 	struct sequence keys = {0};
 	unsigned seen = 0;
 	node_for_each(argument, call->list->next) {
-		int label = label_index(b, argument, labels, true, &seen);
+		int label = label_index(b, argument, labels, &seen);
 		if (label == KEY)
 			sequence_add(b, &keys, check_word(b, argument));
+		else if (label == COMPARE_BYTES)
+			yield->compared = check_compared(b, argument);
 		else if (label >= 0)
 			*parts[label] = check_word(b, argument);
 	}
@@ -57,12 +71,12 @@ static void check_line_table(struct binder *b, const struct node *call, struct y
 const struct term *check_yield(struct binder *b, const struct node *call)
 {
 	enum { NAME, FILE_NAME, LINE, START };
-	static const char *const labels[] = {"name", "file", "line", "start"};
+	static const char *const labels[] = {"name", "file", "line", "start", NULL};
 	struct yield *yield = ARENA_NEW(b->arena, struct yield);
 	const struct term **parts[] = {&yield->name, &yield->file, &yield->line, &yield->start};
 	unsigned seen = 0, outputs = b->outputs;
 	node_for_each(argument, call->list) {
-		int label = label_index(b, argument, labels, false, &seen);
+		int label = label_index(b, argument, labels, &seen);
 		if (label == LINE && argument->kind == NODE_CALL &&
 		    streq(argument->name, "line_table"))
 			check_line_table(b, argument, yield);

@@ -239,11 +239,12 @@ static enum fetch_opcode opposite(enum fetch_opcode op)
 	return opposites[op];
 }
 
-static void generate_in_ranges(struct generator *g, struct range_list ranges, fetch_label inside)
+static void generate_in_ranges(struct generator *g, const struct term *term, fetch_label inside)
 {
+	struct range_list ranges = term->ranges;
 	fetch_slot place = emit_take_slot(g->emitter);
 	fetch_label outside = emit_new_label(g->emitter);
-	emit_input(g->emitter, place, FETCH_INPUT_PLACE, 0, outside);
+	emit_input(g->emitter, place, FETCH_INPUT_PLACE, term->value, outside);
 	for (const struct code_range *r = ranges.items; r < ranges.items + ranges.count; r++) {
 		fetch_label next = emit_new_label(g->emitter);
 		emit_jump_if(g->emitter, FETCH_JUMP_LESS, place, r->start, next);
@@ -288,7 +289,7 @@ static void generate_one_sided(struct generator *g, const struct term *term, boo
 		generate_branch(g, term->b, when, target);
 	} else {
 		if (term->kind == TERM_IN_RANGES)
-			generate_in_ranges(g, term->ranges, taken);
+			generate_in_ranges(g, term, taken);
 		else if (term->kind == TERM_SPELLS)
 			generate_spells(g, term, taken);
 		else

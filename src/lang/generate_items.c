@@ -6,6 +6,7 @@
 
 #define LOWEST_ADDRESS 4096
 #define USER_ADDRESS_END (1LL << 56)
+#define DIGESTED_BYTES 40
 #define KEY_MULTIPLIER 0x9e3779b97f4a7c15
 
 void generate_mark(struct generator *g, uint8_t field, const char *literal)
@@ -83,8 +84,9 @@ static void generate_string(struct generator *g, const struct term *term, struct
 	bool is_bounded = count > 1 && count <= most;
 	fetch_label unread = emit_new_label(g->emitter), end = emit_new_label(g->emitter);
 	struct operand address = generate_slot(g, term);
-	emit_jump_if(g->emitter, FETCH_JUMP_EQUAL, address.slot, 0,
-		     sink.may_be_null && !sink.has_fallback ? end : g->fail);
+	if (sink.has_fallback || sink.may_be_null) // a read that faults is slow
+		emit_jump_if(g->emitter, FETCH_JUMP_EQUAL, address.slot, 0,
+			     sink.has_fallback ? g->fail : end);
 	emit(g->emitter,
 	     (struct fetch_insn){FETCH_EMIT_STRING, .in_kernel = g->in_kernel && !sink.is_user_text,
 				 .field = sink.field,
@@ -215,6 +217,40 @@ static void generate_part(struct generator *g, const struct term *term, struct i
 	emit_release_slot(g->emitter, mark);
 }
 
+// dst = the smaller of a slot and a constant.
+static void generate_at_most(struct generator *g, fetch_slot dst, fetch_slot value, int64_t most)
+{
+	fetch_label end = emit_new_label(g->emitter);
+	emit_move(g->emitter, dst, value);
+	emit_jump_if(g->emitter, FETCH_JUMP_LESS_EQUAL, dst, most, end);
+	emit_constant(g->emitter, dst, most);
+	emit_bind(g->emitter, end);
+}
+
+// The bytes are emitted only to be hashed, in pieces that FETCH_DIGEST covers whole.
+static void mix_table_bytes(struct generator *g, fetch_slot key, fetch_slot data, fetch_slot size,
+			    uint32_t count)
+{
+	fetch_label end = emit_new_label(g->emitter);
+	fetch_slot mark = generate_tell(g), address = emit_take_slot(g->emitter);
+	fetch_slot word = emit_take_slot(g->emitter);
+	for (uint32_t done = 0; done < count; done += DIGESTED_BYTES) {
+		emit_jump_if(g->emitter, FETCH_JUMP_LESS_EQUAL, size, done, end);
+		emit_binary_constant(g->emitter, FETCH_ADD, address, data, done);
+		emit_binary_constant(g->emitter, FETCH_SUBTRACT, word, size, done);
+		generate_at_most(g, word, word, MIN(count - done, DIGESTED_BYTES));
+		emit(g->emitter, (struct fetch_insn){FETCH_EMIT_TEXT, .form = FETCH_FORM_BYTES,
+						     .a = address, .b = word, .target = g->fail});
+		emit(g->emitter, (struct fetch_insn){FETCH_DIGEST, .dst = word, .a = mark});
+		emit(g->emitter, (struct fetch_insn){FETCH_REWIND, .a = mark});
+		mix_into(g, key, word);
+	}
+	emit_bind(g->emitter, end);
+	emit_release_slot(g->emitter, mark);
+	emit_release_slot(g->emitter, address);
+	emit_release_slot(g->emitter, word);
+}
+
 static void generate_table(struct generator *g, const struct yield *yield, fetch_slot key)
 {
 	fetch_label no_line = emit_new_label(g->emitter);
@@ -225,14 +261,19 @@ static void generate_table(struct generator *g, const struct yield *yield, fetch
 		operand_release(g, word);
 	}
 	generate_items(g, yield->place, (struct item_sink){YIELD_TABLE_PLACE});
-	struct operand data = generate_slot(g, yield->data), size = generate_slot(g, yield->size);
+	struct operand data = generate_slot(g, yield->data);
+	fetch_slot size = emit_take_slot(g->emitter);
+	generate_value(g, yield->size, size);
 	mix_into(g, key, data.slot);
-	mix_into(g, key, size.slot);
+	mix_into(g, key, size);
+	generate_at_most(g, size, size, FETCH_MOST_TABLE);
+	if (yield->compared)
+		mix_table_bytes(g, key, data.slot, size, yield->compared);
 	emit(g->emitter, (struct fetch_insn){FETCH_EMIT_TABLE, .field = YIELD_TABLE,
 					     .form = FETCH_FORM_TABLE, .dst = key, .a = data.slot,
-					     .b = size.slot, .target = no_line});
+					     .b = size, .target = no_line});
 	operand_release(g, data);
-	operand_release(g, size);
+	emit_release_slot(g->emitter, size);
 	catch_end(g, catch);
 	emit_bind(g->emitter, no_line);
 }

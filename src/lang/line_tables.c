@@ -1,15 +1,17 @@
 #include "lang/line_tables.h"
 
+#include "lang/fetch_abi.h"
+
 // Pairs: how far the next line's code is, and the change of line.
 static int64_t decode_lnotab(struct cursor table, int64_t line, int64_t place)
 {
 	for (int64_t address = 0; cursor_left(&table) >= 2;) {
 		address += cursor_u8(&table);
 		if (address > place)
-			break;
+			return line;
 		line += (int8_t)cursor_u8(&table);
 	}
-	return line;
+	return table.size < FETCH_MOST_TABLE ? line : 0; // the rest of it may be missing
 }
 
 // Pairs: the length of a run of code, and its change of line or -128 for none.

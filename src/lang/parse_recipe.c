@@ -131,7 +131,7 @@ static struct node *parse_if(struct parser *p)
 static struct node *parse_short_statement(struct parser *p)
 {
 	if (parser_at(p, "break") || parser_at(p, "continue") || parser_at(p, "pause") ||
-	    parser_at(p, "stop") || parser_at(p, "keep"))
+	    parser_at(p, "stop") || parser_at(p, "keep") || parser_at(p, "retract"))
 		return parse_named(p, NODE_CONTROL, "a statement");
 	if (parser_at(p, ";"))
 		return parser_node(p, NODE_BLOCK);

@@ -39,7 +39,7 @@ enum node_kind {
 	NODE_IF,      // a, then b, else c
 	NODE_LOOP,    // for (list; a; b) c; NODE_IS_POSTFIX for do-while
 	NODE_RETURN,  // a
-	NODE_CONTROL, // name: break, continue, pause, stop or keep
+	NODE_CONTROL, // name: break, continue, pause, stop, keep or retract
 
 	NODE_RUNTIME,  // name, list
 	NODE_MATCH,    // list, NODE_IS_ANY
@@ -73,8 +73,8 @@ struct node {
 	struct node *a, *b, *c, *list, *next;
 };
 
-#define node_for_each(node, first) \
-	for (const struct node *node = (first); node; (node) = (node)->next)
+#define node_for_each(item, first) \
+	for (const struct node *item = (first); item; (item) = (item)->next)
 
 static inline bool node_is_type(const struct node *node)
 {

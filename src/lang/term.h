@@ -37,7 +37,7 @@ enum term_kind {
 	TERM_AND,     // a, b
 	TERM_OR,
 	TERM_READABLE,	// a
-	TERM_IN_RANGES, // whether the frame's place is in `ranges`
+	TERM_IN_RANGES, // whether the frame `value` calls out is in `ranges`
 	TERM_SPELLS,	// whether the first `value` bytes at a are those of `text`
 
 	TERM_LITERAL, // text
@@ -61,6 +61,7 @@ struct yield {
 	// A line table, in place of `line`. The keys are a sequence.
 	const char *decoder;
 	const struct term *data, *size, *place, *keys;
+	uint32_t compared; // how many of its first bytes go into its key
 };
 
 struct range_list {

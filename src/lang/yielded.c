@@ -88,6 +88,7 @@ struct decoding {
 	const struct fetch_program *program;
 	const struct yield_context *context;
 	struct draft draft;
+	size_t nameless_count;
 };
 
 static uint64_t number_in(const struct fetch_item *item, const uint8_t *payload)
@@ -204,7 +205,7 @@ static void end_frame(struct decoding *d, const struct fetch_item *item)
 	start_file(d);
 	if (d->draft.is_nameless) {
 		buffer_truncate(&yielded->text, d->draft.text_start);
-		yielded->keep_native = true;
+		d->nameless_count++;
 	} else {
 		buffer_putc(&yielded->text, '\0');
 		vec_push(&yielded->frames,
@@ -237,6 +238,12 @@ static void take_item(struct decoding *d, const struct fetch_item *item, const u
 		break;
 	case YIELD_KEEP:
 		d->yielded->keep_native = true;
+		break;
+	case YIELD_RETRACT:
+		d->yielded->frames.count = 0;
+		d->nameless_count = 0;
+		buffer_truncate(&d->yielded->text, 0);
+		*draft = (struct draft){0};
 		break;
 	case YIELD_INCOMPLETE:
 		d->yielded->incomplete = literal_of(d, item);
@@ -306,6 +313,10 @@ void yielded_decode(struct yielded *yielded, const struct fetch_program *program
 		is_cyclic |= item.field == YIELD_CYCLE;
 	}
 	point_at_text(yielded);
+	yielded->keep_native |= d.nameless_count;
+	// The native frame can stand for a lone script frame, but not for a gap in a chain.
+	if (d.nameless_count && (yielded->frames.count || d.nameless_count > 1))
+		yielded->incomplete = yielded->incomplete ?: reason_for(FETCH_FAILED);
 	if (is_cyclic) {
 		drop_repeated_frames(yielded);
 		yielded->incomplete = "cyclic frame list";
