@@ -1,0 +1,200 @@
+// cli/recipe.c: `truestack recipe`, for people who write recipes.
+#include "base/text.h"
+#include "base/util.h"
+#include "cli/command.h"
+#include "lang/layout.h"
+#include "lang/recipe_set.h"
+#include "object/object.h"
+
+static const char help[] =
+	"usage: truestack recipe check [FILE] [--frame 'FUNC=EXPR']... [-x BINARY]...\n"
+	"       truestack recipe list\n"
+	"       truestack recipe layout -x FILE [-o FILE] TYPE...\n"
+	"\n"
+	"check binds a recipe to a binary and shows what each name stands for. Without -x it checks\n"
+	"the syntax alone, and without FILE it tries the recipes that `list` shows. Give -x again\n"
+	"for each other file that the recipe reads from.\n"
+	"list shows the built-in recipes and those in $XDG_CONFIG_HOME/truestack/recipes.\n"
+	"layout writes declarations, for use on stripped binaries, from any file that has DWARF.\n"
+	"A TYPE is 'struct tag', a typedef's name, or either with the members to keep.\n"
+	"\n"
+	"options:\n"
+	"  -x, --exec FILE          the program, library or object file\n"
+	"      --frame 'FUNC=EXPR'  check this flag, as record would take it\n"
+	"      --capture entry      with --frame, as for record\n"
+	"  -o, --output FILE        where layout writes; standard output by default\n"
+	"\n"
+	"examples:\n"
+	"  truestack recipe check toy.recipe -x ./toy\n"
+	"  truestack recipe check -x /usr/bin/python3\n"
+	"  truestack recipe layout -x toy.o 'struct vm: top' 'struct frame' -o toy.layout\n";
+
+struct word_list VEC_OF(const char *);
+
+struct settings {
+	struct word_list operands, binaries, flags;
+	const char *output;
+	bool capture_entry;
+};
+
+static void settings_drop(struct settings *settings)
+{
+	vec_drop(&settings->operands);
+	vec_drop(&settings->binaries);
+	vec_drop(&settings->flags);
+}
+
+static struct error *read_settings(int argc, char **argv, struct settings *settings)
+{
+	enum { FRAME = OPTION_FIRST_LONG_ONLY, CAPTURE };
+	static const struct option options[] = {
+		{"exec", required_argument, NULL, 'x'},
+		{"output", required_argument, NULL, 'o'},
+		{"frame", required_argument, NULL, FRAME},
+		{"capture", required_argument, NULL, CAPTURE},
+		{0},
+	};
+	struct option_reader reader = {argc, argv, "x:o:", options};
+	for (int option, choice; (option = option_next(&reader)) != OPTIONS_END;) {
+		if (option == 'o') {
+			settings->output = optarg;
+		} else if (option == CAPTURE) {
+			TRY(option_choice("--capture", optarg, (const char *const[]){"entry", NULL},
+					  &choice));
+			settings->capture_entry = true;
+		} else {
+			struct word_list *list = option == 'x'	   ? &settings->binaries
+						 : option == FRAME ? &settings->flags
+								   : &settings->operands;
+			vec_push(list, optarg);
+		}
+	}
+	for (char **word = reader.rest; word && *word; word++)
+		vec_push(&settings->operands, *word);
+	return reader.error;
+}
+
+static void print_lines(const struct buffer *text)
+{
+	AUTO(buffer) struct buffer safe = {0};
+	for (const char *line = buffer_text(text); *line;) {
+		size_t length = strcspn(line, "\n");
+		text_put_printable(&safe, line, length);
+		buffer_putc(&safe, '\n');
+		line += length + !!line[length];
+	}
+	fputs(buffer_text(&safe), stdout);
+}
+
+struct object_list VEC_OF(struct object *);
+
+static void object_list_drop(struct object_list *objects)
+{
+	vec_for_each(object, objects)
+		object_destroy(*object);
+	vec_drop(objects);
+}
+
+// Adds to *count the hooks that it gives.
+static struct error *explain(struct recipe_set *set, struct object *object,
+			     struct object_group group, size_t *count)
+{
+	AUTO(buffer) struct buffer report = {0};
+	struct binding binding = {0};
+	recipe_set_explain(set, &report);
+	struct error *err = recipe_set_bind(set, object, group, &binding);
+	recipe_set_explain(set, NULL);
+	vec_for_each(hook, &binding.hooks)
+		buffer_printf(&report, "frames %s: %zu instructions, run %s\n", hook->function,
+			      hook->program.insns.count,
+			      fetch_program_pauses(&hook->program) ? "once for each stack"
+								   : "at each frame");
+	print_lines(&report);
+	fflush(stdout);
+	*count += binding.hooks.count;
+	hook_list_drop(&binding.hooks);
+	return err;
+}
+
+static struct error *check_binaries(struct recipe_set *set, const struct word_list *paths)
+{
+	AUTO(object_list) struct object_list objects = {0};
+	vec_for_each(path, paths) {
+		struct object *object;
+		TRY(object_open(HOST_ROOT, *path, &object));
+		vec_push(&objects, object);
+	}
+	struct object_group group = {objects.items, objects.count};
+	size_t hooks = 0;
+	vec_for_each(object, &objects)
+		TRY(explain(set, *object, group, &hooks));
+	TRY(recipe_set_check_used(set, group));
+	return hooks ? NULL
+		     : error_create(ERROR_NOT_FOUND, "no recipe gives script frames for %s",
+				    paths->items[0]);
+}
+
+static struct error *run_check(const struct settings *settings)
+{
+	bool is_chosen = settings->operands.count || settings->flags.count;
+	if (!is_chosen && !settings->binaries.count)
+		return error_create(ERROR_USAGE, "name a recipe, or a binary with -x");
+	AUTO(recipe_set) struct recipe_set *set = recipe_set_create();
+	if (!is_chosen)
+		recipe_set_add_defaults(set);
+	vec_for_each(path, &settings->operands)
+		TRY(recipe_set_add_file(set, *path));
+	vec_for_each(flag, &settings->flags)
+		TRY(recipe_set_add_frame(set, *flag, settings->capture_entry));
+	if (settings->binaries.count)
+		return check_binaries(set, &settings->binaries);
+	puts("The syntax is right. Add -x BINARY to check the names too.");
+	return NULL;
+}
+
+static struct error *run_list(const struct settings *settings)
+{
+	if (settings->operands.count || settings->binaries.count)
+		return error_create(ERROR_USAGE, "list takes no arguments");
+	AUTO(recipe_set) struct recipe_set *set = recipe_set_create();
+	recipe_set_add_defaults(set);
+	AUTO(buffer) struct buffer table = {0};
+	buffer_printf(&table, "%-12s %-10s %s\n", "RUNTIME", "FROM", "RECOGNISED BY");
+	struct recipe_summary recipe;
+	for (size_t i = 0; recipe_set_summary(set, i, &recipe); i++)
+		buffer_printf(&table, "%-12s %-10s %s\n", recipe.name, recipe.path ?: "built-in",
+			      recipe.symbols[0] ? recipe.symbols : "its functions");
+	print_lines(&table);
+	return NULL;
+}
+
+static struct error *run_layout(const struct settings *settings)
+{
+	if (settings->binaries.count != 1 || !settings->operands.count)
+		return error_create(ERROR_USAGE, "layout takes one -x FILE and at least one type");
+	AUTO(debuginfo) struct debuginfo *info = NULL;
+	TRY(debuginfo_open_types(settings->binaries.items[0], &info));
+	AUTO(buffer) struct buffer text = {0};
+	TRY(layout_write(info, settings->operands.items, settings->operands.count, &text));
+	AUTO(output_file) struct output_file file = {0};
+	TRY(output_file_open(settings->output ?: "-", &file));
+	fputs(buffer_text(&text), file.stream);
+	return output_file_commit(&file);
+}
+
+static struct error *run(int argc, char **argv)
+{
+	static const char *const names[] = {"check", "list", "layout", NULL};
+	static struct error *(*const actions[])(const struct settings *) = {run_check, run_list,
+									    run_layout};
+	if (argc < 2)
+		return error_create(ERROR_USAGE, "recipe needs check, list or layout");
+	int action;
+	TRY(option_choice("recipe", argv[1], names, &action));
+	AUTO(settings) struct settings settings = {0};
+	TRY(read_settings(argc - 1, argv + 1, &settings));
+	return actions[action](&settings);
+}
+
+const struct command recipe_command = {"recipe", "check, list and prepare interpreter recipes", help,
+				       run};
