@@ -130,10 +130,11 @@ bool frame_effect_decode(const struct arch *arch, const struct frame_code *code,
 			 d.operands[0].imm.is_relative;
 	*step = (struct frame_step){code->address + offset, d.insn.length, kind_of(&d, is_direct)};
 	*ret = (struct frame_effect){ACTION_OTHER, operand_register(&d, 0), operand_register(&d, 1),
-				     NO_REGISTER};
+				     .base = NO_REGISTER};
 	if (step->kind == FRAME_STEP_PADDING)
 		return true;
 	read_operands(&d, step, ret);
+	ret->source_size = d.operands[1].size / 8;
 	ret->action = action_of(&d, step, ret);
 	if (is_direct)
 		ret->target = step->address + step->length + d.operands[0].imm.value.u;

@@ -19,10 +19,11 @@ enum frame_action {
 struct frame_effect {
 	enum frame_action action;
 	uint8_t destination, source;
-	uint8_t base;	  // of its memory operand
-	int64_t constant; // or that operand's displacement
-	uint16_t written; // registers
-	uint64_t target;  // of a direct jump or call
+	uint8_t source_size; // in bytes
+	uint8_t base;	     // of its memory operand
+	int64_t constant;    // or that operand's displacement
+	uint16_t written;    // registers
+	uint64_t target;     // of a direct jump or call
 };
 
 // Also fills in the step's address, length, kind, and how much memory it reaches.

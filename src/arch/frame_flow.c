@@ -184,6 +184,18 @@ static void act(struct analysis *a, struct frame_step *step, const struct frame_
 	}
 }
 
+static void track_twins(uint16_t *twins, uint16_t written, const struct frame_effect *copy)
+{
+	for (unsigned i = 0; i < FRAME_REGISTERS; i++)
+		twins[i] = written & REGISTER_BIT(i) ? 0 : twins[i] & ~written;
+	if (!copy || copy->source == copy->destination)
+		return;
+	twins[copy->destination] = twins[copy->source] | REGISTER_BIT(copy->source);
+	for (unsigned i = 0; i < FRAME_REGISTERS; i++)
+		if (twins[copy->destination] & REGISTER_BIT(i))
+			twins[i] |= REGISTER_BIT(copy->destination);
+}
+
 // Also records, in the step, what it does to the frame.
 static struct frame_state run_step(struct analysis *a, uint32_t index)
 {
@@ -198,6 +210,11 @@ static struct frame_state run_step(struct analysis *a, uint32_t index)
 		if (written & REGISTER_BIT(i))
 			after.registers[i] = (struct frame_value){0};
 	after.untouched &= ~written;
+	bool is_copy = effect->action == ACTION_COPY && !effect->constant;
+	bool is_low_copy =
+		is_copy || (effect->action == ACTION_COPY_PART && effect->source_size >= 4);
+	track_twins(after.twins[0], written, is_copy ? effect : NULL);
+	track_twins(after.twins[1], written, is_low_copy ? effect : NULL);
 	if (step->accessed_size && effect->base != NO_REGISTER) {
 		step->accessed =
 			frame_value_plus(value_of(&step->before, effect->base), effect->constant);
@@ -233,6 +250,10 @@ static void merge(struct analysis *a, uint32_t index, const struct frame_state *
 		    !frame_value_equal(state->registers[i], arriving->registers[i])) {
 			state->registers[i] = (struct frame_value){0};
 			is_changed = true;
+		}
+		for (int low = 0; low < 2; low++) {
+			is_changed |= (state->twins[low][i] & ~arriving->twins[low][i]) != 0;
+			state->twins[low][i] &= arriving->twins[low][i];
 		}
 	}
 	if (is_changed)

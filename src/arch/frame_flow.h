@@ -24,6 +24,8 @@ struct frame_value {
 
 struct frame_state {
 	struct frame_value registers[FRAME_REGISTERS];
+	// For each register, those that are copies of it: in full, and in their low 32 bits.
+	uint16_t twins[2][FRAME_REGISTERS];
 	uint16_t untouched; // callee-saved registers that may hold the caller's value
 	bool is_reached;
 	bool is_leaving; // the frame has been taken down

@@ -67,7 +67,9 @@ OPAQUE struct large structs(struct pair pair, struct halves halves, struct mixed
 	result.second_7 = halves.low_3 + 4;
 	result.third_8 = mixed.whole_5 + 3;
 	sink = pair.b_2 + halves.high_4 + large.first_6 + large.third_8 + a_9 + b_10;
-	return result;
+	struct large copy = result;
+	sink = copy.first_6;
+	return sink ? copy : result;
 }
 
 INLINE long inlined(long a_11)

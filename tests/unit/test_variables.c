@@ -65,7 +65,7 @@ static void judge(struct subject *s, size_t frame, const struct fetch_program *p
 	struct fetch_host host = {s, read_memory};
 	struct fetch_run run = {
 		&host,		&(struct fetch_thread){0}, s->frames + s->top, MOST_FRAMES - s->top,
-		frame - s->top, FETCH_MOST_STEPS};
+		frame - s->top, FETCH_MOST_STEPS,	   &(struct buffer){0}};
 	struct fetch_state state = {0};
 	if (fetch_interpret(program, &state, &run) != FETCH_DONE)
 		return;
@@ -156,6 +156,7 @@ static bool step(struct subject *s)
 		 sp >= s->frames[s->top].cfa)
 		s->top++;
 	s->frames[s->top].registers = now;
+	s->frames[s->top].depth = s->top;
 	s->frames[s->top].place = pc - s->bias;
 	s->frames[s->top].flags = FETCH_FRAME_INTERRUPTED;
 	AUTO(vec) struct function_list there = {0};

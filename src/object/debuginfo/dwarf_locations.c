@@ -65,9 +65,11 @@ static bool put_indexed(struct translation *t, const Dwarf_Op *op, enum location
 {
 	Dwarf_Attribute entry;
 	Dwarf_Addr value;
-	return dwarf_getlocation_attr(t->attribute, op, &entry) == 0 &&
-	       (dwarf_formaddr(&entry, &value) == 0 || dwarf_formudata(&entry, &value) == 0) &&
-	       put(t, code, value);
+	if (dwarf_getlocation_attr(t->attribute, op, &entry) != 0)
+		return false;
+	// libdw goes by the class of the ELF image that it was shown, not by the unit's word.
+	entry.form = t->info->arch->word_size == 4 ? DW_FORM_data4 : DW_FORM_data8;
+	return dwarf_formudata(&entry, &value) == 0 && put(t, code, value);
 }
 
 static bool put_typed_constant(struct translation *t, const Dwarf_Op *op)

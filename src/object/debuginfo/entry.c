@@ -48,6 +48,47 @@ static bool agree(const struct location *seen, const struct location *expected)
 	       offset_of(a) == offset_of(b);
 }
 
+static bool is_ever_located(const struct variable *parameter, uint64_t bit)
+{
+	for (size_t i = 0; i < parameter->location_count; i++)
+		for (size_t j = 0; j < parameter->locations[i].piece_count; j++) {
+			const struct location_piece *piece = &parameter->locations[i].pieces[j];
+			if (piece->bit_offset <
+				    bit + parameter->function->info->arch->word_size * 8U &&
+			    bit < (uint64_t)piece->bit_offset + piece->bit_size)
+				return true;
+		}
+	return false;
+}
+
+// clang splits a small struct into words, and its callers stop passing those that are never used.
+static struct location without_dead_words(const struct variable *parameter,
+					  struct location location)
+{
+	struct debuginfo *info = parameter->function->info;
+	uint64_t size = type_size(parameter->type), word = info->arch->word_size;
+	if (function_body(parameter->function)->base_register < 0 || !location.piece_count ||
+	    size > 4 * word)
+		return location;
+	AUTO(vec) VEC(struct location_piece) live = {0};
+	bool is_on_stack = location.pieces->op_count == 2, has_dead = false;
+	for (uint64_t i = 0; i < (is_on_stack ? (size + word - 1) / word : location.piece_count);
+	     i++) {
+		struct location_piece piece = location.pieces[is_on_stack ? 0 : i];
+		if (is_on_stack) {
+			piece = *convention_on_stack(info, offset_of(&piece) + i * word, false)
+					 .pieces;
+			piece.bit_offset = i * word * 8;
+			piece.bit_size = word * 8;
+		}
+		if (is_ever_located(parameter, piece.bit_offset))
+			vec_push(&live, piece);
+		else
+			has_dead = true;
+	}
+	return has_dead ? (struct location){.pieces = KEEP(info, &live), live.count} : location;
+}
+
 static bool fill_by_convention(const struct function *function, bool in_registers,
 			       struct location *found)
 {
@@ -65,7 +106,7 @@ static bool fill_by_convention(const struct function *function, bool in_register
 			if (!function->is_external)
 				break;
 		} else if (found[i].piece_count < expected[i].piece_count) {
-			found[i] = expected[i];
+			found[i] = without_dead_words(&signature->parameters[i], expected[i]);
 		}
 	}
 	return true;

@@ -78,7 +78,7 @@ static unsigned known_after(const struct frame_flow *flow, const struct variable
 	const struct frame_step *step = &flow->steps.items[index];
 	// Blocks share slots, so what is stored outside this one may be another variable's.
 	if (releases(flow, slot, step) ||
-	    (variable->scope_count &&
+	    (variable->is_blanket && variable->scope_count &&
 	     !code_ranges_contain(variable->scope, variable->scope_count, step->address)))
 		return 0;
 	if (step->kind == FRAME_STEP_CALL && known & EXPOSED)

@@ -18,12 +18,16 @@ static bool is_wanted(const struct question *q, const struct location_piece *pie
 // the epilogue undescribed. The lists of the others are exact.
 static bool is_suspect(const struct variable *variable, struct location_op op)
 {
-	const struct function *function = variable->function;
-	const struct arch *arch = function->info->arch;
-	if (op.code == LOCATION_REGISTER &&
-	    (op.value == arch->sp || arch_is_callee_saved(arch, op.value)))
-		return variable->is_blanket || function_body(function)->base_register >= 0;
+	if (op.code == LOCATION_REGISTER)
+		return variable->is_blanket ||
+		       function_body(variable->function)->base_register >= 0;
 	return op.code == LOCATION_CFA && variable->is_blanket;
+}
+
+static bool is_scratch(const struct arch *arch, struct location_op op)
+{
+	return op.code == LOCATION_REGISTER && op.value != arch->sp &&
+	       !arch_is_callee_saved(arch, op.value);
 }
 
 static bool has_suspect_piece(const struct question *q, const struct location *location)
@@ -58,7 +62,7 @@ static void keep_piece_valid(const struct frame_flow *flow, const struct questio
 		    is_suspect(q->variable, piece->ops[i]))
 			keep_register_live(flow, q->variable, piece->ops[i].value, usable);
 	struct slot slot;
-	if (!q->variable->is_blanket || !is_suspect(q->variable, piece->ops[0]) ||
+	if (!is_suspect(q->variable, piece->ops[0]) ||
 	    !slot_of_piece(flow, q->variable, piece, &slot) || slot_is_argument(&slot))
 		return;
 	bool is_direct =
@@ -84,6 +88,57 @@ static void add_range(struct location_list *out, struct location location, uint6
 		vec_push(out, location);
 }
 
+// clang leaves a variable in its argument register until the end of a call, and only then admits
+// to the copy that it made beforehand. During the call, the copy is all there is.
+static struct location during_call(const struct variable *variable, const struct frame_step *call,
+				   struct location location)
+{
+	struct debuginfo *info = variable->function->info;
+	if (location.piece_count != 1)
+		return location;
+	struct location_piece piece = *location.pieces;
+	bool is_narrow = piece.op_count == 1 && !piece.in_memory && type_size(variable->type) <= 4;
+	for (size_t i = 0; i < piece.op_count; i++) {
+		if (!is_scratch(info->arch, piece.ops[i]) || piece.ops[i].value >= FRAME_REGISTERS)
+			continue;
+		for (unsigned j = 0; j < info->arch->callee_saved_count; j++) {
+			if (!(call->before.twins[is_narrow][piece.ops[i].value] &
+			      REGISTER_BIT(info->arch->callee_saved[j])))
+				continue;
+			struct location_op *ops = arena_memdup(&info->arena, piece.ops,
+							       piece.op_count * sizeof(*ops));
+			ops[i].value = info->arch->callee_saved[j];
+			piece.ops = ops;
+			location.pieces = arena_memdup(&info->arena, &piece, sizeof(piece));
+			break;
+		}
+	}
+	return location;
+}
+
+static void add_step(const struct variable *variable, const struct frame_step *step,
+		     const struct location *location, struct location_list *out)
+{
+	uint64_t end = step->address + step->length;
+	bool is_call =
+		step->kind == FRAME_STEP_CALL && end > location->start && end <= location->end;
+	add_range(out, *location, step->address, end - is_call);
+	if (is_call)
+		add_range(out, during_call(variable, step, *location), end - 1, end);
+}
+
+static bool is_only_scratch(const struct arch *arch, const struct location *location)
+{
+	for (size_t i = 0; i < location->piece_count; i++)
+		for (size_t j = 0; j < location->pieces[i].op_count; j++) {
+			struct location_op op = location->pieces[i].ops[j];
+			if (op.code == LOCATION_CFA ||
+			    (op.code == LOCATION_REGISTER && !is_scratch(arch, op)))
+				return false;
+		}
+	return true;
+}
+
 static void add_believable(const struct question *q, const struct location *location,
 			   struct location_list *out)
 {
@@ -91,6 +146,8 @@ static void add_believable(const struct question *q, const struct location *loca
 	if (!has_suspect_piece(q, location))
 		return add_range(out, *location, 0, UINT64_MAX);
 	const struct frame_flow *flow = function_flow(function);
+	if (!flow && is_only_scratch(function->info->arch, location))
+		return add_range(out, *location, 0, UINT64_MAX);
 	if (!flow) {
 		// Stacks of other machines are not walked, so only probes on statements come here.
 		uint64_t start = function->info->arch == &arch_arm64
@@ -106,7 +163,7 @@ static void add_believable(const struct question *q, const struct location *loca
 			keep_piece_valid(flow, q, &location->pieces[i], usable);
 	vec_for_each(step, &flow->steps)
 		if (usable[step - flow->steps.items])
-			add_range(out, *location, step->address, step->address + step->length);
+			add_step(q->variable, step, location, out);
 }
 
 static int compare_starts(const void *left, const void *right)
@@ -186,8 +243,14 @@ bool location_find(const struct variable *variable, uint64_t offset, uint64_t si
 		if (variable->is_parameter && pc == variable->function->entry &&
 		    location.start == pc && location.end == pc)
 			location.end++;
+		if (pc < location.start || pc >= location.end || !location.piece_count)
+			continue;
 		AUTO(vec) struct location_list found = {0};
-		if (pc >= location.start && pc < location.end && location.piece_count)
+		// The common case needs no look at the code.
+		if (pc == variable->function->entry &&
+		    is_only_scratch(variable->function->info->arch, &location))
+			vec_push(&found, location);
+		else
 			add_believable(&q, &location, &found);
 		vec_for_each(part, &found) {
 			if (pc >= part->start && pc < part->end) {
