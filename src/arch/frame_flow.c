@@ -158,8 +158,9 @@ static void act(struct analysis *a, struct frame_step *step, const struct frame_
 		}
 		break;
 	case ACTION_COPY_PART:
-		after->registers[destination] =
-			frame_value_is_stack(source) ? (struct frame_value){0} : source;
+		after->registers[destination] = source.base && !frame_value_is_stack(source)
+							? (struct frame_value){source.base, 1}
+							: (struct frame_value){0};
 		break;
 	case ACTION_LOAD:
 		if (step->accessed.base)

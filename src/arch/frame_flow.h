@@ -10,7 +10,7 @@
 enum frame_base {
 	FRAME_UNKNOWN,
 	FRAME_CFA,
-	FRAME_ENTRY,	    // plus a register's number: its value at entry, or the low part of that
+	FRAME_ENTRY,	    // plus a register's number: its value at entry. Offset 1: a low part
 	FRAME_ALIGNED = 64, // plus a step's index: the stack pointer that it aligned or grew
 };
 

@@ -110,6 +110,11 @@ static bool make_thread_local(struct translation *t)
 	if (!offset || (offset->code != LOCATION_CONSTANT && offset->code != LOCATION_ADDRESS))
 		return false;
 	offset->code = LOCATION_THREAD_ADDRESS;
+	// In split DWARF, gcc gives the address of the variable's initial value.
+	const struct object_segment *block = &object_layout(t->info->object)->tls;
+	uint64_t value = offset->value;
+	if (value >= block->memory_size && value - block->address < block->memory_size)
+		offset->value = (int64_t)(value - block->address);
 	return true;
 }
 

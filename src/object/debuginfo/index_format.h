@@ -19,12 +19,13 @@ enum index_section {
 enum { INDEX_TYPE_SIZE = 4, INDEX_SPAN_SIZE = 20, INDEX_NAME_SIZE = 8 };
 
 // Booleans are packed from the least significant bit, in the order of these lists.
-#define INDEX_TYPE_FLAGS(X, type)                                                              \
-	X((type)->is_signed)                                                                   \
-	X((type)->is_char)                                                                     \
-	X((type)->is_bool)                                                                     \
-	X((type)->is_reference) X((type)->is_complex) X((type)->is_vector) X((type)->is_class) \
-		X((type)->is_incomplete) X((type)->is_indirect)
+#define INDEX_TYPE_FLAGS(X, type)                                                               \
+	X((type)->is_signed)                                                                    \
+	X((type)->is_char)                                                                      \
+	X((type)->is_bool)                                                                      \
+	X((type)->is_reference)                                                                 \
+	X((type)->is_complex) X((type)->is_vector) X((type)->is_class) X((type)->is_incomplete) \
+		X((type)->is_indirect)
 #define INDEX_FUNCTION_FLAGS(X, function) \
 	X((function)->is_call_entry)      \
 	X((function)->is_split_part) X((function)->is_clone) X((function)->is_external)

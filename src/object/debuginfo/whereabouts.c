@@ -88,40 +88,59 @@ static void add_range(struct location_list *out, struct location location, uint6
 		vec_push(out, location);
 }
 
+// Another way to what a scratch register held when a call began, or the register itself.
+static struct location_op outlive_call(const struct arch *arch, const struct frame_step *call,
+				       struct location_op op, bool is_narrow)
+{
+	if (!is_scratch(arch, op) || op.value >= FRAME_REGISTERS)
+		return op;
+	for (unsigned i = 0; i < arch->callee_saved_count; i++)
+		if (call->before.twins[is_narrow][op.value] & REGISTER_BIT(arch->callee_saved[i]))
+			return (struct location_op){LOCATION_REGISTER, arch->callee_saved[i]};
+	struct frame_value held = call->before.registers[op.value];
+	if (held.base - FRAME_ENTRY < FRAME_REGISTERS && !held.offset)
+		return (struct location_op){LOCATION_ENTRY_REGISTER, held.base - FRAME_ENTRY};
+	return op;
+}
+
 // clang leaves a variable in its argument register until the end of a call, and only then admits
 // to the copy that it made beforehand. During the call, the copy is all there is.
 static struct location during_call(const struct variable *variable, const struct frame_step *call,
 				   struct location location)
 {
 	struct debuginfo *info = variable->function->info;
-	if (location.piece_count != 1)
-		return location;
-	struct location_piece piece = *location.pieces;
-	bool is_narrow = piece.op_count == 1 && !piece.in_memory && type_size(variable->type) <= 4;
-	for (size_t i = 0; i < piece.op_count; i++) {
-		if (!is_scratch(info->arch, piece.ops[i]) || piece.ops[i].value >= FRAME_REGISTERS)
-			continue;
-		for (unsigned j = 0; j < info->arch->callee_saved_count; j++) {
-			if (!(call->before.twins[is_narrow][piece.ops[i].value] &
-			      REGISTER_BIT(info->arch->callee_saved[j])))
-				continue;
-			struct location_op *ops = arena_memdup(&info->arena, piece.ops,
-							       piece.op_count * sizeof(*ops));
-			ops[i].value = info->arch->callee_saved[j];
-			piece.ops = ops;
-			location.pieces = arena_memdup(&info->arena, &piece, sizeof(piece));
-			break;
-		}
+	struct location_piece *pieces =
+		arena_memdup(&info->arena, location.pieces, location.piece_count * sizeof(*pieces));
+	for (struct location_piece *piece = pieces; piece < pieces + location.piece_count;
+	     piece++) {
+		bool is_narrow = piece->op_count == 1 && !piece->in_memory &&
+				 MIN(type_size(variable->type) * 8, piece->bit_size) <= 32;
+		struct location_op *ops =
+			arena_memdup(&info->arena, piece->ops, piece->op_count * sizeof(*ops));
+		for (size_t i = 0; i < piece->op_count; i++)
+			ops[i] = outlive_call(info->arch, call, ops[i], is_narrow);
+		piece->ops = ops;
 	}
+	location.pieces = pieces;
 	return location;
+}
+
+static bool uses_scratch(const struct arch *arch, const struct location *location)
+{
+	for (size_t i = 0; i < location->piece_count; i++)
+		for (size_t j = 0; j < location->pieces[i].op_count; j++)
+			if (is_scratch(arch, location->pieces[i].ops[j]))
+				return true;
+	return false;
 }
 
 static void add_step(const struct variable *variable, const struct frame_step *step,
 		     const struct location *location, struct location_list *out)
 {
 	uint64_t end = step->address + step->length;
-	bool is_call =
-		step->kind == FRAME_STEP_CALL && end > location->start && end <= location->end;
+	bool is_call = step->kind == FRAME_STEP_CALL && end > location->start &&
+		       end <= location->end &&
+		       uses_scratch(variable->function->info->arch, location);
 	add_range(out, *location, step->address, end - is_call);
 	if (is_call)
 		add_range(out, during_call(variable, step, *location), end - 1, end);

@@ -1,0 +1,37 @@
+// The bytes as a location expression, which has to lower to a valid program, and as x86 code.
+#include "arch/frame_flow.h"
+#include "base/cursor.h"
+#include "lang/location_ops.h"
+
+enum { MOST_OPS = 256 };
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void lower(const struct arch *arch, struct cursor bytes)
+{
+	struct location_op ops[MOST_OPS];
+	struct location_piece piece = {0, LOCATION_WHOLE, false, ops};
+	while (cursor_left(&bytes) && piece.op_count < MOST_OPS) {
+		ops[piece.op_count].code = cursor_u8(&bytes) % LOCATION_OPCODE_COUNT;
+		ops[piece.op_count++].value = cursor_sleb(&bytes);
+	}
+	AUTO(emitter) struct emitter emitter = {0};
+	struct location_frame frame = {arch, .usage = &(struct location_usage){0}};
+	fetch_label fail = emit_new_label(&emitter);
+	int64_t offset;
+	if (!location_emit_ops(&emitter, &frame, &piece, emit_take_slot(&emitter), fail, &offset))
+		return;
+	emit_bind(&emitter, fail);
+	emit_end(&emitter, FETCH_DONE);
+	AUTO(fetch_program) struct fetch_program program = {0};
+	if (!succeeded(emit_finish(&emitter, &program)))
+		abort();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	const struct arch *arch = size % 2 ? &arch_i386 : &arch_x86_64;
+	lower(arch, cursor_over(data, size));
+	frame_flow_destroy(frame_flow_create(arch, &(struct frame_code){0, data, size}, 1, 0));
+	return 0;
+}
