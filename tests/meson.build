@@ -16,3 +16,9 @@ helpers = static_library('helpers', unit_helpers, dependencies: [core, cmocka])
 foreach name : unit_tests
   executable(name, 'unit' / name + '.c', link_with: helpers, dependencies: [core, cmocka])
 endforeach
+
+# Programs that the end-to-end tests drive.
+foreach path : run_command(list_files, 'tests/tools', '.c', check: true).stdout().split()
+  name = import('fs').stem(path)
+  executable(name, 'tools' / name + '.c', dependencies: core)
+endforeach

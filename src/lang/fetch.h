@@ -86,6 +86,7 @@ enum fetch_input {
 };
 
 #define FETCH_CONSTANT 0xffff
+#define FETCH_MOST_REGISTERS 33 // arm64's; those beyond a struct registers are never known
 #define FETCH_MOST_INSNS 65536
 
 struct fetch_insn {

@@ -2,6 +2,7 @@
 
 #include "base/notice.h"
 #include "base/util.h"
+#include "cache/cache.h"
 
 struct module *modules_add(struct modules *modules, uint64_t key, const char *path,
 			   struct object *object)
@@ -13,6 +14,8 @@ struct module *modules_add(struct modules *modules, uint64_t key, const char *pa
 				  .unmapped_ns = monotonic_ns(),
 				  .key = key,
 				  .cache = modules->cache};
+	if (object && modules->cache)
+		cache_attach(modules->cache, object);
 	map_slot(&modules->by_number, module->number, NULL)->pointer = module;
 	map_slot(&modules->by_key, key, NULL)->pointer = module;
 	return module;
@@ -56,7 +59,9 @@ const struct unwind_table *module_table(struct module *module)
 {
 	if (module->table || module->has_no_table || !module->object)
 		return module->table;
-	struct error *err = unwind_table_create(module->object, &module->table);
+	struct error *err =
+		module->cache ? cache_unwind_table(module->cache, module->object, &module->table)
+			      : unwind_table_create(module->object, &module->table);
 	module->has_no_table = err != NULL;
 	if (err)
 		notice_error(error_wrap(err, "stacks will stop in %s", module->path));

@@ -2,6 +2,7 @@
 
 #include "base/notice.h"
 #include "base/util.h"
+#include "cache/cache.h"
 #include "object/kallsyms.h"
 #include "object/names.h"
 #include "object/symbols.h"
@@ -33,6 +34,8 @@ bool frame_is_named(const struct frame *frame)
 static void name_native(struct namer *namer, struct module *module, uint64_t place)
 {
 	AUTO(source_frames) struct source_frames found = {0};
+	if (module->object && module->cache && namer->awaits_downloads)
+		cache_await_debuginfo(module->cache, module->object);
 	if (module->object)
 		object_symbolize(module->object, place, &found);
 	else

@@ -6,6 +6,7 @@
 
 struct namer {
 	struct profile *profile; // set this; the rest starts zeroed
+	bool awaits_downloads;	 // of debuginfo, before it names a module's code
 	struct map known;
 	struct id_vec ids; // for each known address: a count, then that many frames
 	uint32_t unknown;

@@ -204,7 +204,7 @@ static void frame_value(struct translator *x, const struct fetch_insn *insn)
 	static const int members[] = {IN_FRAME(cfa), IN_FRAME(bias), IN_FRAME(place),
 				      IN_FRAME(flags)};
 	int frame = (int)(insn->detail * sizeof(struct fetch_frame));
-	if (insn->detail >= x->t->frames) {
+	if (insn->detail >= x->t->frames || insn->value >= REGISTER_COUNT) {
 		asm_jump(x->a, target_of(x, insn));
 		return;
 	}

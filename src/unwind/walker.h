@@ -48,14 +48,15 @@ WALKER_INLINE __u64 walker_address(const struct walker *w, __u64 value)
 WALKER_INLINE __u32 range_page_find(const struct range_row *rows, __u64 offset)
 {
 	_Static_assert(PER_PAGE(struct range_row) > 256 && PER_PAGE(struct range_row) <= 512, "");
-	__u64 found = 0, step = PER_PAGE(struct range_row) - 256;
+	__u64 step = PER_PAGE(struct range_row) - 256;
 	TARGET_UNROLL
 	for (__u64 next = 128, i = 0; i < 9; i++, step = next, next /= 2) {
-		__u64 is_beyond = (offset - rows[found + step].start) >> 63;
+		__u64 is_beyond = (offset - rows[step].start) >> 63;
 		target_opaque(is_beyond);
-		found += (is_beyond ^ 1) * step;
+		rows += (is_beyond ^ 1) * step;
+		target_opaque(rows);
 	}
-	return rows[found].value;
+	return rows->value;
 }
 
 // The value at a link-time address, in an index whose pages are those of the table at hand.
@@ -79,8 +80,10 @@ WALKER_INLINE const void *walker_element(struct walker *w, __u32 first_page, __u
 {
 	const __u8 *page = target_page(&w->target, first_page + number / (TABLE_PAGE_SIZE / size));
 	__u64 offset = (__u64)(number % (TABLE_PAGE_SIZE / size)) * size;
+	if (!page)
+		return NULL;
 	target_opaque(offset);
-	return page && offset <= TABLE_PAGE_SIZE - size ? page + offset : NULL;
+	return offset <= TABLE_PAGE_SIZE - size ? page + offset : NULL;
 }
 
 // Sets w->rule for a link-time address of the table at hand.

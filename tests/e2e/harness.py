@@ -117,3 +117,11 @@ def conda(*packages):
     need("micromamba")
     folder = run(ROOT / "scripts" / "conda-env", *packages, timeout=600).stdout.strip()
     return pathlib.Path(folder) / "bin"
+
+
+def single_step(*arguments, steps=20000):
+    """The stack at each instruction, as parse_folded gives them: see tests/tools/single_step.c.
+
+    The arguments end with "--" and a command that prints nothing.
+    """
+    return parse_folded(run(SANITIZED.parent / "tests" / "single_step", steps, *arguments).stdout)

@@ -1,0 +1,16 @@
+// process/foresee.h: the files that a command will run, worked out before it starts.
+//
+// With them analysed in advance, a launched command has script frames from its first sample, and a
+// mistake in an expression is reported before anything runs. A wrong guess costs only time: what
+// the process really maps is always matched by inode.
+#pragma once
+
+#include "process/module.h"
+
+struct module_list VEC_OF(struct module *);
+
+// Appends the program (for a script, its interpreter), then its libraries.
+void foresee_modules(struct modules *modules, const char *path, struct module_list *out);
+
+// Whether a process of these could load other code, with dlopen or by running a program.
+bool foresee_may_load_more(const struct module_list *list);

@@ -1,0 +1,159 @@
+#include "sample/weave.h"
+
+#include "base/util.h"
+
+#define DROPPED (FETCH_BEYOND_DEPTH - 1) // as a depth
+
+static bool read_file_text(void *space, uint64_t address, struct buffer *out)
+{
+	size_t size;
+	const char *text =
+		space ? (const char *)address_space_constant(space, address, &size) : NULL;
+	if (text)
+		buffer_append(out, text, strnlen(text, MIN(size, FETCH_MOST_TEXT)));
+	return text;
+}
+
+struct run {
+	uint32_t hook, depth;
+	const uint8_t *start, *end;
+	enum fetch_outcome outcome;
+};
+
+static void decode_run(struct weave *weave, const struct run *run, const struct raw_stack *stack,
+		       struct profile *profile)
+{
+	const struct hook *hook = bindings_hook(weave->bindings, run->hook);
+	if (!hook || (run->depth >= stack->native->count && run->depth != FETCH_BEYOND_DEPTH))
+		return;
+	struct yielded *yielded = &weave->yielded;
+	struct yield_context context = {weave->tables, read_file_text, (void *)stack->space};
+	yielded_decode(yielded, &hook->program, run->start, (size_t)(run->end - run->start),
+		       run->outcome, &context);
+	vec_append(&weave->missing_tables, yielded->missing_tables.items,
+		   yielded->missing_tables.count);
+	if (yielded->incomplete && !weave->incomplete)
+		weave->incomplete = profile_string(profile, yielded->incomplete);
+	if (yielded->frames.count)
+		vec_push(&weave->segments,
+			 (struct segment){run->hook, run->depth, hook->inline_depth,
+					  (uint32_t)weave->frames.count,
+					  (uint32_t)yielded->frames.count, yielded->keep_native});
+	vec_for_each(script, &yielded->frames) {
+		struct frame frame = {.kind = FRAME_SCRIPT,
+				      .name = script->name,
+				      .file = script->file,
+				      .line = script->line,
+				      .first_line = script->start};
+		vec_push(&weave->frames, profile_frame(profile, &frame));
+	}
+}
+
+static void decode_output(struct weave *weave, const struct raw_stack *stack,
+			  struct profile *profile)
+{
+	struct fetch_output output = {stack->output, stack->output_size, 0};
+	struct fetch_item item;
+	struct run run = {0};
+	for (const uint8_t *payload; fetch_output_next(&output, &item, &payload);) {
+		if (item.field == FETCH_FIELD_RUN && item.size == sizeof(uint64_t)) {
+			if (run.start)
+				decode_run(weave, &run, stack, profile);
+			const uint8_t *start = output.data + output.pos;
+			run = (struct run){.hook = item.detail, .start = start, .end = start};
+			memcpy(&run.depth, payload, sizeof(run.depth));
+		} else if (item.field == FETCH_FIELD_OUTCOME) {
+			run.outcome = item.detail;
+		} else {
+			run.end = output.data + output.pos;
+		}
+	}
+	if (run.start)
+		decode_run(weave, &run, stack, profile);
+}
+
+static bool looks_at_its_frame(const struct fetch_program *program)
+{
+	vec_for_each(insn, &program->insns)
+		if (insn->op == FETCH_REGISTER ||
+		    (insn->op == FETCH_INPUT && !insn->detail &&
+		     (insn->value == FETCH_INPUT_CFA || insn->value == FETCH_INPUT_PLACE)))
+			return true;
+	return false;
+}
+
+// Pairs a hook's segments that are at from_depth or beyond with its native frames there, from
+// the outermost. One segment too many is a call that was pushed and not yet entered.
+static void align_outermost(struct weave *weave, uint32_t number, const struct raw_stack *stack,
+			    size_t from_depth)
+{
+	const struct hook *hook = bindings_hook(weave->bindings, number);
+	uint32_t module = weave->bindings->by_number.items[number]->module;
+	uint32_t innermost = FETCH_BEYOND_DEPTH;
+	struct segment *extra = NULL;
+	size_t depth = stack->native->count, extras = 0;
+	for (size_t i = weave->segments.count; i--;) {
+		struct segment *segment = &weave->segments.items[i];
+		if (segment->hook != number || segment->depth < from_depth)
+			continue;
+		bool found = false;
+		while (!found && depth > from_depth) {
+			const struct native_frame *frame = &stack->native->items[--depth];
+			found = frame->module && frame->module->number == module &&
+				hook_covers(hook, frame->place);
+		}
+		if (found)
+			innermost = (uint32_t)depth;
+		else if (extras++ == 0)
+			extra = segment;
+		segment->depth = innermost;
+	}
+	if (extras == 1 && innermost != FETCH_BEYOND_DEPTH)
+		extra->depth = DROPPED;
+}
+
+static void align_hook(struct weave *weave, uint32_t number, const struct raw_stack *stack)
+{
+	const struct fetch_program *program = &bindings_hook(weave->bindings, number)->program;
+	if (fetch_program_pauses(program))
+		align_outermost(weave, number, stack,
+				looks_at_its_frame(program) ? stack->live_count : 0);
+}
+
+static int outermost_first(const void *left, const void *right)
+{
+	const struct segment *a = left, *b = right;
+	return a->depth != b->depth		    ? COMPARE(b->depth, a->depth)
+	       : a->inline_depth != b->inline_depth ? COMPARE(a->inline_depth, b->inline_depth)
+						    : COMPARE(b->first, a->first);
+}
+
+void weave_stack(struct weave *weave, const struct raw_stack *stack, struct profile *profile)
+{
+	weave->segments.count = weave->frames.count = 0;
+	weave->incomplete = NULL;
+	decode_output(weave, stack, profile);
+	if (stack->status == WALK_COMPLETE && !weave->incomplete) {
+		AUTO(map) struct map aligned = {0};
+		bool is_new;
+		vec_for_each(segment, &weave->segments) {
+			map_slot(&aligned, segment->hook, &is_new);
+			if (is_new)
+				align_hook(weave, segment->hook, stack);
+		}
+	}
+	size_t kept = 0;
+	vec_for_each(segment, &weave->segments)
+		if (segment->depth != DROPPED)
+			weave->segments.items[kept++] = *segment;
+	weave->segments.count = kept;
+	vec_sort(&weave->segments, outermost_first);
+}
+
+void weave_drop(struct weave *weave)
+{
+	vec_drop(&weave->segments);
+	vec_drop(&weave->frames);
+	vec_drop(&weave->missing_tables);
+	yielded_drop(&weave->yielded);
+}
