@@ -1,0 +1,245 @@
+// cli/record.c: `truestack record`.
+#include "base/file.h"
+#include "base/notice.h"
+#include "base/util.h"
+#include "cli/fleet.h"
+#include "cli/target.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <signal.h>
+
+#define DEFAULT_OUTPUT "truestack.pb.gz"
+enum { HOTTEST_ROWS = 15 };
+enum {
+	OPTION_OFF_CPU = OPTION_FIRST_LONG_ONLY,
+	OPTION_WALL,
+	OPTION_VIEW,
+	OPTION_LINES,
+	OPTION_FORMAT
+};
+
+struct record_options {
+	struct target_options target;
+	struct fleet_options fleet;
+	struct session_options session;
+	struct write_options write;
+	const char *output, *format;
+};
+
+static void record_options_drop(struct record_options *options)
+{
+	target_options_drop(&options->target);
+	fleet_options_drop(&options->fleet);
+	free((char *)options->write.title);
+}
+
+static struct error *take_option(struct record_options *options, int option)
+{
+	int view;
+	switch (option) {
+	case 'F':
+		return target_rate_option(optarg, &options->session.rate_hz);
+	case 'o':
+		options->output = optarg;
+		return NULL;
+	case OPTION_FORMAT:
+		options->format = optarg;
+		return NULL;
+	case OPTION_OFF_CPU:
+	case OPTION_WALL: {
+		enum profile_kind kind = option == OPTION_WALL ? PROFILE_WALL : PROFILE_OFF_CPU;
+		if (options->session.kind != PROFILE_CPU && options->session.kind != kind)
+			return error_create(ERROR_USAGE, "give --off-cpu or --wall, not both");
+		options->session.kind = kind;
+		return NULL;
+	}
+	case OPTION_VIEW:
+		TRY(option_choice("--view", optarg, view_names, &view));
+		options->write.view = (enum view)view;
+		return NULL;
+	case OPTION_LINES:
+		options->write.lines = true;
+		return NULL;
+	default:
+		return fleet_owns_option(option) ? fleet_option(&options->fleet, option, optarg)
+						 : target_option(&options->target, option, optarg);
+	}
+}
+
+static struct error *read_options(int argc, char **argv, struct record_options *options)
+{
+	static const struct option long_options[] = {
+		{"frequency", required_argument, NULL, 'F'},
+		{"output", required_argument, NULL, 'o'},
+		{"format", required_argument, NULL, OPTION_FORMAT},
+		{"off-cpu", no_argument, NULL, OPTION_OFF_CPU},
+		{"wall", no_argument, NULL, OPTION_WALL},
+		{"view", required_argument, NULL, OPTION_VIEW},
+		{"lines", no_argument, NULL, OPTION_LINES},
+		TARGET_LONG_OPTIONS,
+		RECIPE_LONG_OPTIONS,
+		CAPTURE_LONG_OPTION,
+		ENGINE_LONG_OPTION,
+		FLEET_LONG_OPTIONS,
+		{0},
+	};
+	struct option_reader reader = {argc, argv, "F:o:" TARGET_SHORT_OPTIONS, long_options};
+	for (int option; (option = option_next(&reader)) != OPTIONS_END;)
+		TRY(take_option(options, option));
+	TRY(reader.error);
+	TRY(target_session_options(&options->target, reader.rest, &options->session));
+	options->write.title = target_describe(&options->target.target);
+	return NULL;
+}
+
+// Rounded down, so that 100% means all.
+static double percent(double share)
+{
+	return floor(share * 1000 + 1e-9) / 10;
+}
+
+static void sample(struct session *session, const struct record_options *options,
+		   struct fleet *fleet)
+{
+	uint64_t start = monotonic_ns(), deadline = target_deadline(&options->target);
+	uint64_t interval = (uint64_t)(options->fleet.interval * NS_PER_SECOND);
+	uint64_t next_interval = fleet ? start + interval : UINT64_MAX;
+	while (target_poll(session, next_interval, deadline, -1)) {
+		uint64_t now = monotonic_ns();
+		notice(NOTICE_PROGRESS, "recording: %.0f s, %" PRIu64 " samples (Ctrl-C to finish)",
+		       (double)(now - start) / NS_PER_SECOND, session_counts(session).samples);
+		if (now >= next_interval) {
+			fleet_submit(fleet, session_take_profile(session));
+			next_interval = MAX(next_interval + interval, now);
+		}
+	}
+	session_stop(session);
+	notice(NOTICE_PROGRESS, "naming %" PRIu64 " samples", session_counts(session).samples);
+}
+
+static void summarize(const struct session *session, const char *path)
+{
+	struct session_counts counts = session_counts(session);
+	double complete = counts.samples ? (double)counts.complete / (double)counts.samples : 1;
+	notice(NOTICE_INFO,
+	       "%" PRIu64 " samples, %.1f%% complete, %.1f%% named, %" PRIu64 " lost%s%s",
+	       counts.samples, percent(complete), percent(counts.samples ? counts.named_share : 1),
+	       counts.lost, path ? "; wrote " : "", path ?: "");
+}
+
+static struct error *write_to(struct output_file *file, const struct profile *profile,
+			      const struct format *format, const struct write_options *options)
+{
+	format->write(profile, options, file->stream);
+	return output_file_commit(file);
+}
+
+// A recording cannot be made again, so it is not given up because one disk is full.
+static struct error *rescue(struct error *err, const struct profile *profile)
+{
+	const char *const folders[] = {getenv("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"};
+	const struct format *format;
+	error_destroy(format_find(NULL, DEFAULT_OUTPUT, &format));
+	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
+		AUTO(heap) char *path = xasprintf("%s/truestack-XXXXXX.pb.gz", folders[i] ?: "");
+		AUTO(fd) int fd = folders[i] ? mkstemps(path, strlen(".pb.gz")) : -1;
+		AUTO(output_file) struct output_file file = {0};
+		if (fd < 0)
+			continue;
+		if (succeeded(output_file_open(path, &file)) &&
+		    succeeded(write_to(&file, profile, format, &(struct write_options){0})))
+			return error_hint(
+				err, "the profile is in %s instead; 'truestack report' converts it",
+				path);
+		unlink(path);
+	}
+	return err;
+}
+
+static struct error *write_profile(struct session *session, const struct record_options *options,
+				   const struct format *format, struct output_file *file)
+{
+	AUTO(profile) struct profile *profile = session_take_profile(session);
+	notice(NOTICE_PROGRESS, "%s", "");
+	if (!options->output) {
+		AUTO(buffer) struct buffer table = {0};
+		format_hottest(profile, &options->write, HOTTEST_ROWS, &table);
+		fputs(buffer_text(&table), stderr);
+	}
+	struct error *err = write_to(file, profile, format, &options->write);
+	return err && !file->in_place ? rescue(err, profile) : err;
+}
+
+static struct error *run_record(int argc, char **argv)
+{
+	AUTO(record_options)
+	struct record_options options = {.session.rate_hz = TARGET_DEFAULT_RATE};
+	TRY(read_options(argc, argv, &options));
+	const char *path = options.output ?: DEFAULT_OUTPUT;
+	const struct format *format;
+	TRY(format_find(options.format, path, &format));
+	AUTO(fleet) struct fleet *fleet = NULL;
+	TRY(fleet_create(&options.fleet, path, format, &options.write, &fleet));
+	AUTO(output_file) struct output_file file = {0};
+	if (!fleet)
+		TRY(output_file_open(path, &file));
+	if (!fleet && format->binary && isatty(fileno(file.stream)))
+		return error_create(ERROR_USAGE, "%s is binary: give a file, not a terminal",
+				    format->name);
+
+	AUTO(session) struct session *session = NULL;
+	interrupts_catch();
+	TRY(session_create(&options.session, &session));
+	signal(SIGXFSZ, SIG_IGN); // only now that the command has been forked
+	signal(SIGPIPE, SIG_IGN);
+	if (interrupts_seen() && session_launch(session))
+		return error_create(ERROR_FAILED, "interrupted before the command was started");
+	TRY(session_start(session));
+	sample(session, &options, fleet);
+	target_report_launch(session);
+
+	if (fleet)
+		fleet_submit(fleet, session_take_profile(session));
+	AUTO(error)
+	struct error *err =
+		fleet ? fleet_finish(fleet) : write_profile(session, &options, format, &file);
+	AUTO(error) struct error *unmatched = session_finish(session);
+	summarize(session, fleet || err || streq(path, "-") ? NULL : path);
+	return err ? TAKE(err) : TAKE(unmatched);
+}
+
+// clang-format off
+const struct command record_command = {
+	"record",
+	"sample kernel, native and script stacks into a profile",
+	"usage: truestack record [OPTION]... (-- COMMAND... | -p PID | --cgroup PATH | -a)\n"
+	"\n"
+	"Samples stacks until the target ends, the time is up, or Ctrl-C. Python, Perl, Ruby, PHP\n"
+	"and Lua need no options.\n"
+	"\n"
+	"target:\n"
+	TARGET_HELP
+	"\n"
+	"options:\n"
+	"  -F, --frequency HZ    samples a second on each CPU (default 99)\n"
+	"  -o, --output FILE     .pb.gz, .folded, .svg, .html, .speedscope.json or .txt; by default\n"
+	"                        " DEFAULT_OUTPUT ", and the hottest functions are shown\n"
+	"  --format NAME         the format, whatever the file's name\n"
+	"  --off-cpu             weigh stacks by the time spent blocked\n"
+	"  --wall                running and blocked time together\n"
+	"  --view VIEW           mixed (default), script or native\n"
+	"  --lines               tell the lines of a function apart\n"
+	RECIPE_HELP
+	CAPTURE_HELP
+	ENGINE_HELP
+	FLEET_HELP
+	"\n"
+	"examples:\n"
+	"  truestack record -o app.svg -- python3 app.py\n"
+	"  truestack record -p 1234 -d 30 --wall -o slow.html\n"
+	"  truestack record --frame 'execute_fn=fn->name' -o vm.svg -- ./vm\n"
+	"  truestack record -a --push http://localhost:4040\n",
+	run_record,
+};
+// clang-format on

@@ -1,0 +1,158 @@
+#include "cli/target.h"
+
+#include "base/notice.h"
+#include "base/util.h"
+
+#include <sys/wait.h>
+
+enum { LONGEST_POLL_MS = 250, EXIT_GRACE_MS = 100 };
+enum { HIGHEST_RATE = 25000 }; // beyond it, the timer's interrupts alone take most of a CPU
+
+bool target_owns_option(int option)
+{
+	return option == 'p' || option == 'a' || option == 'd' ||
+	       (option >= OPTION_CGROUP && option <= OPTION_ENGINE);
+}
+
+static struct error *add_pids(struct target *target, const char *list)
+{
+	AUTO(heap) char *copy = xstrdup(list);
+	for (char *rest = copy, *word; (word = strsep(&rest, ", "));) {
+		uint64_t pid;
+		TRY(option_number("-p", word, 1, INT32_MAX, &pid));
+		vec_push(&target->pids, (pid_t)pid);
+	}
+	return NULL;
+}
+
+struct error *target_option(struct target_options *options, int option, const char *value)
+{
+	int choice = 0;
+	switch (option) {
+	case 'p':
+		return add_pids(&options->target, value);
+	case 'a':
+		options->target.all = true;
+		return NULL;
+	case 'd':
+		return option_seconds("-d", value, &options->duration);
+	case OPTION_CGROUP:
+		options->target.cgroup = value;
+		return NULL;
+	case OPTION_FRAME:
+		vec_push(&options->frames, value);
+		return NULL;
+	case OPTION_RECIPE:
+		vec_push(&options->recipe_files, value);
+		return NULL;
+	case OPTION_CAPTURE:
+		options->captures = true;
+		return option_choice("--capture", value, (const char *[]){"entry", NULL}, &choice);
+	case OPTION_ENGINE:
+		TRY(option_choice("--engine", value, (const char *[]){"bpf", "ptrace", NULL},
+				  &choice));
+		options->engine = choice == 0 ? ENGINE_BPF : ENGINE_PTRACE;
+		return NULL;
+	default:
+		return error_hint(error_create(ERROR_USAGE, "unexpected '%s'", value),
+				  "a command goes after '--', and a process id after -p");
+	}
+}
+
+struct error *target_rate_option(const char *value, unsigned *ret)
+{
+	uint64_t rate;
+	TRY(option_number("-F", value, 1, HIGHEST_RATE, &rate));
+	*ret = (unsigned)rate;
+	return NULL;
+}
+
+static struct error *read_recipes(struct target_options *options)
+{
+	options->recipes = recipe_set_create();
+	recipe_set_add_defaults(options->recipes);
+	vec_for_each(path, &options->recipe_files)
+		TRY(recipe_set_add_file(options->recipes, *path));
+	vec_for_each(flag, &options->frames)
+		TRY(recipe_set_add_frame(options->recipes, *flag, options->captures));
+	return NULL;
+}
+
+struct error *target_session_options(struct target_options *options, char **command,
+				     struct session_options *ret)
+{
+	struct target *target = &options->target;
+	target->command = command && *command ? command : NULL;
+	int given = !!target->command + !!target->pids.count + !!target->cgroup + target->all;
+	if (given != 1)
+		return error_create(ERROR_USAGE,
+				    "give %s target: -- COMMAND, -p PID, --cgroup PATH or -a",
+				    given ? "only one" : "a");
+	if (options->captures && !options->frames.count)
+		return error_create(ERROR_USAGE, "--capture entry needs a --frame to evaluate");
+	TRY(read_recipes(options));
+	ret->target = target;
+	ret->recipes = options->recipes;
+	ret->has_own_recipes = options->frames.count || options->recipe_files.count;
+	ret->captures = options->captures;
+	ret->engine = options->engine;
+	return NULL;
+}
+
+void target_options_drop(struct target_options *options)
+{
+	vec_drop(&options->target.pids);
+	vec_drop(&options->frames);
+	vec_drop(&options->recipe_files);
+	recipe_set_destroy(TAKE(options->recipes));
+}
+
+char *target_describe(const struct target *target)
+{
+	AUTO(buffer) struct buffer text = {0};
+	for (char **word = target->command; word && *word; word++)
+		buffer_printf(&text, "%s%s", text.size ? " " : "", *word);
+	vec_for_each(pid, &target->pids)
+		buffer_printf(&text, "%s%d", text.size ? ", " : "process ", *pid);
+	if (target->cgroup)
+		buffer_printf(&text, "cgroup %s", target->cgroup);
+	if (target->all)
+		buffer_puts(&text, "all processes");
+	return buffer_take(&text);
+}
+
+uint64_t target_deadline(const struct target_options *options)
+{
+	return options->duration > 0
+		       ? monotonic_ns() + (uint64_t)(options->duration * NS_PER_SECOND)
+		       : UINT64_MAX;
+}
+
+bool target_poll(struct session *session, uint64_t until_ns, uint64_t deadline_ns, int wake_fd)
+{
+	uint64_t now = monotonic_ns(), left = MAX(MIN(until_ns, deadline_ns), now) - now;
+	if (!interrupts_seen())
+		session_poll(session, (int)MIN((left + NS_PER_MS - 1) / NS_PER_MS, LONGEST_POLL_MS),
+			     wake_fd);
+	return !interrupts_seen() && !session_target_has_ended(session) &&
+	       monotonic_ns() < deadline_ns;
+}
+
+void target_report_launch(struct session *session)
+{
+	const struct launch *launch = session_launch(session);
+	if (!launch)
+		return;
+	// Ctrl-C reached the command too, and it may be on its way out.
+	for (int ms = 0;
+	     !session_target_has_ended(session) && interrupts_seen() && ms < EXIT_GRACE_MS; ms++)
+		usleep(1000);
+	const char *name = path_basename(launch->path);
+	if (!launch->has_ended)
+		notice(NOTICE_INFO, "%s is still running, as process %d", name, launch->pid);
+	else if (WIFSIGNALED(launch->status))
+		notice(NOTICE_INFO, "%s was killed by signal %d (%s)", name,
+		       WTERMSIG(launch->status), strsignal(WTERMSIG(launch->status)));
+	else if (WEXITSTATUS(launch->status))
+		notice(NOTICE_INFO, "%s exited with status %d", name, WEXITSTATUS(launch->status));
+}

@@ -1,0 +1,108 @@
+// Takes the mixed stack at every instruction of a stretch of a program, and prints them folded.
+//
+//	single_step [--frame F=E]... [--recipe FILE]... [--lines] [--native] STEPS -- COMMAND...
+//
+// The stretch begins when the program sends itself SIGURG, which it would otherwise ignore. It ends
+// at the next SIGURG or after STEPS instructions. Only the first thread is looked at.
+#include "base/notice.h"
+#include "base/util.h"
+#include "profile/format.h"
+#include "sample/engine.h"
+
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+
+// The signal that it stopped for, or -1 if it has ended.
+static int go_on(pid_t pid, enum __ptrace_request how, int signal)
+{
+	int status;
+	ptrace(how, pid, 0, (long)signal);
+	return waitpid(pid, &status, 0) == pid && WIFSTOPPED(status) ? WSTOPSIG(status) : -1;
+}
+
+static void take_stack(struct recording *recording, pid_t pid, struct live_stack *stack)
+{
+	union {
+		struct user_regs_struct named;
+		uint64_t words[sizeof(struct user_regs_struct) / sizeof(uint64_t)];
+	} r;
+	ptrace(PTRACE_GETREGS, pid, 0, &r);
+	struct registers registers;
+	registers_from_pt_regs(ARCH_HOST, r.words, &registers);
+	uint32_t id = (uint32_t)pid;
+	struct fetch_thread thread = {r.named.fs_base, 1, id, id, id, id};
+	live_stack_read(stack, recording, processes_find(&recording->processes, pid), ARCH_HOST,
+			&registers, &thread);
+	stack->raw.labels.comm = "stepped";
+	recording_add(recording, tally_stack(&recording->tally, &stack->raw), 0);
+}
+
+static struct error *step_through(struct session *session, long steps)
+{
+	struct recording *recording = session_recording(session);
+	pid_t pid = recording->launch.pid;
+	ptrace(PTRACE_SEIZE, pid, 0, PTRACE_O_EXITKILL);
+	TRY(session_start(session));
+	int signal = 0;
+	while (signal != SIGURG)
+		if ((signal = go_on(pid, PTRACE_CONT, signal)) < 0)
+			return error_create(ERROR_FAILED, "the program sent no SIGURG");
+	TRY(processes_read(&recording->processes, pid));
+	AUTO(live_stack) struct live_stack stack = {0};
+	for (signal = SIGTRAP; steps-- && signal != SIGURG && signal >= 0;) {
+		take_stack(recording, pid, &stack);
+		signal = go_on(pid, PTRACE_SINGLESTEP, signal == SIGTRAP ? 0 : signal);
+	}
+	kill(pid, SIGKILL);
+	return NULL;
+}
+
+static struct error *run(char **word)
+{
+	AUTO(recipe_set) struct recipe_set *recipes = recipe_set_create();
+	struct write_options write = {0};
+	long steps = 0;
+	recipe_set_add_defaults(recipes);
+	for (; *word && !streq(*word, "--"); word++) {
+		if (streq(*word, "--frame"))
+			TRY(recipe_set_add_frame(recipes, *++word, false));
+		else if (streq(*word, "--recipe"))
+			TRY(recipe_set_add_file(recipes, *++word));
+		else if (streq(*word, "--lines"))
+			write.lines = true;
+		else if (streq(*word, "--native"))
+			write.view = VIEW_NATIVE;
+		else
+			steps = strtol(*word, NULL, 10);
+	}
+	struct target target = {.command = word + 1};
+	struct session_options options = {.target = &target,
+					  .recipes = recipes,
+					  .engine = ENGINE_PTRACE,
+					  .kind = PROFILE_EVENTS};
+	AUTO(session) struct session *session = NULL;
+	TRY(session_create(&options, &session));
+	TRY(step_through(session, steps));
+	AUTO(profile) struct profile *profile = session_take_profile(session);
+	const struct format *folded;
+	TRY(format_find("folded", "-", &folded));
+	folded->write(profile, &write, stdout);
+	return NULL;
+}
+
+static void show(enum notice_level level, const char *message)
+{
+	if (level != NOTICE_PROGRESS)
+		fprintf(stderr, "%s\n", message);
+}
+
+int main(int argc, char **argv)
+{
+	notice_set_sink(show);
+	AUTO(error) struct error *err = argc > 1 ? run(argv + 1) : NULL;
+	if (err)
+		fprintf(stderr, "%s\n", err->message);
+	return err != NULL;
+}
