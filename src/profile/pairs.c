@@ -16,21 +16,36 @@ static void grow_slots(struct pairs *pairs)
 	free(pairs->slots);
 	pairs->slot_count = pairs->slot_count ? pairs->slot_count * 2 : 64;
 	pairs->slots = xcalloc(pairs->slot_count, sizeof(*pairs->slots));
-	for (size_t id = 0; id < pairs->count; id++)
-		*find_slot(pairs, pairs->items[id]) = (uint32_t)id + 1;
+	for (uint32_t id = 0; id < pairs->count; id++)
+		if (!pairs->is_tree || pairs->items[id].first != id - 1)
+			*find_slot(pairs, pairs->items[id]) = id + 1;
 }
 
 uint32_t pairs_intern(struct pairs *pairs, uint32_t first, uint32_t second)
 {
-	if (pairs->count * 3 >= pairs->slot_count * 2)
+	if (pairs->slots_used * 2 >= pairs->slot_count)
 		grow_slots(pairs);
 	struct pair pair = {first, second};
 	uint32_t *slot = find_slot(pairs, pair);
 	if (!*slot) {
 		vec_push(pairs, pair);
 		*slot = (uint32_t)pairs->count;
+		pairs->slots_used++;
 	}
 	return *slot - 1;
+}
+
+// A new stack ends in a run of new nodes, each right after its parent. Those are found there, so
+// most nodes need no slot, and no visit to a cold part of memory.
+uint32_t pairs_intern_child(struct pairs *pairs, uint32_t parent, uint32_t name)
+{
+	pairs->is_tree = true;
+	uint32_t next = parent + 1;
+	if (next == pairs->count)
+		vec_push(pairs, (struct pair){parent, name});
+	if (pairs->items[next].first == parent && pairs->items[next].second == name)
+		return next;
+	return pairs_intern(pairs, parent, name);
 }
 
 void pairs_drop(struct pairs *pairs)

@@ -6,6 +6,7 @@
 
 #include "base/vec.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define PAIR_NONE UINT32_MAX
@@ -18,8 +19,11 @@ struct pairs {
 	struct pair *items;
 	size_t count, capacity;
 	uint32_t *slots; // open addressing: an id plus one, or 0
-	size_t slot_count;
+	size_t slot_count, slots_used;
+	bool is_tree;
 };
 
 uint32_t pairs_intern(struct pairs *pairs, uint32_t first, uint32_t second);
+// For a table in which every `parent` is one of its own ids, or PAIR_NONE. Do not mix the two.
+uint32_t pairs_intern_child(struct pairs *pairs, uint32_t parent, uint32_t name);
 void pairs_drop(struct pairs *pairs);

@@ -77,7 +77,7 @@ uint32_t profile_labels(struct profile *profile, const struct labels *labels)
 
 uint32_t profile_path(struct profile *profile, uint32_t caller, uint32_t frame)
 {
-	return pairs_intern(&profile->paths, caller, frame);
+	return pairs_intern_child(&profile->paths, caller, frame);
 }
 
 uint32_t profile_stack_at(struct profile *profile, uint32_t labels, uint32_t path)

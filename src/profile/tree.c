@@ -84,7 +84,7 @@ static uint32_t take_entity(struct builder *builder, unsigned kind, bool is_func
 
 static uint32_t child_of(struct builder *builder, uint32_t caller, uint32_t entity)
 {
-	uint32_t node = pairs_intern(&builder->edges, caller, entity);
+	uint32_t node = pairs_intern_child(&builder->edges, caller, entity);
 	if (node == builder->own_times.count)
 		vec_push(&builder->own_times, (struct own_time){0});
 	return node;
