@@ -27,7 +27,8 @@ static void write_as(const char *name, const struct profile *profile, enum view 
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static const char *const formats[] = {"pprof", "folded", "txt", "svg", "html", "speedscope"};
+	static const char *const formats[] = {"pprof", "folded", "txt",
+					      "svg",   "html",	 "speedscope"};
 	AUTO(profile) struct profile *profile = NULL;
 	if (succeeded(profile_read(data, size, &read_options, &profile)))
 		for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
