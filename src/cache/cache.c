@@ -113,7 +113,13 @@ void cache_destroy(struct cache *cache)
 struct attached_entries {
 	struct attachment_source source;
 	struct stored_entry added, automatic;
+	bool is_downloading;
 };
+
+static struct attached_entries *entries_of(const struct object *object)
+{
+	return (struct attached_entries *)object_attachment_source(object);
+}
 
 static struct entry_section *sound_section(struct stored_entry *stored,
 					   struct entry_section *section, bool is_added)
@@ -205,13 +211,14 @@ static void describe(struct object *object, struct entry *out)
 }
 
 static void start_download(struct cache *cache, struct object *object,
-			   const struct attached_entries *entries)
+			   struct attached_entries *entries)
 {
 	// A kernel's debuginfo is too large to fetch in passing, and its BTF is at hand.
 	if (!cache->downloads || entry_grade(&entries->added.entry) == GRADE_DWARF ||
 	    streq(object_path(object), OBJECT_KERNEL_PATH))
 		return;
 	AUTO(heap) char *id = object_missing_debug_id(object);
+	entries->is_downloading = id != NULL;
 	if (id)
 		downloads_start(cache->downloads, id);
 }
@@ -256,8 +263,9 @@ void cache_attach(struct cache *cache, struct object *object)
 
 void cache_await_debuginfo(struct cache *cache, struct object *object)
 {
-	if (cache->downloads)
-		downloads_deliver(cache->downloads, object);
+	struct attached_entries *entries = entries_of(object);
+	if (entries && entries->is_downloading)
+		entries->is_downloading = !downloads_deliver(cache->downloads, object);
 }
 
 struct error *cache_find_object(struct cache *cache, const char *id, struct object **ret)
@@ -338,8 +346,7 @@ struct error *cache_unwind_table(struct cache *cache, struct object *object,
 				 struct unwind_table **ret)
 {
 	cache_attach(cache, object);
-	const struct entry_section *stored = best_section(
-		(struct attached_entries *)object_attachment_source(object), ATTACHMENT_UNWIND);
+	const struct entry_section *stored = best_section(entries_of(object), ATTACHMENT_UNWIND);
 	if (stored && (!object_has_bytes(object) || !is_outdated(stored, object)) &&
 	    succeeded(unwind_table_from_image(stored->bytes.data, stored->bytes.size, ret)))
 		return NULL;

@@ -234,19 +234,19 @@ static struct error *offer(struct object *object, const char *path)
 	return object_offer_debug_file(object, path);
 }
 
-void downloads_deliver(struct downloads *downloads, struct object *object)
+bool downloads_deliver(struct downloads *downloads, struct object *object)
 {
 	AUTO(heap) char *id = object_missing_debug_id(object);
 	struct download *download = id ? find(downloads, id) : NULL;
 	if (!download)
-		return;
+		return true;
 	const char *name = object_name(object);
 	if (!wait_for(downloads, download, name)) {
 		notice(NOTICE_WARNING,
 		       "going on without some debuginfo: debuginfod took over %u s\n"
 		       "set DEBUGINFOD_MAXTIME to wait more seconds",
 		       (unsigned)downloads->wait_seconds);
-		return;
+		return false;
 	}
 	if (download->errno_value && download->errno_value != ENOENT)
 		notice_error(error_from_errno(download->errno_value,
@@ -257,4 +257,5 @@ void downloads_deliver(struct downloads *downloads, struct object *object)
 	else if (download->path && !download->is_delivered)
 		notice(NOTICE_INFO, "debuginfo for %s is from debuginfod", name);
 	download->is_delivered = true;
+	return true;
 }

@@ -13,4 +13,5 @@ void downloads_destroy(struct downloads *downloads);
 // Returns at once. Also fetches the dwz file that the debuginfo names.
 void downloads_start(struct downloads *downloads, const char *build_id);
 // Waits, showing progress, for a download that the object lacks, and gives it to the object.
-void downloads_deliver(struct downloads *downloads, struct object *object);
+// False if it is still under way.
+bool downloads_deliver(struct downloads *downloads, struct object *object);
