@@ -184,7 +184,8 @@ static void look_ups(void **state)
 
 TEST(types_that_dwz_shares_are_found)
 {
-	AUTO(opened) struct opened built = build_kinds("gcc -O2 -gdwarf-4");
+	struct opened built = build_kinds("gcc -O2 -gdwarf-4");
+	opened_drop(&built);
 	unit_shell("cp kinds a; cp kinds b; dwz -m common.debug -M \"$PWD/common.debug\" a b");
 	AUTO(opened) struct opened o = open_both("a");
 	check_types(o.dwarf);

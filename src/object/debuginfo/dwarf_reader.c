@@ -37,6 +37,7 @@ static void destroy(struct debuginfo *info)
 	}
 	map_drop(&reader->units);
 	map_drop(&reader->types);
+	map_drop(&reader->definitions);
 	map_drop(&reader->functions);
 	vec_drop(&reader->names);
 	for (int kind = 0; kind < DEBUGINFO_NAME_KIND_COUNT; kind++)

@@ -50,6 +50,7 @@ struct dwarf_reader {
 	struct debuginfo info;
 	struct map units;	      // by Dwarf_CU
 	struct map types, functions;  // by the DIE's address in memory
+	struct map definitions;	      // of declared types, by a hash of name and kind
 	VEC(struct dwarf_name) names; // a name's key indexes these
 	struct name_table tables[DEBUGINFO_NAME_KIND_COUNT];
 	bool has_table[DEBUGINFO_NAME_KIND_COUNT];

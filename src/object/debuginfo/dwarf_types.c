@@ -155,7 +155,7 @@ static uint64_t outline_of(Dwarf_Die *die)
 }
 
 // Another unit has the definition. If units disagree, any choice could be the wrong one.
-static void complete_declaration(struct type *type)
+static const struct type *find_definition(const struct type *type)
 {
 	struct dwarf_reader *reader = type->source;
 	AUTO(vec) struct name_list names = {0};
@@ -173,10 +173,21 @@ static void complete_declaration(struct type *type)
 			first = die;
 		else if (first.cu != die.cu && !type->is_class &&
 			 outline_of(&first) != outline_of(&die))
-			return;
+			return &type_void;
 	}
-	const struct type *definition =
-		first.addr ? type_resolve(die_as_type(reader, &first)) : &type_void;
+	return first.addr ? type_resolve(die_as_type(reader, &first)) : &type_void;
+}
+
+// Thousands of units may declare a struct and thousands define it, so the search is done once.
+static void complete_declaration(struct type *type)
+{
+	struct dwarf_reader *reader = type->source;
+	uint64_t key = hash_bytes(type->name, strlen(type->name), type->kind);
+	const struct type *definition = map_pointer(&reader->definitions, key);
+	if (!definition) {
+		definition = find_definition(type);
+		map_slot(&reader->definitions, key, NULL)->pointer = (void *)definition;
+	}
 	if (definition->kind == type->kind)
 		*type = *definition;
 }

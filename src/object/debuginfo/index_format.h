@@ -18,22 +18,26 @@ enum index_section {
 
 enum { INDEX_TYPE_SIZE = 4, INDEX_SPAN_SIZE = 20, INDEX_NAME_SIZE = 8 };
 
-// Booleans are packed from the least significant bit, in the order of these lists.
-#define INDEX_TYPE_FLAGS(X, type)                                                               \
-	X((type)->is_signed)                                                                    \
-	X((type)->is_char)                                                                      \
-	X((type)->is_bool)                                                                      \
-	X((type)->is_reference)                                                                 \
-	X((type)->is_complex) X((type)->is_vector) X((type)->is_class) X((type)->is_incomplete) \
-		X((type)->is_indirect)
-#define INDEX_FUNCTION_FLAGS(X, function) \
-	X((function)->is_call_entry)      \
-	X((function)->is_split_part) X((function)->is_clone) X((function)->is_external)
+// Booleans are packed into one number, from its least significant bit, in the order of these lists.
+#define INDEX_TYPE_FLAGS(type)                                                         \
+	&(type)->is_signed, &(type)->is_char, &(type)->is_bool, &(type)->is_reference, \
+		&(type)->is_complex, &(type)->is_vector, &(type)->is_class,            \
+		&(type)->is_incomplete, &(type)->is_indirect
+#define INDEX_FUNCTION_FLAGS(function)                                                 \
+	&(function)->is_call_entry, &(function)->is_split_part, &(function)->is_clone, \
+		&(function)->is_external
 
-#define INDEX_PACK_FLAG(flag) flags |= (uint64_t)(flag) << flag_count++;
-#define INDEX_UNPACK_FLAG(flag) (flag) = flags >> flag_count++ & 1;
-
-static inline bool type_kind_has_members(enum type_kind kind)
+// Both lists end with NULL.
+static inline uint64_t flags_pack(const bool *const *flags)
 {
-	return kind == TYPE_STRUCT || kind == TYPE_UNION || kind == TYPE_FUNCTION;
+	uint64_t packed = 0;
+	for (unsigned i = 0; flags[i]; i++)
+		packed |= (uint64_t)*flags[i] << i;
+	return packed;
+}
+
+static inline void flags_unpack(uint64_t packed, bool *const *flags)
+{
+	for (unsigned i = 0; flags[i]; i++)
+		*flags[i] = packed >> i & 1;
 }

@@ -74,14 +74,14 @@ static const struct type *take_type(struct debuginfo *info, struct cursor *from)
 	uint64_t number = (uint32_t)cursor_uleb(from);
 	struct cursor row = section_at(info, INDEX_TYPES, number * INDEX_TYPE_SIZE);
 	struct cursor c = section_at(info, INDEX_RECORDS, cursor_le32(&row));
-	uint64_t kind = cursor_uleb(&c), flags = cursor_uleb(&c), flag_count = 0;
+	uint64_t kind = cursor_uleb(&c), flags = cursor_uleb(&c);
 	const struct type *known = map_pointer(&reader->types, number);
 	if (known || row.overrun || kind == TYPE_VOID || kind >= TYPE_KIND_COUNT ||
 	    reader->type_depth == TYPE_MOST_NESTING)
 		return known ?: &type_void;
 	struct type *type = type_create(&info->arena, kind, NULL);
 	map_slot(&reader->types, number, NULL)->pointer = type;
-	INDEX_TYPE_FLAGS(INDEX_UNPACK_FLAG, type)
+	flags_unpack(flags, (bool *[]){INDEX_TYPE_FLAGS(type), NULL});
 	type->alignment = cursor_uleb(&c);
 	type->name = take_string(info, &c);
 	type->size = cursor_uleb(&c);
@@ -92,7 +92,8 @@ static const struct type *take_type(struct debuginfo *info, struct cursor *from)
 	type->key = c.pos;
 	if (kind == TYPE_ARRAY)
 		type->count = cursor_uleb(&c);
-	else if (kind == TYPE_ENUM || type_kind_has_members(kind))
+	else if (kind == TYPE_ENUM || kind == TYPE_STRUCT || kind == TYPE_UNION ||
+		 kind == TYPE_FUNCTION)
 		type->complete = complete;
 	return type;
 }
@@ -164,8 +165,8 @@ static const struct function *function_at_record(struct debuginfo *info, uint64_
 	struct function *function = ARENA_NEW(&info->arena, struct function);
 	*function = (struct function){take_string(info, &c) ?: "", .real = function, .info = info};
 	function->linkage_name = take_string(info, &c);
-	uint64_t flags = cursor_uleb(&c), flag_count = 0;
-	INDEX_FUNCTION_FLAGS(INDEX_UNPACK_FLAG, function)
+	uint64_t flags = cursor_uleb(&c);
+	flags_unpack(flags, (bool *[]){INDEX_FUNCTION_FLAGS(function), NULL});
 	function->inline_depth = cursor_uleb(&c);
 	if (function->inline_depth)
 		function->real = must_be_real

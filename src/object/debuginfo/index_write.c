@@ -78,8 +78,7 @@ static void put_location(struct writer *w, const struct location *location)
 static void write_type(struct writer *w, const struct type *type)
 {
 	buffer_put_le(&w->sections[INDEX_TYPES], w->records->size, INDEX_TYPE_SIZE);
-	uint64_t flags = 0, flag_count = 0;
-	INDEX_TYPE_FLAGS(INDEX_PACK_FLAG, type)
+	uint64_t flags = flags_pack((const bool *[]){INDEX_TYPE_FLAGS(type), NULL});
 	put(w, type->kind);
 	put(w, flags);
 	put(w, type->alignment);
@@ -182,8 +181,7 @@ static uint32_t write_function(struct writer *w, const struct function *function
 		leaf == function->name ? NULL : xstrndup(function->name, leaf - function->name - 2);
 	write_name(w, DEBUGINFO_FUNCTION, &(struct name){leaf, scope, function->linkage_name});
 	uint32_t record = w->records->size;
-	uint64_t flags = 0, flag_count = 0;
-	INDEX_FUNCTION_FLAGS(INDEX_PACK_FLAG, function)
+	uint64_t flags = flags_pack((const bool *[]){INDEX_FUNCTION_FLAGS(function), NULL});
 	put_string(w, function->name);
 	put_string(w, function->linkage_name);
 	put(w, flags);

@@ -22,8 +22,7 @@ static uint64_t hash_with_name(const uint64_t *numbers, size_t size, const char 
 
 static uint64_t hash_own_part(const struct type *type)
 {
-	uint64_t flags = 0, flag_count = 0;
-	INDEX_TYPE_FLAGS(INDEX_PACK_FLAG, type)
+	uint64_t flags = flags_pack((const bool *[]){INDEX_TYPE_FLAGS(type), NULL});
 	uint64_t own[] = {type->kind, flags, type->alignment,
 			  type->kind == TYPE_ARRAY ? 0 : type->size, type->count};
 	uint64_t hash = hash_with_name(own, sizeof(own), type->name, 0);
