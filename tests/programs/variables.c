@@ -169,6 +169,27 @@ OPAQUE long scopes(long a_0, int depth)
 	return late_1 + filled_2 + held_3;
 }
 
+OPAQUE void look(const long *values)
+{
+	sink = values[1];
+}
+
+INLINE void with_array(long a)
+{
+	long all_1[3] = {a + 1, a + 1, a + 1};
+	look(all_1);
+}
+
+// The compiler may give its arrays the same place.
+OPAQUE void arrays(long a_0)
+{
+	for (int i = 0; i < rounds; i++) {
+		long all_2[3] = {a_0 + 2, a_0 + 2, a_0 + 2};
+		look(all_2);
+	}
+	with_array(a_0);
+}
+
 OPAQUE long aligned(long a_0, int length)
 {
 	long wide_1 __attribute__((aligned(64)));
@@ -220,6 +241,7 @@ OPAQUE void run(void)
 	t = next();
 	sink = local(t, t + 1, t + 2);
 	sink = computed(next());
+	arrays(next());
 	sink = scopes(next(), 2);
 	sink = aligned(next(), rounds * 20);
 #ifdef __cplusplus

@@ -52,7 +52,16 @@ static void compile(const struct location_context *context, const struct variabl
 	AUTO(emitter) struct emitter emitter = {0};
 	fetch_slot slot = emit_take_slot(&emitter);
 	fetch_label fail = emit_new_label(&emitter);
-	location_emit_value(&emitter, context, variable, part, slot, fail);
+	const struct type *type = type_resolve(variable->type);
+	if (type->kind == TYPE_ARRAY) {
+		int64_t size = (int64_t)type_size(type->target); // the last element stands for all
+		location_emit_address(&emitter, context, variable, part, slot, fail);
+		emit(&emitter,
+		     (struct fetch_insn){FETCH_LOAD, size, .value = (int64_t)type->size - size,
+					 .target = fail});
+	} else {
+		location_emit_value(&emitter, context, variable, part, slot, fail);
+	}
 	emit_end(&emitter, FETCH_DONE);
 	emit_bind(&emitter, fail);
 	emit_end(&emitter, FETCH_FAILED);
@@ -211,7 +220,8 @@ static void expect_coverage(struct subject *s)
 		"ping.a_0 scopes.a_0 aligned.a_0";
 	expect_seen(s, parameters, "entry");
 	expect_seen(s, parameters, "cached");
-	expect_seen(s, "many.a_0 many.g_6 scopes.a_0 computed.a_0", "caller");
+	expect_seen(s, "many.a_0 many.g_6 scopes.a_0 computed.a_0 arrays.all_2 with_array.all_1",
+		    "caller");
 	if (strstr(s->build, "-O0"))
 		expect_seen(
 			s,

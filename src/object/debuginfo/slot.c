@@ -70,16 +70,24 @@ static bool releases(const struct frame_flow *flow, const struct slot *slot,
 	return !was_above && after.base == slot->start.base && after.offset > slot->start.offset;
 }
 
+// Blocks and inlined calls share slots, so what is stored outside a variable's own may be
+// another's. The parameters of an inlined call are stored just before it starts.
+static bool is_outside_block(const struct variable *variable, uint64_t address)
+{
+	if (!variable->is_blanket || variable->is_parameter)
+		return false;
+	if (variable->scope_count)
+		return !code_ranges_contain(variable->scope, variable->scope_count, address);
+	return !function_contains(variable->function, address);
+}
+
 static unsigned known_after(const struct frame_flow *flow, const struct variable *variable,
 			    const struct slot *slot, uint32_t index, unsigned known, bool is_array)
 {
 	if (index >= flow->steps.count)
 		return known;
 	const struct frame_step *step = &flow->steps.items[index];
-	// Blocks share slots, so what is stored outside this one may be another variable's.
-	if (releases(flow, slot, step) ||
-	    (variable->is_blanket && variable->scope_count &&
-	     !code_ranges_contain(variable->scope, variable->scope_count, step->address)))
+	if (releases(flow, slot, step) || is_outside_block(variable, step->address))
 		return 0;
 	if (step->kind == FRAME_STEP_CALL && known & EXPOSED)
 		known |= ALL_STORED;
