@@ -81,6 +81,7 @@ struct binder {
 	struct scope *scope;
 	struct activation *activation;
 	unsigned depth, outputs; // outputs counts the yields, pauses and marks so far
+	unsigned recipe_names;	 // uses so far of the recipe's own constants, variables and calls
 	size_t term_count;
 	bool pauses;
 

@@ -149,6 +149,7 @@ static const struct term *fail_unknown_function(struct binder *b, const struct n
 const struct term *check_call(struct binder *b, const struct node *node)
 {
 	const struct declaration *declaration = declaration_find(&b->declarations, node->name);
+	b->recipe_names++;
 	if (!declaration || declaration->node->kind != NODE_FUNCTION)
 		return check_builtin(b, node) ?: fail_unknown_function(b, node);
 	AUTO(vec) struct argument_list arguments = {0};

@@ -4,6 +4,8 @@
 
 static const struct term *check_number(struct binder *b, const struct node *node)
 {
+	if (node->flags & NODE_IS_CHARACTER)
+		return term_constant(b, integer_type(4, true), node->number);
 	bool is_long = node->flags & NODE_IS_LONG && b->site.arch->word_size == 8;
 	bool is_wide = is_long || node->flags & NODE_IS_LONG_LONG;
 	bool is_unsigned = node->flags & NODE_IS_UNSIGNED;
@@ -169,12 +171,16 @@ static const struct term *check_unary(struct binder *b, const struct node *node)
 
 static const struct term *check_choice(struct binder *b, const struct node *node)
 {
+	// In plain C both sides count for the type. Where the recipe decides, one may not bind.
+	unsigned recipe_names = b->recipe_names;
 	const struct term *condition = check_scalar(b, node->a), *sides[2];
-	if (condition->kind == TERM_CONSTANT)
+	if (condition->kind == TERM_CONSTANT && b->recipe_names != recipe_names)
 		return check_expression(b, condition->value ? node->b : node->c);
 	sides[0] = check_expression(b, node->b);
 	sides[1] = check_expression(b, node->c);
 	const struct type *type = unify(b, sides, 2, node->span);
+	if (condition->kind == TERM_CONSTANT)
+		return sides[!condition->value];
 	return TERM(b, TERM_CHOICE, type, .a = condition, .b = sides[0], .c = sides[1]);
 }
 
@@ -191,11 +197,20 @@ static const struct term *check_cast(struct binder *b, const struct node *node)
 	return as_type(b, check_expression(b, node->b), type, node->b->span);
 }
 
+static bool names_type(struct binder *b, const struct node *node)
+{
+	if (node->kind != NODE_NAME)
+		return node_is_type(node);
+	const struct declaration *declaration = declaration_find(&b->declarations, node->name);
+	if (declaration)
+		return declaration->node->kind == NODE_TYPEDEF;
+	return !find_name(b, node->name, node->span) && find_type(b, node);
+}
+
 static const struct term *check_sizeof(struct binder *b, const struct node *node)
 {
-	const struct type *type = node->kind == NODE_NAME ? find_type(b, node) : NULL;
-	if (!type || scope_find(b->scope, node->name))
-		type = node_is_type(node) ? check_type(b, node) : check_expression(b, node)->type;
+	const struct type *type =
+		names_type(b, node) ? check_type(b, node) : check_expression(b, node)->type;
 	if (!type)
 		return binder_fail(b, node->span, "text has no size");
 	return term_constant(b, binder_base_type(b, "size_t"), check_size(b, type, node->span));

@@ -67,7 +67,7 @@ static const struct term *run_on_file(struct binder *b, const struct term *term,
 	if (err)
 		return binder_fail_with(b, span, err);
 	AUTO(buffer) struct buffer out = {0};
-	AUTO(heap) struct fetch_state *state = NEW(struct fetch_state);
+	AUTO(heap) struct interpreter_state *state = NEW(struct interpreter_state);
 	struct fetch_run run = {&(struct fetch_host){b->site.object, read_file},
 				&(struct fetch_thread){0},
 				&(struct fetch_frame){0},

@@ -6,7 +6,7 @@
 
 #define LOWEST_ADDRESS 4096
 #define USER_ADDRESS_END (1LL << 56)
-#define DIGESTED_BYTES 40
+#define TABLE_DETAIL INT32_MAX // the number of no struct
 #define KEY_MULTIPLIER 0x9e3779b97f4a7c15
 
 void generate_mark(struct generator *g, uint8_t field, const char *literal)
@@ -217,43 +217,33 @@ static void generate_part(struct generator *g, const struct term *term, struct i
 	emit_release_slot(g->emitter, mark);
 }
 
-// dst = the smaller of a slot and a constant.
-static void generate_at_most(struct generator *g, fetch_slot dst, fetch_slot value, int64_t most)
-{
-	fetch_label end = emit_new_label(g->emitter);
-	emit_move(g->emitter, dst, value);
-	emit_jump_if(g->emitter, FETCH_JUMP_LESS_EQUAL, dst, most, end);
-	emit_constant(g->emitter, dst, most);
-	emit_bind(g->emitter, end);
-}
-
-// The bytes are emitted only to be hashed, in pieces that FETCH_DIGEST covers whole.
+// In whole words, which make one read. The bytes of the last that pass the end are shifted out.
 static void mix_table_bytes(struct generator *g, fetch_slot key, fetch_slot data, fetch_slot size,
 			    uint32_t count)
 {
-	fetch_label end = emit_new_label(g->emitter);
-	fetch_slot mark = generate_tell(g), address = emit_take_slot(g->emitter);
-	fetch_slot word = emit_take_slot(g->emitter);
-	for (uint32_t done = 0; done < count; done += DIGESTED_BYTES) {
-		emit_jump_if(g->emitter, FETCH_JUMP_LESS_EQUAL, size, done, end);
-		emit_binary_constant(g->emitter, FETCH_ADD, address, data, done);
-		emit_binary_constant(g->emitter, FETCH_SUBTRACT, word, size, done);
-		generate_at_most(g, word, word, MIN(count - done, DIGESTED_BYTES));
-		emit(g->emitter, (struct fetch_insn){FETCH_EMIT_TEXT, .form = FETCH_FORM_BYTES,
-						     .a = address, .b = word, .target = g->fail});
-		emit(g->emitter, (struct fetch_insn){FETCH_DIGEST, .dst = word, .a = mark});
-		emit(g->emitter, (struct fetch_insn){FETCH_REWIND, .a = mark});
+	fetch_label last = emit_new_label(g->emitter), end = emit_new_label(g->emitter);
+	fetch_slot word = emit_take_slot(g->emitter), excess = emit_take_slot(g->emitter);
+	emit_jump_if(g->emitter, FETCH_JUMP_EQUAL, size, 0, end);
+	for (uint32_t done = 0; done < count; done += 8) {
+		emit(g->emitter, (struct fetch_insn){FETCH_LOAD, .size = 8, .dst = word, .a = data,
+						     .detail = TABLE_DETAIL, .target = g->fail,
+						     .value = done});
+		emit_jump_if(g->emitter, FETCH_JUMP_LESS_EQUAL, size, done + 8, last);
 		mix_into(g, key, word);
 	}
+	emit_jump(g->emitter, end);
+	emit_bind(g->emitter, last);
+	emit_binary_constant(g->emitter, FETCH_MULTIPLY, excess, size, -8); // taken modulo 64
+	emit_binary(g->emitter, FETCH_SHIFT_LEFT, word, word, excess);
+	mix_into(g, key, word);
 	emit_bind(g->emitter, end);
-	emit_release_slot(g->emitter, mark);
-	emit_release_slot(g->emitter, address);
 	emit_release_slot(g->emitter, word);
+	emit_release_slot(g->emitter, excess);
 }
 
 static void generate_table(struct generator *g, const struct yield *yield, fetch_slot key)
 {
-	fetch_label no_line = emit_new_label(g->emitter);
+	fetch_label no_line = emit_new_label(g->emitter), fits = emit_new_label(g->emitter);
 	struct catch catch = catch_begin(g, no_line);
 	for (const struct term *step = yield->keys; step; step = step->b) {
 		struct operand word = generate_slot(g, step->a);
@@ -266,7 +256,9 @@ static void generate_table(struct generator *g, const struct yield *yield, fetch
 	generate_value(g, yield->size, size);
 	mix_into(g, key, data.slot);
 	mix_into(g, key, size);
-	generate_at_most(g, size, size, FETCH_MOST_TABLE);
+	emit_jump_if(g->emitter, FETCH_JUMP_LESS_EQUAL, size, FETCH_MOST_TABLE, fits);
+	emit_constant(g->emitter, size, FETCH_MOST_TABLE);
+	emit_bind(g->emitter, fits);
 	if (yield->compared)
 		mix_table_bytes(g, key, data.slot, size, yield->compared);
 	emit(g->emitter, (struct fetch_insn){FETCH_EMIT_TABLE, .field = YIELD_TABLE,

@@ -105,7 +105,8 @@ static const struct fetch_frame *frame_of(const struct fetch_run *run, unsigned 
 static bool read_register(const struct machine *m, const struct fetch_insn *insn)
 {
 	const struct fetch_frame *frame = frame_of(m->run, insn->detail);
-	if (!frame || !(frame->registers.known & REGISTER_BIT(insn->value)))
+	if (!frame || insn->value >= REGISTER_COUNT ||
+	    !(frame->registers.known & REGISTER_BIT(insn->value)))
 		return false;
 	m->slots[insn->dst] = frame->registers.value[insn->value];
 	return true;
@@ -310,7 +311,7 @@ static enum step execute(const struct machine *m, const struct fetch_insn *insn)
 	}
 }
 
-enum fetch_outcome fetch_interpret(const struct fetch_program *program, struct fetch_state *state,
+enum fetch_outcome fetch_interpret(const struct fetch_program *program, struct interpreter_state *state,
 				   struct fetch_run *run)
 {
 	struct machine m = {program, run, state->slots, run->out->size};

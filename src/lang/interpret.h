@@ -9,7 +9,7 @@
 #include "lang/fetch.h"
 
 // A zeroed one starts the program. Any outcome but FETCH_PAUSED sets `resume` back to 0.
-struct fetch_state {
+struct interpreter_state {
 	uint32_t resume;
 	uint64_t slots[FETCH_MOST_SLOTS];
 };
@@ -38,7 +38,7 @@ struct fetch_run {
 	size_t out_limit;
 };
 
-enum fetch_outcome fetch_interpret(const struct fetch_program *program, struct fetch_state *state,
+enum fetch_outcome fetch_interpret(const struct fetch_program *program, struct interpreter_state *state,
 				   struct fetch_run *run);
 
 // What FETCH_ADD to FETCH_MODULO compute. False for a division by zero.

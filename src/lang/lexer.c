@@ -164,7 +164,6 @@ struct token token_at(struct span text, uint32_t position)
 		token.problem = scan_number(&s, &token);
 	} else if (c == '"' || c == '\'') {
 		token.kind = c == '"' ? TOKEN_STRING : TOKEN_NUMBER;
-		token.is_decimal = true;
 		token.problem = scan_quoted(&s, &token);
 	} else if (c >= 0) {
 		token.kind = TOKEN_PUNCTUATION;

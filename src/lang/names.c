@@ -198,10 +198,11 @@ static const struct term *find_reserved(struct binder *b, const char *name)
 const struct term *find_name(struct binder *b, const char *name, struct span span)
 {
 	const struct scoped_name *scoped = scope_find(b->scope, name);
-	if (scoped)
-		return scoped->term;
 	struct declaration *declaration = declaration_find(&b->declarations, name);
 	enum node_kind kind = declaration ? declaration->node->kind : NODE_NAME;
+	b->recipe_names += scoped || kind == NODE_CONSTANT;
+	if (scoped)
+		return scoped->term;
 	if (kind == NODE_CONSTANT || kind == NODE_ENUMERATOR)
 		return declared_constant(b, declaration);
 	if (kind == NODE_EXTERN)

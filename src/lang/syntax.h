@@ -61,7 +61,8 @@ enum node_flag {
 	NODE_HAS_BODY = 1 << 5,
 	NODE_HAS_OFFSET = 1 << 6,
 	NODE_IS_ANY = 1 << 7,
-	NODE_SHARES_TYPE = 1 << 8, // with the field before it, as y does in `int x, y;`
+	NODE_IS_CHARACTER = 1 << 8,
+	NODE_SHARES_TYPE = 1 << 9, // with the field before it, as y does in `int x, y;`
 };
 
 struct node {

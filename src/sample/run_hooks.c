@@ -31,7 +31,7 @@ static bool has_table(void *context, uint64_t key)
 }
 
 static enum fetch_outcome run_once(const struct hook *hook, uint32_t number,
-				   struct fetch_state *state, struct fetch_run *run)
+				   struct interpreter_state *state, struct fetch_run *run)
 {
 	struct fetch_item start = {FETCH_FIELD_RUN, FETCH_FORM_UNSIGNED, sizeof(uint64_t), number};
 	buffer_append(run->out, &start, sizeof(start));
@@ -52,7 +52,7 @@ static void run_hook(const struct hook_input *input, const struct module_hooks *
 	bool pauses = fetch_program_pauses(&hook->program);
 	if (pauses && !input->view->read)
 		return;
-	struct fetch_state state = {0};
+	struct interpreter_state state = {0};
 	enum fetch_outcome outcome = FETCH_DONE;
 	for (run->index = 0; run->index + 1 < run->frame_count; run->index++) {
 		const struct fetch_frame *frame = &run->frames[run->index];

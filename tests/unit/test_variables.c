@@ -75,7 +75,7 @@ static void judge(struct subject *s, size_t frame, const struct fetch_program *p
 	struct fetch_run run = {
 		&host,		&(struct fetch_thread){0}, s->frames + s->top, MOST_FRAMES - s->top,
 		frame - s->top, FETCH_MOST_STEPS,	   &(struct buffer){0}};
-	struct fetch_state state = {0};
+	struct interpreter_state state = {0};
 	if (fetch_interpret(program, &state, &run) != FETCH_DONE)
 		return;
 	AUTO(heap) char *sighting = xasprintf("%s.%s %s", variable->function->name, name, how);
