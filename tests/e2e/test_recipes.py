@@ -100,8 +100,9 @@ def test_the_toy_recipe_interleaves_frames():
             (main.format(2), move.format(3)), (main.format(3), "draw (game.toy:6)")}
     assert real <= {script_frames(stack) for stack in stacks}
     assert share(stacks, lambda stack: script_frames(stack) in real, among=script_frames) > 0.95
-    assert all(stack[stack.index("for_each_body") - 1].startswith("main (game.toy")
-               for stack in stacks if "collide" in script_names(stack))
+    for stack in stacks:
+        if "collide" in script_names(stack):
+            assert re.search(r"game.toy:2\)_\[j];for_each_body [^;]*;move ", ";".join(stack))
 
 
 @needs_root
