@@ -1,0 +1,160 @@
+// cli/top.c: `truestack top`: samples without end, and shows the last few seconds.
+#include "base/notice.h"
+#include "base/util.h"
+#include "cli/target.h"
+#include "cli/top_screen.h"
+#include "profile/merge.h"
+
+enum { DEFAULT_WINDOW = 10, LONGEST_WINDOW = 600, SUMMARY_ROWS = 15 };
+enum { OPTION_VIEW = OPTION_FIRST_LONG_ONLY, OPTION_LINES, OPTION_SORT, OPTION_WINDOW };
+
+struct top {
+	struct target_options target;
+	struct session_options session;
+	struct write_options write;
+	int ranking;
+	uint64_t window;
+	VEC(struct profile *) seconds; // the oldest first
+};
+
+static void top_drop(struct top *top)
+{
+	target_options_drop(&top->target);
+	free((char *)top->write.title);
+	vec_for_each(second, &top->seconds)
+		profile_destroy(*second);
+	vec_drop(&top->seconds);
+}
+
+static struct error *take_option(struct top *top, int option)
+{
+	int view;
+	switch (option) {
+	case 'F':
+		return target_rate_option(optarg, &top->session.rate_hz);
+	case OPTION_VIEW:
+		TRY(option_choice("--view", optarg, view_names, &view));
+		top->write.view = (enum view)view;
+		return NULL;
+	case OPTION_LINES:
+		top->write.lines = true;
+		return NULL;
+	case OPTION_SORT:
+		return option_choice("--sort", optarg, top_ranking_names, &top->ranking);
+	case OPTION_WINDOW:
+		return option_number("--window", optarg, 1, LONGEST_WINDOW, &top->window);
+	default:
+		return target_option(&top->target, option, optarg);
+	}
+}
+
+static struct error *read_options(int argc, char **argv, struct top *top)
+{
+	static const struct option long_options[] = {
+		{"frequency", required_argument, NULL, 'F'},
+		{"view", required_argument, NULL, OPTION_VIEW},
+		{"lines", no_argument, NULL, OPTION_LINES},
+		{"sort", required_argument, NULL, OPTION_SORT},
+		{"window", required_argument, NULL, OPTION_WINDOW},
+		TARGET_LONG_OPTIONS,
+		RECIPE_LONG_OPTIONS,
+		CAPTURE_LONG_OPTION,
+		ENGINE_LONG_OPTION,
+		{0},
+	};
+	struct option_reader reader = {argc, argv, "F:" TARGET_SHORT_OPTIONS, long_options};
+	for (int option; (option = option_next(&reader)) != OPTIONS_END;)
+		TRY(take_option(top, option));
+	TRY(reader.error);
+	TRY(target_session_options(&top->target, reader.rest, &top->session));
+	top->write.title = target_describe(&top->target.target);
+	return NULL;
+}
+
+// Moves the window on, and returns what is in it. The caller owns that.
+static struct profile *advance(struct top *top, struct session *session)
+{
+	struct profile **seconds = top->seconds.items;
+	if (top->seconds.count == top->window) {
+		profile_destroy(seconds[0]);
+		memmove(seconds, seconds + 1, --top->seconds.count * vec_item_size(&top->seconds));
+	}
+	struct profile *sum =
+		profile_create_like(*vec_push(&top->seconds, session_take_profile(session)));
+	sum->duration_ns = 0;
+	vec_for_each(second, &top->seconds) {
+		profile_add_all(sum, *second, NULL, 1);
+		sum->duration_ns += (*second)->duration_ns;
+	}
+	return sum;
+}
+
+static struct error *watch(struct top *top, struct session *session)
+{
+	AUTO(top_screen) struct top_screen *screen = NULL;
+	TRY(top_screen_open(&top->write, (enum ranking)top->ranking, &screen));
+	TRY(session_start(session));
+	uint64_t deadline = target_deadline(&top->target), due = monotonic_ns() + NS_PER_SECOND / 2;
+	while (target_poll(session, due, deadline, STDIN_FILENO) && top_screen_take_keys(screen)) {
+		if (monotonic_ns() >= due) {
+			top_screen_show(screen, advance(top, session));
+			due = monotonic_ns() + NS_PER_SECOND;
+		}
+	}
+	session_stop(session);
+	return NULL;
+}
+
+static struct error *run_top(int argc, char **argv)
+{
+	AUTO(top)
+	struct top top = {.session.rate_hz = TARGET_DEFAULT_RATE, .window = DEFAULT_WINDOW};
+	TRY(read_options(argc, argv, &top));
+	if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
+		return error_hint(error_create(ERROR_FAILED, "top needs a terminal"),
+				  "'truestack record -d 5' prints the same table once");
+	AUTO(session) struct session *session = NULL;
+	interrupts_catch();
+	TRY(session_create(&top.session, &session));
+	TRY(watch(&top, session));
+
+	// The screen is gone now, so its last table is left behind.
+	AUTO(profile) struct profile *last = advance(&top, session);
+	AUTO(buffer) struct buffer table = {0};
+	format_hottest(last, &top.write, SUMMARY_ROWS, &table);
+	fputs(buffer_text(&table), stdout);
+	target_report_launch(session);
+	return session_finish(session);
+}
+
+// clang-format off
+const struct command top_command = {
+	"top",
+	"show the hottest script and native functions, live",
+	"usage: truestack top [OPTION]... (-- COMMAND... | -p PID | --cgroup PATH | -a)\n"
+	"\n"
+	"Shows where the CPU time of the last few seconds went, and updates it each second.\n"
+	"\n"
+	"target:\n"
+	TARGET_HELP
+	"\n"
+	"options:\n"
+	"  -F, --frequency HZ    samples a second on each CPU (default 99)\n"
+	"  --window SECONDS      how far back the table looks (default 10)\n"
+	"  --sort ORDER          self, total or name (default self)\n"
+	"  --view VIEW           mixed, script or native (default mixed)\n"
+	"  --lines               tell the lines of a function apart\n"
+	RECIPE_HELP
+	CAPTURE_HELP
+	ENGINE_HELP
+	"\n"
+	"keys:\n"
+	"  s  next order    v  next view    l  lines    p or space  pause    q  quit\n"
+	"  The arrows, Page Up, Page Down, Home and End scroll.\n"
+	"\n"
+	"examples:\n"
+	"  truestack top -p 1234\n"
+	"  truestack top -a --view script --sort total\n",
+	run_top,
+};
+// clang-format on
