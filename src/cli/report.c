@@ -30,7 +30,7 @@ static const char help[] =
 	"  --lines               tell the lines of a function apart\n"
 	"  --base FILE           show what got slower or faster since FILE; repeatable\n"
 	"  --normalize           scale the base to the same total, to compare shares\n"
-	"  --title TEXT          the heading (default: the first file's name)\n"
+	"  --title TEXT          the heading (default: what was recorded, or the file's name)\n"
 	"  --rows N              rows of the table; 0 is all (default: 40 on a terminal)\n"
 	"  --sample-type TYPE    which of a pprof file's values to take, such as alloc_space\n"
 	"\n"
@@ -188,22 +188,24 @@ static struct error *load_file(const struct report *report, const char *path, st
 	TRY(file_read_fd(fd, name, PROFILE_LARGEST_FILE, &content));
 	struct read_options options = {name, report->sample_type};
 	struct error *err = profile_read(content.data, content.size, &options, ret);
-	return err ? error_wrap(err, "cannot read %s", name) : NULL;
+	if (err)
+		return error_wrap(err, "cannot read %s", name);
+	if (!(*ret)->total)
+		notice(NOTICE_WARNING, "%s holds no samples", name);
+	return NULL;
 }
 
 static struct error *load(const struct report *report, const struct paths *paths,
 			  struct profile **ret)
 {
 	AUTO(profile) struct profile *sum = NULL;
-	vec_for_each(path, paths) {
+	TRY(load_file(report, paths->items[0], &sum));
+	for (size_t i = 1; i < paths->count; i++) {
 		AUTO(profile) struct profile *part = NULL;
-		TRY(load_file(report, *path, &part));
-		if (!part->total)
-			notice(NOTICE_WARNING, "%s holds no samples", *path);
-		struct error *err = sum ? profile_merge(&sum, &part) : NULL;
+		TRY(load_file(report, paths->items[i], &part));
+		struct error *err = profile_merge(&sum, &part);
 		if (err)
-			return error_wrap(err, "cannot merge %s", *path);
-		sum = sum ?: TAKE(part);
+			return error_wrap(err, "cannot merge %s", paths->items[i]);
 	}
 	uint64_t unfiltered = sum->total;
 	filter_apply(&report->filter, &sum);
@@ -258,8 +260,10 @@ static struct error *run(int argc, char **argv)
 		TRY(load_base(&report, &profile, &base));
 	report.write.base = base;
 	AUTO(heap)
-	char *title = xasprintf(report.inputs.count > 1 ? "%s and %zu more" : "%s",
-				path_basename(report.inputs.items[0]), report.inputs.count - 1);
+	char *title =
+		xasprintf(report.inputs.count > 1 ? "%s and %zu more" : "%s",
+			  *profile->title ? profile->title : path_basename(report.inputs.items[0]),
+			  report.inputs.count - 1);
 	report.write.title = report.write.title ?: title;
 	format->write(profile, &report.write, file.stream);
 	return output_file_commit(&file);

@@ -327,6 +327,8 @@ static void describe(struct decoder *decoder, const Pprof__Profile *header)
 	profile->start_ns = header->start_ns;
 	profile->duration_ns = header->duration_ns;
 	profile->lost = header->lost;
+	if (header->version && header->n_comments)
+		profile->title = profile_string(profile, string_at(decoder, header->comments[0]));
 	for (profile->kind = PROFILE_CPU; profile->kind < PROFILE_OTHER; profile->kind++) {
 		struct measure own = profile_measure(profile);
 		if (streq(own.type, type) && streq(own.unit, unit) &&

@@ -7,7 +7,7 @@ struct profile *profile_create(enum profile_kind kind, unsigned rate_hz)
 	struct profile *profile = NEW(struct profile);
 	profile->kind = kind;
 	profile->period_ns = rate_hz ? NS_PER_SECOND / rate_hz : 0;
-	profile->type = profile->unit = "";
+	profile->type = profile->unit = profile->title = "";
 	return profile;
 }
 
@@ -19,6 +19,7 @@ struct profile *profile_create_like(const struct profile *model)
 	profile->duration_ns = model->duration_ns;
 	profile->type = profile_string(profile, model->type);
 	profile->unit = profile_string(profile, model->unit);
+	profile->title = profile_string(profile, model->title);
 	return profile;
 }
 

@@ -62,6 +62,7 @@ struct profile {
 	uint64_t duration_ns;	 // 0 if unknown
 	uint64_t lost;		 // samples that were taken but are not here
 	const char *type, *unit; // of PROFILE_OTHER, from profile_string(): "alloc_space", "bytes"
+	const char *title;	 // as a stored profile has it, or ""
 
 	uint64_t total; // of all weights
 	struct interner strings, frames, labels;

@@ -54,6 +54,7 @@ def test_a_stored_profile_of_version_1_keeps_every_view(options, expected):
     assert folded(STORED, *options).splitlines() == expected
     truestack("report", STORED, "--view", "script", "-o", "again.pb.gz")
     assert folded("again.pb.gz", *options).splitlines() == expected
+    assert truestack("report", "again.pb.gz").stdout.startswith("version 1: 16 samples at 100 Hz")
 
 
 def test_a_newer_format_is_refused():
@@ -155,8 +156,8 @@ def test_comparison():
         ("+1", "new", "fresh")]
     colours = {title.split()[0]: bytes.fromhex(box["fill"][1:])
                for title, box in tooltips(new, "--base", old).items()}
-    assert [name for name, (red, _, blue) in colours.items() if red > blue + 50] == ["fresh", "slow"]
-    assert [name for name, (red, _, blue) in colours.items() if blue > red + 50] == ["fast", "old"]
+    assert [name for name, (r, _, b) in colours.items() if r > b + 50] == ["fresh", "slow"]
+    assert [name for name, (r, _, b) in colours.items() if b > r + 50] == ["fast", "old"]
     assert folded(save("a", "p;f 30\np;g 10\n"), "--base", save("b", "p;f 1\np;g 1\n"),
                   "--normalize") == "p;f 20 30\np;g 20 10\n"
 
@@ -169,7 +170,8 @@ def test_flame_graph_geometry_and_colours():
 
     def strongest(box):
         return max(zip(bytes.fromhex(box["fill"][1:]), "rgb"))[1]
-    assert [strongest(box) for box in (main, script, boxes["read (20 samples, 16.26%)"])] == [*"rgb"]
+    kernel = boxes["read (20 samples, 16.26%)"]
+    assert [strongest(box) for box in (main, script, kernel)] == [*"rgb"]
 
 
 def test_random_profiles_survive_every_round_trip():

@@ -63,7 +63,8 @@ class Tree {
 		this.self = [0, 1].map((side) => grown(Float64Array, this.self?.[side]));
 		this.slots = new Int32Array(2 * capacity);
 		for (let node = 1; node < this.count; node++)
-			this.slots[this.slotOf(this.parent[node], this.entity[node])] = node;
+			if (this.parent[node] !== node - 1)
+				this.slots[this.slotOf(this.parent[node], this.entity[node])] = node;
 	}
 
 	slotOf(parent, entity) {
@@ -74,15 +75,19 @@ class Tree {
 		}
 	}
 
+	// A child that comes right after its parent, as most do, is found there and has no slot.
 	childOf(parent, entity) {
 		if (this.count === this.parent.length) this.allocate(4 * this.count);
-		const slot = this.slotOf(parent, entity);
-		if (!this.slots[slot]) {
-			this.parent[this.count] = parent;
-			this.entity[this.count] = entity;
-			this.slots[slot] = this.count++;
-		}
-		return this.slots[slot];
+		const next = parent + 1;
+		if (next === this.count) return this.append(parent, entity);
+		if (this.parent[next] === parent && this.entity[next] === entity) return next;
+		return this.slots[this.slotOf(parent, entity)] ||= this.append(parent, entity);
+	}
+
+	append(parent, entity) {
+		this.parent[this.count] = parent;
+		this.entity[this.count] = entity;
+		return this.count++;
 	}
 
 	// `frame` is one frame of the function, if it is one.
@@ -275,8 +280,10 @@ function linesOf(wanted, { view, keeps }) {
 	return [...rows.values()].filter((row) => row.total[0] || row.total[1]);
 }
 
+const GROUPED = new Intl.NumberFormat("en");
+
 function weightText(weight) {
-	if (!data.unitNs || !weight) return weight.toLocaleString("en");
+	if (!data.unitNs || !weight) return GROUPED.format(weight);
 	const ns = weight * data.unitNs;
 	const [size, unit] = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"]].find(([size]) => ns >= size) ?? [1, "ns"];
 	return `${(ns / size).toFixed(size > 1e3 ? 2 : 0)} ${unit}`;
