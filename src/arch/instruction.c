@@ -126,6 +126,9 @@ bool instruction_decode(const struct code *code, uint64_t address, struct instru
 		return false;
 	ret->length = decoding.insn.length;
 	ret->hazard = x86_hazard(&decoding.insn);
+	ret->mentions = (uint64_t)decoding.insn.raw.disp.value;
+	if (decoding.insn.attributes & ZYDIS_ATTRIB_IS_RELATIVE)
+		ret->mentions += address + ret->length;
 	x86_classify(code->arch, &decoding, ret);
 	return true;
 }

@@ -16,6 +16,7 @@ enum instruction_kind {
 
 struct instruction {
 	uint64_t address, target;
+	uint64_t mentions; // the address that its displacement gives, if that is a link-time one
 	enum instruction_kind kind;
 	uint8_t length;
 	bool is_switch; // an indirect jump that the compiler marked as staying in its function
