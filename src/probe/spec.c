@@ -8,7 +8,6 @@
 #include <ctype.h>
 
 #define BLANKS " \t\n"
-#define DIGITS "0123456789"
 
 struct error *spec_underline(const struct spec *spec, struct spec_span span, struct error *err)
 {
@@ -329,13 +328,33 @@ static struct error *parse_argument(struct spec *spec, size_t *position)
 	return NULL;
 }
 
-struct error *spec_parse(const char *text, struct spec *ret)
+static struct error *spec_init(const char *text, struct spec *ret)
 {
 	*ret = (struct spec){0};
 	if (strlen(text) > SPEC_MOST_LENGTH)
 		return error_create(ERROR_USAGE, "a probe is at most %d characters long",
 				    SPEC_MOST_LENGTH);
 	ret->text = arena_strdup(&ret->arena, text);
+	return NULL;
+}
+
+static struct error *parse_arguments(struct spec *spec, size_t position)
+{
+	while (spec->text[position += strspn(spec->text + position, BLANKS)])
+		TRY(parse_argument(spec, &position));
+	return NULL;
+}
+
+struct error *spec_parse_arguments(const char *text, struct spec *ret)
+{
+	TRY(spec_init(text, ret));
+	TRY(parse_arguments(ret, 0));
+	return ret->arguments.count ? NULL : bad(ret, 0, 0, "an expression is missing here");
+}
+
+struct error *spec_parse(const char *text, struct spec *ret)
+{
+	TRY(spec_init(text, ret));
 	size_t position = strspn(text, BLANKS);
 	parse_event(ret, &position);
 	size_t start = position;
@@ -346,9 +365,7 @@ struct error *spec_parse(const char *text, struct spec *ret)
 			   ret->place == SPEC_EVENT
 				   ? "a marker or tracepoint is one place, and takes no suffix"
 				   : "only one of :LINE, +OFFSET, %return and ;PATTERN can follow");
-	while (text[position += strspn(text + position, BLANKS)])
-		TRY(parse_argument(ret, &position));
-	return NULL;
+	return parse_arguments(ret, position);
 }
 
 void spec_drop(struct spec *spec)

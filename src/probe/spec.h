@@ -76,6 +76,8 @@ struct spec {
 
 // The error is an ERROR_USAGE with a caret. Drop *ret in either case.
 MUST_USE struct error *spec_parse(const char *text, struct spec *ret);
+// The same for arguments with no place before them, as --count-by takes.
+MUST_USE struct error *spec_parse_arguments(const char *text, struct spec *ret);
 void spec_drop(struct spec *spec);
 
 // Adds the spec to err, with a part underlined. Consumes err.

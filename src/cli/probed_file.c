@@ -1,0 +1,56 @@
+#include "cli/probed_file.h"
+
+#include "base/util.h"
+
+#include <glob.h>
+
+#define LIBRARY_FOLDERS "{/usr/local/lib,{/usr,}/lib/x86_64-linux-gnu,{/usr,}/lib64,/usr/lib}"
+
+static char *find_on_path(const char *name)
+{
+	AUTO(heap) char *folders = xstrdup(getenv("PATH") ?: "");
+	for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
+		AUTO(heap) char *path = xasprintf("%s/%s", folder, name);
+		if (*folder && access(path, X_OK) == 0)
+			return TAKE(path);
+	}
+	return NULL;
+}
+
+static char *find_library(const char *name)
+{
+	AUTO(heap) char *pattern = xasprintf(LIBRARY_FOLDERS "/%s{.so.[0-9]*,.[0-9]*,.so,}", name);
+	glob_t found;
+	char *path = glob(pattern, GLOB_BRACE, NULL, &found) == 0 ? xstrdup(found.gl_pathv[0]) : NULL;
+	globfree(&found);
+	return path;
+}
+
+static struct error *open_named(const char *name, struct object **ret)
+{
+	AUTO(heap) char *found = NULL;
+	if (!strchr(name, '/') && access(name, F_OK) != 0)
+		found = starts_with(name, "lib") ? find_library(name) : find_on_path(name);
+	// Debug files are looked for beside the file itself, not beside a link to it.
+	AUTO(heap) char *real = realpath(found ?: name, NULL);
+	return object_open(HOST_ROOT, real ?: name, ret);
+}
+
+struct error *probed_file_open(struct probed_file *file)
+{
+	struct subject *subject = &file->subject;
+	TRY(file->name ? open_named(file->name, &subject->object) : object_open_kernel(&subject->object));
+	subject->cache = file->cache = cache_open();
+	cache_attach(file->cache, subject->object);
+	subject->in_kernel = file->in_kernel || object_is_kernel_image(subject->object);
+	return NULL;
+}
+
+void probed_file_drop(struct probed_file *file)
+{
+	if (file->cache)
+		cache_store(file->cache, file->subject.object);
+	subject_drop(&file->subject);
+	object_destroy(file->subject.object);
+	cache_destroy(file->cache);
+}

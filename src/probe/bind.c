@@ -1,0 +1,324 @@
+#include "probe/bind.h"
+
+#include "base/notice.h"
+#include "base/util.h"
+#include "object/attachment.h"
+#include "probe/column.h"
+#include "probe/stored.h"
+#include "probe/tracepoint.h"
+
+#include <ctype.h>
+
+enum { LONGEST_EVENT_NAME = 56 }; // the kernel takes 63, and a number may be added
+
+// How one of the user's expressions has fared, over all places.
+struct verdict {
+	struct error *first_failure;
+	size_t failures;
+};
+
+struct binder {
+	struct subject *subject;
+	const struct spec *spec;
+	const struct probe_query *query;
+	struct probe *probe;
+	VEC(struct verdict) verdicts;
+	size_t next_verdict; // at the place in hand
+};
+
+static void binder_drop(struct binder *b)
+{
+	vec_for_each(verdict, &b->verdicts)
+		error_destroy(verdict->first_failure);
+	vec_drop(&b->verdicts);
+}
+
+// Consumes err, and returns whether there was none.
+static bool judge(struct binder *b, struct error *err)
+{
+	if (b->next_verdict == b->verdicts.count)
+		vec_push(&b->verdicts, (struct verdict){0});
+	struct verdict *verdict = &b->verdicts.items[b->next_verdict++];
+	if (err && !verdict->failures++)
+		verdict->first_failure = err;
+	else
+		error_destroy(err);
+	return !err;
+}
+
+static void add_column(struct binder *b, struct columns *columns, struct column column)
+{
+	const char *stem = column.name;
+	for (size_t i = 0, copies = 1; i < columns->count; i++) {
+		if (streq(columns->items[i].name, column.name)) {
+			column.name = arena_printf(&b->probe->arena, "%s_%zu", stem, ++copies);
+			i = SIZE_MAX; // and look again
+		}
+	}
+	vec_push(columns, column);
+}
+
+// Groups of arguments
+
+static void add_named(struct binder *b, struct scope *scope, const char *name,
+		      const char *expression, struct columns *columns)
+{
+	struct written written = {b->spec, {name, expression}};
+	struct column column;
+	written.argument.type.format = *expression == '%' ? SPEC_HEX : SPEC_AS_DECLARED;
+	if (!succeeded(column_of_value(scope, &written, b->probe, &column))) {
+		column_of_nothing(false, &column);
+		column.is_excused = false;
+	}
+	add_column(b, columns, column);
+}
+
+static void add_register(struct binder *b, struct scope *scope, unsigned number,
+			 struct columns *columns)
+{
+	const char *name = scope->site.arch->register_names[number];
+	add_named(b, scope, name, arena_printf(scope->arena, "%%%s", name), columns);
+}
+
+static struct error *add_argument_registers(struct binder *b, struct scope *scope,
+					    struct columns *columns)
+{
+	const uint8_t *numbers;
+	size_t count = scope_argument_registers(scope, &numbers);
+	if (!scope->place->is_entry || scope->is_return)
+		return error_hint(error_create(ERROR_FAILED, "$regparams has a meaning only at a "
+							     "function's entry, and not in an inlined copy"),
+				  "$regs gives all the registers, anywhere");
+	if (!count)
+		return error_hint(error_create(ERROR_FAILED,
+					       "i386 user code passes no arguments in registers"),
+				  "use $arg1, $arg2 and so on, which read the stack");
+	if (scope->site.arch == &arch_i386)
+		notice(NOTICE_WARNING, "in the i386 kernel, 64-bit arguments and those of asmlinkage "
+				       "functions do not map to ax, dx and cx");
+	for (size_t i = 0; i < count; i++)
+		add_register(b, scope, numbers[i], columns);
+	return NULL;
+}
+
+static void add_event_arguments(struct binder *b, struct scope *scope, struct columns *columns)
+{
+	const struct tracepoint *tracepoint = scope->place->tracepoint;
+	size_t count = tracepoint ? tracepoint->field_count : scope->marker.count;
+	for (size_t i = 0; i < count; i++) {
+		const char *name = tracepoint ? tracepoint->fields[i].name
+					      : arena_printf(scope->arena, "arg%zu", i + 1);
+		add_named(b, scope, name, name, columns);
+	}
+}
+
+static struct error *add_variables(struct binder *b, struct scope *scope, const char *group,
+				   struct columns *columns)
+{
+	const struct function *function = scope->place->function;
+	bool with_locals = streq(group, "$vars") && !scope->is_return;
+	if (!function) {
+		struct error *err = error_create(
+			ERROR_UNSUPPORTED, "%s promises names, and there is no debuginfo for %s", group,
+			scope->place->name);
+		err = error_hint(err, "$regparams gives the argument registers, and $arg1, $arg2... "
+				      "go by the calling convention");
+		return object_hint_cache_add(b->subject->object, err, NULL, NULL);
+	}
+	if (with_locals && debuginfo_format(b->subject->info) != DEBUGINFO_DWARF)
+		return object_hint_cache_add(
+			b->subject->object,
+			error_create(ERROR_UNSUPPORTED, "$vars needs DWARF debuginfo; $params does not"),
+			"--probe", b->spec->text);
+	AUTO(vec) struct variable_list variables = {0};
+	function_variables(function, scope->site.pc, &variables);
+	vec_for_each(each, &variables) {
+		const struct variable *variable = *each;
+		// Compilers name what the source does not: ~r0 is a Go function's result.
+		if (variable->name && spec_is_identifier(variable->name) &&
+		    (variable->is_parameter || with_locals))
+			add_named(b, scope, variable->name, variable->name, columns);
+	}
+	return NULL;
+}
+
+static bool is_group(const char *expression)
+{
+	return streq(expression, "$params") || streq(expression, "$vars") ||
+	       streq(expression, "$regparams") || streq(expression, "$regs");
+}
+
+static struct error *add_group(struct binder *b, struct scope *scope,
+			       const struct spec_argument *argument, struct columns *columns)
+{
+	const char *group = argument->expression;
+	if (argument->name || argument->type.format)
+		return error_create(ERROR_USAGE, "%s is many arguments, so it takes no name or type", group);
+	if (streq(group, "$regparams"))
+		return add_argument_registers(b, scope, columns);
+	if (streq(group, "$regs") && scope->place->tracepoint)
+		return error_create(ERROR_FAILED, "a tracepoint has fields, and no registers");
+	if (streq(group, "$regs"))
+		for (unsigned i = 0; i < scope->site.arch->register_count; i++)
+			add_register(b, scope, i, columns);
+	else if (b->spec->place == SPEC_EVENT)
+		add_event_arguments(b, scope, columns);
+	else
+		return add_variables(b, scope, group, columns);
+	return NULL;
+}
+
+static void add_arguments(struct binder *b, struct scope *scope, const struct spec *spec,
+			  struct columns *columns)
+{
+	vec_for_each(argument, &spec->arguments) {
+		struct written written = {spec, *argument, spec == b->spec ? NULL : b->spec};
+		struct column column;
+		if (is_group(argument->expression)) {
+			struct error *err = add_group(b, scope, argument, columns);
+			judge(b, err ? spec_underline(spec, argument->span, err) : NULL);
+			continue;
+		}
+		if (!judge(b, (spec == &b->query->bucket ? column_of_bucket : column_of_value)(
+				      scope, &written, b->probe, &column)))
+			column_of_nothing(false, &column);
+		add_column(b, columns, column);
+	}
+}
+
+static void add_filter(struct binder *b, struct scope *scope, struct probe_point *point)
+{
+	const char *text = b->query->filter;
+	struct written written = {.argument.expression = text, .aliases = b->spec};
+	struct column column;
+	if (!judge(b, column_of_condition(scope, &written, b->probe, &column)))
+		column_of_nothing(true, &column);
+	point->filter = column.program;
+}
+
+// Names
+
+// As the kernel takes it.
+static const char *plain_name(struct arena *arena, const char *prefix, const char *name,
+			      const char *suffix)
+{
+	AUTO(buffer) struct buffer plain = {0};
+	buffer_puts(&plain, !*prefix && isdigit((unsigned char)*name) ? "at_" : prefix);
+	for (; *name && plain.size + strlen(suffix) < LONGEST_EVENT_NAME; name++)
+		buffer_putc(&plain, isalnum((unsigned char)*name) ? *name : '_');
+	return arena_printf(arena, "%s%s", buffer_text(&plain), suffix);
+}
+
+static void name_point(struct binder *b, const struct place *place, struct probe_point *point)
+{
+	struct arena *arena = &b->probe->arena;
+	const struct spec *spec = b->spec;
+	const char *file = object_name(b->subject->object);
+	const char *suffix = spec->place == SPEC_OFFSET ? arena_printf(arena, "+%lu", spec->number)
+			     : point->is_return		? "%return"
+							: "";
+	point->label = arena_printf(arena, "%s%s", place->name, suffix);
+	point->event = point->is_return ? plain_name(arena, "", place->name, "__return")
+					: plain_name(arena, "", point->label, "");
+	point->group = b->subject->in_kernel
+			       ? "probe"
+			       : plain_name(arena, "probe_",
+					    arena_strndup(arena, file, strcspn(file, ".-")), "");
+	if (place->note) {
+		point->group = plain_name(arena, "sdt_", place->note->provider, "");
+		point->event = plain_name(arena, "", place->note->name, "");
+	}
+	if (spec->event)
+		point->label = point->event = arena_strdup(arena, spec->event);
+	if (spec->group) {
+		point->group = arena_strdup(arena, spec->group);
+		point->label = arena_printf(arena, "%s:%s", spec->group, spec->event);
+	}
+}
+
+// Points
+
+// The kernel adds to whatever is there, so anything but a counter in the file's data is refused.
+static uint64_t usable_semaphore(const struct object *object, const struct place *place)
+{
+	uint64_t address = place->note->semaphore;
+	if (!address || semaphore_is_valid(object, address))
+		return address;
+	notice(NOTICE_WARNING,
+	       "%s may never fire: its note is malformed, with a semaphore at %#lx, which is not in "
+	       "the file's writable data",
+	       place->name, address);
+	return 0;
+}
+
+static void bind_place(struct binder *b, const struct place *place)
+{
+	AUTO(arena) struct arena arena = {0};
+	struct scope scope;
+	scope_init(&scope, b->subject, place, b->spec->place == SPEC_RETURN, &arena);
+	struct probe_point point = {
+		.address = place->tracepoint ? place->tracepoint->id : place->address,
+		.semaphore = place->note ? usable_semaphore(b->subject->object, place) : 0,
+		.symbol = place->symbol ? arena_strdup(&b->probe->arena, place->symbol) : NULL,
+		.symbol_offset = place->symbol_offset,
+		.is_return = scope.is_return,
+		.is_tracepoint = place->tracepoint,
+		.is_go = scope.is_go,
+	};
+	struct code code;
+	if (scope.is_go && place->is_entry && subject_code_around(b->subject, place->address, &code))
+		point.address = instruction_after_stack_check(&code);
+	name_point(b, place, &point);
+
+	b->next_verdict = 0;
+	if (b->spec->place == SPEC_EVENT && !b->spec->arguments.count &&
+	    !b->query->keys.text && !b->query->bucket.text)
+		add_event_arguments(b, &scope, &point.arguments);
+	add_arguments(b, &scope, b->spec, &point.arguments);
+	add_arguments(b, &scope, &b->query->keys, &point.keys);
+	add_arguments(b, &scope, &b->query->bucket, &point.keys);
+	if (b->query->filter)
+		add_filter(b, &scope, &point);
+	vec_push(&b->probe->points, point);
+}
+
+static struct error *bind_places(struct binder *b)
+{
+	AUTO(places) struct places places = {0};
+	TRY(places_find(b->subject, b->spec, &places));
+	vec_for_each(place, &places.list)
+		bind_place(b, place);
+	vec_for_each(verdict, &b->verdicts)
+		if (verdict->failures == places.list.count)
+			return TAKE(verdict->first_failure);
+	vec_for_each(verdict, &b->verdicts)
+		if (verdict->failures)
+			notice_error(error_wrap(TAKE(verdict->first_failure),
+						"at %zu of the %zu places of %s", verdict->failures,
+						places.list.count, b->spec->name));
+	if (!object_is_intact(b->subject->object))
+		return error_create(ERROR_FAILED, "%s changed while it was being read",
+				    object_path(b->subject->object));
+	return NULL;
+}
+
+static bool has_dwarf(struct subject *subject)
+{
+	return subject_debuginfo(subject) && debuginfo_format(subject->info) == DEBUGINFO_DWARF;
+}
+
+struct error *probe_bind(struct subject *subject, const struct spec *spec,
+			 const struct probe_query *query, struct probe *ret)
+{
+	*ret = (struct probe){0};
+	bool is_stored = stored_probe_exists(subject->object, spec) && !has_dwarf(subject);
+	bool has_query = query->filter || query->keys.text || query->bucket.text;
+	if (is_stored && !has_query)
+		return stored_probe_load(subject, spec, ret);
+	AUTO(binder) struct binder b = {subject, spec, query, ret};
+	struct error *err = bind_places(&b);
+	if (err && is_stored)
+		return error_hint(err, "the cache has this probe, but only without --if, --count-by "
+				       "and --hist");
+	return err;
+}

@@ -1,0 +1,31 @@
+// probe/scope.h: what names mean at one place of a probe.
+//
+// Beside the variables there, these are SDT arguments, a tracepoint's fields, $retval, $duration
+// and $comm.
+#pragma once
+
+#include "lang/expression.h"
+#include "probe/place.h"
+#include "probe/sdt_argument.h"
+
+// It points into itself, so it cannot be moved.
+struct scope {
+	struct subject *subject;
+	const struct place *place;
+	struct arena *arena;
+	bool is_return, is_go;
+	struct sdt_arguments marker;
+	struct expression_site site;
+	bool gave_warning; // since this was last cleared, a name was used that cannot be read
+};
+
+void scope_init(struct scope *scope, struct subject *subject, const struct place *place,
+		bool is_return, struct arena *arena);
+
+// The registers in which a call's arguments arrive.
+size_t scope_argument_registers(const struct scope *scope, const uint8_t **ret);
+
+// Ends the program, and makes it depend on nothing but registers, memory, the load bias and the
+// thread pointer. in_user makes its last read one of the process's memory.
+MUST_USE struct error *scope_finish(struct scope *scope, struct emitter *emitter, bool in_user,
+				    struct fetch_program *ret);
