@@ -1,0 +1,324 @@
+// cli/trace.c: `truestack trace`, which shows the hits of probes with their arguments and stacks.
+#include "base/notice.h"
+#include "base/util.h"
+#include "cli/probed_file.h"
+#include "cli/target.h"
+#include "probe/collector.h"
+#include "probe/tracefs.h"
+
+#include <errno.h>
+#include <signal.h>
+
+// clang-format off
+static const char help[] =
+	"usage: truestack trace [-x BINARY | -k] SPEC... [OPTION]... TARGET\n"
+	"\n"
+	"Shows each hit of some probes with its arguments, or counts the hits.\n"
+	"\n"
+	"A SPEC is a place and then arguments, as for perf probe:\n"
+	"  FUNC  FUNC%return  FUNC:LINE  FUNC+OFFSET  FILE:LINE  sdt_PROVIDER:NAME  SYSTEM:TRACEPOINT\n"
+	"  [NAME=]EXPRESSION[:TYPE]  $params  $vars  $regparams  $regs\n"
+	"Names can be globs. Expressions are C, with argN, $argN, %REG, $retval, $duration and $comm.\n"
+	"\n"
+	"targets:\n"
+	TARGET_HELP
+	"\n"
+	"options:\n"
+	"  -x, --exec BINARY     where the probes are; default the target's program and libraries\n"
+	"  -k, --kernel          probe the kernel's functions and tracepoints\n"
+	"  --if EXPR             only the hits where EXPR is true\n"
+	"  --count               count the hits of each probe\n"
+	"  --count-by EXPR       ... and of each value of EXPR; repeatable\n"
+	"  --hist EXPR           a histogram of EXPR, in powers of two\n"
+	"  --stack               add the mixed stack; with a count, count each stack\n"
+	"  --json                one JSON object a line\n"
+	"  -o, --output FILE     .svg, .html, .folded, .pb.gz and .speedscope.json, or .txt with\n"
+	"                        --stack, get a profile of the stacks; any other name gets the lines\n"
+	"  --view V, --lines     mixed, script or native stacks; with line numbers\n"
+	"  --file-wide           miss no hit of a new process; all who map the file pay for the trap\n"
+	"  --buffer MB           the room for hits that wait to be printed; default 8\n"
+	RECIPE_HELP
+	"\n"
+	"examples:\n"
+	"  truestack trace 'sdt_python:function__entry arg2:string' -- python3 app.py\n"
+	"  truestack trace -x ./server 'handle $params req->user->id' --if 'req->size > 4096' -p 1234\n"
+	"  truestack trace 'query%return' --hist '$duration / 1000' -p 1234 -d 30\n"
+	"  truestack trace malloc -o malloc.svg -- perl job.pl\n"
+	"  truestack trace -k 'generic_perform_write $params' --stack -- ./backup\n";
+// clang-format on
+
+enum {
+	OPTION_IF = OPTION_FIRST_LONG_ONLY,
+	OPTION_COUNT,
+	OPTION_COUNT_BY,
+	OPTION_HIST,
+	OPTION_STACK,
+	OPTION_JSON,
+	OPTION_VIEW,
+	OPTION_LINES,
+	OPTION_FILE_WIDE,
+	OPTION_BUFFER,
+};
+enum { DEFAULT_BUFFER_MB = 8, MOST_BUFFER_MB = 1024, FLUSH_INTERVAL_MS = 50 };
+
+struct trace_options {
+	struct probed_file file;
+	struct spec_list specs;
+	struct probe_query query;
+	struct buffer keys, filter; // of all --count-by and --if options
+	struct target_options target;
+	struct session_options session;
+	struct render_style style;
+	const char *output;
+	const struct format *format; // if a profile is to be written
+	uint64_t buffer_mb;
+	bool counts, with_stacks, file_wide;
+};
+
+static void trace_options_drop(struct trace_options *options)
+{
+	probed_file_drop(&options->file);
+	vec_for_each(spec, &options->specs)
+		spec_drop(spec);
+	vec_drop(&options->specs);
+	spec_drop(&options->query.keys);
+	spec_drop(&options->query.bucket);
+	buffer_drop(&options->keys);
+	buffer_drop(&options->filter);
+	target_options_drop(&options->target);
+}
+
+static struct error *take_histogram(struct trace_options *options)
+{
+	struct spec *bucket = &options->query.bucket;
+	options->counts = true;
+	if (!bucket->text)
+		TRY(spec_parse_arguments(optarg, bucket));
+	if (!streq(bucket->text, optarg) || bucket->arguments.count > 1)
+		return error_create(ERROR_USAGE, "--hist takes one expression");
+	return NULL;
+}
+
+static struct error *take_option(struct trace_options *options, int option)
+{
+	int view;
+	switch (option) {
+	case OPTION_OPERAND:
+		return spec_parse(optarg, vec_push(&options->specs, (struct spec){0}));
+	case 'x':
+		options->file.name = optarg;
+		return NULL;
+	case 'o':
+		options->output = optarg;
+		return NULL;
+	case OPTION_IF:
+		if (options->filter.size)
+			return error_create(ERROR_USAGE, "give --if once, and join conditions with &&");
+		buffer_printf(&options->filter, "%s", *optarg ? optarg : " ");
+		return NULL;
+	case OPTION_COUNT_BY:
+		buffer_printf(&options->keys, "%s%s", options->keys.size ? " " : "", *optarg ? optarg : " ");
+		options->counts = true;
+		return NULL;
+	case OPTION_HIST:
+		return take_histogram(options);
+	case OPTION_VIEW:
+		TRY(option_choice("--view", optarg, view_names, &view));
+		options->style.stacks.view = view;
+		return NULL;
+	case OPTION_BUFFER:
+		return option_number("--buffer", optarg, 1, MOST_BUFFER_MB, &options->buffer_mb);
+	default:
+		options->file.in_kernel |= option == 'k';
+		options->counts |= option == OPTION_COUNT;
+		options->with_stacks |= option == OPTION_STACK;
+		options->style.json |= option == OPTION_JSON;
+		options->style.stacks.lines |= option == OPTION_LINES;
+		options->file_wide |= option == OPTION_FILE_WIDE;
+		return target_owns_option(option) ? target_option(&options->target, option, optarg) : NULL;
+	}
+}
+
+static struct error *choose_format(struct trace_options *options)
+{
+	const char *path = options->output;
+	bool is_plain = !path || options->style.json || streq(path, "-") ||
+			(ends_with(path, ".txt") && (!options->with_stacks || options->counts));
+	if (is_plain || !succeeded(format_find(NULL, path, &options->format)))
+		return NULL;
+	options->with_stacks = true;
+	if (options->counts)
+		return error_hint(error_create(ERROR_USAGE, "%s would hold stacks, not counts by key", path),
+				  "leave out --count, --count-by and --hist, or choose another name");
+	return NULL;
+}
+
+static struct error *read_options(int argc, char **argv, struct trace_options *options)
+{
+	static const struct option long_options[] = {
+		{"exec", required_argument, NULL, 'x'},
+		{"kernel", no_argument, NULL, 'k'},
+		{"output", required_argument, NULL, 'o'},
+		{"if", required_argument, NULL, OPTION_IF},
+		{"count", no_argument, NULL, OPTION_COUNT},
+		{"count-by", required_argument, NULL, OPTION_COUNT_BY},
+		{"hist", required_argument, NULL, OPTION_HIST},
+		{"stack", no_argument, NULL, OPTION_STACK},
+		{"json", no_argument, NULL, OPTION_JSON},
+		{"view", required_argument, NULL, OPTION_VIEW},
+		{"lines", no_argument, NULL, OPTION_LINES},
+		{"file-wide", no_argument, NULL, OPTION_FILE_WIDE},
+		{"buffer", required_argument, NULL, OPTION_BUFFER},
+		TARGET_LONG_OPTIONS,
+		RECIPE_LONG_OPTIONS,
+		{0},
+	};
+	struct option_reader reader = {argc, argv, "x:ko:" TARGET_SHORT_OPTIONS, long_options};
+	for (int option; (option = option_next(&reader)) != OPTIONS_END;)
+		TRY(take_option(options, option));
+	TRY(reader.error);
+	if (!options->specs.count)
+		return error_create(ERROR_USAGE, "name a function, a line or a marker to probe");
+	options->query.filter = options->filter.data;
+	if (options->keys.size)
+		TRY(spec_parse_arguments(options->keys.data, &options->query.keys));
+	TRY(choose_format(options));
+	return target_session_options(&options->target, reader.rest, &options->session);
+}
+
+static struct error *check_kernel(struct trace_options *options)
+{
+	vec_for_each(spec, &options->specs)
+		if (spec->place != SPEC_EVENT)
+			TRY(kprobes_require());
+	AUTO(object) struct object *running = NULL;
+	TRY(object_open_kernel(&running));
+	if (!streq(object_id(running), object_id(options->file.subject.object)))
+		return error_create(ERROR_FAILED, "%s is not the kernel that is running", options->file.name);
+	return NULL;
+}
+
+static struct error *prepare(struct trace_options *options)
+{
+	struct session_options *session = &options->session;
+	if (options->file.name || options->file.in_kernel)
+		TRY(probed_file_open(&options->file));
+	bool in_kernel = options->file.subject.in_kernel;
+	if (in_kernel)
+		TRY(check_kernel(options));
+	session->kind = PROFILE_EVENTS;
+	session->engine = ENGINE_BPF;
+	for (session->ring_size = 1 << 20; session->ring_size >> 20 < options->buffer_mb;)
+		session->ring_size *= 2;
+	vec_for_each(spec, &options->specs)
+		if (options->with_stacks)
+			session->probe_lanes |= LANE_BIT(
+				in_kernel && spec->place == SPEC_EVENT ? LANE_TRACEPOINT : LANE_PROBE);
+	return NULL;
+}
+
+static void summarize(struct session *session, const struct collector *collector, const char *path)
+{
+	struct hit_counters counters = tracer_counters(collector->tracer);
+	uint64_t stacks_lost = collector->with_stacks ? session_counts(session).lost : 0;
+	if (counters.lost)
+		notice(NOTICE_WARNING, "hits came faster than they could be written: use --if, "
+				       "--count-by, or a larger --buffer");
+	if (counters.uncounted)
+		notice(NOTICE_WARNING, "the kernel's table was full: it counts at most %d keys",
+		       MOST_COUNTED_KEYS);
+	if (counters.undecided)
+		notice(NOTICE_WARNING, "%lu hits were left out because --if could not be evaluated",
+		       counters.undecided);
+	if (stacks_lost)
+		notice(NOTICE_WARNING, "%lu stacks were lost", stacks_lost);
+	notice(NOTICE_INFO, "%lu hit%s, %lu lost%s%s", collector->hits, collector->hits == 1 ? "" : "s",
+	       counters.lost + counters.uncounted, path ? "; wrote " : "", path ?: "");
+}
+
+static void follow(struct session *session, const struct trace_options *options,
+		   struct collector *collector)
+{
+	uint64_t deadline = target_deadline(&options->target);
+	if (!session_launch(session))
+		notice(NOTICE_INFO, "tracing %zu place%s; Ctrl-C ends it",
+		       tracer_points(collector->tracer)->count,
+		       tracer_points(collector->tracer)->count == 1 ? "" : "s");
+	while (!collector->write_errno &&
+	       target_poll(session, monotonic_ns() + FLUSH_INTERVAL_MS * NS_PER_MS, deadline, -1))
+		collector_flush(collector);
+	tracer_stop(collector->tracer);
+	session_stop(session);
+	collector_finish(collector);
+	target_report_launch(session);
+}
+
+static struct error *finish_output(struct session *session, struct trace_options *options,
+				   const struct collector *collector, struct output_file *file)
+{
+	if (options->format) {
+		AUTO(profile) struct profile *profile = session_take_profile(session);
+		profile->lost += tracer_counters(collector->tracer).lost;
+		options->style.stacks.title = options->specs.items[0].text;
+		options->format->write(profile, &options->style.stacks, file->stream);
+	}
+	if (collector->write_errno == EPIPE) // the reader has seen enough
+		return NULL;
+	if (collector->write_errno)
+		return error_from_errno(collector->write_errno, "cannot write to %s",
+					options->output ?: "standard output");
+	return output_file_commit(file);
+}
+
+static struct error *run_trace(int argc, char **argv)
+{
+	AUTO(trace_options) struct trace_options options = {.buffer_mb = DEFAULT_BUFFER_MB};
+	AUTO(output_file) struct output_file file = {0};
+	TRY(read_options(argc, argv, &options));
+	TRY(prepare(&options));
+	TRY(output_file_open(options.output ?: "-", &file));
+
+	AUTO(session) struct session *session = NULL;
+	AUTO(tracer) struct tracer *tracer = NULL;
+	interrupts_catch();
+	TRY(session_create(&options.session, &session));
+	signal(SIGXFSZ, SIG_IGN); // only now that the command has been forked
+	signal(SIGPIPE, SIG_IGN);
+	struct tracer_options tracing = {
+		options.session.target,
+		&options.specs,
+		&options.query,
+		options.file.cache ? &options.file.subject : NULL,
+		options.file.name,
+		options.with_stacks ? PROGRAM_SENDS_WITH_STACK : options.counts ? PROGRAM_COUNTS : PROGRAM_SENDS,
+		options.counts,
+		options.file_wide,
+		options.session.ring_size,
+	};
+	TRY(tracer_create(&tracing, session, &tracer));
+	AUTO(collector) struct collector collector = {
+		tracer,
+		options.format ? COLLECT_NOTHING : options.counts ? COLLECT_COUNTS : COLLECT_LINES,
+		options.with_stacks,
+		options.style,
+		file.stream,
+		{options.style.json, options.query.bucket.text},
+	};
+	struct session_listener listener = collector_listen(&collector);
+	session_listen(session, &listener);
+	AUTO(error) struct error *err = tracer_check(tracer);
+	if (!err && interrupts_seen() && session_launch(session))
+		err = error_create(ERROR_FAILED, "interrupted before the command was started");
+	if (!err && !(err = session_start(session))) {
+		follow(session, &options, &collector);
+		err = finish_output(session, &options, &collector, &file);
+		AUTO(error) struct error *unmatched = session_finish(session);
+		summarize(session, &collector, err || file.in_place ? NULL : options.output);
+		err = err ?: TAKE(unmatched);
+	}
+	session_listen(session, &(struct session_listener){0});
+	return TAKE(err);
+}
+
+const struct command trace_command = {"trace", "show or count the hits of probes, with their arguments",
+				      help, run_trace};
