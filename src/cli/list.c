@@ -10,19 +10,19 @@
 
 #include <fnmatch.h>
 
-static const char help[] =
-	"usage: truestack list (-x BINARY | -k) [GLOB]\n"
-	"\n"
-	"Shows what can be probed: SDT markers with their sites, semaphores and argument types, and\n"
-	"functions, with their parameters where there is debuginfo.\n"
-	"\n"
-	"  -x, --exec BINARY  a program or library\n"
-	"  -k, --kernel       the running kernel's tracepoints and functions\n"
-	"\n"
-	"examples:\n"
-	"  truestack list -x /usr/bin/python3 'sdt_*'\n"
-	"  truestack list -x ./server 'parse_*'\n"
-	"  truestack list -k 'sched:*'\n";
+static const char help[] = "usage: truestack list (-x BINARY | -k) [GLOB]\n"
+			   "\n"
+			   "Shows what can be probed: SDT markers with their sites, semaphores and "
+			   "argument types, and\n"
+			   "functions, with their parameters where there is debuginfo.\n"
+			   "\n"
+			   "  -x, --exec BINARY  a program or library\n"
+			   "  -k, --kernel       the running kernel's tracepoints and functions\n"
+			   "\n"
+			   "examples:\n"
+			   "  truestack list -x /usr/bin/python3 'sdt_*'\n"
+			   "  truestack list -x ./server 'parse_*'\n"
+			   "  truestack list -k 'sched:*'\n";
 
 struct listing {
 	struct subject *subject;
@@ -93,7 +93,8 @@ static void list_markers(struct listing *l)
 	const char *previous = "";
 	vec_for_each(note, &notes) {
 		const char *name = arena_printf(&l->arena, "sdt_%s:%s", note->provider, note->name);
-		if (!is_wanted(l, name) && !is_wanted(l, name + strlen("sdt_")) && !is_wanted(l, note->name))
+		if (!is_wanted(l, name) && !is_wanted(l, name + strlen("sdt_")) &&
+		    !is_wanted(l, note->name))
 			continue;
 		struct sdt_arguments arguments;
 		sdt_arguments_bind(l->subject, note, &l->arena, &arguments);
@@ -101,7 +102,8 @@ static void list_markers(struct listing *l)
 			buffer_printf(&l->line, "%s(", name);
 			for (size_t i = 0; i < arguments.count; i++)
 				buffer_printf(&l->line, "%s%s arg%zu", i ? ", " : "",
-					      sdt_argument_type(&arguments.items[i], &l->arena), i + 1);
+					      sdt_argument_type(&arguments.items[i], &l->arena),
+					      i + 1);
 			buffer_putc(&l->line, ')');
 			print_line(l);
 		}
@@ -122,7 +124,8 @@ static struct error *list_tracepoints(struct listing *l)
 		buffer_printf(&l->line, "%s(", *name);
 		for (size_t i = 0; i < tracepoint->field_count; i++) {
 			buffer_puts(&l->line, i ? ", " : "");
-			type_spell(tracepoint->fields[i].type, tracepoint->fields[i].name, &l->line);
+			type_spell(tracepoint->fields[i].type, tracepoint->fields[i].name,
+				   &l->line);
 		}
 		buffer_putc(&l->line, ')');
 		print_line(l);
@@ -139,7 +142,9 @@ static const char *describe(struct listing *l, const struct function *function)
 		buffer_puts(&text, i ? ", " : "");
 		type_spell(signature->parameters[i].type, signature->parameters[i].name, &text);
 	}
-	buffer_puts(&text, !signature->is_variadic ? ")" : signature->parameter_count ? ", ...)" : "...)");
+	buffer_puts(&text, !signature->is_variadic	? ")"
+			   : signature->parameter_count ? ", ...)"
+							: "...)");
 	if (signature->result && type_resolve(signature->result)->kind != TYPE_VOID)
 		buffer_printf(&text, " -> %s", type_text(signature->result, &l->arena));
 	return arena_strdup(&l->arena, text.data);
@@ -185,7 +190,8 @@ static void list_functions(struct listing *l)
 	}
 }
 
-static struct error *read_options(int argc, char **argv, struct probed_file *file, const char **glob)
+static struct error *read_options(int argc, char **argv, struct probed_file *file,
+				  const char **glob)
 {
 	static const struct option long_options[] = {
 		{"exec", required_argument, NULL, 'x'}, {"kernel", no_argument, NULL, 'k'}, {0}};
@@ -196,12 +202,14 @@ static struct error *read_options(int argc, char **argv, struct probed_file *fil
 		else if (option == 'k')
 			file->in_kernel = true;
 		else if (*glob)
-			return error_create(ERROR_USAGE, "give one pattern, in quotes, not also '%s'", optarg);
+			return error_create(ERROR_USAGE,
+					    "give one pattern, in quotes, not also '%s'", optarg);
 		else
 			*glob = optarg;
 	}
 	TRY(reader.error);
-	return file->name || file->in_kernel ? NULL : error_create(ERROR_USAGE, "give -x BINARY or -k");
+	return file->name || file->in_kernel ? NULL
+					     : error_create(ERROR_USAGE, "give -x BINARY or -k");
 }
 
 static struct error *run_list(int argc, char **argv)
@@ -223,5 +231,5 @@ static struct error *run_list(int argc, char **argv)
 	return NULL;
 }
 
-const struct command list_command = {"list", "show the markers and functions that can be probed", help,
-				     run_list};
+const struct command list_command = {"list", "show the markers and functions that can be probed",
+				     help, run_list};

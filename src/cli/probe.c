@@ -15,7 +15,8 @@ static const char help[] =
 	"\n"
 	"  -x, --exec BINARY      a program or library: x86-64, i386 or arm64\n"
 	"  -k, --kernel           the running kernel (the default); with -x, that vmlinux\n"
-	"  -D, --definition SPEC  print the line for uprobe_events or kprobe_events; needs no root\n"
+	"  -D, --definition SPEC  print the line for uprobe_events or kprobe_events; needs no "
+	"root\n"
 	"  -a, --add SPEC         define the probe\n"
 	"  -d, --del NAME         delete probes that truestack added; globs work\n"
 	"  -l, --list             show the probes that truestack added\n"
@@ -43,9 +44,12 @@ static void probe_options_drop(struct probe_options *options)
 static struct error *read_options(int argc, char **argv, struct probe_options *options)
 {
 	static const struct option long_options[] = {
-		{"exec", required_argument, NULL, 'x'},	      {"kernel", no_argument, NULL, 'k'},
-		{"definition", required_argument, NULL, 'D'}, {"add", required_argument, NULL, 'a'},
-		{"del", required_argument, NULL, 'd'},	      {"list", no_argument, NULL, 'l'},
+		{"exec", required_argument, NULL, 'x'},
+		{"kernel", no_argument, NULL, 'k'},
+		{"definition", required_argument, NULL, 'D'},
+		{"add", required_argument, NULL, 'a'},
+		{"del", required_argument, NULL, 'd'},
+		{"list", no_argument, NULL, 'l'},
 		{0},
 	};
 	struct option_reader reader = {argc, argv, "x:kD:a:d:l", long_options};
@@ -56,10 +60,11 @@ static struct error *read_options(int argc, char **argv, struct probe_options *o
 			continue;
 		}
 		if (option == OPTION_OPERAND && (!options->action || options->action == 'l'))
-			return error_create(ERROR_USAGE, "say what to do with '%s': -D, --add or --del",
-					    optarg);
+			return error_create(ERROR_USAGE,
+					    "say what to do with '%s': -D, --add or --del", optarg);
 		if (option != OPTION_OPERAND && options->action && option != options->action)
-			return error_create(ERROR_USAGE, "give only one of -D, --add, --del and --list");
+			return error_create(ERROR_USAGE,
+					    "give only one of -D, --add, --del and --list");
 		options->action = option == OPTION_OPERAND ? options->action : option;
 		if (option != 'l')
 			vec_push(&options->operands, optarg);
@@ -67,7 +72,8 @@ static struct error *read_options(int argc, char **argv, struct probe_options *o
 	TRY(reader.error);
 	if (reader.rest && *reader.rest)
 		return error_create(ERROR_USAGE, "probe runs no command; `truestack trace` does");
-	return options->action ? NULL : error_create(ERROR_USAGE, "give -D, --add, --del or --list");
+	return options->action ? NULL
+			       : error_create(ERROR_USAGE, "give -D, --add, --del or --list");
 }
 
 static void print_lines(const struct tracefs_probes *probes)
@@ -98,8 +104,9 @@ static struct error *define(struct probe_options *options)
 	options->file.in_kernel |= !options->file.name;
 	TRY(probed_file_open(&options->file));
 	if (adds && object_arch(subject->object) == &arch_arm64)
-		return error_hint(error_create(ERROR_UNSUPPORTED, "this machine cannot run an arm64 file"),
-				  "-D prints the line to use on one that can");
+		return error_hint(
+			error_create(ERROR_UNSUPPORTED, "this machine cannot run an arm64 file"),
+			"-D prints the line to use on one that can");
 	vec_for_each(text, &options->operands) {
 		AUTO(spec) struct spec spec = {0};
 		AUTO(probe) struct probe probe = {0};
@@ -137,4 +144,5 @@ static struct error *run_probe(int argc, char **argv)
 	return NULL;
 }
 
-const struct command probe_command = {"probe", "define probes for perf and ftrace", help, run_probe};
+const struct command probe_command = {"probe", "define probes for perf and ftrace", help,
+				      run_probe};

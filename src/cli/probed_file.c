@@ -21,7 +21,8 @@ static char *find_library(const char *name)
 {
 	AUTO(heap) char *pattern = xasprintf(LIBRARY_FOLDERS "/%s{.so.[0-9]*,.[0-9]*,.so,}", name);
 	glob_t found;
-	char *path = glob(pattern, GLOB_BRACE, NULL, &found) == 0 ? xstrdup(found.gl_pathv[0]) : NULL;
+	char *path =
+		glob(pattern, GLOB_BRACE, NULL, &found) == 0 ? xstrdup(found.gl_pathv[0]) : NULL;
 	globfree(&found);
 	return path;
 }
@@ -39,7 +40,8 @@ static struct error *open_named(const char *name, struct object **ret)
 struct error *probed_file_open(struct probed_file *file)
 {
 	struct subject *subject = &file->subject;
-	TRY(file->name ? open_named(file->name, &subject->object) : object_open_kernel(&subject->object));
+	TRY(file->name ? open_named(file->name, &subject->object)
+		       : object_open_kernel(&subject->object));
 	subject->cache = file->cache = cache_open();
 	cache_attach(file->cache, subject->object);
 	subject->in_kernel = file->in_kernel || object_is_kernel_image(subject->object);

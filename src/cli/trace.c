@@ -113,11 +113,13 @@ static struct error *take_option(struct trace_options *options, int option)
 		return NULL;
 	case OPTION_IF:
 		if (options->filter.size)
-			return error_create(ERROR_USAGE, "give --if once, and join conditions with &&");
+			return error_create(ERROR_USAGE,
+					    "give --if once, and join conditions with &&");
 		buffer_printf(&options->filter, "%s", *optarg ? optarg : " ");
 		return NULL;
 	case OPTION_COUNT_BY:
-		buffer_printf(&options->keys, "%s%s", options->keys.size ? " " : "", *optarg ? optarg : " ");
+		buffer_printf(&options->keys, "%s%s", options->keys.size ? " " : "",
+			      *optarg ? optarg : " ");
 		options->counts = true;
 		return NULL;
 	case OPTION_HIST:
@@ -135,7 +137,8 @@ static struct error *take_option(struct trace_options *options, int option)
 		options->style.json |= option == OPTION_JSON;
 		options->style.stacks.lines |= option == OPTION_LINES;
 		options->file_wide |= option == OPTION_FILE_WIDE;
-		return target_owns_option(option) ? target_option(&options->target, option, optarg) : NULL;
+		return target_owns_option(option) ? target_option(&options->target, option, optarg)
+						  : NULL;
 	}
 }
 
@@ -148,8 +151,9 @@ static struct error *choose_format(struct trace_options *options)
 		return NULL;
 	options->with_stacks = true;
 	if (options->counts)
-		return error_hint(error_create(ERROR_USAGE, "%s would hold stacks, not counts by key", path),
-				  "leave out --count, --count-by and --hist, or choose another name");
+		return error_hint(
+			error_create(ERROR_USAGE, "%s would hold stacks, not counts by key", path),
+			"leave out --count, --count-by and --hist, or choose another name");
 	return NULL;
 }
 
@@ -194,7 +198,8 @@ static struct error *check_kernel(struct trace_options *options)
 	AUTO(object) struct object *running = NULL;
 	TRY(object_open_kernel(&running));
 	if (!streq(object_id(running), object_id(options->file.subject.object)))
-		return error_create(ERROR_FAILED, "%s is not the kernel that is running", options->file.name);
+		return error_create(ERROR_FAILED, "%s is not the kernel that is running",
+				    options->file.name);
 	return NULL;
 }
 
@@ -212,8 +217,9 @@ static struct error *prepare(struct trace_options *options)
 		session->ring_size *= 2;
 	vec_for_each(spec, &options->specs)
 		if (options->with_stacks)
-			session->probe_lanes |= LANE_BIT(
-				in_kernel && spec->place == SPEC_EVENT ? LANE_TRACEPOINT : LANE_PROBE);
+			session->probe_lanes |=
+				LANE_BIT(in_kernel && spec->place == SPEC_EVENT ? LANE_TRACEPOINT
+										: LANE_PROBE);
 	return NULL;
 }
 
@@ -232,8 +238,9 @@ static void summarize(struct session *session, const struct collector *collector
 		       counters.undecided);
 	if (stacks_lost)
 		notice(NOTICE_WARNING, "%lu stacks were lost", stacks_lost);
-	notice(NOTICE_INFO, "%lu hit%s, %lu lost%s%s", collector->hits, collector->hits == 1 ? "" : "s",
-	       counters.lost + counters.uncounted, path ? "; wrote " : "", path ?: "");
+	notice(NOTICE_INFO, "%lu hit%s, %lu lost%s%s", collector->hits,
+	       collector->hits == 1 ? "" : "s", counters.lost + counters.uncounted,
+	       path ? "; wrote " : "", path ?: "");
 }
 
 static void follow(struct session *session, const struct trace_options *options,
@@ -290,15 +297,20 @@ static struct error *run_trace(int argc, char **argv)
 		&options.query,
 		options.file.cache ? &options.file.subject : NULL,
 		options.file.name,
-		options.with_stacks ? PROGRAM_SENDS_WITH_STACK : options.counts ? PROGRAM_COUNTS : PROGRAM_SENDS,
+		options.with_stacks ? PROGRAM_SENDS_WITH_STACK
+		: options.counts    ? PROGRAM_COUNTS
+				    : PROGRAM_SENDS,
 		options.counts,
 		options.file_wide,
 		options.session.ring_size,
 	};
 	TRY(tracer_create(&tracing, session, &tracer));
-	AUTO(collector) struct collector collector = {
+	AUTO(collector)
+	struct collector collector = {
 		tracer,
-		options.format ? COLLECT_NOTHING : options.counts ? COLLECT_COUNTS : COLLECT_LINES,
+		options.format	 ? COLLECT_NOTHING
+		: options.counts ? COLLECT_COUNTS
+				 : COLLECT_LINES,
 		options.with_stacks,
 		options.style,
 		file.stream,
@@ -320,5 +332,5 @@ static struct error *run_trace(int argc, char **argv)
 	return TAKE(err);
 }
 
-const struct command trace_command = {"trace", "show or count the hits of probes, with their arguments",
-				      help, run_trace};
+const struct command trace_command = {
+	"trace", "show or count the hits of probes, with their arguments", help, run_trace};

@@ -12,9 +12,10 @@ void fetch_program_encode(const struct fetch_program *program, struct buffer *ou
 	buffer_put_uleb(out, program->slot_count);
 	buffer_put_uleb(out, program->insns.count);
 	vec_for_each(insn, &program->insns) {
-		const uint32_t numbers[] = {insn->op,	 insn->size, insn->is_signed, insn->in_kernel,
-					    insn->field, insn->form, insn->dst,	      insn->a,
-					    insn->b,	 insn->detail, insn->target};
+		const uint32_t numbers[] = {insn->op,	     insn->size,  insn->is_signed,
+					    insn->in_kernel, insn->field, insn->form,
+					    insn->dst,	     insn->a,	  insn->b,
+					    insn->detail,    insn->target};
 		for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
 			buffer_put_uleb(out, numbers[i]);
 		buffer_put_sleb(out, insn->value);

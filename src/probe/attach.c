@@ -31,8 +31,9 @@ static bool try_multi_link(void)
 	AUTO(bpf_asm) struct bpf_asm a = {0};
 	AUTO(fd) int program = -1;
 	asm_return(&a, 0);
-	if (!succeeded(bpf_asm_load(&a, &(struct bpf_asm_options){"try_link", BPF_PROG_TYPE_KPROBE,
-								  ATTACH_UPROBE_MULTI},
+	if (!succeeded(bpf_asm_load(&a,
+				    &(struct bpf_asm_options){"try_link", BPF_PROG_TYPE_KPROBE,
+							      ATTACH_UPROBE_MULTI},
 				    &program)))
 		return false;
 	uint64_t offset = 0;
@@ -91,7 +92,8 @@ struct error *kernel_point_attach(const struct probe_point *point, uint64_t addr
 	if (*ret >= 0)
 		return NULL;
 	if (errno == EILSEQ)
-		return error_create(ERROR_FAILED, "%s is not at an instruction boundary", point->label);
+		return error_create(ERROR_FAILED, "%s is not at an instruction boundary",
+				    point->label);
 	struct error *err = error_from_errno(errno, "the kernel will not probe %s", point->label);
 	return err->errno_value == EINVAL && !point->is_tracepoint
 		       ? error_hint(err, "it refuses code that probes themselves depend on")

@@ -19,7 +19,8 @@ MUST_USE struct error *uprobes_attach_shared(const struct uprobe *probes, size_t
 
 // address is where the function is now, or 0 to go by its name.
 MUST_USE struct error *kernel_point_attach(const struct probe_point *point, uint64_t address,
-					   bool at_return, int program_fd, uint64_t cookie, int *ret);
+					   bool at_return, int program_fd, uint64_t cookie,
+					   int *ret);
 
 // Closing an attachment waits for a grace period of the kernel's, so it is done on other threads,
 // many at a time. A zeroed one is idle.

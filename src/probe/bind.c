@@ -86,16 +86,18 @@ static struct error *add_argument_registers(struct binder *b, struct scope *scop
 	const uint8_t *numbers;
 	size_t count = scope_argument_registers(scope, &numbers);
 	if (!scope->place->is_entry || scope->is_return)
-		return error_hint(error_create(ERROR_FAILED, "$regparams has a meaning only at a "
-							     "function's entry, and not in an inlined copy"),
+		return error_hint(error_create(ERROR_FAILED,
+					       "$regparams has a meaning only at a "
+					       "function's entry, and not in an inlined copy"),
 				  "$regs gives all the registers, anywhere");
 	if (!count)
 		return error_hint(error_create(ERROR_FAILED,
 					       "i386 user code passes no arguments in registers"),
 				  "use $arg1, $arg2 and so on, which read the stack");
 	if (scope->site.arch == &arch_i386)
-		notice(NOTICE_WARNING, "in the i386 kernel, 64-bit arguments and those of asmlinkage "
-				       "functions do not map to ax, dx and cx");
+		notice(NOTICE_WARNING,
+		       "in the i386 kernel, 64-bit arguments and those of asmlinkage "
+		       "functions do not map to ax, dx and cx");
 	for (size_t i = 0; i < count; i++)
 		add_register(b, scope, numbers[i], columns);
 	return NULL;
@@ -119,16 +121,18 @@ static struct error *add_variables(struct binder *b, struct scope *scope, const 
 	bool with_locals = streq(group, "$vars") && !scope->is_return;
 	if (!function) {
 		struct error *err = error_create(
-			ERROR_UNSUPPORTED, "%s promises names, and there is no debuginfo for %s", group,
-			scope->place->name);
-		err = error_hint(err, "$regparams gives the argument registers, and $arg1, $arg2... "
-				      "go by the calling convention");
+			ERROR_UNSUPPORTED, "%s promises names, and there is no debuginfo for %s",
+			group, scope->place->name);
+		err = error_hint(err,
+				 "$regparams gives the argument registers, and $arg1, $arg2... "
+				 "go by the calling convention");
 		return object_hint_cache_add(b->subject->object, err, NULL, NULL);
 	}
 	if (with_locals && debuginfo_format(b->subject->info) != DEBUGINFO_DWARF)
 		return object_hint_cache_add(
 			b->subject->object,
-			error_create(ERROR_UNSUPPORTED, "$vars needs DWARF debuginfo; $params does not"),
+			error_create(ERROR_UNSUPPORTED,
+				     "$vars needs DWARF debuginfo; $params does not"),
 			"--probe", b->spec->text);
 	AUTO(vec) struct variable_list variables = {0};
 	function_variables(function, scope->site.pc, &variables);
@@ -153,7 +157,8 @@ static struct error *add_group(struct binder *b, struct scope *scope,
 {
 	const char *group = argument->expression;
 	if (argument->name || argument->type.format)
-		return error_create(ERROR_USAGE, "%s is many arguments, so it takes no name or type", group);
+		return error_create(ERROR_USAGE,
+				    "%s is many arguments, so it takes no name or type", group);
 	if (streq(group, "$regparams"))
 		return add_argument_registers(b, scope, columns);
 	if (streq(group, "$regs") && scope->place->tracepoint)
@@ -245,7 +250,8 @@ static uint64_t usable_semaphore(const struct object *object, const struct place
 	if (!address || semaphore_is_valid(object, address))
 		return address;
 	notice(NOTICE_WARNING,
-	       "%s may never fire: its note is malformed, with a semaphore at %#lx, which is not in "
+	       "%s may never fire: its note is malformed, with a semaphore at %#lx, which is not "
+	       "in "
 	       "the file's writable data",
 	       place->name, address);
 	return 0;
@@ -266,13 +272,14 @@ static void bind_place(struct binder *b, const struct place *place)
 		.is_go = scope.is_go,
 	};
 	struct code code;
-	if (scope.is_go && place->is_entry && subject_code_around(b->subject, place->address, &code))
+	if (scope.is_go && place->is_entry &&
+	    subject_code_around(b->subject, place->address, &code))
 		point.address = instruction_after_stack_check(&code);
 	name_point(b, place, &point);
 
 	b->next_verdict = 0;
-	if (b->spec->place == SPEC_EVENT && !b->spec->arguments.count &&
-	    !b->query->keys.text && !b->query->bucket.text)
+	if (b->spec->place == SPEC_EVENT && !b->spec->arguments.count && !b->query->keys.text &&
+	    !b->query->bucket.text)
 		add_event_arguments(b, &scope, &point.arguments);
 	add_arguments(b, &scope, b->spec, &point.arguments);
 	add_arguments(b, &scope, &b->query->keys, &point.keys);
@@ -318,7 +325,8 @@ struct error *probe_bind(struct subject *subject, const struct spec *spec,
 	AUTO(binder) struct binder b = {subject, spec, query, ret};
 	struct error *err = bind_places(&b);
 	if (err && is_stored)
-		return error_hint(err, "the cache has this probe, but only without --if, --count-by "
-				       "and --hist");
+		return error_hint(err,
+				  "the cache has this probe, but only without --if, --count-by "
+				  "and --hist");
 	return err;
 }

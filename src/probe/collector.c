@@ -22,7 +22,8 @@ static void complete(struct collector *c, const struct hit_record *record, size_
 {
 	const struct live_point *live = tracer_points(c->tracer)->items[record->point];
 	if (c->task == COLLECT_COUNTS)
-		return counts_add(&c->counts, counts_find(&c->counts, live, record, size, stack), 1);
+		return counts_add(&c->counts, counts_find(&c->counts, live, record, size, stack),
+				  1);
 	render_hit(live, record, size, stack, c->style.json, &c->layout, &c->lines);
 	if (c->lines.size >= WRITE_AT_BYTES)
 		write_lines(c);
@@ -84,13 +85,15 @@ static void on_record(void *context, const void *data, size_t size)
 			return;
 		struct count_place place =
 			counts_find(&c->counts, points->items[record->point], record, size, NULL);
-		map_slot(&c->keys, record->key, NULL)->number = (uint64_t)place.group << 32 | place.bucket;
+		map_slot(&c->keys, record->key, NULL)->number =
+			(uint64_t)place.group << 32 | place.bucket;
 		return;
 	}
 	c->hits++;
 	if (c->task == COLLECT_NOTHING)
 		return;
-	// A hit that took its time first but was sent second was still under way at the other's time.
+	// A hit that took its time first but was sent second was still under way at the other's
+	// time.
 	bool is_late = record->time_ns < c->last_time_ns;
 	c->last_time_ns = MAX(c->last_time_ns, record->time_ns);
 	if (!is_late && !c->with_stacks)
@@ -109,8 +112,8 @@ struct session_listener collector_listen(struct collector *c)
 {
 	c->layout = (struct hit_layout){monotonic_ns(), strlen("PROBE")};
 	vec_for_each(live, tracer_points(c->tracer))
-		c->layout.label_width =
-			MAX(c->layout.label_width, (int)strnlen((*live)->point->label, WIDEST_LABEL));
+		c->layout.label_width = MAX(c->layout.label_width,
+					    (int)strnlen((*live)->point->label, WIDEST_LABEL));
 	return (struct session_listener){tracer_listener(c->tracer), on_record,
 					 c->task == COLLECT_NOTHING ? NULL : on_stack, c};
 }

@@ -5,8 +5,8 @@
 #include "probe/tracer.h"
 
 enum collector_task {
-	COLLECT_LINES,	// a line for each hit
-	COLLECT_COUNTS, // --count, --count-by and --hist
+	COLLECT_LINES,	 // a line for each hit
+	COLLECT_COUNTS,	 // --count, --count-by and --hist
 	COLLECT_NOTHING, // the stacks go to the session's profile
 };
 

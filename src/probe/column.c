@@ -54,8 +54,9 @@ static const char *address_in_c(const struct scope *scope, const char *text, uns
 	if (starts_with(text, "$stack") && isdigit((unsigned char)text[6]))
 		return arena_printf(arena, "%%sp + %d * %s", scope->site.arch->word_size, text + 6);
 	if (*text == '@' && !strchr(text, '('))
-		return isdigit((unsigned char)text[1]) ? text + 1
-						       : arena_printf(arena, "(char *)&%s", text + 1);
+		return isdigit((unsigned char)text[1])
+			       ? text + 1
+			       : arena_printf(arena, "(char *)&%s", text + 1);
 	if (*text != '+' && *text != '-')
 		return NULL;
 	const char *digits = text + 1 + (text[1] == 'u');
@@ -65,7 +66,8 @@ static const char *address_in_c(const struct scope *scope, const char *text, uns
 		return NULL;
 	const char *inner = arena_strndup(arena, open + 1, strlen(open) - 2);
 	return arena_printf(arena, "(unsigned long)(%s) %c %lu",
-			    fetch_in_c(scope, inner, (struct spec_type){0}, depth + 1), *text, offset);
+			    fetch_in_c(scope, inner, (struct spec_type){0}, depth + 1), *text,
+			    offset);
 }
 
 static const struct spec_argument *find_alias(const struct spec *aliases, const char *name)
@@ -91,8 +93,9 @@ static struct error *substitute(struct scope *scope, const struct spec *aliases,
 				   ? unsigned_type(type.bits) + (type.format == SPEC_SIGNED ? 2 : 0)
 				   : NULL;
 	if (cast && !type.elements) {
-		meant.argument.expression = arena_printf(scope->arena, "(%s)(%s)", cast,
-							 fetch_in_c(scope, alias->expression, type, 0));
+		meant.argument.expression =
+			arena_printf(scope->arena, "(%s)(%s)", cast,
+				     fetch_in_c(scope, alias->expression, type, 0));
 		meant.argument.span.length = 0;
 	}
 	struct node *replacement, *next = node->next;
@@ -114,7 +117,8 @@ static struct error *adapt(struct scope *scope, const struct spec *aliases, stru
 		// At a return, variables are as at the entry, but a register is as it is now.
 		if (node->kind == NODE_REGISTER && scope->is_return) {
 			node->kind = NODE_NAME;
-			node->name = arena_printf(scope->arena, "%%%s", node->name + (*node->name == '%'));
+			node->name = arena_printf(scope->arena, "%%%s",
+						  node->name + (*node->name == '%'));
 		}
 		struct node *children[] = {node->a, node->b, node->c, node->list};
 		for (size_t i = 0; i < sizeof(children) / sizeof(void *); i++)
@@ -153,8 +157,8 @@ static bool needs_debuginfo(const struct node *node)
 static struct error *bind(struct scope *scope, const struct node *node, const struct term **ret)
 {
 	struct expression_site *site = &scope->site;
-	if (!site->info && needs_debuginfo(node) && (site->info = subject_debuginfo(scope->subject)) &&
-	    scope->place->note) {
+	if (!site->info && needs_debuginfo(node) &&
+	    (site->info = subject_debuginfo(scope->subject)) && scope->place->note) {
 		AUTO(vec) struct function_list around = {0};
 		debuginfo_functions_at(site->info, site->pc, &around);
 		site->function = around.count ? *vec_last(&around) : NULL;
@@ -184,9 +188,10 @@ static uint32_t number_enum(struct probe *probe, const struct type *type)
 	}
 	struct probe_enum *names = vec_push(&probe->enums, (struct probe_enum){0});
 	for (size_t i = 0; i < type->count; i++)
-		vec_push(names, (struct type_enumerator){
-					arena_strdup(&probe->arena, type->enumerators[i].name ?: ""),
-					type->enumerators[i].value});
+		vec_push(names,
+			 (struct type_enumerator){
+				 arena_strdup(&probe->arena, type->enumerators[i].name ?: ""),
+				 type->enumerators[i].value});
 	return probe->enums.count - 1;
 }
 
@@ -207,7 +212,8 @@ static struct item_format item_format_of(struct spec_type type)
 	};
 }
 
-static struct error *emit_scalar(struct builder *b, const struct term *term, const struct type *type)
+static struct error *emit_scalar(struct builder *b, const struct term *term,
+				 const struct type *type)
 {
 	struct spec_type wanted = b->written->argument.type;
 	struct item_format format = item_format_of(wanted);
@@ -251,8 +257,8 @@ static void emit_elements(struct builder *b, struct node *array, uint64_t count,
 	for (; shown < count && b->parts < MOST_PARTS; shown++) {
 		if (shown == MOST_ELEMENTS_UNASKED && !b->written->argument.type.elements)
 			break;
-		struct node *index = new_node(b, (struct node){NODE_NUMBER, .span = array->span,
-							       .number = shown});
+		struct node *index = new_node(
+			b, (struct node){NODE_NUMBER, .span = array->span, .number = shown});
 		emit_part(b, (struct node){NODE_INDEX, .span = array->span, .a = array, .b = index},
 			  depth);
 	}
@@ -272,13 +278,14 @@ static bool emit_members(struct builder *b, struct node *whole, const struct typ
 			emit_mark(b, COLUMN_MEMBER_NAME, FETCH_FORM_LITERAL,
 				  emit_string(&b->emitter, member->name));
 			emit_part(b,
-				  (struct node){NODE_MEMBER, .span = whole->span, .name = member->name,
-						.a = whole},
+				  (struct node){NODE_MEMBER, .span = whole->span,
+						.name = member->name, .a = whole},
 				  depth);
 			continue;
 		}
 		b->parts++;
-		if (type_is_aggregate(inner) && emit_members(b, whole, inner, depth, levels_left - 1))
+		if (type_is_aggregate(inner) &&
+		    emit_members(b, whole, inner, depth, levels_left - 1))
 			return true;
 	}
 	return false;
@@ -337,8 +344,8 @@ static struct error *finish(struct builder *b, struct column *column)
 			    &column->program);
 }
 
-struct error *column_of_value(struct scope *scope, const struct written *written, struct probe *probe,
-			      struct column *ret)
+struct error *column_of_value(struct scope *scope, const struct written *written,
+			      struct probe *probe, struct column *ret)
 {
 	AUTO(builder) struct builder b = {scope, written, probe};
 	struct node *node;
@@ -381,8 +388,9 @@ struct error *column_of_bucket(struct scope *scope, const struct written *writte
 	fetch_label fail = emit_new_label(e);
 	TRY(expression_emit_value(e, term, value, fail));
 	struct spec_type wanted = written->argument.type;
-	bool is_signed = wanted.format ? wanted.format == SPEC_SIGNED
-				       : type_resolve(expression_type(term) ?: &type_void)->is_signed;
+	bool is_signed = wanted.format
+				 ? wanted.format == SPEC_SIGNED
+				 : type_resolve(expression_type(term) ?: &type_void)->is_signed;
 	emit_extend(e, value, wanted.bits ?: 64, is_signed);
 	emit_bucket(e, bucket, value, is_signed);
 	emit(e, (struct fetch_insn){FETCH_EMIT_NUMBER, .form = FETCH_FORM_UNSIGNED, .a = bucket});
@@ -417,6 +425,7 @@ void column_of_nothing(bool is_condition, struct column *column)
 		vec_push(&program->insns,
 			 (struct fetch_insn){FETCH_EMIT_MARK, .form = FETCH_FORM_UNAVAILABLE});
 	vec_push(&program->insns,
-		 (struct fetch_insn){FETCH_END, .value = is_condition ? FETCH_REJECTED : FETCH_DONE});
+		 (struct fetch_insn){FETCH_END,
+				     .value = is_condition ? FETCH_REJECTED : FETCH_DONE});
 	column->is_excused = true;
 }

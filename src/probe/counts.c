@@ -22,15 +22,19 @@ struct count_place counts_find(struct counts *counts, const struct live_point *l
 	AUTO(buffer) struct buffer text = {0};
 	(counts->json ? text_put_json : text_put_printable)(&text, label, strlen(label));
 	buffer_putc(&text, '\0');
-	render_columns(live, live->columns->count - counts->has_buckets, &output, counts->json, &text);
+	render_columns(live, live->columns->count - counts->has_buckets, &output, counts->json,
+		       &text);
 	buffer_putc(&text, '\0');
 	if (stack)
-		buffer_puts(&text, *stack ? stack : counts->json ? "null" : "        [stack lost]\n");
+		buffer_puts(&text, *stack	  ? stack
+				   : counts->json ? "null"
+						  : "        [stack lost]\n");
 	uint32_t id = intern(&counts->texts, text.data, text.size);
 	if (id == counts->groups.count)
 		vec_push(&counts->groups,
 			 (struct count_group){id, .buckets = counts->has_buckets
-								     ? xcalloc(BUCKET_COUNT + 1, sizeof(uint64_t))
+								     ? xcalloc(BUCKET_COUNT + 1,
+									       sizeof(uint64_t))
 								     : NULL});
 	return (struct count_place){id, take_bucket(&output)};
 }
@@ -75,7 +79,8 @@ static void write_json_buckets(const uint64_t *buckets, FILE *out)
 		if (i == BUCKET_NEGATIVE)
 			fputs("{\"min\":null,\"max\":-1", out);
 		else
-			fprintf(out, "%s{\"min\":%lu,\"max\":%lu", separator, bucket_least(i), bucket_most(i));
+			fprintf(out, "%s{\"min\":%lu,\"max\":%lu", separator, bucket_least(i),
+				bucket_most(i));
 		fprintf(out, ",\"count\":%lu}", buckets[i]);
 		separator = ",";
 	}
@@ -84,7 +89,8 @@ static void write_json_buckets(const uint64_t *buckets, FILE *out)
 
 static void write_json(struct group_text text, const struct count_group *group, FILE *out)
 {
-	fprintf(out, "{\"probe\":%s,\"key\":{%s},\"count\":%lu", text.label, text.key, group->total);
+	fprintf(out, "{\"probe\":%s,\"key\":{%s},\"count\":%lu", text.label, text.key,
+		group->total);
 	if (group->buckets)
 		write_json_buckets(group->buckets, out);
 	fprintf(out, "%s%s}\n", *text.stack ? ",\"stack\":" : "", text.stack);
@@ -104,9 +110,11 @@ static void write_histogram(const uint64_t *buckets, FILE *out)
 		if (!buckets[i] && (i < first || i > last))
 			continue;
 		if (i == BUCKET_NEGATIVE || i == BUCKET_UNKNOWN)
-			fprintf(out, "  %*s", 2 * width + 4, i == BUCKET_NEGATIVE ? "below 0" : "unknown");
+			fprintf(out, "  %*s", 2 * width + 4,
+				i == BUCKET_NEGATIVE ? "below 0" : "unknown");
 		else
-			fprintf(out, "  %*lu .. %*lu", width, bucket_least(i), width, bucket_most(i));
+			fprintf(out, "  %*lu .. %*lu", width, bucket_least(i), width,
+				bucket_most(i));
 		fprintf(out, " %10lu%s", buckets[i], buckets[i] ? " " : "");
 		for (uint64_t bar = (buckets[i] * BAR_WIDTH + tallest - 1) / tallest; bar; bar--)
 			fputc('#', out);
@@ -136,8 +144,8 @@ void counts_write(struct counts *counts, FILE *out)
 			write_json(text, group, out);
 			continue;
 		}
-		fprintf(out, "%10lu  %-*s%s%s\n%s", group->total, *text.key ? label_width : 0, text.label,
-			*text.key ? "  " : "", text.key, text.stack);
+		fprintf(out, "%10lu  %-*s%s%s\n%s", group->total, *text.key ? label_width : 0,
+			text.label, *text.key ? "  " : "", text.key, text.stack);
 		if (group->buckets)
 			write_histogram(group->buckets, out);
 	}

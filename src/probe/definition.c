@@ -35,7 +35,8 @@ static struct error *find_path(struct definer *d)
 		return error_from_errno(errno, "cannot find %s", object_path(d->subject->object));
 	if (strpbrk(path, " \t\n\v\f\r#"))
 		return error_hint(error_create(ERROR_UNSUPPORTED,
-					       "tracefs cannot take a path with a blank or a #: %s", path),
+					       "tracefs cannot take a path with a blank or a #: %s",
+					       path),
 				  "make a hard link with a plainer name, or use `truestack trace`");
 	d->path = arena_strdup(&d->arena, path);
 	return NULL;
@@ -55,7 +56,8 @@ static struct fetcharg derive(struct definer *d, const struct probe_point *point
 {
 	struct fetcharg argument = fetcharg_derive(d->subject, point, column, &d->arena);
 	if (argument.needs_i386_kernel && !d->subject->in_kernel) {
-		argument.problem = "a 64-bit kernel cannot follow a 32-bit pointer that is in memory";
+		argument.problem =
+			"a 64-bit kernel cannot follow a 32-bit pointer that is in memory";
 		argument.text = d->for_this_host ? NULL : argument.text;
 	}
 	if (argument.problem && !column->is_excused)
@@ -86,7 +88,8 @@ static void put_arguments(struct definer *d, const struct probe_point *point, st
 static const char *event_name(struct definer *d, const struct probe_point *point,
 			      const char *signature)
 {
-	const char *stem = arena_printf(&d->arena, "%s/%s", point->group, point->event), *name = stem;
+	const char *stem = arena_printf(&d->arena, "%s/%s", point->group, point->event),
+		   *name = stem;
 	uint32_t id = intern_string(&d->events, arena_printf(&d->arena, "%s%s", stem, signature));
 	if (id < d->event_names.count)
 		return d->event_names.items[id];
@@ -103,7 +106,8 @@ static const char *place_text(struct definer *d, const struct probe_point *point
 	if (point->symbol)
 		return point->is_return && !point->symbol_offset
 			       ? point->symbol
-			       : arena_printf(&d->arena, "%s+%lu", point->symbol, point->symbol_offset);
+			       : arena_printf(&d->arena, "%s+%lu", point->symbol,
+					      point->symbol_offset);
 	object_address_to_offset(d->subject->object, point->address, &offset);
 	if (!point->semaphore)
 		return arena_printf(&d->arena, "%s:0x%lx", d->path, offset);
@@ -115,8 +119,9 @@ static struct error *define_point(struct definer *d, const struct probe_point *p
 				  struct tracefs_probes *out)
 {
 	if (point->is_tracepoint)
-		return error_hint(error_create(ERROR_FAILED, "%s is a tracepoint, so it needs no "
-							     "definition",
+		return error_hint(error_create(ERROR_FAILED,
+					       "%s is a tracepoint, so it needs no "
+					       "definition",
 					       point->label),
 				  "give its name to perf or ftrace as it is");
 	if (point->is_return && point->is_go)

@@ -46,8 +46,9 @@ static struct error *add_region(struct explorer *e, uint64_t address, bool is_bo
 		return error_create(ERROR_UNSUPPORTED, "%#lx cannot be probed", address);
 	struct region *region = vec_push(&e->regions, (struct region){.is_borrowed = is_borrowed});
 	vec_append(&region->code, code->items, code->count);
-	vec_push(&e->out->explored, (struct code_range){code->items[0].address,
-							vec_last(code)->address + vec_last(code)->length});
+	vec_push(&e->out->explored,
+		 (struct code_range){code->items[0].address,
+				     vec_last(code)->address + vec_last(code)->length});
 	return NULL;
 }
 
@@ -87,7 +88,8 @@ static bool is_worth_following(const struct explorer *e, uint64_t address)
 		  starts_with(symbol.name, "__llvm_retpoline")));
 }
 
-static struct error *follow_jump(struct explorer *e, const struct instruction *jump, bool is_borrowed)
+static struct error *follow_jump(struct explorer *e, const struct instruction *jump,
+				 bool is_borrowed)
 {
 	uint64_t target = jump->target;
 	if (!region_around(e, target) && (is_cold_part(e, target) || has_frame(e, jump->address)))
@@ -148,7 +150,8 @@ static struct error *add_cold_part(struct explorer *e, uint64_t entry)
 	return NULL;
 }
 
-struct error *function_exits_find(struct subject *subject, uint64_t entry, struct function_exits *out)
+struct error *function_exits_find(struct subject *subject, uint64_t entry,
+				  struct function_exits *out)
 {
 	AUTO(explorer) struct explorer e = {subject, out};
 	TRY(add_region(&e, entry, false));

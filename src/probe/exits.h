@@ -1,9 +1,9 @@
 // probe/exits.h: where calls of a function end.
 //
 // The kernel's return probe replaces the return address, which crashes a program that unwinds or
-// moves its stack. So %return is plain probes on the function's exits, each paired with the entry by
-// thread and stack pointer. A tail call keeps that stack pointer, so where its target is known it is
-// followed, and the exits of the callee count as the function's own:
+// moves its stack. So %return is plain probes on the function's exits, each paired with the entry
+// by thread and stack pointer. A tail call keeps that stack pointer, so where its target is known
+// it is followed, and the exits of the callee count as the function's own:
 //
 //	f:  ...  jmp g      EXIT_HAND_OVER: this call of f goes on in g
 //	g:  ...             EXIT_ARRIVE: if no call was handed over just now, g has its own caller

@@ -12,7 +12,8 @@ enum symbolic_kind {
 	SYMBOLIC_FETCH,
 };
 
-// A fetch is `bits` of text from bit `shift` up, extended, then moved `raised` bits up, plus number.
+// A fetch is `bits` of text from bit `shift` up, extended, then moved `raised` bits up, plus
+// number.
 struct symbolic {
 	enum symbolic_kind kind;
 	const char *text;
@@ -51,13 +52,15 @@ static struct symbolic whole(const struct machine *m, const char *text)
 static bool is_address(const struct machine *m, struct symbolic a)
 {
 	return a.kind == SYMBOLIC_IMAGE || a.kind == SYMBOLIC_CONSTANT ||
-	       (a.kind == SYMBOLIC_FETCH && a.bits >= m->arch->word_size * 8 && !a.shift && !a.raised);
+	       (a.kind == SYMBOLIC_FETCH && a.bits >= m->arch->word_size * 8 && !a.shift &&
+		!a.raised);
 }
 
 static struct symbolic read_register(const struct machine *m, const struct fetch_insn *insn)
 {
 	if (insn->detail == HIT_EXTRAS)
-		return insn->value == EXTRA_COMM ? whole(m, "$comm") : none("tracefs keeps no durations");
+		return insn->value == EXTRA_COMM ? whole(m, "$comm")
+						 : none("tracefs keeps no durations");
 	if (insn->value >= m->arch->register_count)
 		return none("it is in a register that probes are not given");
 	if (insn->detail == HIT_OWN && m->point->is_return)
@@ -79,11 +82,13 @@ static const char *memory_text(const struct machine *m, struct symbolic a, bool 
 		int64_t distance = (int64_t)extend_bits(a.number, m->arch->word_size * 8U, true);
 		return arena_printf(m->arena, "%c%s%lu(%s)", distance < 0 ? '-' : '+',
 				    is_users && m->subject->in_kernel ? "u" : "",
-				    distance < 0 ? -(uint64_t)distance : (uint64_t)distance, a.text);
+				    distance < 0 ? -(uint64_t)distance : (uint64_t)distance,
+				    a.text);
 	}
 	if (m->subject->in_kernel)
 		return object_symbol_at(object, a.number, &symbol)
-			       ? arena_printf(m->arena, "@%s+%lu", symbol.name, a.number - symbol.address)
+			       ? arena_printf(m->arena, "@%s+%lu", symbol.name,
+					      a.number - symbol.address)
 			       : NULL;
 	// The kernel counts from the probe's own address, less its offset in the file. At a return,
 	// some kernels count from the caller's instead.
@@ -93,8 +98,8 @@ static const char *memory_text(const struct machine *m, struct symbolic a, bool 
 	return distance < 0 ? NULL : arena_printf(m->arena, "@+0x%lx", distance);
 }
 
-static struct symbolic load(const struct machine *m, struct symbolic a, const struct fetch_insn *insn,
-			    bool is_users)
+static struct symbolic load(const struct machine *m, struct symbolic a,
+			    const struct fetch_insn *insn, bool is_users)
 {
 	if (!is_address(m, a))
 		return a.kind == SYMBOLIC_NONE ? a : none(COMPUTES);
@@ -110,7 +115,8 @@ static struct symbolic load(const struct machine *m, struct symbolic a, const st
 				 .follows_loaded = a.container};
 }
 
-static struct symbolic extend(const struct machine *m, struct symbolic a, unsigned bits, bool is_signed)
+static struct symbolic extend(const struct machine *m, struct symbolic a, unsigned bits,
+			      bool is_signed)
 {
 	if (a.kind == SYMBOLIC_CONSTANT)
 		return constant(extend_bits(a.number, bits, is_signed));
@@ -168,7 +174,8 @@ static struct symbolic compute(const struct machine *m, const struct fetch_insn 
 	if (insn->op == FETCH_SHIFT_RIGHT)
 		return shift_right(a, b.number & 63, insn->is_signed);
 	if (insn->op != FETCH_SHIFT_LEFT || a.raised)
-		return none(insn->op == FETCH_MULTIPLY ? "tracefs cannot scale an index" : COMPUTES);
+		return none(insn->op == FETCH_MULTIPLY ? "tracefs cannot scale an index"
+						       : COMPUTES);
 	a.raised = b.number & 63;
 	return a;
 }
@@ -223,13 +230,16 @@ static struct fetcharg of_number(const struct machine *m, const struct fetch_ins
 				      .bits = declared, .is_signed = is_signed};
 	}
 	if (a.kind != SYMBOLIC_FETCH || a.number || a.raised)
-		return inexpressible(a.kind == SYMBOLIC_NONE ? a.text
-							     : "tracefs cannot give an address "
-							       "that it works out, only what is there");
+		return inexpressible(a.kind == SYMBOLIC_NONE
+					     ? a.text
+					     : "tracefs cannot give an address "
+					       "that it works out, only what is there");
 	a = is_float ? extend(m, a, declared, false) : a;
 	if (a.shift || a.bits < 8 || __builtin_popcount(a.bits) != 1)
-		return typed(m, a, arena_printf(m->arena, "b%d@%d/%d", a.bits, a.shift, a.container ?: 64),
-			     a.is_signed ? "tracefs shows a signed bit field as unsigned" : NULL);
+		return typed(
+			m, a,
+			arena_printf(m->arena, "b%d@%d/%d", a.bits, a.shift, a.container ?: 64),
+			a.is_signed ? "tracefs shows a signed bit field as unsigned" : NULL);
 	bool is_signed = a.bits < declared || insn->form == FETCH_FORM_ENUM
 				 ? a.is_signed
 				 : insn->form == FETCH_FORM_SIGNED;
@@ -238,7 +248,8 @@ static struct fetcharg of_number(const struct machine *m, const struct fetch_ins
 		     is_float ? "tracefs has no floats, so it shows their bits" : NULL);
 }
 
-static struct fetcharg of_string(const struct machine *m, const struct fetch_insn *insn, bool is_users)
+static struct fetcharg of_string(const struct machine *m, const struct fetch_insn *insn,
+				 bool is_users)
 {
 	struct symbolic a = m->slots[insn->a];
 	if (a.kind != SYMBOLIC_FETCH || !streq(a.text, "$comm"))
@@ -271,7 +282,8 @@ static struct fetcharg run(struct machine *m, size_t start)
 		const struct fetch_insn *insn = &program->insns.items[i];
 		bool is_branch = insn->op > FETCH_JUMP && insn->op <= FETCH_JUMP_GREATER_EQUAL;
 		if (is_branch && insn[1].op == FETCH_EMIT_STRING && m->subject->in_kernel)
-			return of_string(m, insn + 1, false); // the kernel, too, goes by the address
+			return of_string(m, insn + 1,
+					 false); // the kernel, too, goes by the address
 		if (is_branch && (m->slots[insn->a].kind != SYMBOLIC_CONSTANT ||
 				  operand_b(m, insn).kind != SYMBOLIC_CONSTANT))
 			return inexpressible("tracefs has no conditions");
@@ -285,7 +297,8 @@ static struct fetcharg run(struct machine *m, size_t start)
 			return of_number(m, insn);
 		} else if (insn->op == FETCH_EMIT_STRING) {
 			return of_string(m, insn, !insn->in_kernel);
-		} else if (insn->op == FETCH_EMIT_MARK && insn->field == COLUMN_OPEN_LIST && !start) {
+		} else if (insn->op == FETCH_EMIT_MARK && insn->field == COLUMN_OPEN_LIST &&
+			   !start) {
 			return as_array(m, run(m, i + 1));
 		} else if (insn->op == FETCH_EMIT_MARK && insn->field == COLUMN_OPEN_STRUCT) {
 			return inexpressible("tracefs has no structs; name its members");

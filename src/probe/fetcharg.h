@@ -8,9 +8,10 @@
 #include "probe/subject.h"
 
 struct fetcharg {
-	const char *text;    // FETCH:TYPE, or NULL if tracefs cannot express it
-	const char *problem; // why not, or with a text, how it falls short; else NULL
-	bool needs_i386_kernel; // it follows a 32-bit pointer, which a 64-bit kernel reads as 64 bits
+	const char *text;	// FETCH:TYPE, or NULL if tracefs cannot express it
+	const char *problem;	// why not, or with a text, how it falls short; else NULL
+	bool needs_i386_kernel; // it follows a 32-bit pointer, which a 64-bit kernel reads as 64
+				// bits
 };
 
 struct fetcharg fetcharg_derive(struct subject *subject, const struct probe_point *point,

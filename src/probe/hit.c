@@ -19,7 +19,8 @@ static void read_kept(struct live_point *live, struct kept_value value, struct f
 	while (i < live->kept_count && memcmp(&live->kept[i], &value, sizeof(value)) != 0)
 		i++;
 	if (i == ARRAY_SIZE(live->kept)) {
-		notice(NOTICE_WARNING, "%s: only %zu values are kept from the entry; the rest are null",
+		notice(NOTICE_WARNING,
+		       "%s: only %zu values are kept from the entry; the rest are null",
 		       live->point->label, i);
 		insn->op = FETCH_JUMP;
 		return;
@@ -48,7 +49,8 @@ static void keep_entry_values(struct live_point *live, const struct arch *arch)
 			result.is_known = insn->value == arch->sp;
 			value.number = insn->value;
 			read_kept(live, value, insn);
-		} else if (insn->op == FETCH_LOAD && a.is_known && offset < MOST_STACK_ARGUMENT_BYTES) {
+		} else if (insn->op == FETCH_LOAD && a.is_known &&
+			   offset < MOST_STACK_ARGUMENT_BYTES) {
 			value.number = arch->sp;
 			value.size = insn->size;
 			value.is_signed = insn->is_signed;
@@ -72,7 +74,8 @@ static uint32_t most_output(const struct fetch_program *program)
 	vec_for_each(insn, &program->insns) {
 		bool is_text = insn->op == FETCH_EMIT_STRING || insn->op == FETCH_EMIT_TEXT;
 		if (insn->op >= FETCH_EMIT_NUMBER && insn->op <= FETCH_EMIT_TEXT)
-			size += sizeof(struct fetch_item) + sizeof(uint64_t) + is_text * FETCH_MOST_TEXT;
+			size += sizeof(struct fetch_item) + sizeof(uint64_t) +
+				is_text * FETCH_MOST_TEXT;
 	}
 	return MIN(size, MOST_OUTPUT);
 }

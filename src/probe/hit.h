@@ -63,4 +63,5 @@ void live_point_drop(struct live_point *live);
 
 // A program that ends with FETCH_REJECTED if the jump at an EXIT_MAYBE_LEAVE stays in the function.
 MUST_USE struct error *live_point_guard(const struct live_point *live, const struct arch *arch,
-					const struct function_exit *exit, struct fetch_program *ret);
+					const struct function_exit *exit,
+					struct fetch_program *ret);

@@ -68,7 +68,8 @@ static void find_markers(struct finder *f)
 	vec_for_each(note, subject_notes(f->subject)) {
 		if (!note_matches(f->spec, note))
 			continue;
-		const char *name = arena_printf(&f->out->arena, "sdt_%s:%s", note->provider, note->name);
+		const char *name =
+			arena_printf(&f->out->arena, "sdt_%s:%s", note->provider, note->name);
 		struct error *err = check_note(f->subject, note);
 		if (err)
 			refuse(f, name, err);
@@ -112,7 +113,8 @@ static void matching_symbols(struct object *object, const char *pattern, struct 
 		if (!is_code(&symbol))
 			continue;
 		AUTO(heap) char *shown = symbol_display_name(symbol.name);
-		if (matches(pattern, shown) || (starts_with(pattern, "_Z") && matches(pattern, symbol.name)))
+		if (matches(pattern, shown) ||
+		    (starts_with(pattern, "_Z") && matches(pattern, symbol.name)))
 			vec_push(out, symbol);
 	}
 }
@@ -181,9 +183,8 @@ static void add_symbols(struct finder *f, struct map *seen)
 		}
 		const struct function *function = function_at(f->subject, symbol->address, false);
 		bool is_entry = !symbol_is_cold_part(symbol->name) && symbol->kind != SYMBOL_LABEL;
-		vec_push(&f->out->list,
-			 (struct place){arena_strdup(&f->out->arena, shown), symbol->address, function,
-					is_entry});
+		vec_push(&f->out->list, (struct place){arena_strdup(&f->out->arena, shown),
+						       symbol->address, function, is_entry});
 	}
 }
 
@@ -209,8 +210,8 @@ static void add_kernel_function(struct finder *f, const char *name, uint64_t add
 		debuginfo_find_functions(f->subject->info, name, &functions);
 	name = arena_strdup(&f->out->arena, name);
 	vec_push(&f->out->list,
-		 (struct place){name, address, functions.count == 1 ? functions.items[0] : NULL, true,
-				.symbol = name});
+		 (struct place){name, address, functions.count == 1 ? functions.items[0] : NULL,
+				true, .symbol = name});
 }
 
 // Only root sees kallsyms' addresses, but anyone can read BTF.
@@ -247,12 +248,13 @@ static struct error *require_lines(const struct finder *f)
 	struct debuginfo *info = subject_debuginfo(f->subject);
 	if (info && debuginfo_format(info) == DEBUGINFO_DWARF)
 		return NULL;
-	return object_hint_cache_add(f->subject->object,
-				     error_create(ERROR_UNSUPPORTED,
-						  "a line can be found only in DWARF debuginfo, and "
-						  "%s has none here",
-						  object_name(f->subject->object)),
-				     "--probe", f->spec->text);
+	return object_hint_cache_add(
+		f->subject->object,
+		error_create(ERROR_UNSUPPORTED,
+			     "a line can be found only in DWARF debuginfo, and "
+			     "%s has none here",
+			     object_name(f->subject->object)),
+		"--probe", f->spec->text);
 }
 
 static void add_lines(struct finder *f, const char *name, const struct code_places *found)
@@ -333,8 +335,10 @@ static struct error *find_lines(struct finder *f)
 	if (f->spec->pattern)
 		return add_matching_lines(f, f->spec->name, NULL);
 	AUTO(vec) struct code_places found = {0};
-	TRY(debuginfo_find_line(f->subject->info, f->spec->name, (uint32_t)f->spec->number, &found));
-	add_lines(f, arena_printf(&f->out->arena, "%s:%lu", f->spec->name, f->spec->number), &found);
+	TRY(debuginfo_find_line(f->subject->info, f->spec->name, (uint32_t)f->spec->number,
+				&found));
+	add_lines(f, arena_printf(&f->out->arena, "%s:%lu", f->spec->name, f->spec->number),
+		  &found);
 	return NULL;
 }
 
@@ -351,7 +355,8 @@ static struct error *move_to_offset(struct finder *f, struct place *place)
 	place->symbol_offset = offset;
 	if (offset) {
 		place->is_entry = false;
-		place->function = place->symbol ? NULL : function_at(f->subject, place->address, true);
+		place->function =
+			place->symbol ? NULL : function_at(f->subject, place->address, true);
 	}
 	return NULL;
 }
@@ -413,8 +418,9 @@ static void find_address(struct finder *f)
 	uint64_t address = f->spec->number;
 	bool is_entry = object_symbol_at(f->subject->object, address, &symbol) &&
 			symbol.address == address && !symbol_is_cold_part(symbol.name);
-	vec_push(&f->out->list, (struct place){f->spec->name, address,
-					       function_at(f->subject, address, !is_entry), is_entry});
+	vec_push(&f->out->list,
+		 (struct place){f->spec->name, address, function_at(f->subject, address, !is_entry),
+				is_entry});
 }
 
 static struct error *find_places(struct finder *f)
@@ -452,8 +458,8 @@ struct error *places_find(struct subject *subject, const struct spec *spec, stru
 		return NULL;
 	AUTO(near) struct near near = {.wanted = spec->name};
 	places_offer(subject, spec, &near);
-	err = places_not_found(spec, subject->in_kernel ? "the kernel" : object_path(subject->object),
-			       &near);
+	err = places_not_found(
+		spec, subject->in_kernel ? "the kernel" : object_path(subject->object), &near);
 	if (spec->place != SPEC_EVENT && !subject->in_kernel && !subject_debuginfo(subject))
 		return error_hint(err, "without debuginfo, only functions with a symbol are known");
 	return err;
@@ -514,7 +520,7 @@ struct error *places_not_found(const struct spec *spec, const char *where, const
 			   : spec->pattern ? "line that matches the pattern in"
 					   : "function";
 	return near_hint(near, spec_underline(spec, span,
-					      error_create(ERROR_NOT_FOUND, "no %s '%.*s' in %s", what,
-							   (int)span.length, spec->text + span.start,
-							   where)));
+					      error_create(ERROR_NOT_FOUND, "no %s '%.*s' in %s",
+							   what, (int)span.length,
+							   spec->text + span.start, where)));
 }

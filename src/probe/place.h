@@ -10,7 +10,7 @@ struct place {
 	const char *name; // of its function or event
 	uint64_t address;
 	const struct function *function; // the innermost there; NULL without debuginfo
-	bool is_entry;			 // calls arrive here, with their arguments by the convention
+	bool is_entry; // calls arrive here, with their arguments by the convention
 	const struct sdt_note *note;
 	const struct tracepoint *tracepoint;
 	const char *symbol; // in the kernel
@@ -23,7 +23,8 @@ struct places {
 };
 void places_drop(struct places *places);
 
-// Gives at least one place, each of them safe to probe. ERROR_NOT_FOUND if the name matches nothing.
+// Gives at least one place, each of them safe to probe. ERROR_NOT_FOUND if the name matches
+// nothing.
 MUST_USE struct error *places_find(struct subject *subject, const struct spec *spec,
 				   struct places *out);
 

@@ -36,7 +36,7 @@ enum column_field {
 struct column {
 	const char *name;
 	struct fetch_program program;
-	uint8_t bits;	  // of a number, as declared; 0 if unknown
+	uint8_t bits;	 // of a number, as declared; 0 if unknown
 	bool is_excused; // the user has been told that it cannot be read
 };
 struct columns VEC_OF(struct column);

@@ -27,7 +27,8 @@ struct scratch {
 };
 
 struct call_key {
-	uint64_t owner, depth; // the thread and its sp; in Go, the goroutine and how full its stack is
+	uint64_t owner,
+		depth; // the thread and its sp; in Go, the goroutine and how full its stack is
 	uint32_t point, pid;
 };
 
@@ -61,7 +62,8 @@ static uint32_t scratch_count(void)
 	return (uint32_t)MAX(libbpf_num_possible_cpus(), 1) + SPARE_SCRATCHES;
 }
 
-static struct error *find_map(struct hit_maps *maps, enum map_kind kind, uint32_t value_size, int *ret)
+static struct error *find_map(struct hit_maps *maps, enum map_kind kind, uint32_t value_size,
+			      int *ret)
 {
 	const struct {
 		enum bpf_map_type type;
@@ -156,7 +158,8 @@ static void get_register(struct writer *w, int dst, unsigned number)
 }
 
 // dst = `whole`, with its low bits from the cookie. It uses r5.
-static void get_from_cookie(struct writer *w, int dst, unsigned shift, unsigned bits, uint64_t whole)
+static void get_from_cookie(struct writer *w, int dst, unsigned shift, unsigned bits,
+			    uint64_t whole)
 {
 	asm_load(w->a, WORD, dst, STACK, LOCAL(cookie));
 	asm_alu_constant(w->a, BPF_RSH, dst, (int32_t)shift);
@@ -179,7 +182,8 @@ static void read_to_stack(struct writer *w, int local, unsigned size)
 	asm_store_constant(w->a, WORD, STACK, local, 0);
 	asm_address(w->a, R1, STACK, local);
 	asm_set(w->a, R2, size);
-	asm_call(w->a, w->options->in_kernel ? BPF_FUNC_probe_read_kernel : BPF_FUNC_probe_read_user);
+	asm_call(w->a,
+		 w->options->in_kernel ? BPF_FUNC_probe_read_kernel : BPF_FUNC_probe_read_user);
 }
 
 static void begin(struct writer *w, bpf_label out)
@@ -252,7 +256,8 @@ static void keep_value(struct writer *w, const struct kept_value *value, int loc
 		asm_jump_if_constant(w->a, R0, BPF_JNE, 0, skip);
 		asm_load(w->a, WORD, R3, STACK, local);
 		asm_alu_constant(w->a, BPF_LSH, R3, 64 - value->size * 8);
-		asm_alu_constant(w->a, value->is_signed ? BPF_ARSH : BPF_RSH, R3, 64 - value->size * 8);
+		asm_alu_constant(w->a, value->is_signed ? BPF_ARSH : BPF_RSH, R3,
+				 64 - value->size * 8);
 	}
 	asm_store(w->a, WORD, STACK, local, R3);
 }
@@ -350,7 +355,8 @@ static uint32_t registers_read(const struct fetch_program *program, enum hit_fra
 {
 	uint32_t mask = 0;
 	vec_for_each(insn, &program->insns)
-		if (insn->op == FETCH_REGISTER && insn->detail == frame && insn->value < REGISTER_COUNT)
+		if (insn->op == FETCH_REGISTER && insn->detail == frame &&
+		    insn->value < REGISTER_COUNT)
 			mask |= REGISTER_BIT(insn->value);
 	return mask;
 }
@@ -371,13 +377,16 @@ static int frame_register(enum hit_frame frame, unsigned number)
 
 static void set_known(struct writer *w, enum hit_frame frame, uint32_t mask)
 {
-	asm_store_constant(w->a, sizeof(uint32_t), FRAMES, IN_FRAME(frame, registers.known), (int32_t)mask);
+	asm_store_constant(w->a, sizeof(uint32_t), FRAMES, IN_FRAME(frame, registers.known),
+			   (int32_t)mask);
 	asm_store_constant(w->a, sizeof(uint32_t), FRAMES, IN_FRAME(frame, depth), frame);
 }
 
 static void fill_live_frame(struct writer *w, enum hit_frame frame, uint32_t wanted)
 {
-	wanted &= w->options->lane == LANE_PROBE ? REGISTER_BIT(w->options->arch->register_count) - 1 : 0;
+	wanted &= w->options->lane == LANE_PROBE
+			  ? REGISTER_BIT(w->options->arch->register_count) - 1
+			  : 0;
 	for (unsigned number = 0; number < REGISTER_COUNT; number++) {
 		if (!(wanted & REGISTER_BIT(number)))
 			continue;
@@ -401,7 +410,8 @@ static void fill_from_call(struct writer *w, uint32_t extras)
 	asm_load(a, WORD, R2, STACK, LOCAL(call.time_ns));
 	asm_jump_if_constant(a, R2, BPF_JEQ, 0, done);
 	for (int i = 0; i < w->live->kept_count; i++)
-		copy_word(a, FRAMES, frame_register(HIT_OWN, i), STACK, LOCAL(call.kept) + i * WORD);
+		copy_word(a, FRAMES, frame_register(HIT_OWN, i), STACK,
+			  LOCAL(call.kept) + i * WORD);
 	set_known(w, HIT_OWN, REGISTER_BIT(w->live->kept_count) - 1);
 	if (has_result(w)) {
 		asm_load(a, WORD, R1, STATE, IN_SCRATCH(record.time_ns));
@@ -442,12 +452,14 @@ static void fill_frames(struct writer *w, const struct fetch_program *program)
 		asm_store(a, WORD, FRAMES, frame_register(HIT_EXTRAS, EXTRA_COMM), R1);
 	}
 	if (extras & REGISTER_BIT(EXTRA_TRACEPOINT_RECORD))
-		asm_store(a, WORD, FRAMES, frame_register(HIT_EXTRAS, EXTRA_TRACEPOINT_RECORD), CONTEXT);
+		asm_store(a, WORD, FRAMES, frame_register(HIT_EXTRAS, EXTRA_TRACEPOINT_RECORD),
+			  CONTEXT);
 	set_known(w, HIT_EXTRAS, extras);
 	if (w->action->exit) {
 		fill_from_call(w, extras);
 		fill_live_frame(w, HIT_EXIT, registers_read(program, HIT_EXIT));
-		fill_live_frame(w, HIT_RESULT, has_result(w) ? registers_read(program, HIT_RESULT) : 0);
+		fill_live_frame(w, HIT_RESULT,
+				has_result(w) ? registers_read(program, HIT_RESULT) : 0);
 	} else {
 		fill_live_frame(w, HIT_OWN, registers_read(program, HIT_OWN));
 	}
@@ -465,10 +477,11 @@ static void run_fetch(struct writer *w, const struct fetch_program *program)
 {
 	fill_frames(w, program);
 	struct translation *t = vec_push(
-		&w->translations, (struct translation){program, asm_label(w->a),
-						       .frames = w->action->exit ? HIT_FRAME_COUNT : HIT_EXIT,
-						       .output_room = w->output_room,
-						       .sleepable = w->options->sleepable});
+		&w->translations,
+		(struct translation){program, asm_label(w->a),
+				     .frames = w->action->exit ? HIT_FRAME_COUNT : HIT_EXIT,
+				     .output_room = w->output_room,
+				     .sleepable = w->options->sleepable});
 	asm_store_constant(w->a, WORD, STATE, IN_STATE(output_size), 0);
 	asm_store_constant(w->a, WORD, STATE, IN_STATE(steps_left), FETCH_MOST_STEPS);
 	asm_store_constant(w->a, WORD, STATE, translate_resume_offset(t), 0);

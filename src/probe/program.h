@@ -20,7 +20,7 @@ struct action {
 struct hit_maps {
 	const struct kernel_maps *shared;
 	uint32_t ring_size;
-	uint64_t seed; // of the keys' hashes
+	uint64_t seed;	// of the keys' hashes
 	struct map fds; // by kind and size
 };
 void hit_maps_drop(struct hit_maps *maps);
@@ -32,7 +32,8 @@ enum program_task {
 	PROGRAM_SENDS,
 	PROGRAM_SENDS_WITH_STACK,
 	PROGRAM_COUNTS,
-	// A program that takes a stack cannot sleep. This one runs before it, to bring in the pages.
+	// A program that takes a stack cannot sleep. This one runs before it, to bring in the
+	// pages.
 	PROGRAM_TOUCHES,
 };
 
@@ -45,7 +46,8 @@ struct program_options {
 };
 
 // The actions are in the order in which they are to happen.
-MUST_USE struct error *program_assemble(struct hit_maps *maps, const struct program_options *options,
+MUST_USE struct error *program_assemble(struct hit_maps *maps,
+					const struct program_options *options,
 					const struct action *actions, size_t count,
 					struct bpf_asm *out);
 

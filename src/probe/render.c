@@ -73,13 +73,17 @@ static void put_text(struct buffer *out, const char *text, size_t size, bool is_
 	} else {
 		buffer_putc(out, '"');
 		for (size_t start = 0, i = 0; i <= size; i++) {
-			const char *special = i < size && text[i] ? strchr("\"\\\n\t", text[i]) : NULL;
+			const char *special =
+				i < size && text[i] ? strchr("\"\\\n\t", text[i]) : NULL;
 			if (i < size && !special)
 				continue;
 			text_put_printable(out, text + start, i - start);
 			start = i + 1;
 			if (special)
-				buffer_printf(out, "\\%c", text[i] == '\n' ? 'n' : text[i] == '\t' ? 't' : text[i]);
+				buffer_printf(out, "\\%c",
+					      text[i] == '\n'	? 'n'
+					      : text[i] == '\t' ? 't'
+								: text[i]);
 		}
 		buffer_putc(out, '"');
 	}
@@ -107,7 +111,8 @@ struct renderer {
 	struct buffer *out;
 };
 
-static void put_item(const struct renderer *r, const struct fetch_item *item, const uint8_t *payload)
+static void put_item(const struct renderer *r, const struct fetch_item *item,
+		     const uint8_t *payload)
 {
 	uint64_t number = 0;
 	memcpy(&number, payload, MIN(item->size, sizeof(number)));
@@ -136,8 +141,8 @@ static void put_item(const struct renderer *r, const struct fetch_item *item, co
 
 static void put_parts(const struct renderer *r, bool is_struct, unsigned depth);
 
-static void put_value(const struct renderer *r, const struct fetch_item *item, const uint8_t *payload,
-		      unsigned depth)
+static void put_value(const struct renderer *r, const struct fetch_item *item,
+		      const uint8_t *payload, unsigned depth)
 {
 	bool is_struct = item->field == COLUMN_OPEN_STRUCT;
 	if ((is_struct || item->field == COLUMN_OPEN_LIST) && depth < MOST_NESTING)
@@ -211,8 +216,9 @@ void render_stack(const struct profile *profile, struct profile_entry stack,
 	// The reason for a short walk stands where the outermost frame would.
 	for (size_t i = 0; i <= frames.count; i++) {
 		size_t depth = style->json ? frames.count - i : i;
-		const struct frame *frame =
-			depth < frames.count ? profile_frame_at(profile, frames.items[depth]) : NULL;
+		const struct frame *frame = depth < frames.count
+						    ? profile_frame_at(profile, frames.items[depth])
+						    : NULL;
 		buffer_truncate(&text, 0);
 		if (frame && view_shows(style->stacks.view, frame))
 			format_frame(frame, style->stacks.lines, &text);
@@ -244,7 +250,8 @@ static void put_json_hit(const struct live_point *live, const struct hit_record 
 	if (live->point->is_return && record->duration_ns)
 		put_unsigned(out, record->duration_ns);
 	else if (live->point->is_return)
-		buffer_puts(out, record->kind == HIT_TAIL_CALL ? "null,\"tail_call\":true" : "null");
+		buffer_puts(out,
+			    record->kind == HIT_TAIL_CALL ? "null,\"tail_call\":true" : "null");
 	if (stack) {
 		buffer_puts(out, ",\"stack\":");
 		buffer_puts(out, *stack ? stack : "null");
@@ -262,7 +269,9 @@ static void put_left(struct buffer *out, const char *text, size_t size, int widt
 
 static void put_duration(struct buffer *out, uint64_t ns)
 {
-	uint64_t unit = ns >= NS_PER_SECOND ? NS_PER_SECOND : ns >= NS_PER_MS ? NS_PER_MS : NS_PER_US;
+	uint64_t unit = ns >= NS_PER_SECOND ? NS_PER_SECOND
+			: ns >= NS_PER_MS   ? NS_PER_MS
+					    : NS_PER_US;
 	buffer_putc(out, '(');
 	put_unsigned(out, ns / unit);
 	buffer_putc(out, '.');

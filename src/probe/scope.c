@@ -53,7 +53,8 @@ static void emit_of_frame(const struct supplied_name *name, struct emitter *emit
 static struct error *supply_register(const struct type *type, enum hit_frame frame, unsigned number,
 				     struct supplied_name *ret)
 {
-	*ret = (struct supplied_name){type, .emit = emit_of_frame, .number = OF_FRAME(frame, number)};
+	*ret = (struct supplied_name){type, .emit = emit_of_frame,
+				      .number = OF_FRAME(frame, number)};
 	return NULL;
 }
 
@@ -160,7 +161,8 @@ static struct error *supply_result(struct scope *scope, struct supplied_name *re
 		ret->emit = emit_register_pair;
 	const char *problem = result_problem(scope, resolved);
 	if (problem) {
-		notice(NOTICE_WARNING, "$retval of %s cannot be read: %s", scope->place->name, problem);
+		notice(NOTICE_WARNING, "$retval of %s cannot be read: %s", scope->place->name,
+		       problem);
 		scope->gave_warning = true;
 		ret->emit = emit_nothing;
 	}
@@ -172,15 +174,19 @@ static struct error *supply_at_return(struct scope *scope, const char *name,
 {
 	struct register_part part;
 	if (!scope->is_return)
-		return error_hint(error_create(ERROR_FAILED, "%s is known only when a call returns", name),
-				  "probe FUNCTION%%return");
+		return error_hint(
+			error_create(ERROR_FAILED, "%s is known only when a call returns", name),
+			"probe FUNCTION%%return");
 	if (streq(name, "$retval"))
 		return supply_result(scope, ret);
 	if (streq(name, "$duration"))
-		return supply_register(number_type(scope, 8, false), HIT_EXTRAS, EXTRA_DURATION, ret);
+		return supply_register(number_type(scope, 8, false), HIT_EXTRAS, EXTRA_DURATION,
+				       ret);
 	if (!arch_find_register(scope->site.arch, name + 1, &part) || part.shift)
-		return error_create(ERROR_NOT_FOUND, "%s is no register that can be read here", name);
-	return supply_register(number_type(scope, part.bits / 8, false), HIT_EXIT, part.number, ret);
+		return error_create(ERROR_NOT_FOUND, "%s is no register that can be read here",
+				    name);
+	return supply_register(number_type(scope, part.bits / 8, false), HIT_EXIT, part.number,
+			       ret);
 }
 
 static struct error *supply(void *context, const char *name, struct supplied_name *ret)
@@ -188,23 +194,25 @@ static struct error *supply(void *context, const char *name, struct supplied_nam
 	struct scope *scope = context;
 	const char *bare = name + (*name == '$');
 	uint64_t number = 0;
-	bool is_numbered = starts_with(bare, "arg") && text_to_number(bare + 3, UINT16_MAX, &number);
+	bool is_numbered =
+		starts_with(bare, "arg") && text_to_number(bare + 3, UINT16_MAX, &number);
 	if (is_numbered && scope->place->note)
 		return supply_marker_argument(scope, number, ret);
 	if (is_numbered && *name == '$' && scope->is_go && scope->site.is_entry &&
 	    number - 1 < sizeof(go_arguments))
-		return supply_register(number_type(scope, 8, true), HIT_OWN, go_arguments[number - 1],
-				       ret);
+		return supply_register(number_type(scope, 8, true), HIT_OWN,
+				       go_arguments[number - 1], ret);
 	if (streq(name, "$retval") || streq(name, "$duration") || *name == '%')
 		return supply_at_return(scope, name, ret);
 	if (streq(name, "$comm"))
-		return supply_register(type_create_array(scope->arena, base_type("char", 8), COMM_LENGTH),
-				       HIT_EXTRAS, EXTRA_COMM, ret);
+		return supply_register(
+			type_create_array(scope->arena, base_type("char", 8), COMM_LENGTH),
+			HIT_EXTRAS, EXTRA_COMM, ret);
 	const struct tracepoint *tracepoint = scope->place->tracepoint;
 	for (size_t i = 0; tracepoint && i < tracepoint->field_count; i++)
 		if (streq(name, tracepoint->fields[i].name))
-			*ret = (struct supplied_name){tracepoint->fields[i].type, .emit = emit_field,
-						      &tracepoint->fields[i]};
+			*ret = (struct supplied_name){tracepoint->fields[i].type,
+						      .emit = emit_field, &tracepoint->fields[i]};
 	return NULL;
 }
 
@@ -258,7 +266,8 @@ static void emit_cfa(const struct scope *scope, struct emitter *to, struct fetch
 {
 	const struct arch *arch = scope->site.arch;
 	struct frame_base base = {arch->sp, arch->entry_cfa_offset};
-	if (!scope->place->is_entry && !subject_frame_base(scope->subject, scope->place->address, &base))
+	if (!scope->place->is_entry &&
+	    !subject_frame_base(scope->subject, scope->place->address, &base))
 		return emit_jump(to, insn.target);
 	emit_register(to, insn.dst, base.number, HIT_OWN, insn.target);
 	emit_binary_constant(to, FETCH_ADD, insn.dst, insn.dst, base.offset);
@@ -284,14 +293,16 @@ static void track_comm(struct settler *s, struct fetch_insn *insn)
 {
 	unsigned traits = fetch_traits(insn->op);
 	bool from_a = (traits & FETCH_READS_A) && s->holds_comm[insn->a];
-	bool from_b = (traits & FETCH_READS_B) && insn->b != FETCH_CONSTANT && s->holds_comm[insn->b];
+	bool from_b =
+		(traits & FETCH_READS_B) && insn->b != FETCH_CONSTANT && s->holds_comm[insn->b];
 	insn->in_kernel |= from_a;
 	if (insn->op == FETCH_EXTEND && from_a) // no address of the kernel fits an i386 pointer
 		insn->size = 64;
 	if (traits & FETCH_WRITES_DST)
-		s->holds_comm[insn->dst] = insn->op == FETCH_REGISTER
-						   ? insn->detail == HIT_EXTRAS && insn->value == EXTRA_COMM
-						   : insn->op != FETCH_LOAD && (from_a || from_b);
+		s->holds_comm[insn->dst] =
+			insn->op == FETCH_REGISTER
+				? insn->detail == HIT_EXTRAS && insn->value == EXTRA_COMM
+				: insn->op != FETCH_LOAD && (from_a || from_b);
 }
 
 static void settle(void *context, struct emitter *to, struct fetch_insn insn)

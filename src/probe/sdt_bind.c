@@ -92,7 +92,8 @@ static bool find_got_slot(struct object *object, const char *name, uint64_t *ret
 static bool find_got(struct object *object, uint64_t *ret)
 {
 	struct object_section section;
-	if (!object_section(object, ".got.plt", &section) && !object_section(object, ".got", &section))
+	if (!object_section(object, ".got.plt", &section) &&
+	    !object_section(object, ".got", &section))
 		return false;
 	*ret = section.address;
 	return true;
@@ -117,9 +118,10 @@ static const char *add_symbol(struct subject *subject, uint64_t site, struct sdt
 		if (!find_got_slot(object, argument->symbol, &symbol.address))
 			operand->kind = OPERAND_CONSTANT;
 	}
-	const char *problem = argument->relocation == SDT_GOT_SLOT && operand->kind == OPERAND_MEMORY
-				      ? NULL
-				      : find_symbol(subject, site, argument->symbol, &symbol);
+	const char *problem =
+		argument->relocation == SDT_GOT_SLOT && operand->kind == OPERAND_MEMORY
+			? NULL
+			: find_symbol(subject, site, argument->symbol, &symbol);
 	if (problem)
 		return problem;
 	if (argument->relocation == SDT_GOT_OFFSET && !find_got(object, &got))
@@ -152,15 +154,16 @@ static void emit_part(struct emitter *emitter, struct register_part part, struct
 		emit_extend(emitter, dst, part.bits, read.is_signed);
 }
 
-static void emit_sum(struct emitter *emitter, const struct operand *operand, struct operand_read read,
-		     fetch_slot dst, fetch_label fail)
+static void emit_sum(struct emitter *emitter, const struct operand *operand,
+		     struct operand_read read, fetch_slot dst, fetch_label fail)
 {
 	fetch_slot term = emit_take_slot(emitter);
 	emit_constant(emitter, dst, operand->displacement);
 	for (int i = 0; i < 2; i++) {
 		if (!(i ? operand->in_thread : operand->in_image))
 			continue;
-		emit_input(emitter, term, i ? FETCH_INPUT_THREAD_POINTER : FETCH_INPUT_BIAS, 0, fail);
+		emit_input(emitter, term, i ? FETCH_INPUT_THREAD_POINTER : FETCH_INPUT_BIAS, 0,
+			   fail);
 		emit_binary(emitter, FETCH_ADD, dst, dst, term);
 	}
 	if (operand->base.bits) {
@@ -188,6 +191,7 @@ void operand_emit(struct emitter *emitter, const struct operand *operand, struct
 	if (operand->kind != OPERAND_MEMORY)
 		return emit_extend(emitter, dst, read.size * 8, read.is_signed);
 	emit_extend(emitter, dst, read.arch->word_size * 8U, false);
-	emit(emitter, (struct fetch_insn){FETCH_LOAD, .size = read.size, .is_signed = read.is_signed,
-					  .dst = dst, .a = dst, .target = fail});
+	emit(emitter,
+	     (struct fetch_insn){FETCH_LOAD, .size = read.size, .is_signed = read.is_signed,
+				 .dst = dst, .a = dst, .target = fail});
 }

@@ -70,10 +70,12 @@ struct error *stored_probe_add(struct object *object, const char *text)
 {
 	AUTO(spec) struct spec spec = {0};
 	AUTO(probe) struct probe probe = {0};
-	AUTO(subject) struct subject subject = {object, .in_kernel = object_is_kernel_image(object)};
+	AUTO(subject)
+	struct subject subject = {object, .in_kernel = object_is_kernel_image(object)};
 	TRY(spec_parse(text, &spec));
 	if (subject.in_kernel && spec.place == SPEC_EVENT)
-		return error_create(ERROR_USAGE, "a tracepoint needs no debuginfo, so it is not stored");
+		return error_create(ERROR_USAGE,
+				    "a tracepoint needs no debuginfo, so it is not stored");
 	TRY(probe_bind(&subject, &spec, &(struct probe_query){0}, &probe));
 	AUTO(buffer) struct buffer bytes = {0};
 	AUTO(heap) char *name = attachment_name(&spec);
@@ -91,7 +93,8 @@ static const char *take_string(struct cursor *c, struct probe *probe)
 static struct error *check_program(const struct fetch_program *program)
 {
 	if (fetch_program_pauses(program) || program->modules.count ||
-	    fetch_program_uses(program, FETCH_EMIT_TABLE) || fetch_program_uses(program, FETCH_REWIND))
+	    fetch_program_uses(program, FETCH_EMIT_TABLE) ||
+	    fetch_program_uses(program, FETCH_REWIND))
 		return error_create(ERROR_CORRUPT, "an argument's program is not a probe's");
 	return NULL;
 }
@@ -115,9 +118,11 @@ static struct error *check_point(const struct object *object, const struct probe
 	    (point->symbol && point->symbol[strcspn(point->symbol, " \t\n#")]))
 		return error_create(ERROR_CORRUPT, "a name is not valid");
 	if (!point->symbol && (!segment || !(segment->flags & PF_X)))
-		return error_create(ERROR_CORRUPT, "%#lx is not in the file's code", point->address);
+		return error_create(ERROR_CORRUPT, "%#lx is not in the file's code",
+				    point->address);
 	if (point->semaphore && !semaphore_is_valid(object, point->semaphore))
-		return error_create(ERROR_CORRUPT, "the semaphore at %#lx is not in the file's data",
+		return error_create(ERROR_CORRUPT,
+				    "the semaphore at %#lx is not in the file's data",
 				    point->semaphore);
 	return NULL;
 }
@@ -143,7 +148,8 @@ static struct error *take_point(const struct object *object, struct cursor *c, s
 static struct error *take_probe(const struct object *object, struct cursor *c, struct probe *probe)
 {
 	if (cursor_uleb(c) != STORED_VERSION)
-		return error_create(ERROR_UNSUPPORTED, "it was made by another version of truestack");
+		return error_create(ERROR_UNSUPPORTED,
+				    "it was made by another version of truestack");
 	uint64_t count = cursor_uleb(c);
 	if (!count || count > PLACES_MOST)
 		return error_create(ERROR_CORRUPT, "it has %lu places", count);
@@ -190,7 +196,8 @@ static struct error *check_against_file(struct subject *subject, const struct pr
 	if (subject->in_kernel)
 		return NULL;
 	if (point->semaphore && !is_semaphore_of_note(subject, point))
-		return error_create(ERROR_CORRUPT, "no note has a semaphore at %#lx", point->semaphore);
+		return error_create(ERROR_CORRUPT, "no note has a semaphore at %#lx",
+				    point->semaphore);
 	vec_for_each(column, &point->arguments)
 		vec_for_each(insn, &column->program.insns)
 			if (insn->in_kernel && insn->op != FETCH_EMIT_STRING)

@@ -10,7 +10,8 @@
 // Binds the spec, and gives the result to the object as an attachment.
 MUST_USE struct error *stored_probe_add(struct object *object, const char *spec);
 // For an object that may have no bytes: all but the check for instruction boundaries.
-MUST_USE struct error *stored_probe_check(const struct object *object, const void *data, size_t size);
+MUST_USE struct error *stored_probe_check(const struct object *object, const void *data,
+					  size_t size);
 
 bool stored_probe_exists(struct object *object, const struct spec *spec);
 // Drop *ret even if this fails.

@@ -84,10 +84,10 @@ bool subject_is_go_function(struct subject *subject, uint64_t address)
 static const struct unwind_table *unwind_table_of(struct subject *subject)
 {
 	if (!subject->tried_table)
-		error_destroy(
-			subject->cache
-				? cache_unwind_table(subject->cache, subject->object, &subject->table)
-				: unwind_table_create(subject->object, &subject->table));
+		error_destroy(subject->cache
+				      ? cache_unwind_table(subject->cache, subject->object,
+							   &subject->table)
+				      : unwind_table_create(subject->object, &subject->table));
 	subject->tried_table = true;
 	return subject->table;
 }
@@ -133,7 +133,8 @@ struct error *subject_instructions(struct subject *subject, uint64_t address,
 	struct code code;
 	if (!subject_code_around(subject, address, &code))
 		return error_create(ERROR_NOT_FOUND,
-				    "neither a symbol nor CFI says which function holds %#lx", address);
+				    "neither a symbol nor CFI says which function holds %#lx",
+				    address);
 	if (!instruction_around(&subject->swept, address) ||
 	    subject->swept.items[0].address != code.address) {
 		vec_drop(&subject->swept);
@@ -151,10 +152,11 @@ static struct error *check_boundary(struct subject *subject, uint64_t address, b
 	const struct instruction_list *list = NULL;
 	AUTO(error) struct error *err = subject_instructions(subject, address, &list);
 	if (err)
-		return is_vouched ? NULL
-				  : error_wrap(TAKE(err),
-					       "cannot tell whether %#lx is an instruction boundary",
-					       address);
+		return is_vouched
+			       ? NULL
+			       : error_wrap(TAKE(err),
+					    "cannot tell whether %#lx is an instruction boundary",
+					    address);
 	const struct instruction *insn = instruction_around(list, address);
 	if (insn->address == address)
 		return NULL;
@@ -178,9 +180,9 @@ struct error *subject_check_address(struct subject *subject, uint64_t address, b
 	if (!instruction_decode(&code, address, &insn))
 		return error_create(ERROR_FAILED, "the bytes at %#lx are no instruction", address);
 	if (insn.hazard && !subject->in_kernel)
-		return error_hint(
-			error_create(ERROR_UNSUPPORTED, "cannot probe %#lx: %s", address, insn.hazard),
-			"the next instruction is %d bytes on", insn.length);
+		return error_hint(error_create(ERROR_UNSUPPORTED, "cannot probe %#lx: %s", address,
+					       insn.hazard),
+				  "the next instruction is %d bytes on", insn.length);
 	return NULL;
 }
 

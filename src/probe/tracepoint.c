@@ -26,7 +26,9 @@ static const struct type *number_type(struct arena *arena, uint32_t size, bool i
 {
 	if (size > sizeof(uint64_t) || __builtin_popcount(size) != 1)
 		return type_create_array(arena, number_type(arena, 1, false), size);
-	struct type *type = type_create_integer(arena, arena_printf(arena, "%c%u", is_signed ? 's' : 'u', size * 8), size, is_signed);
+	struct type *type = type_create_integer(
+		arena, arena_printf(arena, "%c%u", is_signed ? 's' : 'u', size * 8), size,
+		is_signed);
 	type->is_char = false;
 	return type;
 }

@@ -54,8 +54,8 @@ static void note_trouble(struct tracer *t, struct error *err)
 // Binding
 
 // Of the many functions that a glob matches, some never return or cannot be decoded.
-static struct error *add_points(struct tracer *t, struct subject *subject, const struct probe *probe,
-				struct live_points *added)
+static struct error *add_points(struct tracer *t, struct subject *subject,
+				const struct probe *probe, struct live_points *added)
 {
 	AUTO(error) struct error *first = NULL;
 	size_t refused = 0;
@@ -80,7 +80,8 @@ static struct error *add_points(struct tracer *t, struct subject *subject, const
 	return TAKE(first);
 }
 
-// Only the program's own debuginfo is searched, for what has no symbol: a line or an inlined function.
+// Only the program's own debuginfo is searched, for what has no symbol: a line or an inlined
+// function.
 static bool may_hold(struct subject *subject, const struct spec *spec)
 {
 	if (places_seem_present(subject, spec) || stored_probe_exists(subject->object, spec))
@@ -146,7 +147,8 @@ static bool is_named_file(const struct tracer *t, const struct module *module)
 	if (t->options.subject->in_kernel)
 		return false;
 	return streq(module->path, object_path(t->options.subject->object)) ||
-	       (starts_with(own, name) && (!own[strlen(name)] || starts_with(own + strlen(name), ".so")));
+	       (starts_with(own, name) &&
+		(!own[strlen(name)] || starts_with(own + strlen(name), ".so")));
 }
 
 // *key is set in any case.
@@ -172,8 +174,9 @@ static struct error *not_found(const struct tracer *t, const struct module_list 
 		if (subject.object)
 			places_offer(&subject, spec, &near);
 	}
-	return error_hint(places_not_found(spec, "the target's program and libraries", &near),
-			  "name a file that is loaded or run later with -x, and the kernel with -k");
+	return error_hint(
+		places_not_found(spec, "the target's program and libraries", &near),
+		"name a file that is loaded or run later with -x, and the kernel with -k");
 }
 
 static struct error *search_modules(struct tracer *t, const struct module_list *modules)
@@ -188,9 +191,12 @@ static struct error *search_modules(struct tracer *t, const struct module_list *
 		if (t->is_found[i])
 			notice_error(failures[i]);
 		else if (failures[i] || target->command || target->pids.count)
-			note_trouble(t, failures[i] ?: not_found(t, modules, &t->options.specs->items[i]));
+			note_trouble(t,
+				     failures[i]
+					     ?: not_found(t, modules, &t->options.specs->items[i]));
 		else
-			notice(NOTICE_WARNING, "no process has '%s' yet", t->options.specs->items[i].name);
+			notice(NOTICE_WARNING, "no process has '%s' yet",
+			       t->options.specs->items[i].name);
 	}
 	return TAKE(t->trouble);
 }
@@ -203,19 +209,21 @@ static void attach_file(struct tracer *t, pid_t pid, uint64_t key)
 	if (!traps || pid == getpid() || t->counters->is_over)
 		return;
 	union map_value *slot = map_slot(&t->processes, (uint64_t)pid, NULL);
-	struct probed_process *process = slot->pointer = slot->pointer ?: NEW(struct probed_process);
+	struct probed_process *process = slot->pointer =
+		slot->pointer ?: NEW(struct probed_process);
 	bool is_new;
 	map_slot(&process->files, key, &is_new);
 	AUTO(error) struct error *err = is_new ? traps_attach(traps, pid, &process->links) : NULL;
 	if (err && err->errno_value != ESRCH)
 		note_trouble(t, TAKE(err));
 	if (is_new && t->is_running)
-		notice(NOTICE_WARNING, "a new process or library is probed as soon as it is noticed, so "
-				       "its first hits can be missed; --file-wide misses none");
+		notice(NOTICE_WARNING,
+		       "a new process or library is probed as soon as it is noticed, so "
+		       "its first hits can be missed; --file-wide misses none");
 }
 
-// A probe in a file that is not mapped yet is set the moment that it is. On a whole host, that would
-// be many probes for nothing.
+// A probe in a file that is not mapped yet is set the moment that it is. On a whole host, that
+// would be many probes for nothing.
 static void on_started(void *context, struct process *process)
 {
 	struct tracer *t = context;

@@ -1,8 +1,8 @@
 // probe/tracer.h: keeps a session's processes probed, as they and their files come and go.
 //
 // A uprobe is set in each process by itself, since an inherited one can make fork() fail. So a new
-// process runs unprobed until it is noticed. With file_wide, the probe is in every process that maps
-// the file, and its program passes over those that are not the target's.
+// process runs unprobed until it is noticed. With file_wide, the probe is in every process that
+// maps the file, and its program passes over those that are not the target's.
 #pragma once
 
 #include "probe/bind.h"

@@ -66,7 +66,8 @@ static struct error *add_trap(struct trap_loader *loader, const struct program_o
 {
 	AUTO(bpf_asm) struct bpf_asm a = {0};
 	struct bpf_asm_options load = {"truestack_probe", lane_program_type(options->lane),
-				       traps->share_links ? ATTACH_UPROBE_MULTI : 0, options->sleepable};
+				       traps->share_links ? ATTACH_UPROBE_MULTI : 0,
+				       options->sleepable};
 	TRY(program_assemble(&loader->maps, options, here->items, here->count, &a));
 	uint64_t hash = hash_code(&a, &load);
 	const union map_value *loaded = map_find(&loader->programs, hash);
@@ -198,8 +199,8 @@ static struct error *attach_run(const struct traps *traps, const struct trap *ru
 {
 	AUTO(vec) VEC(struct uprobe) probes = {0};
 	for (const struct trap *trap = run; trap < run + count; trap++)
-		vec_push(&probes, (struct uprobe){traps->file_fd, trap->offset, trap->semaphore_offset, pid,
-						  trap->program_fd,
+		vec_push(&probes, (struct uprobe){traps->file_fd, trap->offset,
+						  trap->semaphore_offset, pid, trap->program_fd,
 						  program_cookie(&trap->first, MAX(pid, 0))});
 	int link;
 	if (traps->file_fd < 0)
@@ -238,9 +239,9 @@ struct error *traps_attach(const struct traps *traps, pid_t pid, struct fd_list 
 			continue;
 		}
 		if (err && !refused++)
-			first = traps->file_fd < 0
-					? TAKE(err)
-					: error_wrap(TAKE(err), "%s", trap->first.live->point->label);
+			first = traps->file_fd < 0 ? TAKE(err)
+						   : error_wrap(TAKE(err), "%s",
+								trap->first.live->point->label);
 		i += count;
 	}
 	if (refused && refused < traps->list.count)
