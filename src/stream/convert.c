@@ -1,0 +1,21 @@
+#include "stream/convert.h"
+
+#include "cache/cache.h"
+#include "stream/filter.h"
+
+bool stream_is_recording(int fd)
+{
+	char start[STREAM_MAGIC_SIZE];
+	ssize_t size = pread(fd, start, sizeof(start), 0);
+	return size > 0 && stream_format_of(start, (size_t)size) != STREAM_UNKNOWN;
+}
+
+struct error *stream_read_profile(int fd, struct profile **ret)
+{
+	AUTO(cache) struct cache *cache = cache_open();
+	AUTO(filter) struct filter filter;
+	struct error *err = filter_run(
+		&filter, &(struct filter_options){fd, -1, -1, cache, .to = STREAM_PROFILE});
+	*ret = filter.has_result ? TAKE(filter.profile.namer.profile) : NULL;
+	return err;
+}

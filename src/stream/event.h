@@ -1,0 +1,60 @@
+// stream/event.h: what a record of either format says. Pointers lead into the record.
+#pragma once
+
+#include "arch/arch.h"
+#include "base/cursor.h"
+
+enum { BUILD_ID_MOST_BYTES = 32 };
+
+enum event_kind {
+	EVENT_NONE, // of no interest to the unwinder
+	EVENT_MAP,
+	EVENT_STACK_MAP, // of a main thread's stack: only start and end count
+	EVENT_NAME,
+	EVENT_EXEC,
+	EVENT_FORK,
+	EVENT_EXIT,
+	EVENT_SAMPLE,
+	EVENT_LOST,
+};
+
+struct recorded_mapping {
+	uint64_t start, end, offset;
+	uint64_t inode, generation; // 0 if unknown
+	const char *path;
+	char build_id[BUILD_ID_MOST_BYTES * 2 + 1]; // in hex; empty if unknown
+};
+
+struct recorded_sample {
+	const struct arch *arch; // NULL if there are no user registers
+	struct registers registers;
+	struct cursor stack;
+	bool stack_is_capped; // there was more than fitted
+	struct cursor chain;  // 64-bit addresses and perf's context markers, leaf first
+	uint64_t ip;	      // stands in for an empty chain, unless it is 0
+	bool ip_is_kernel;
+	unsigned source; // which of the recording's events took it
+};
+
+struct event {
+	enum event_kind kind;
+	uint64_t time; // 0 if unknown
+	int32_t pid, tid, cpu;
+	union {
+		struct recorded_mapping mapping;
+		struct recorded_sample sample;
+		const char *name;
+		struct {
+			int32_t pid, tid;
+			bool shares_nothing; // the fork is long past
+		} parent;
+		uint64_t lost;
+	};
+};
+
+#define KERNEL_MAPPING "[kernel.kallsyms]" // the start of its path
+
+// `words` has a 64-bit value for each bit of mask, which is in perf's numbering for x86.
+// abi is perf's too. Without the pc and the stack pointer, the sample gets no registers.
+void sample_set_registers(struct recorded_sample *sample, uint64_t abi, uint64_t mask,
+			  struct cursor words);

@@ -1,0 +1,157 @@
+#include "stream/filter.h"
+
+#include "base/notice.h"
+#include "stream/perf_file.h"
+
+#include <errno.h>
+
+// What waits for older records, in a stream that does not say when none can come any more.
+enum { MOST_BYTES_WITHOUT_ROUNDS = 16 << 20 };
+
+static const struct magic {
+	const char *bytes;
+	enum stream_format format;
+	bool is_big_endian;
+} magics[] = {
+	{PERF_MAGIC, STREAM_PERF},
+	{"2ELIFREP", STREAM_PERF, true},
+	{"\x5e\x97\xca\xfd", STREAM_SYSPROF},
+	{"\xfd\xca\x97\x5e", STREAM_SYSPROF, true},
+};
+
+static const struct magic *find_magic(const void *start, size_t size)
+{
+	for (const struct magic *magic = magics; magic < magics + ARRAY_SIZE(magics); magic++)
+		if (size >= strlen(magic->bytes) && !memcmp(start, magic->bytes, strlen(magic->bytes)))
+			return magic;
+	return NULL;
+}
+
+enum stream_format stream_format_of(const void *start, size_t size)
+{
+	const struct magic *magic = find_magic(start, size);
+	return magic ? magic->format : STREAM_UNKNOWN;
+}
+
+static const char *name_of(enum stream_format format)
+{
+	return format == STREAM_PERF ? "perf.data" : "a Sysprof capture";
+}
+
+static struct error *identify(struct filter *filter)
+{
+	const struct window *window = &filter->input.window;
+	struct filter_options *options = &filter->options;
+	if (!input_fill(&filter->input, STREAM_MAGIC_SIZE) && filter->input.read_errno)
+		return input_cut_error(&filter->input, "the header");
+	if (!window->size)
+		return error_create(ERROR_CORRUPT, "the input is empty");
+	const struct magic *magic = find_magic(window->data, window->size);
+	if (!magic)
+		return error_create(ERROR_UNSUPPORTED,
+				    "the input is neither perf.data nor a Sysprof capture");
+	if (magic->is_big_endian || (magic->format == STREAM_SYSPROF &&
+				     window->size > SYSPROF_FLAGS_OFFSET &&
+				     !(window->data[SYSPROF_FLAGS_OFFSET] & SYSPROF_LITTLE_ENDIAN)))
+		return error_create(ERROR_UNSUPPORTED,
+				    "the input is %s in the other byte order (big-endian); only "
+				    "x86-64 and i386 recordings are unwound",
+				    name_of(magic->format));
+	if (options->from && options->from != magic->format)
+		return error_create(ERROR_UNSUPPORTED, "the input is %s, not %s",
+				    name_of(magic->format), name_of(options->from));
+	options->from = magic->format;
+	options->to = options->to ?: options->from;
+	if (options->to == STREAM_PERF && options->from != STREAM_PERF)
+		return error_create(ERROR_UNSUPPORTED, "a Sysprof capture cannot become perf.data");
+	return NULL;
+}
+
+const struct chain *filter_event(struct filter *filter, const struct event *event)
+{
+	const struct filter_options *options = &filter->options;
+	const struct chain *chain = replay_event(&filter->replay, event);
+	if (chain && options->on_sample)
+		options->on_sample(event, chain);
+	if (options->to == options->from)
+		return chain;
+	if (chain && event->sample.source + 1 != MAX(options->event, 1))
+		filter->other_samples++;
+	else if (options->to == STREAM_PROFILE)
+		profile_sink_add(&filter->profile, &filter->replay.files, event, chain);
+	else
+		sysprof_writer_add(&filter->sysprof, &filter->replay.files, event, chain);
+	return chain;
+}
+
+static void on_wait(void *context, bool is_long)
+{
+	struct filter *filter = context;
+	if (is_long)
+		order_flush(&filter->order);
+	output_flush(&filter->output);
+}
+
+static struct error *copy_all(struct filter *filter)
+{
+	struct input *input = &filter->input;
+	filter->has_result = true;
+	while (!filter->output.write_errno && input_fill(input, 1)) {
+		if (filter->options.mode == FILTER_COPY)
+			output_write(&filter->output, input->window.data, input->window.size);
+		input_consume(input, input->window.size);
+	}
+	return input_end_error(input, "the stream");
+}
+
+static struct error *unwind_all(struct filter *filter)
+{
+	const struct filter_options *options = &filter->options;
+	filter->order.output = options->to == options->from ? &filter->output : NULL;
+	if (options->to == STREAM_PROFILE)
+		filter->profile.namer.profile = profile_create(PROFILE_CPU, 0);
+	struct error *err = options->from == STREAM_PERF ? perf_stream_run(filter)
+							 : sysprof_stream_run(filter);
+	if (options->to == STREAM_PROFILE)
+		filter->profile.namer.profile->lost = filter->replay.lost;
+	else if (options->to != options->from && filter->has_result)
+		sysprof_writer_finish(&filter->sysprof);
+	if (filter->other_samples)
+		notice(NOTICE_WARNING,
+		       "only event %u is converted; %lu samples of other events are left out\n"
+		       "  choose with 'truestack unwind --event NUMBER'",
+		       options->event, filter->other_samples);
+	return err;
+}
+
+struct error *filter_run(struct filter *filter, const struct filter_options *options)
+{
+	*filter = (struct filter){
+		.options = *options,
+		.input = {options->input_fd, options->interrupts, on_wait, filter},
+		.output = output_to(options->output_fd),
+		.order.most_bytes = MOST_BYTES_WITHOUT_ROUNDS,
+		.replay.files = {.sysroot_fd = options->sysroot_fd, .modules.cache = options->cache},
+		.sysprof.output = &filter->output,
+	};
+	input_start(&filter->input);
+	TRY(identify(filter));
+	struct error *err = options->mode == FILTER_UNWIND ? unwind_all(filter) : copy_all(filter);
+	output_flush(&filter->output);
+	int write_errno = filter->output.write_errno;
+	if (!write_errno)
+		return err;
+	error_destroy(err);
+	filter->has_result = false;
+	return write_errno == EPIPE ? NULL : error_from_errno(write_errno, "cannot write the output");
+}
+
+void filter_drop(struct filter *filter)
+{
+	order_drop(&filter->order);
+	input_drop(&filter->input);
+	buffer_drop(&filter->output.pending);
+	buffer_drop(&filter->sysprof.frames);
+	profile_sink_drop(&filter->profile);
+	replay_drop(&filter->replay);
+}

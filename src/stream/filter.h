@@ -1,0 +1,51 @@
+// stream/filter.h: turns a recording of raw stacks into one of call chains, or into a profile.
+//
+//	input ─► perf_stream or sysprof ─► order ─► replay ─► the same format, Sysprof or a profile
+#pragma once
+
+#include "stream/input.h"
+#include "stream/order.h"
+#include "stream/output.h"
+#include "stream/profile_sink.h"
+#include "stream/sysprof_writer.h"
+
+enum stream_format { STREAM_UNKNOWN, STREAM_PERF, STREAM_SYSPROF, STREAM_PROFILE };
+enum filter_mode { FILTER_UNWIND, FILTER_COPY, FILTER_DISCARD };
+
+struct filter_options {
+	int input_fd, output_fd;     // a profile needs no output
+	int sysroot_fd;		     // -1 if there is none
+	struct cache *cache;	     // may be NULL
+	enum stream_format from, to; // unknown means: whatever the input is
+	enum filter_mode mode;
+	unsigned event; // whose samples a conversion takes, from 1; 0 is the first that is no dummy
+	int (*interrupts)(void);					      // may be NULL
+	void (*on_sample)(const struct event *event, const struct chain *chain); // may be NULL
+};
+
+// It must not move.
+struct filter {
+	struct filter_options options;
+	struct input input;
+	struct output output;
+	struct order order;
+	struct replay replay;
+	struct profile_sink profile; // profile.namer.profile is the result
+	struct sysprof_writer sysprof;
+	uint64_t other_samples; // that a conversion left out, being of other events
+	bool has_result;	// after an error too: what was whole before it has been written
+};
+
+// Whether it fails or not, drop the filter afterwards. A closed output is no error.
+MUST_USE struct error *filter_run(struct filter *filter, const struct filter_options *options);
+void filter_drop(struct filter *filter);
+
+enum { STREAM_MAGIC_SIZE = 8 };
+// By the first bytes of a file. Those of the other byte order count, so that they get a message.
+enum stream_format stream_format_of(const void *start, size_t size);
+
+// For the readers of the two formats.
+MUST_USE struct error *perf_stream_run(struct filter *filter);
+MUST_USE struct error *sysprof_stream_run(struct filter *filter);
+// Replays an event and converts it. Gives the chain of a sample.
+const struct chain *filter_event(struct filter *filter, const struct event *event);

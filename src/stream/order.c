@@ -1,0 +1,114 @@
+#include "stream/order.h"
+
+#include "base/util.h"
+#include "stream/output.h"
+
+enum { MOST_BYTES_IN_ROUNDS = 1 << 30 };
+
+static size_t cost_of(const struct held_record *record)
+{
+	return record->size + sizeof(*record);
+}
+
+static void handle(struct order *order, struct held_record *record)
+{
+	buffer_truncate(&order->replacement, 0);
+	order->handle(order->context, record->data, record->size, &order->replacement);
+	record->is_waiting = false;
+	if (!order->replacement.size)
+		return;
+	chunk_release(TAKE(record->chunk));
+	order->bytes += order->replacement.size - record->size;
+	record->size = order->replacement.size;
+	record->data = xmemdup(order->replacement.data, record->size);
+}
+
+static void pass_on_finished(struct order *order)
+{
+	size_t done = 0;
+	for (; done < order->queue.count && !order->queue.items[done].is_waiting; done++) {
+		struct held_record *record = &order->queue.items[done];
+		if (order->output)
+			output_write(order->output, record->data, record->size);
+		order->bytes -= cost_of(record);
+		if (!record->chunk)
+			free((void *)record->data);
+		chunk_release(record->chunk);
+	}
+	order->queue.count -= done;
+	if (done)
+		memmove(order->queue.items, order->queue.items + done,
+			order->queue.count * sizeof(struct held_record));
+}
+
+static int compare_times(const void *left, const void *right)
+{
+	const struct held_record *a = *(struct held_record *const *)left;
+	const struct held_record *b = *(struct held_record *const *)right;
+	return COMPARE(a->time, b->time) ?: COMPARE(a, b);
+}
+
+static void handle_until(struct order *order, uint64_t time)
+{
+	order->due.count = 0;
+	vec_for_each(record, &order->queue)
+		if (record->is_waiting && record->time <= time)
+			vec_push(&order->due, record);
+	vec_sort(&order->due, compare_times);
+	vec_for_each(record, &order->due)
+		handle(order, *record);
+	pass_on_finished(order);
+}
+
+static void handle_older_half(struct order *order)
+{
+	uint64_t time = 0;
+	for (size_t i = 0; i < (order->queue.count + 1) / 2; i++)
+		time = MAX(time, order->queue.items[i].time);
+	handle_until(order, time);
+}
+
+static void enqueue(struct order *order, struct window *window, size_t size, uint64_t time,
+		    bool needs_handling)
+{
+	struct held_record *record = vec_push(
+		&order->queue,
+		(struct held_record){window->data, size, window->chunk, time, needs_handling});
+	window->chunk->holders++;
+	order->bytes += cost_of(record);
+	order->latest = MAX(order->latest, time);
+	if (needs_handling && !time)
+		handle(order, record);
+	pass_on_finished(order);
+	if (order->bytes > order->most_bytes)
+		handle_older_half(order);
+}
+
+void order_pass(struct order *order, struct window *window, size_t size)
+{
+	enqueue(order, window, size, 0, false);
+}
+
+void order_add(struct order *order, struct window *window, size_t size, uint64_t time)
+{
+	enqueue(order, window, size, time, true);
+}
+
+void order_end_round(struct order *order)
+{
+	handle_until(order, order->latest_of_last_round);
+	order->latest_of_last_round = order->latest;
+	order->most_bytes = MOST_BYTES_IN_ROUNDS;
+}
+
+void order_flush(struct order *order)
+{
+	handle_until(order, UINT64_MAX);
+}
+
+void order_drop(struct order *order)
+{
+	vec_drop(&order->queue);
+	vec_drop(&order->due);
+	buffer_drop(&order->replacement);
+}

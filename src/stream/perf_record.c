@@ -1,0 +1,299 @@
+#include "stream/perf_record.h"
+
+#define STACK_FIELDS (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
+#define BRANCH_COUNTERS (1ULL << 19) // newer than the oldest headers that are supported
+
+enum { WORD = sizeof(uint64_t), MOST_EVENTS = 1 << 16, PERF_BUILD_ID_SIZE = 20 };
+
+static struct perf_event_attr attr_of(const void *bytes, size_t size)
+{
+	struct perf_event_attr attr = {0};
+	memcpy(&attr, bytes, MIN(size, sizeof(attr)));
+	return attr;
+}
+
+static bool copies_stacks(const struct perf_event_attr *attr)
+{
+	return (attr->sample_type & STACK_FIELDS) == STACK_FIELDS;
+}
+
+struct error *perf_events_add(struct perf_events *events, struct cursor attr, struct cursor ids)
+{
+	if (attr.size < PERF_ATTR_SIZE_VER0)
+		return error_create(ERROR_CORRUPT, "an event's attributes are too short");
+	if (events->attrs.count == MOST_EVENTS)
+		return error_create(ERROR_UNSUPPORTED, "more than %d events", MOST_EVENTS);
+	while (cursor_left(&ids) >= WORD)
+		map_slot(&events->by_id, cursor_le64(&ids), NULL)->number = events->attrs.count;
+	vec_push(&events->attrs, attr_of(attr.data, attr.size));
+	return NULL;
+}
+
+void perf_events_drop(struct perf_events *events)
+{
+	vec_drop(&events->attrs);
+	map_drop(&events->by_id);
+}
+
+void perf_attr_rewrite(void *bytes, size_t size)
+{
+	struct perf_event_attr attr = attr_of(bytes, size);
+	if (!copies_stacks(&attr))
+		return;
+	attr.sample_type = (attr.sample_type & ~(uint64_t)STACK_FIELDS) | PERF_SAMPLE_CALLCHAIN;
+	attr.sample_regs_user = attr.sample_stack_user = 0;
+	attr.exclude_callchain_user = 0;
+	memcpy(bytes, &attr, MIN(size, sizeof(attr)));
+}
+
+// The size of one word for each of these fields that is present.
+static size_t words_of(uint64_t present, uint64_t fields)
+{
+	return WORD * (size_t)__builtin_popcountll(present & fields);
+}
+
+static struct cursor take_array(struct cursor *c, uint64_t count, size_t item_size)
+{
+	return cursor_slice(c, MIN(count, UINT16_MAX) * item_size);
+}
+
+// Every event has its id in the same place. Records that perf made up have the id 0.
+static struct error *find_event(const struct perf_events *events, struct cursor c, bool is_sample,
+				unsigned *ret)
+{
+	*ret = 0;
+	if (!events->attrs.count)
+		return error_create(ERROR_CORRUPT, "no event has been described");
+	uint64_t type = events->attrs.items[0].sample_type;
+	if (events->attrs.count == 1 || !(type & (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_ID)))
+		return NULL;
+	type = type & PERF_SAMPLE_IDENTIFIER ? 0 : type;
+	if (is_sample)
+		cursor_take(&c, words_of(type, PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+						       PERF_SAMPLE_ADDR));
+	else
+		cursor_seek(&c,
+			    c.size - WORD - words_of(type, PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU));
+	uint64_t id = cursor_le64(&c);
+	union map_value *index = map_find(&events->by_id, id);
+	if (index)
+		*ret = (unsigned)index->number;
+	else if (is_sample && id && events->by_id.count)
+		return error_create(ERROR_CORRUPT, "a sample is of an unknown event, %lu", id);
+	return NULL;
+}
+
+static void read_task_and_time(struct cursor *c, uint64_t type, struct event *event)
+{
+	if (type & PERF_SAMPLE_TID) {
+		event->pid = (int32_t)cursor_le32(c);
+		event->tid = (int32_t)cursor_le32(c);
+	}
+	if (type & PERF_SAMPLE_TIME)
+		event->time = cursor_le64(c);
+}
+
+static void skip_counters(struct cursor *c, uint64_t format)
+{
+	uint64_t count = format & PERF_FORMAT_GROUP ? cursor_le64(c) : 1;
+	cursor_take(c, words_of(format,
+				PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
+	take_array(c, count, WORD + words_of(format, PERF_FORMAT_ID | PERF_FORMAT_LOST));
+}
+
+static void skip_branches(struct cursor *c, uint64_t type)
+{
+	uint64_t count = cursor_le64(c);
+	cursor_take(c, words_of(type, PERF_SAMPLE_BRANCH_HW_INDEX));
+	take_array(c, count, sizeof(struct perf_branch_entry) + words_of(type, BRANCH_COUNTERS));
+}
+
+static void read_user_state(struct cursor *c, uint64_t mask, struct recorded_sample *sample)
+{
+	uint64_t abi = cursor_le64(c);
+	sample_set_registers(sample, abi, mask, cursor_slice(c, abi ? words_of(mask, mask) : 0));
+	sample->stack = cursor_slice(c, cursor_le64(c));
+	uint64_t filled = sample->stack.size ? cursor_le64(c) : 0;
+	c->overrun |= filled > sample->stack.size;
+	sample->stack_is_capped = filled && filled == sample->stack.size;
+	sample->stack.size = MIN(filled, sample->stack.size);
+}
+
+static void read_sample(struct cursor *c, const struct perf_event_attr *attr, struct event *event,
+			struct perf_sample_layout *layout)
+{
+	struct recorded_sample *sample = &event->sample;
+	uint64_t type = attr->sample_type;
+	event->kind = EVENT_SAMPLE;
+	cursor_take(c, words_of(type, PERF_SAMPLE_IDENTIFIER));
+	sample->ip = type & PERF_SAMPLE_IP ? cursor_le64(c) : 0;
+	read_task_and_time(c, type, event);
+	cursor_take(c, words_of(type, PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID));
+	if (type & PERF_SAMPLE_CPU)
+		event->cpu = (int32_t)cursor_le64(c);
+	cursor_take(c, words_of(type, PERF_SAMPLE_PERIOD));
+	if (type & PERF_SAMPLE_READ)
+		skip_counters(c, attr->read_format);
+	layout->chain = c->pos;
+	if (type & PERF_SAMPLE_CALLCHAIN)
+		sample->chain = take_array(c, cursor_le64(c), WORD);
+	layout->after_chain = c->pos;
+	layout->has_stack = copies_stacks(attr);
+	if (!layout->has_stack)
+		return;
+	if (type & PERF_SAMPLE_RAW)
+		cursor_take(c, cursor_le32(c));
+	if (type & PERF_SAMPLE_BRANCH_STACK)
+		skip_branches(c, attr->branch_sample_type);
+	layout->registers = c->pos;
+	read_user_state(c, attr->sample_regs_user, sample);
+	layout->after_stack = c->pos;
+}
+
+static void put_hex(struct cursor bytes, size_t size, char *out)
+{
+	for (size_t i = 0; i < size && cursor_left(&bytes); i++)
+		snprintf(out + 2 * i, 3, "%02x", cursor_u8(&bytes));
+}
+
+static void read_mapping(struct cursor *c, struct perf_event_header header, struct event *event)
+{
+	struct recorded_mapping *mapping = &event->mapping;
+	bool is_code = !(header.misc & PERF_RECORD_MISC_MMAP_DATA);
+	read_task_and_time(c, PERF_SAMPLE_TID, event);
+	mapping->start = cursor_le64(c);
+	mapping->end = mapping->start + cursor_le64(c);
+	mapping->offset = cursor_le64(c);
+	if (header.type == PERF_RECORD_MMAP2) {
+		if (header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
+			uint8_t size = (uint8_t)cursor_le32(c);
+			put_hex(cursor_slice(c, PERF_BUILD_ID_SIZE), size, mapping->build_id);
+		} else {
+			cursor_take(c, WORD); // the device
+			mapping->inode = cursor_le64(c);
+			mapping->generation = cursor_le64(c);
+		}
+		cursor_take(c, WORD); // the protection and the flags
+	}
+	mapping->path = cursor_string(c);
+	event->kind = streq(mapping->path, "[stack]") ? EVENT_STACK_MAP
+		      : is_code			      ? EVENT_MAP
+						      : EVENT_NONE;
+}
+
+static void read_side_record(struct cursor *c, struct perf_event_header header, struct event *event)
+{
+	switch (header.type) {
+	case PERF_RECORD_MMAP:
+	case PERF_RECORD_MMAP2:
+		read_mapping(c, header, event);
+		break;
+	case PERF_RECORD_COMM:
+		event->kind = header.misc & PERF_RECORD_MISC_COMM_EXEC ? EVENT_EXEC : EVENT_NAME;
+		read_task_and_time(c, PERF_SAMPLE_TID, event);
+		event->name = cursor_string(c);
+		break;
+	case PERF_RECORD_FORK:
+	case PERF_RECORD_EXIT:
+		event->kind = header.type == PERF_RECORD_FORK ? EVENT_FORK : EVENT_EXIT;
+		event->pid = (int32_t)cursor_le32(c);
+		event->parent.pid = (int32_t)cursor_le32(c);
+		event->tid = (int32_t)cursor_le32(c);
+		event->parent.tid = (int32_t)cursor_le32(c);
+		event->parent.shares_nothing = header.misc & PERF_RECORD_MISC_FORK_EXEC;
+		break;
+	case PERF_RECORD_LOST:
+		event->kind = EVENT_LOST;
+		cursor_take(c, WORD);
+		event->lost = cursor_le64(c);
+		break;
+	default:
+		break;
+	}
+}
+
+static void read_trailer(struct cursor c, const struct perf_event_attr *attr, struct event *event)
+{
+	size_t from_end = words_of(attr->sample_type, PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
+							      PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU |
+							      PERF_SAMPLE_IDENTIFIER);
+	if (!attr->sample_id_all || from_end > cursor_left(&c))
+		return;
+	cursor_seek(&c, c.size - from_end);
+	read_task_and_time(&c, attr->sample_type & PERF_SAMPLE_TIME, event);
+}
+
+struct error *perf_record_decode(const struct perf_events *events, struct cursor record,
+				 struct event *event, struct perf_sample_layout *layout)
+{
+	struct cursor *c = &record;
+	struct perf_event_header header = {.type = cursor_le32(c)};
+	header.misc = cursor_le16(c);
+	cursor_le16(c);
+	memset(event, 0, sizeof(*event));
+	event->cpu = -1;
+	*layout = (struct perf_sample_layout){0};
+	unsigned index;
+	if (header.type == PERF_RECORD_SAMPLE) {
+		TRY(find_event(events, record, true, &index));
+		read_sample(c, &events->attrs.items[index], event, layout);
+		event->sample.source = index;
+		event->sample.ip_is_kernel =
+			(header.misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER;
+		// Without times in the other records, there is no order but the stream's.
+		event->time = events->attrs.items[index].sample_id_all ? event->time : 0;
+	} else {
+		read_side_record(c, header, event);
+		if (event->kind != EVENT_NONE && succeeded(find_event(events, record, false, &index)))
+			read_trailer(record, &events->attrs.items[index], event);
+	}
+	if (c->overrun)
+		return error_create(ERROR_CORRUPT, "a record of type %u does not hold its fields",
+				    header.type);
+	return NULL;
+}
+
+static void put_chain(const struct chain *chain, size_t room, struct buffer *out)
+{
+	size_t outside = MIN(chain->outside.count, room);
+	size_t user = room > outside ? MIN(chain->user.count, room - outside - 1) : 0;
+	uint64_t count = outside + (user ? 1 + user : 0);
+	char *words = buffer_extend(out, WORD * (1 + count));
+	words = mempcpy(words, &count, WORD);
+	if (outside)
+		words = mempcpy(words, chain->outside.items, outside * WORD);
+	if (user)
+		words = mempcpy(words, &(uint64_t){PERF_CONTEXT_USER}, WORD);
+	// Like perf's own unwinder, this gives an address inside each call, which is in the right
+	// function and line even if the call does not return.
+	for (size_t i = 0; i < user; i++) {
+		bool is_call = i < chain->frames.count && !chain->frames.items[i].interrupted;
+		words = mempcpy(words, &(uint64_t){chain->user.items[i] - is_call}, WORD);
+	}
+}
+
+void perf_sample_rewrite(struct cursor record, const struct perf_sample_layout *layout,
+			 const struct chain *chain, struct buffer *out)
+{
+	size_t between = layout->registers - layout->after_chain;
+	size_t after = record.size - layout->after_stack;
+	buffer_append(out, record.data, layout->chain);
+	put_chain(chain, (UINT16_MAX - layout->chain - between - after) / WORD - 1, out);
+	buffer_append(out, record.data + layout->after_chain, between);
+	buffer_append(out, record.data + layout->after_stack, after);
+	memcpy(out->data + offsetof(struct perf_event_header, size),
+	       &(uint16_t){(uint16_t)out->size}, sizeof(uint16_t));
+}
+
+void perf_record_list_build_id(struct cursor record, struct recorded_files *files)
+{
+	enum { MISC_HAS_SIZE = 1 << 15 };
+	char id[PERF_BUILD_ID_SIZE * 2 + 1] = "";
+	cursor_le32(&record);
+	bool has_size = cursor_le16(&record) & MISC_HAS_SIZE;
+	cursor_take(&record, sizeof(uint16_t) + sizeof(pid_t));
+	struct cursor bytes = cursor_slice(&record, PERF_BUILD_ID_SIZE);
+	uint8_t size = (uint8_t)cursor_le32(&record);
+	put_hex(bytes, has_size ? size : PERF_BUILD_ID_SIZE, id);
+	recorded_files_list_build_id(files, cursor_string(&record), id);
+}

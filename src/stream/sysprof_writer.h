@@ -1,0 +1,49 @@
+// stream/sysprof_writer.h: the layout of a Sysprof capture, and writing one from events.
+#pragma once
+
+#include "stream/output.h"
+#include "stream/replay.h"
+
+enum { SYSPROF_FLAGS_OFFSET = 5, SYSPROF_LITTLE_ENDIAN = 1, SYSPROF_LARGEST_FRAME = 65528 };
+
+struct sysprof_header {
+	uint32_t magic;
+	uint8_t version, flags[3];
+	char date[64];
+	uint64_t time, end_time;
+	uint64_t last_index; // an offset
+	uint8_t reserved[160];
+};
+
+enum sysprof_type {
+	SYSPROF_TIMESTAMP = 1,
+	SYSPROF_SAMPLE,
+	SYSPROF_MAP,
+	SYSPROF_PROCESS,
+	SYSPROF_FORK,
+	SYSPROF_EXIT,
+	SYSPROF_STACK_USER = 18,
+};
+
+struct sysprof_frame {
+	uint16_t size;
+	int16_t cpu;
+	int32_t pid;
+	int64_t time;
+	uint8_t type, padding[3];
+	uint32_t tag;
+};
+
+// Appends a SAMPLE frame.
+void sysprof_put_sample(struct buffer *out, const struct event *event, const struct chain *chain);
+
+struct sysprof_writer {
+	struct output *output; // set this; the rest starts zeroed
+	struct buffer frames;  // that wait for the header, which needs the first time
+	uint64_t first_time, last_time;
+	bool has_header;
+};
+
+void sysprof_writer_add(struct sysprof_writer *writer, const struct recorded_files *files,
+			const struct event *event, const struct chain *chain);
+void sysprof_writer_finish(struct sysprof_writer *writer);
