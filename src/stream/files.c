@@ -179,6 +179,11 @@ void recorded_files_explain(struct recorded_files *files, const struct module *m
 
 void recorded_files_drop(struct recorded_files *files)
 {
+	map_for_each(entry, &files->modules.by_number) {
+		const struct module *module = entry->value.pointer;
+		if (module->cache && module->table)
+			cache_store(module->cache, module->object);
+	}
 	modules_drop(&files->modules);
 	map_drop(&files->by_identity);
 	map_drop(&files->build_ids);

@@ -28,7 +28,7 @@ struct module *recorded_files_find(struct recorded_files *files, int32_t pid,
 				   const struct recorded_mapping *mapping);
 // Warns, once, of a module without an object. Most are never needed.
 void recorded_files_explain(struct recorded_files *files, const struct module *module);
-void recorded_files_drop(struct recorded_files *files);
+void recorded_files_drop(struct recorded_files *files); // also stores their analysis
 
 // perf pads a short id with zeros.
 bool build_id_matches(const char *recorded, const char *actual);

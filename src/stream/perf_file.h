@@ -31,6 +31,10 @@ struct perf_section {
 	uint64_t offset, size;
 };
 
+struct perf_file_event {
+	struct buffer attr, ids;
+};
+
 struct perf_file {
 	struct perf_file_header {
 		char magic[8];
@@ -38,7 +42,7 @@ struct perf_file {
 		struct perf_section attrs, data, unused;
 		uint64_t features[PERF_FEATURE_COUNT / 64];
 	} header; // as it was read; then as it is written
-	VEC(struct perf_file_event { struct buffer attr, ids; }) events;
+	VEC(struct perf_file_event) events;
 	struct buffer features[PERF_FEATURE_COUNT];
 	struct error *damage; // after the records, which can be used all the same
 };

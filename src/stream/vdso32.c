@@ -3,7 +3,7 @@
 #include "base/util.h"
 #include "process/live_module.h"
 
-#include <fcntl.h>
+#include <errno.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
