@@ -40,7 +40,7 @@ struct unwind {
 	const char *input, *output, *to, *sysroot;
 	const struct format *format; // of a profile
 	struct write_options write;
-	struct filter_options filter;
+	struct stream_filter_options filter;
 };
 
 static void print_sample(const struct event *event, const struct chain *chain, bool with_frames)
@@ -64,7 +64,7 @@ static struct error *take_option(struct unwind *unwind, int option)
 {
 	static const char *const formats[] = {"auto", "perf", "sysprof", NULL};
 	static const char *const modes[] = {"naive", "passthru", "none", NULL};
-	struct filter_options *filter = &unwind->filter;
+	struct stream_filter_options *filter = &unwind->filter;
 	int choice;
 	uint64_t number;
 	switch (option) {
@@ -80,7 +80,7 @@ static struct error *take_option(struct unwind *unwind, int option)
 		return NULL;
 	case 'm':
 		TRY(option_choice("--mode", optarg, modes, &choice));
-		filter->mode = (enum filter_mode)choice;
+		filter->mode = (enum stream_filter_mode)choice;
 		return NULL;
 	case 'v':
 		filter->on_sample = filter->on_sample ?: print_briefly;
@@ -110,7 +110,7 @@ static struct error *choose_output_format(struct unwind *unwind)
 {
 	const char *to = unwind->to;
 	enum stream_format *result = &unwind->filter.to;
-	if (unwind->filter.mode != FILTER_UNWIND)
+	if (unwind->filter.mode != STREAM_UNWIND)
 		return to ? error_create(ERROR_USAGE, "--to needs --mode naive") : NULL;
 	if (to ? streq(to, "sysprof") : ends_with(unwind->output, ".syscap")) {
 		*result = STREAM_SYSPROF;
@@ -180,7 +180,7 @@ static struct error *open_output(const struct unwind *unwind, struct output_file
 {
 	TRY(output_file_open(unwind->output, ret));
 	bool is_binary = unwind->format ? unwind->format->binary
-					: unwind->filter.mode != FILTER_DISCARD;
+					: unwind->filter.mode != STREAM_DISCARD;
 	if (is_binary && isatty(fileno(ret->stream)))
 		return error_hint(error_create(ERROR_USAGE, "binary output is not for a terminal"),
 				  "name a file with -o, pipe it on, or use --to folded");
@@ -199,8 +199,8 @@ static void raise_file_limit(void)
 
 static struct error *run_filter(const struct unwind *unwind, struct output_file *output)
 {
-	AUTO(filter) struct filter filter;
-	AUTO(error) struct error *err = filter_run(&filter, &unwind->filter);
+	AUTO(stream_filter) struct stream_filter filter;
+	AUTO(error) struct error *err = stream_filter_run(&filter, &unwind->filter);
 	if (err && !filter.output.write_errno && !streq(unwind->input, "-"))
 		err = error_wrap(err, "%s", unwind->input);
 	if (!filter.has_result)
@@ -211,7 +211,7 @@ static struct error *run_filter(const struct unwind *unwind, struct output_file 
 		return NULL;
 	TRY(output_file_commit(output));
 	AUTO(buffer) struct buffer summary = {0};
-	if (unwind->filter.mode == FILTER_UNWIND)
+	if (unwind->filter.mode == STREAM_UNWIND)
 		summary_put(&filter.replay, &summary);
 	fputs(buffer_text(&summary), stderr);
 	return err ? error_hint(TAKE(err), "all that was whole before that is in the output") : NULL;

@@ -13,9 +13,9 @@ bool stream_is_recording(int fd)
 struct error *stream_read_profile(int fd, struct profile **ret)
 {
 	AUTO(cache) struct cache *cache = cache_open();
-	AUTO(filter) struct filter filter;
-	struct error *err = filter_run(
-		&filter, &(struct filter_options){fd, -1, -1, cache, .to = STREAM_PROFILE});
+	AUTO(stream_filter) struct stream_filter filter;
+	struct error *err = stream_filter_run(
+		&filter, &(struct stream_filter_options){fd, -1, -1, cache, .to = STREAM_PROFILE});
 	*ret = filter.has_result ? TAKE(filter.profile.namer.profile) : NULL;
 	return err;
 }

@@ -38,10 +38,10 @@ static const char *name_of(enum stream_format format)
 	return format == STREAM_PERF ? "perf.data" : "a Sysprof capture";
 }
 
-static struct error *identify(struct filter *filter)
+static struct error *identify(struct stream_filter *filter)
 {
 	const struct window *window = &filter->input.window;
-	struct filter_options *options = &filter->options;
+	struct stream_filter_options *options = &filter->options;
 	if (!input_fill(&filter->input, STREAM_MAGIC_SIZE) && filter->input.read_errno)
 		return input_cut_error(&filter->input, "the header");
 	if (!window->size)
@@ -67,9 +67,9 @@ static struct error *identify(struct filter *filter)
 	return NULL;
 }
 
-const struct chain *filter_event(struct filter *filter, const struct event *event)
+const struct chain *stream_filter_event(struct stream_filter *filter, const struct event *event)
 {
-	const struct filter_options *options = &filter->options;
+	const struct stream_filter_options *options = &filter->options;
 	const struct chain *chain = replay_event(&filter->replay, event);
 	if (chain && options->on_sample)
 		options->on_sample(event, chain);
@@ -86,27 +86,27 @@ const struct chain *filter_event(struct filter *filter, const struct event *even
 
 static void on_wait(void *context, bool is_long)
 {
-	struct filter *filter = context;
+	struct stream_filter *filter = context;
 	if (is_long)
 		order_flush(&filter->order);
 	output_flush(&filter->output);
 }
 
-static struct error *copy_all(struct filter *filter)
+static struct error *copy_all(struct stream_filter *filter)
 {
 	struct input *input = &filter->input;
 	filter->has_result = true;
 	while (!filter->output.write_errno && input_fill(input, 1)) {
-		if (filter->options.mode == FILTER_COPY)
+		if (filter->options.mode == STREAM_COPY)
 			output_write(&filter->output, input->window.data, input->window.size);
 		input_consume(input, input->window.size);
 	}
 	return input_end_error(input, "the stream");
 }
 
-static struct error *unwind_all(struct filter *filter)
+static struct error *unwind_all(struct stream_filter *filter)
 {
-	const struct filter_options *options = &filter->options;
+	const struct stream_filter_options *options = &filter->options;
 	filter->order.output = options->to == options->from ? &filter->output : NULL;
 	if (options->to == STREAM_PROFILE)
 		filter->profile.namer.profile = profile_create(PROFILE_CPU, 0);
@@ -124,9 +124,9 @@ static struct error *unwind_all(struct filter *filter)
 	return err;
 }
 
-struct error *filter_run(struct filter *filter, const struct filter_options *options)
+struct error *stream_filter_run(struct stream_filter *filter, const struct stream_filter_options *options)
 {
-	*filter = (struct filter){
+	*filter = (struct stream_filter){
 		.options = *options,
 		.input = {options->input_fd, options->interrupts, on_wait, filter},
 		.output = output_to(options->output_fd),
@@ -136,7 +136,7 @@ struct error *filter_run(struct filter *filter, const struct filter_options *opt
 	};
 	input_start(&filter->input);
 	TRY(identify(filter));
-	struct error *err = options->mode == FILTER_UNWIND ? unwind_all(filter) : copy_all(filter);
+	struct error *err = options->mode == STREAM_UNWIND ? unwind_all(filter) : copy_all(filter);
 	output_flush(&filter->output);
 	int write_errno = filter->output.write_errno;
 	if (!write_errno)
@@ -146,7 +146,7 @@ struct error *filter_run(struct filter *filter, const struct filter_options *opt
 	return write_errno == EPIPE ? NULL : error_from_errno(write_errno, "cannot write the output");
 }
 
-void filter_drop(struct filter *filter)
+void stream_filter_drop(struct stream_filter *filter)
 {
 	order_drop(&filter->order);
 	input_drop(&filter->input);

@@ -10,22 +10,22 @@
 #include "stream/sysprof_writer.h"
 
 enum stream_format { STREAM_UNKNOWN, STREAM_PERF, STREAM_SYSPROF, STREAM_PROFILE };
-enum filter_mode { FILTER_UNWIND, FILTER_COPY, FILTER_DISCARD };
+enum stream_filter_mode { STREAM_UNWIND, STREAM_COPY, STREAM_DISCARD };
 
-struct filter_options {
+struct stream_filter_options {
 	int input_fd, output_fd;     // a profile needs no output
 	int sysroot_fd;		     // -1 if there is none
 	struct cache *cache;	     // may be NULL
 	enum stream_format from, to; // unknown means: whatever the input is
-	enum filter_mode mode;
+	enum stream_filter_mode mode;
 	unsigned event; // whose samples a conversion takes, from 1; 0 is the first that is no dummy
 	int (*interrupts)(void);					      // may be NULL
 	void (*on_sample)(const struct event *event, const struct chain *chain); // may be NULL
 };
 
 // It must not move.
-struct filter {
-	struct filter_options options;
+struct stream_filter {
+	struct stream_filter_options options;
 	struct input input;
 	struct output output;
 	struct order order;
@@ -37,15 +37,15 @@ struct filter {
 };
 
 // Whether it fails or not, drop the filter afterwards. A closed output is no error.
-MUST_USE struct error *filter_run(struct filter *filter, const struct filter_options *options);
-void filter_drop(struct filter *filter);
+MUST_USE struct error *stream_filter_run(struct stream_filter *filter, const struct stream_filter_options *options);
+void stream_filter_drop(struct stream_filter *filter);
 
 enum { STREAM_MAGIC_SIZE = 8 };
 // By the first bytes of a file. Those of the other byte order count, so that they get a message.
 enum stream_format stream_format_of(const void *start, size_t size);
 
 // For the readers of the two formats.
-MUST_USE struct error *perf_stream_run(struct filter *filter);
-MUST_USE struct error *sysprof_stream_run(struct filter *filter);
+MUST_USE struct error *perf_stream_run(struct stream_filter *filter);
+MUST_USE struct error *sysprof_stream_run(struct stream_filter *filter);
 // Replays an event and converts it. Gives the chain of a sample.
-const struct chain *filter_event(struct filter *filter, const struct event *event);
+const struct chain *stream_filter_event(struct stream_filter *filter, const struct event *event);

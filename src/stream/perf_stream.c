@@ -8,7 +8,7 @@
 enum { RECORD_HEADER_SIZE = sizeof(struct perf_event_header) };
 
 struct perf_stream {
-	struct filter *filter;
+	struct stream_filter *filter;
 	struct perf_events events;
 	// All compressed records hold one stream, whose own records may straddle them.
 	ZSTD_DStream *decoder;
@@ -32,7 +32,7 @@ static void handle_record(void *context, const uint8_t *data, size_t size,
 	struct perf_sample_layout layout;
 	if (!succeeded(perf_record_decode(&stream->events, record, &event, &layout)))
 		return;
-	const struct chain *chain = filter_event(stream->filter, &event);
+	const struct chain *chain = stream_filter_event(stream->filter, &event);
 	if (layout.has_stack && stream->filter->order.output)
 		perf_sample_rewrite(record, &layout, chain, replacement);
 }
@@ -212,7 +212,7 @@ static struct error *take_records(struct perf_stream *stream, uint64_t end)
 
 static struct error *run_pipe_mode(struct perf_stream *stream)
 {
-	struct filter *filter = stream->filter;
+	struct stream_filter *filter = stream->filter;
 	order_pass(&filter->order, &filter->input.window, PERF_PIPE_HEADER_SIZE);
 	input_consume(&filter->input, PERF_PIPE_HEADER_SIZE);
 	filter->has_result = true;
@@ -227,7 +227,7 @@ static struct cursor cursor_of(const struct buffer *buffer)
 // The build ids are at the end of the file, and are needed from the start.
 static struct error *run_file_mode(struct perf_stream *stream)
 {
-	struct filter *filter = stream->filter;
+	struct stream_filter *filter = stream->filter;
 	AUTO(perf_file) struct perf_file file = {0};
 	TRY(input_make_seekable(&filter->input));
 	TRY(perf_file_read(&filter->input, &file));
@@ -252,7 +252,7 @@ static struct error *run_file_mode(struct perf_stream *stream)
 	return err ?: TAKE(file.damage);
 }
 
-struct error *perf_stream_run(struct filter *filter)
+struct error *perf_stream_run(struct stream_filter *filter)
 {
 	if (!input_fill(&filter->input, PERF_PIPE_HEADER_SIZE))
 		return input_cut_error(&filter->input, "the header");

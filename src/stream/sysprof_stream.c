@@ -85,7 +85,7 @@ static char *program_name(const char *command)
 static void handle_frame(void *context, const uint8_t *data, size_t size,
 			 struct buffer *replacement)
 {
-	struct filter *filter = context;
+	struct stream_filter *filter = context;
 	struct sysprof_frame frame;
 	struct event event;
 	(void)size;
@@ -93,14 +93,14 @@ static void handle_frame(void *context, const uint8_t *data, size_t size,
 	AUTO(heap) char *name = event.kind == EVENT_NAME ? program_name(event.name) : NULL;
 	if (name)
 		event.name = name;
-	const struct chain *chain = filter_event(filter, &event);
+	const struct chain *chain = stream_filter_event(filter, &event);
 	if (frame.type == SYSPROF_STACK_USER && filter->order.output) {
 		event.time = (uint64_t)frame.time;
 		sysprof_put_sample(replacement, &event, chain);
 	}
 }
 
-static struct error *take_frames(struct filter *filter)
+static struct error *take_frames(struct stream_filter *filter)
 {
 	struct input *input = &filter->input;
 	struct sysprof_frame frame;
@@ -126,7 +126,7 @@ static struct error *take_frames(struct filter *filter)
 	return NULL;
 }
 
-struct error *sysprof_stream_run(struct filter *filter)
+struct error *sysprof_stream_run(struct stream_filter *filter)
 {
 	struct input *input = &filter->input;
 	if (!input_fill(input, sizeof(struct sysprof_header)))

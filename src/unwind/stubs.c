@@ -141,6 +141,15 @@ void stubs_claim_system_calls(struct table_builder *builder, const struct code *
 	}
 }
 
+static bool begins_frame(const struct code *code, uint64_t address, const struct stack_effect *first)
+{
+	const struct arch *arch = code->arch;
+	struct stack_effect next;
+	return first->action == ACTION_PUSH && first->value == arch->fp &&
+	       stack_effect_decode(code, address + first->length, &next) &&
+	       next.action == ACTION_ADD && next.value == arch->fp && next.base == arch->sp;
+}
+
 void stubs_claim_entry(struct table_builder *builder, const struct code *code, bool is_program)
 {
 	// Nothing need mark the stub's end, so it stops short of whatever could be a function.
@@ -149,9 +158,8 @@ void stubs_claim_entry(struct table_builder *builder, const struct code *code, b
 	struct stack_effect effect = {.flow = FLOW_NEXT};
 	while (effect.flow <= FLOW_BRANCH && end < limit &&
 	       stack_effect_decode(code, end, &effect)) {
-		bool is_prologue = end > start + sizeof("endbr64") && effect.action == ACTION_PUSH &&
-				   effect.value == code->arch->fp;
-		if (effect.flow == FLOW_RETURN || is_prologue) {
+		if (effect.flow == FLOW_RETURN ||
+		    (after_call > start && begins_frame(code, end, &effect))) {
 			end = after_call;
 			break;
 		}

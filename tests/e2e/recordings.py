@@ -45,7 +45,8 @@ def sysprof_frame(kind, pid, time, body):
 def stack_user_frame(record):
     pid, tid, time = struct.unpack_from("<iiq", record, 16)
     offset = 56 + 8 * struct.unpack_from("<Q", record, 48)[0]  # after the kernel's chain
-    abi, *registers, size = struct.unpack_from("<22Q", record, offset)
+    abi, *registers, size = struct.unpack_from("<22Q", record + bytes(176), offset)
+    size = size if abi else 0  # the task is exiting
     stack = record[offset + 176:]
     stack = stack[:struct.unpack_from("<Q", stack, size)[0] if size else 0]
     return sysprof_frame(18, pid, time, struct.pack("<Qi4x", len(stack), tid) + stack

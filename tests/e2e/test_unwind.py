@@ -268,7 +268,8 @@ def test_damage_keeps_what_was_whole(piped, filed):
 
 @pytest.mark.parametrize("data,message", [
     (b"", b"empty"), (b"2ELIFREP" + bytes(99), b"byte order"), (b"some text", b"neither"),
-    (struct.pack("<IB251x", 0xFDCA975E, 1), b"byte order"), (b"PERFILE2\x10", b"truncated")])
+    (struct.pack("<IB251x", 0xFDCA975E, 1), b"byte order"), (b"PERFILE2\x10", b"truncated")],
+    ids=["empty", "perf", "text", "sysprof", "cut"])
 def test_input_that_is_refused(data, message):
     assert message in unwind(data, "-o", "out", status=1).stderr
     assert not os.path.exists("out")

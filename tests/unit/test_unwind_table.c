@@ -103,9 +103,12 @@ static void compare_row(const struct arch *arch, const struct unwind_table *tabl
 		if (!is_signal && i != arch->pc && i != arch->sp && !arch_is_callee_saved(arch, i))
 			continue;
 		assert_int_equal(dwarf_frame_register(frame, (int)i, memory, &ops, &count), 0);
-		assert_true(w.frame.known & REGISTER_BIT(i));
-		assert_int_equal(w.frame.value[i], count ? evaluate(arch, ops, count, pc, cfa, false)
-							 : register_value(i));
+		if (!(w.frame.known & REGISTER_BIT(i)))
+			assert_true(!count && ops); // "undefined"
+		else
+			assert_int_equal(w.frame.value[i],
+					 count ? evaluate(arch, ops, count, pc, cfa, false)
+					       : register_value(i));
 	}
 }
 
