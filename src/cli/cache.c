@@ -8,6 +8,7 @@
 #include "lang/stored_hooks.h"
 #include "object/attachment.h"
 #include "object/debuginfo.h"
+#include "probe/stored.h"
 
 #include <errno.h>
 #include <linux/btf.h>
@@ -122,16 +123,16 @@ static struct error *attach_bindings(struct object *object, const struct request
 	vec_for_each(flag, &request->frames)
 		TRY(recipe_set_add_frame(recipes, *flag, false));
 	TRY(recipe_set_export(recipes, object, attach_hooks, object));
-	return request->probes.count ? error_create(ERROR_UNSUPPORTED, "probes cannot be stored")
-				     : NULL;
+	vec_for_each(spec, &request->probes)
+		TRY(stored_probe_add(object, *spec));
+	return NULL;
 }
 
 static struct error *check_binding(struct object *object, const char *name, const void *data,
 				   size_t size)
 {
-	return starts_with(name, ATTACHMENT_PROBE)
-		       ? error_create(ERROR_UNSUPPORTED, "probes cannot be stored")
-		       : stored_hooks_check(object, data, size);
+	return starts_with(name, ATTACHMENT_PROBE) ? stored_probe_check(object, data, size)
+						   : stored_hooks_check(object, data, size);
 }
 
 static struct error *add_file(struct cache *cache, const char *path, const struct request *request)
