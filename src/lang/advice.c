@@ -118,7 +118,7 @@ void advise_on_calls(struct binder *b, const struct term *body, const char *flag
 		       "frames stay native:%s\n  fall back with 'a ?? b', or read an argument with "
 		       "--capture entry",
 		       flag, survey.unreadable, survey.calls, b->copies->items->name,
-		       survey.doubtful ? " (for most callers)" : "", survey.places.data);
+		       survey.doubtful == survey.unreadable ? ", unless its caller's debuginfo has the value" : "", survey.places.data);
 	buffer_drop(&survey.places);
 }
 

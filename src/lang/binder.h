@@ -52,6 +52,7 @@ struct scope {
 	struct scope *outer; // NULL for the outermost one of a `frames` block or a call
 	struct scoped_name *names;
 	struct local *locals;
+	size_t name_count;
 };
 
 // The body being checked.
@@ -174,6 +175,8 @@ const struct term *compare_text(struct binder *b, const struct term *text,
 
 // check_statement.c, check_call.c, check_builtin.c, check_yield.c, cycles.c
 const struct term *check_body(struct binder *b, const struct node *node); // of `frames`
+// The jump that a statement ends with, or NULL. What follows one is not checked.
+const struct term *term_exit(const struct term *term);
 void check_statements(struct binder *b, const struct node *first, struct sequence *out);
 const struct term *check_assignment(struct binder *b, const struct node *node, bool wants_value);
 const struct term *scope_add_local(struct binder *b, struct scope *scope, const char *name,
@@ -232,6 +235,7 @@ const char *evaluate_text(struct binder *b, const struct node *node);
 
 // copies.c: appends the copies of the functions that a name or a glob means.
 void find_copies(struct binder *b, const char *pattern, struct copy_list *out);
+void find_function_symbols(struct object *object, const char *pattern, struct symbol_list *out);
 const struct function *copy_function(struct binder *b, struct copy *copy); // NULL if unknown
 // Sorted and apart. They live in the arena.
 struct range_list chosen_ranges(struct binder *b, const struct copy_list *copies);

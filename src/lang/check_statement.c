@@ -18,6 +18,7 @@ struct scoped_name *scope_add(struct binder *b, struct scope *scope, const char 
 			      const struct term *term)
 {
 	struct scoped_name *entry = ARENA_NEW(b->arena, struct scoped_name);
+	scope->name_count++;
 	*entry = (struct scoped_name){name, term, .next = scope->names};
 	return scope->names = entry;
 }
@@ -118,18 +119,18 @@ static const struct term *check_let(struct binder *b, const struct node *node)
 	return term_assign(b, scope_add_local(b, b->scope, node->name, type), value);
 }
 
-// Whether what follows it is dead, and so is not checked.
-static bool leaves(const struct term *term)
+const struct term *term_exit(const struct term *term)
 {
 	if (term->kind == TERM_BLOCK) {
 		const struct term *step = term->a;
 		while (step && step->b)
 			step = step->b;
-		return step && leaves(step->a);
+		return step ? term_exit(step->a) : NULL;
 	}
-	return term->kind == TERM_RETURN || term->kind == TERM_BREAK ||
-	       term->kind == TERM_CONTINUE ||
-	       (term->kind == TERM_END && term->value != FETCH_PAUSED);
+	bool leaves = term->kind == TERM_RETURN || term->kind == TERM_BREAK ||
+		      term->kind == TERM_CONTINUE ||
+		      (term->kind == TERM_END && term->value != FETCH_PAUSED);
+	return leaves ? term : NULL;
 }
 
 void check_statements(struct binder *b, const struct node *first, struct sequence *out)
@@ -138,7 +139,11 @@ void check_statements(struct binder *b, const struct node *first, struct sequenc
 		const struct term *term = check_statement(b, node);
 		if (term->kind != TERM_BLOCK || term->a)
 			sequence_add(b, out, term);
-		if (leaves(term) || b->error)
+		for (const struct scope *scope = b->scope; scope; scope = scope->outer)
+			if (scope->name_count > FETCH_MOST_SLOTS)
+				binder_fail(b, node->span, "a block can have at most %d variables",
+					    FETCH_MOST_SLOTS);
+		if (term_exit(term) || b->error)
 			return;
 	}
 }

@@ -73,7 +73,7 @@ static void add_described(struct binder *b, const char *pattern, struct copy_lis
 	}
 }
 
-static void find_symbols(struct object *object, const char *pattern, struct symbol_list *out)
+void find_function_symbols(struct object *object, const char *pattern, struct symbol_list *out)
 {
 	if (!strpbrk(pattern, "*?[")) {
 		object_find_function(object, pattern, out);
@@ -122,7 +122,7 @@ void find_copies(struct binder *b, const char *pattern, struct copy_list *out)
 		return;
 	}
 	AUTO(vec) struct symbol_list symbols = {0};
-	find_symbols(b->site.object, pattern, &symbols);
+	find_function_symbols(b->site.object, pattern, &symbols);
 	// Indexing an interpreter's DWARF takes longer than all the rest of start-up.
 	if (!b->is_builtin)
 		add_described(b, pattern, out);

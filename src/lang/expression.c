@@ -4,23 +4,6 @@
 #include "lang/binder.h"
 #include "lang/generate.h"
 
-// What the caller holds as a term also knows its site.
-static const struct term *seal(struct binder *b, const struct term *term, struct span span)
-{
-	struct term *sealed = term_create(b, *term);
-	sealed->span = span;
-	sealed->site = arena_memdup(b->arena, &b->site, sizeof(b->site));
-	return sealed;
-}
-
-static struct error *finish(struct binder *b, const struct term *term, struct span span,
-			    const struct term **ret)
-{
-	TRY(TAKE(b->error));
-	*ret = seal(b, term, span);
-	return NULL;
-}
-
 // Terms point into the debuginfo, so only that which the caller owns is used.
 static void start(struct binder *b, struct arena *arena, const struct expression_site *site)
 {
@@ -34,16 +17,12 @@ struct error *expression_bind(struct arena *arena, const struct expression_site 
 {
 	AUTO(binder) struct binder b = {0};
 	start(&b, arena, site);
-	return finish(&b, check_expression(&b, node), node->span, ret);
-}
-
-struct error *expression_bind_variable(struct arena *arena, const struct expression_site *site,
-				       const struct variable *variable, struct span span,
-				       const struct term **ret)
-{
-	AUTO(binder) struct binder b = {0};
-	start(&b, arena, site);
-	return finish(&b, term_of_variable(&b, variable, (struct range_list){0}, span), span, ret);
+	struct term *term = term_create(&b, *check_expression(&b, node));
+	TRY(TAKE(b.error));
+	term->span = node->span;
+	term->site = arena_memdup(arena, site, sizeof(*site));
+	*ret = term;
+	return NULL;
 }
 
 const struct type *expression_type(const struct term *term)
@@ -54,60 +33,6 @@ const struct type *expression_type(const struct term *term)
 static bool is_width(uint64_t bits)
 {
 	return bits == 8 || bits == 16 || bits == 32 || bits == 64;
-}
-
-// Digits at *text, up to 999.
-static unsigned take_digits(const char **text)
-{
-	unsigned number = 0;
-	for (int i = 0; i < 3 && **text >= '0' && **text <= '9'; i++)
-		number = number * 10 + *(*text)++ - '0';
-	return number;
-}
-
-static bool parse_bit_field(const char *text, struct item_format *ret)
-{
-	unsigned bits = take_digits(&text);
-	if (*text++ != '@')
-		return false;
-	unsigned shift = take_digits(&text);
-	if (*text++ != '/')
-		return false;
-	unsigned container = take_digits(&text);
-	*ret = (struct item_format){ITEM_UNSIGNED, bits, shift, container / 8};
-	return !*text && bits && is_width(container) && bits + shift <= container;
-}
-
-static bool parse_format(const char *text, struct item_format *ret)
-{
-	if (streq(text, "string") || streq(text, "ustring")) {
-		*ret = (struct item_format){text[0] == 'u' ? ITEM_USER_STRING : ITEM_STRING};
-		return true;
-	}
-	if (text[0] == 'b')
-		return parse_bit_field(text + 1, ret);
-	if (!text[0] || !strchr("usx", text[0]))
-		return false;
-	const char *rest = text + 1;
-	unsigned bits = take_digits(&rest);
-	*ret = (struct item_format){text[0] == 'u'   ? ITEM_UNSIGNED
-				    : text[0] == 's' ? ITEM_SIGNED
-						     : ITEM_HEX,
-				    bits, 0, bits / 8};
-	return !*rest && (!text[1] || is_width(bits));
-}
-
-struct error *item_format_parse(struct span text, struct item_format *ret)
-{
-	AUTO(heap) char *name = xasprintf("%.*s", SPAN_TEXT(text));
-	if (parse_format(name, ret))
-		return NULL;
-	AUTO(near) struct near near = {.wanted = name};
-	near_offer(&near, "string");
-	near_offer(&near, "ustring");
-	return near_hint(&near, error_hint(span_error(text, "there is no type '%s'", name),
-					   "the types are string, ustring, u8 to u64, s8 to s64, "
-					   "x8 to x64 and bWIDTH@OFFSET/CONTAINER"));
 }
 
 // A term being emitted, with room for the conversions that it needs.
@@ -185,7 +110,7 @@ struct error *expression_emit_item(struct emitter *emitter, const struct term *t
 	AUTO(emission) struct emission e = {0};
 	emission_init(&e, emitter, term, failed);
 	generate_items(&e.generator, formatted(&e.binder, term, format),
-		       (struct item_sink){field, format.most_text, format.enum_detail,
+		       (struct item_sink){field, .enum_detail = format.enum_detail,
 					  .is_user_text = format.style == ITEM_USER_STRING});
 	emit_jump(emitter, end);
 	emit_bind(emitter, failed);

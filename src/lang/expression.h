@@ -51,11 +51,6 @@ struct expression_site {
 // compared with a literal by == and !=.
 MUST_USE struct error *expression_bind(struct arena *arena, const struct expression_site *site,
 				       const struct node *node, const struct term **ret);
-// The same for a variable that the caller found, as for $params. Errors point at `span`.
-MUST_USE struct error *expression_bind_variable(struct arena *arena,
-						const struct expression_site *site,
-						const struct variable *variable, struct span span,
-						const struct term **ret);
 // NULL for text that has no C type, such as a literal.
 const struct type *expression_type(const struct term *term);
 
@@ -75,12 +70,7 @@ struct item_format {
 	uint8_t bits, shift;  // of a number: `bits` (0 for all) after dropping the lowest `shift`
 	uint8_t read_size;    // bytes to read if it is in memory; 0 for its own size
 	uint32_t enum_detail; // for a FETCH_FORM_ENUM item
-	uint32_t most_text;   // in bytes; 0 for FETCH_MOST_TEXT
 };
-
-// perf probe's types: string, ustring, u8 to u64, s8 to s64, x8 to x64, u, s, x, and
-// bWIDTH@OFFSET/CONTAINER.
-MUST_USE struct error *item_format_parse(struct span text, struct item_format *ret);
 
 // Emits exactly one item: the value, FETCH_FORM_UNAVAILABLE, or for a string that could not be
 // read at a plausible address, FETCH_FORM_UNREAD_TEXT.

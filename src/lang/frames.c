@@ -47,9 +47,9 @@ static void add_hook(struct block *block, const struct term *body, uint32_t inli
 				       b->is_flag ? FETCH_DONE : FETCH_FAILED, &hook->program));
 }
 
-// A paused program is one hook, whose script frames replace frames at one depth of inlining.
+// What runs once for each stack is one hook, and so replaces frames at one depth of inlining.
 // Copies at other depths keep their native frames.
-static void add_pausing_hook(struct block *block, const struct term *body)
+static void add_single_hook(struct block *block, const struct term *body)
 {
 	struct binder *b = block->b;
 	uint32_t depth = UINT32_MAX;
@@ -170,8 +170,9 @@ static void add_hooks(struct block *block)
 		return;
 	if (b->is_flag)
 		advise_on_calls(b, body, block->runtime);
-	if (b->pauses)
-		add_pausing_hook(block, body);
+	const struct term *exit = term_exit(body);
+	if (b->pauses || (exit && exit->kind == TERM_END && exit->value == FETCH_FINISHED))
+		add_single_hook(block, body);
 	else
 		add_hooks_by_depth(block, body);
 }

@@ -342,8 +342,17 @@ static void generate_block(struct generator *g, const struct term *block)
 		emit_release_slot(g->emitter, local->slot);
 }
 
+static fetch_label loop_exit(const struct generator *g, const struct term *term)
+{
+	return term->kind == TERM_BREAK ? g->on_break : g->on_continue;
+}
+
 static void generate_if(struct generator *g, const struct term *term)
 {
+	if (!term->c && (term->b->kind == TERM_BREAK || term->b->kind == TERM_CONTINUE)) {
+		generate_branch(g, term->a, true, loop_exit(g, term->b));
+		return;
+	}
 	fetch_label otherwise = emit_new_label(g->emitter), end = emit_new_label(g->emitter);
 	generate_branch(g, term->a, false, otherwise);
 	generate_statement(g, term->b);
@@ -430,7 +439,7 @@ void generate_statement(struct generator *g, const struct term *term)
 		break;
 	case TERM_BREAK:
 	case TERM_CONTINUE:
-		emit_jump(g->emitter, term->kind == TERM_BREAK ? g->on_break : g->on_continue);
+		emit_jump(g->emitter, loop_exit(g, term));
 		break;
 	case TERM_RETURN:
 		generate_return(g, term->a);

@@ -90,7 +90,7 @@ static void generate_string(struct generator *g, const struct term *term, struct
 	emit(g->emitter,
 	     (struct fetch_insn){FETCH_EMIT_STRING, .in_kernel = g->in_kernel && !sink.is_user_text,
 				 .field = sink.field,
-				 .form = FETCH_FORM_UTF8,
+.form = is_bounded ? FETCH_FORM_BYTES : FETCH_FORM_UTF8,
 				 .a = address.slot, .b = FETCH_CONSTANT, .target = unread,
 				 .value = is_bounded ? count : most});
 	emit_jump(g->emitter, end);

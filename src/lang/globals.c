@@ -251,13 +251,25 @@ static const struct term *imported_global(struct binder *b, const struct wanted 
 	return TERM(b, TERM_MEMORY, type ?: &type_unknown, .a = address, .text = wanted->name);
 }
 
+// Only what the file could link to: a mistyped name must not find a library's private one.
+static const struct term *foreign_global(struct binder *b, const struct wanted *wanted)
+{
+	for (size_t i = 1; i < b->modules.count && !b->is_constant; i++) {
+		struct module *module = &b->modules.items[i];
+		struct symbol symbol;
+		if (object_defines(module->object, wanted->name) &&
+		    object_find_symbol(module->object, wanted->name, &symbol) &&
+		    (symbol.is_exported || wanted->file) &&
+		    (symbol.kind == SYMBOL_DATA || symbol.kind == SYMBOL_THREAD_LOCAL))
+			return global_in(b, module, wanted);
+	}
+	return NULL;
+}
+
 static const struct term *global_anywhere(struct binder *b, const struct wanted *wanted)
 {
-	const struct term *term = global_in(b, b->modules.items, wanted) ?: imported_global(b, wanted);
-	for (size_t i = 1; i < b->modules.count && !term && !b->is_constant; i++)
-		if (object_defines(b->modules.items[i].object, wanted->name))
-			term = global_in(b, &b->modules.items[i], wanted);
-	return term;
+	return global_in(b, b->modules.items, wanted)
+		       ?: imported_global(b, wanted) ?: foreign_global(b, wanted);
 }
 
 static struct wanted wanted_global(struct binder *b, const char *name, struct span span)

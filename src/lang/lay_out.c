@@ -77,6 +77,8 @@ static const struct type *lay_out_fields(struct binder *b, const struct node *no
 	node_for_each(field, node->list) {
 		progress.next_bit *= !is_union;
 		struct type_member member = place_field(b, field, &progress);
+		if (!member.name && !field->b && (field->a->name || !(field->a->flags & NODE_HAS_BODY)))
+			binder_fail(b, field->span, "this member needs a name");
 		if (member.name || type_is_aggregate(member.type))
 			members[type->count++] = member;
 		if (progress.end_bit > (node->a ? node->a->number : UINT32_MAX) * 8)

@@ -213,7 +213,7 @@ const struct term *find_name(struct binder *b, const char *name, struct span spa
 	term = find_frame_variable(b, name, span);
 	if (!term && (streq(name, "pid") || streq(name, "tid")) && !b->copies && !b->is_constant)
 		return term_input(b, FETCH_INPUT, name[0] == 'p' ? FETCH_INPUT_PID : FETCH_INPUT_TID);
-	return term ?: find_global(b, name, span) ?: find_enumerator(b, name);
+	return term ?: find_enumerator(b, name) ?: find_global(b, name, span);
 }
 
 static void offer_names(struct binder *b, struct near *near)

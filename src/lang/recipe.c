@@ -4,6 +4,7 @@
 #include "object/attachment.h"
 
 enum { MOST_INCLUDE_DEPTH = 16, MOST_INCLUDES = 1024 };
+enum { SHORTEST_SHARED_STRING = 4 }; // gcc writes shorter names in place
 
 static bool match_holds(const struct node *match, struct object *object)
 {
@@ -14,25 +15,33 @@ static bool match_holds(const struct node *match, struct object *object)
 	return !wants_any;
 }
 
-// A function that is only ever inlined has no symbol, but its name is in the DWARF's strings.
-static bool may_have_function(struct object *object, const char *name)
+// A function that is only ever inlined has no symbol. Indexing DWARF is slow, so first its strings
+// are searched, and those of the system's libraries, which are large and compressed, are not.
+static bool may_be_inlined(struct object *object, const char *name)
 {
-	if (strpbrk(name, "*?["))
-		return true;
-	AUTO(vec) struct symbol_list symbols = {0};
-	object_find_function(object, name, &symbols);
-	if (symbols.count)
-		return true;
-	const char *colon = strrchr(name, ':'), *last = colon ? colon + 1 : name;
-	struct object_section strings;
 	size_t size;
 	if (object_attachment(object, ATTACHMENT_DEBUGINFO, &size))
 		return true;
-	// A debug file that a package installed is large, and compressed.
-	bool is_worth_a_look = object_linkage(object)->is_program ||
-			       !starts_with(object_path(object), "/usr/lib");
-	return is_worth_a_look && object_section(object, ".debug_str", &strings) && strings.data &&
-	       (strlen(last) < 4 || memmem(strings.data, strings.size, last, strlen(last) + 1));
+	const char *path = object_path(object);
+	bool is_system = starts_with(path, "/usr/lib") || starts_with(path, "/lib");
+	struct object_section strings, shared;
+	if ((is_system && !object_linkage(object)->is_program) ||
+	    !object_section(object, ".debug_str", &strings) || !strings.data)
+		return false;
+	const char *colon = strrchr(name, ':'), *last = colon ? colon + 1 : name;
+	size_t length = strcspn(last, "*?[<");
+	return length < SHORTEST_SHARED_STRING ||
+	       memmem(strings.data, strings.size, last, length + !last[length]) ||
+	       object_section(object, ".gnu_debugaltlink", &shared);
+}
+
+static bool may_have_function(struct object *object, const char *name)
+{
+	if (streq(name, "*"))
+		return true;
+	AUTO(vec) struct symbol_list symbols = {0};
+	find_function_symbols(object, name, &symbols);
+	return symbols.count || may_be_inlined(object, name);
 }
 
 static bool names_a_function_of(const struct node *first, struct object *object)

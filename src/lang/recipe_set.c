@@ -189,8 +189,7 @@ static void warn_unbound(const struct recipe *recipe, struct object *object,
 		notice(NOTICE_WARNING, "%s: %s; its frames stay native", object_name(object),
 		       err->message);
 	else
-		notice(NOTICE_WARNING, "the %s recipe does not fit %s, whose frames stay native: %.*s",
-		       recipe->name, object_name(object),
+		notice(NOTICE_WARNING, "%s '%s' does not fit %s, whose frames stay native: %.*s", recipe->origin == RECIPE_FLAG ? "--frame" : "the recipe", recipe->name, object_name(object),
 		       (int)strcspn(err->message, recipe->origin == RECIPE_BUILTIN ? "\n" : ""),
 		       err->message);
 }
@@ -199,7 +198,8 @@ static void warn_unbound(const struct recipe *recipe, struct object *object,
 static struct error *judge(struct recipe *recipe, struct object *object,
 			   enum recipe_verdict verdict, struct error *err)
 {
-	bool is_asked_for = recipe->origin >= RECIPE_NAMED_FILE;
+	// Once it has fitted one file, another that has a function of the same name is no mistake.
+	bool is_asked_for = recipe->origin >= RECIPE_NAMED_FILE && !recipe->is_used;
 	if (verdict == RECIPE_MISTAKEN && is_asked_for)
 		return describe_mistake(recipe, object, err);
 	if (verdict == RECIPE_MISTAKEN || verdict == RECIPE_UNSUPPORTED) {
@@ -267,24 +267,44 @@ struct error *recipe_set_check_used(struct recipe_set *set, struct object_group 
 	return NULL;
 }
 
+static struct error *export_one(struct recipe_set *set, struct recipe *recipe, struct object *object,
+				recipe_attachment_sink *keep, void *context)
+{
+	struct binding binding = {0};
+	struct error *err = bind_one(set, recipe, (struct recipe_request){&set->files, object}, &binding);
+	AUTO(hook_list) struct hook_list hooks = binding.hooks;
+	if (err || !hooks.count)
+		return err;
+	AUTO(buffer) struct buffer bytes = {0};
+	AUTO(heap) char *name = attachment_name(set, recipe);
+	stored_hooks_write(hooks.items, hooks.count, &bytes);
+	keep(context, name, recipe->name, bytes.data, bytes.size);
+	return NULL;
+}
+
+// Whether to capture is decided later, so a flag is stored both ways. One that works is enough.
+static struct error *export_flag(struct recipe_set *set, struct recipe *flag, struct object *object,
+				 recipe_attachment_sink *keep, void *context)
+{
+	struct recipe other = *flag;
+	other.capture_entry = !flag->capture_entry;
+	other.why_unused = NULL;
+	AUTO(error) struct error *err = export_one(set, flag, object, keep, context);
+	notice_sink *sink = notice_set_sink(NULL);
+	error_destroy(export_one(set, &other, object, keep, context));
+	notice_set_sink(sink);
+	error_destroy(other.why_unused);
+	flag->is_used |= other.is_used;
+	return flag->is_used ? NULL : TAKE(err);
+}
+
 struct error *recipe_set_export(struct recipe_set *set, struct object *object,
 				recipe_attachment_sink *keep, void *context)
 {
-	struct recipe_request request = {&set->files, object};
-	vec_for_each(recipe, &set->recipes) {
-		if (recipe->origin == RECIPE_BUILTIN)
-			continue;
-		struct binding binding = {0};
-		struct error *err = bind_one(set, recipe, request, &binding);
-		AUTO(hook_list) struct hook_list hooks = binding.hooks;
-		TRY(err);
-		if (!hooks.count)
-			continue;
-		AUTO(buffer) struct buffer bytes = {0};
-		AUTO(heap) char *name = attachment_name(set, recipe);
-		stored_hooks_write(hooks.items, hooks.count, &bytes);
-		keep(context, name, recipe->name, bytes.data, bytes.size);
-	}
+	vec_for_each(recipe, &set->recipes)
+		if (recipe->origin != RECIPE_BUILTIN)
+			TRY((recipe->origin == RECIPE_FLAG ? export_flag : export_one)(set, recipe, object,
+										       keep, context));
 	return recipe_set_check_used(set, (struct object_group){&object, 1});
 }
 

@@ -163,7 +163,8 @@ static bool put_text(const struct decoding *d, const struct fetch_item *item,
 			  : item->form == FETCH_FORM_UCS2 ? 2
 							  : 1,
 			  item->form == FETCH_FORM_UTF8 || item->form == FETCH_FORM_BYTES);
-		buffer_puts(out, item->detail ? "..." : "");
+		// Bytes are a char array, which may be full without having been cut.
+		buffer_puts(out, item->detail && item->form != FETCH_FORM_BYTES ? "..." : "");
 		return true;
 	default:
 		return false;

@@ -1,0 +1,80 @@
+// The input as a recipe, as a --frame flag, as stored hooks and as a hook's output. What binds to
+// a small program is run, against memory that is the input again.
+#include "base/util.h"
+#include "lang/interpret.h"
+#include "lang/recipe_set.h"
+#include "lang/stored_hooks.h"
+#include "lang/yielded.h"
+#include "object/object.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+enum { MOST_STEPS = 200, MOST_OUTPUT = 1 << 16, MOST_PAUSES = 4 };
+
+static bool read_input(void *context, uint64_t address, bool in_kernel, void *out, size_t size)
+{
+	const struct cursor *input = context;
+	for (size_t i = 0; i < size; i++)
+		((uint8_t *)out)[i] = input->data[(address + i) % input->size];
+	return !in_kernel && address % 7;
+}
+
+static void decode(const struct fetch_program *program, const void *items, size_t size)
+{
+	AUTO(table_store) struct table_store *tables = table_store_create();
+	AUTO(yielded) struct yielded yielded = {0};
+	yielded_decode(&yielded, program, items, size, FETCH_DONE, &(struct yield_context){tables});
+}
+
+static void run_hooks(const struct hook_list *hooks, struct cursor input)
+{
+	vec_for_each(hook, hooks) {
+		struct interpreter_state state = {0};
+		struct fetch_frame frame = {.registers.known = UINT32_MAX, .cfa = 1};
+		AUTO(buffer) struct buffer out = {0};
+		struct fetch_run run = {&(struct fetch_host){&input, read_input},
+					&(struct fetch_thread){1},
+					&frame, 1, 0, MOST_STEPS, &out, MOST_OUTPUT};
+		for (int i = 0; i < MOST_PAUSES; i++)
+			fetch_interpret(&hook->program, &state, &run);
+		decode(&hook->program, out.data, out.size);
+	}
+}
+
+// A file without DWARF, which would be indexed again for each input.
+static struct object *subject(void)
+{
+	static struct object *object;
+	if (!object && !succeeded(object_open(HOST_ROOT, "/bin/true", &object)))
+		abort();
+	return object;
+}
+
+static void try_as_source(const char *text, struct cursor input)
+{
+	AUTO(recipe_set) struct recipe_set *set = recipe_set_create();
+	AUTO(heap) char *block = xasprintf("runtime block { frames * { %s } }", text);
+	AUTO(heap) char *flag = xasprintf("*=%s", text);
+	succeeded(recipe_set_add_text(set, "input", (const char *)input.data, input.size));
+	succeeded(recipe_set_add_text(set, "block", block, strlen(block)));
+	succeeded(recipe_set_add_frame(set, flag, false));
+	struct binding binding = {0};
+	if (succeeded(recipe_set_bind(set, subject(), (struct object_group){0}, &binding)))
+		run_hooks(&binding.hooks, input);
+	hook_list_drop(&binding.hooks);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	if (!size)
+		return 0;
+	struct cursor input = cursor_over(data, size);
+	AUTO(heap) char *text = xstrndup((const char *)data, size);
+	if (!memmem(data, size, "include", strlen("include"))) // which would read the host's files
+		try_as_source(text, input);
+	AUTO(hook_list) struct hook_list hooks = {0};
+	if (succeeded(stored_hooks_read(NULL, data, size, &hooks)))
+		run_hooks(&hooks, input);
+	decode(&(struct fetch_program){0}, data, size);
+	return 0;
+}
