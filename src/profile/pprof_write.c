@@ -310,6 +310,19 @@ static void emit_header(struct encoder *encoder, const char *title)
 	emit(encoder, &header);
 }
 
+// Tools take the first mapping for the program.
+static void put_program_first(struct encoder *encoder)
+{
+	vec_for_each(path, &encoder->profile->paths) {
+		const struct frame *frame = profile_frame_at(encoder->profile, path->second);
+		if (frame->kind == FRAME_NATIVE && *frame->module && *frame->module != '[' &&
+		    !strstr(path_basename(frame->module), ".so")) {
+			mapping_id(encoder, frame);
+			return;
+		}
+	}
+}
+
 // Each says that it is fully named, or pprof would open the file and name it again.
 static void emit_mappings(struct encoder *encoder)
 {
@@ -335,9 +348,7 @@ size_t pprof_encode(const struct profile *profile, const char *title, FILE *out)
 	string_index(&encoder, "");
 	emit_header(&encoder, title);
 	find_path_ends(&encoder);
-	// The first mapping should be the program's, which is where the first path starts.
-	if (profile->paths.count)
-		mapping_id(&encoder, profile_frame_at(profile, profile->paths.items[0].second));
+	put_program_first(&encoder);
 	profile_for_each(entry, profile)
 		emit_sample(&encoder, &entry);
 	emit_mappings(&encoder);

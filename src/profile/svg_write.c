@@ -12,7 +12,8 @@
 // In pixels. web/flame_svg.js has the same measures of text.
 enum { PAGE = 1200, MARGIN = 16, GRAPH = PAGE - 2 * MARGIN, HEADER = 72, FOOTER = 38, ROW = 19 };
 static const double CHARACTER = 6.7, PADDING = 4;
-static const double NARROWEST = 0.05; // a narrower frame is left out
+static const double NARROWEST = 0.05;
+enum { MOST_FRAMES = 30000 }; // beyond that, browsers crawl
 
 struct colour {
 	int red, green, blue;
@@ -31,7 +32,8 @@ struct picture {
 	struct measure measure;
 	uint64_t whole;
 	bool compares;
-	double *widths; // by node, in pixels
+	double *widths;	  // by node, in pixels
+	double narrowest; // a narrower frame is left out
 	unsigned rows, kinds_shown;
 	struct buffer text, plain;
 };
@@ -57,9 +59,26 @@ static void measure_widths(struct picture *picture)
 		for (size_t callee = i + 1; callee < nodes[i].end; callee = nodes[callee].end)
 			widths[i] += widths[callee];
 	}
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < count; i++)
 		widths[i] *= GRAPH / sum;
-		if (widths[i] < NARROWEST)
+}
+
+static size_t count_frames(const struct picture *picture)
+{
+	size_t count = 0;
+	for (size_t i = 0; i < picture->tree->nodes.count; i++)
+		count += picture->widths[i] >= picture->narrowest;
+	return count;
+}
+
+static void choose_frames(struct picture *picture)
+{
+	picture->narrowest = NARROWEST;
+	while (picture->narrowest < 1 && count_frames(picture) > MOST_FRAMES)
+		picture->narrowest *= 2;
+	const struct node *nodes = picture->tree->nodes.items;
+	for (size_t i = 0; i < picture->tree->nodes.count; i++) {
+		if (picture->widths[i] < picture->narrowest)
 			continue;
 		picture->rows = MAX(picture->rows, nodes[i].depth + 1);
 		picture->kinds_shown |= 1U << picture->tree->entities.items[nodes[i].entity].kind;
@@ -153,7 +172,7 @@ static void put_frames(struct picture *picture, FILE *out)
 		const struct node *node = &picture->tree->nodes.items[i];
 		double x = next_x[node->depth + 1] = next_x[node->depth];
 		next_x[node->depth] += picture->widths[i];
-		if (picture->widths[i] >= NARROWEST)
+		if (picture->widths[i] >= picture->narrowest)
 			put_frame(picture, node, x, picture->widths[i]);
 		writer_flush(&picture->text, out);
 	}
@@ -215,6 +234,7 @@ void svg_write(const struct profile *profile, const struct write_options *option
 	struct picture picture = {tree_create(profile, options), profile_measure(profile),
 				  profile->total, options->base != NULL};
 	measure_widths(&picture);
+	choose_frames(&picture);
 	put_header(&picture, profile, options);
 	buffer_puts(&picture.text, "<g id=\"frames\">\n");
 	put_frames(&picture, out);

@@ -179,7 +179,7 @@ static int compare_labels(const void *a, const void *b, void *entities)
 }
 
 // A counting sort, so that only the entities are ever compared. The caller frees the result.
-static uint32_t *nodes_by_label(const struct builder *builder)
+static uint32_t *sorted_by_label(const struct builder *builder, const struct id_vec *nodes)
 {
 	size_t count = builder->tree->entities.count;
 	AUTO(heap) uint32_t *entities = xcalloc(count, sizeof(uint32_t));
@@ -187,40 +187,55 @@ static uint32_t *nodes_by_label(const struct builder *builder)
 		entities[i] = i;
 	qsort_r(entities, count, sizeof(uint32_t), compare_labels, builder->tree->entities.items);
 
+	const struct pair *edges = builder->edges.items;
 	AUTO(heap) uint32_t *next = xcalloc(count, sizeof(uint32_t));
-	vec_for_each(edge, &builder->edges)
-		next[edge->second]++;
+	vec_for_each(node, nodes)
+		next[edges[*node].second]++;
 	for (uint32_t i = 0, start = 0; i < count; i++) {
 		uint32_t uses = next[entities[i]];
 		next[entities[i]] = start;
 		start += uses;
 	}
-	uint32_t *order = xcalloc(builder->edges.count, sizeof(uint32_t));
-	for (uint32_t i = 0; i < builder->edges.count; i++)
-		order[next[builder->edges.items[i].second]++] = i;
+	uint32_t *order = xcalloc(nodes->count, sizeof(uint32_t));
+	vec_for_each(node, nodes)
+		order[next[edges[*node].second]++] = *node;
 	return order;
+}
+
+struct slot {
+	uint32_t descendants, filled, index;
+};
+
+// By node. An index counts from the caller's first callee. The caller frees the result.
+static struct slot *place_among_siblings(const struct builder *builder)
+{
+	size_t count = builder->edges.count;
+	const struct pair *edges = builder->edges.items;
+	struct slot *slots = xcalloc(count + 1, sizeof(struct slot)), *top = &slots[count];
+	for (size_t i = count; i--;)
+		if (edges[i].first != NONE)
+			slots[edges[i].first].descendants += slots[i].descendants + 1;
+
+	AUTO(vec) struct id_vec with_siblings = {0};
+	for (uint32_t i = 0; i < count; i++)
+		if (edges[i].first == NONE ||
+		    slots[edges[i].first].descendants > slots[i].descendants + 1)
+			vec_push(&with_siblings, i);
+	AUTO(heap) uint32_t *order = sorted_by_label(builder, &with_siblings);
+	for (size_t i = 0; i < with_siblings.count; i++) {
+		uint32_t caller = edges[order[i]].first;
+		struct slot *parent = caller == NONE ? top : &slots[caller];
+		slots[order[i]].index = parent->filled;
+		parent->filled += slots[order[i]].descendants + 1;
+	}
+	return slots;
 }
 
 static void lay_out(const struct builder *builder)
 {
 	size_t count = builder->edges.count;
 	const struct pair *edges = builder->edges.items;
-	AUTO(heap) struct slot {
-		uint32_t descendants, filled, index;
-	} *slots = xcalloc(count + 1, sizeof(struct slot));
-	struct slot *top = &slots[count];
-	for (size_t i = count; i--;)
-		if (edges[i].first != NONE)
-			slots[edges[i].first].descendants += slots[i].descendants + 1;
-
-	// An index counts from the caller's first callee at first, and then from the start.
-	AUTO(heap) uint32_t *order = nodes_by_label(builder);
-	for (size_t i = 0; i < count; i++) {
-		uint32_t caller = edges[order[i]].first;
-		struct slot *parent = caller == NONE ? top : &slots[caller];
-		slots[order[i]].index = parent->filled;
-		parent->filled += slots[order[i]].descendants + 1;
-	}
+	AUTO(heap) struct slot *slots = place_among_siblings(builder);
 	struct tree *tree = builder->tree;
 	vec_reserve(&tree->nodes, count);
 	tree->nodes.count = count;

@@ -33,7 +33,7 @@ def test_it_does_the_main_job(installed, prefix):
         compiled("vm.c", "-O0", "-g"))
     stacks = parse_folded(truestack("report", "--format", "folded", binary=binary).stdout)
     assert ("script", "load", "parse") in {script_names(stack)[:3] for stack in stacks}
-    assert "truestack unwind" in run(f"{binary}-unwind", "--help").stdout
+    assert binary.with_name("truestack-unwind").samefile(binary)
 
 
 def test_the_package_names_its_libraries(installed):
