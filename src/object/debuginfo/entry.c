@@ -118,7 +118,7 @@ static const struct location *find_entry_locations(const struct function *functi
 	const struct function_body *body = function_body(function);
 	size_t count = body->signature.parameter_count;
 	struct location *found = arena_alloc(&info->arena, count * sizeof(*found));
-	bool is_complete = true;
+	bool is_complete = true, has_witness = false, has_lists = false;
 	for (size_t i = 0; i < count; i++) {
 		const struct variable *parameter = &body->signature.parameters[i];
 		if (debuginfo_format(info) == DEBUGINFO_DWARF &&
@@ -126,9 +126,15 @@ static const struct location *find_entry_locations(const struct function *functi
 				   &found[i]) &&
 		    !function->inline_depth)
 			found[i] = ask_prologue(parameter);
+		has_witness |= found[i].piece_count;
+		has_lists |= parameter->location_count && !parameter->is_blanket;
 		is_complete &= found[i].piece_count && found[i].pieces->bit_size == LOCATION_WHOLE;
 	}
-	if (!is_complete && body->follows_convention &&
+	// On i386, optimisers move the arguments of static functions to registers without saying
+	// so.
+	bool is_doubtful =
+		info->arch == &arch_i386 && !function->is_external && has_lists && !has_witness;
+	if (!is_complete && !is_doubtful && body->follows_convention &&
 	    !fill_by_convention(function, info->is_kernel, found) && info->arch == &arch_i386)
 		fill_by_convention(function, !info->is_kernel, found);
 	for (size_t i = 0; i < count; i++) {
