@@ -13,7 +13,8 @@ static uint8_t number_of(const struct arch *arch, ZydisRegister part)
 	if (whole < ZYDIS_REGISTER_RAX || whole > ZYDIS_REGISTER_R15)
 		return EFFECT_NO_REGISTER;
 	uint8_t encoding = (uint8_t)(whole - ZYDIS_REGISTER_RAX);
-	return arch == &arch_x86_64 && encoding < sizeof(of_x86_64) ? of_x86_64[encoding] : encoding;
+	return arch == &arch_x86_64 && encoding < sizeof(of_x86_64) ? of_x86_64[encoding]
+								    : encoding;
 }
 
 static uint8_t whole_register(const struct arch *arch, const ZydisDecodedOperand *operand)
@@ -55,8 +56,9 @@ static void find_action(const struct arch *arch, const ZydisDecodedInstruction *
 		if (is_word && instruction->meta.category == ZYDIS_CATEGORY_POP)
 			effect->action = ACTION_POP;
 		else if (is_word)
-			effect->action = first->type == ZYDIS_OPERAND_TYPE_MEMORY ? ACTION_PUSH_MEMORY
-										  : ACTION_PUSH;
+			effect->action = first->type == ZYDIS_OPERAND_TYPE_MEMORY
+						 ? ACTION_PUSH_MEMORY
+						 : ACTION_PUSH;
 		break;
 	case ZYDIS_MNEMONIC_ADD:
 	case ZYDIS_MNEMONIC_SUB:
@@ -123,7 +125,8 @@ bool stack_effect_decode(const struct code *code, uint64_t address, struct stack
 	ZydisDecoder decoder;
 	ZydisDecodedInstruction instruction;
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-	ZydisDecoderInit(&decoder, is_64 ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LEGACY_32,
+	ZydisDecoderInit(&decoder,
+			 is_64 ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LEGACY_32,
 			 is_64 ? ZYDIS_STACK_WIDTH_64 : ZYDIS_STACK_WIDTH_32);
 	if (offset >= code->size ||
 	    ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code->bytes + offset, code->size - offset,

@@ -18,13 +18,13 @@ enum effect_flow {
 // Of whole words. Registers are DWARF numbers.
 enum effect_action {
 	ACTION_OTHER,
-	ACTION_PUSH,	    // value, which may be EFFECT_NO_REGISTER
+	ACTION_PUSH, // value, which may be EFFECT_NO_REGISTER
 	ACTION_PUSH_MEMORY,
-	ACTION_POP,	    // into value, likewise
-	ACTION_ADD,	    // value = base + offset
-	ACTION_STORE,	    // [base + offset] = value
-	ACTION_LOAD,	    // value = [base + offset]
-	ACTION_CLEAR,	    // value = 0
+	ACTION_POP,   // into value, likewise
+	ACTION_ADD,   // value = base + offset
+	ACTION_STORE, // [base + offset] = value
+	ACTION_LOAD,  // value = [base + offset]
+	ACTION_CLEAR, // value = 0
 	ACTION_LEAVE,
 };
 

@@ -153,7 +153,8 @@ static struct error *parse(int argc, char **argv, struct unwind *unwind)
 		TRY(take_option(unwind, option));
 	TRY(reader.error);
 	if (reader.rest)
-		return error_create(ERROR_USAGE, "unwind runs no command; pipe a recording into it");
+		return error_create(ERROR_USAGE,
+				    "unwind runs no command; pipe a recording into it");
 	return choose_output_format(unwind);
 }
 
@@ -165,22 +166,24 @@ static struct error *open_input(const struct unwind *unwind, int *ret)
 	if (*ret < 0)
 		return error_from_errno(errno, "cannot open %s", unwind->input);
 	if (isatty(*ret))
-		return error_create(ERROR_USAGE, "the input is a terminal: name a recording with -i");
+		return error_create(ERROR_USAGE,
+				    "the input is a terminal: name a recording with -i");
 	struct stat in, out;
 	int found = streq(unwind->output, "-") ? fstat(STDOUT_FILENO, &out)
 					       : stat(unwind->output, &out);
 	if (found == 0 && fstat(*ret, &in) == 0 && in.st_dev == out.st_dev &&
 	    in.st_ino == out.st_ino && (S_ISREG(in.st_mode) || S_ISFIFO(in.st_mode)))
-		return error_hint(error_create(ERROR_FAILED, "the output is the same file as the input"),
-				  "name another with -o");
+		return error_hint(
+			error_create(ERROR_FAILED, "the output is the same file as the input"),
+			"name another with -o");
 	return NULL;
 }
 
 static struct error *open_output(const struct unwind *unwind, struct output_file *ret)
 {
 	TRY(output_file_open(unwind->output, ret));
-	bool is_binary = unwind->format ? unwind->format->binary
-					: unwind->filter.mode != STREAM_DISCARD;
+	bool is_binary =
+		unwind->format ? unwind->format->binary : unwind->filter.mode != STREAM_DISCARD;
 	if (is_binary && isatty(fileno(ret->stream)))
 		return error_hint(error_create(ERROR_USAGE, "binary output is not for a terminal"),
 				  "name a file with -o, pipe it on, or use --to folded");
@@ -214,7 +217,8 @@ static struct error *run_filter(const struct unwind *unwind, struct output_file 
 	if (unwind->filter.mode == STREAM_UNWIND)
 		summary_put(&filter.replay, &summary);
 	fputs(buffer_text(&summary), stderr);
-	return err ? error_hint(TAKE(err), "all that was whole before that is in the output") : NULL;
+	return err ? error_hint(TAKE(err), "all that was whole before that is in the output")
+		   : NULL;
 }
 
 static struct error *run(int argc, char **argv)
@@ -222,7 +226,8 @@ static struct error *run(int argc, char **argv)
 	struct unwind unwind = {"-", "-", .filter.interrupts = interrupts_seen};
 	TRY(parse(argc, argv, &unwind));
 	AUTO(fd) int sysroot = -1;
-	if (unwind.sysroot && (sysroot = open(unwind.sysroot, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
+	if (unwind.sysroot &&
+	    (sysroot = open(unwind.sysroot, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
 		return error_from_errno(errno, "cannot open --sysroot %s", unwind.sysroot);
 	AUTO(fd) int input = -1;
 	AUTO(output_file) struct output_file output = {0};

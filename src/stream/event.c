@@ -6,7 +6,8 @@ void sample_set_registers(struct recorded_sample *sample, uint64_t abi, uint64_t
 			  struct cursor words)
 {
 	// By DWARF number.
-	static const uint8_t of_x86_64[] = {0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 8};
+	static const uint8_t of_x86_64[] = {0,	3,  2,	1,  4,	5,  6,	7, 16,
+					    17, 18, 19, 20, 21, 22, 23, 8};
 	static const uint8_t of_i386[] = {0, 2, 3, 1, 7, 6, 4, 5, 8};
 	if (abi != PERF_SAMPLE_REGS_ABI_32 && abi != PERF_SAMPLE_REGS_ABI_64)
 		return;

@@ -22,7 +22,8 @@ static const struct magic {
 static const struct magic *find_magic(const void *start, size_t size)
 {
 	for (const struct magic *magic = magics; magic < magics + ARRAY_SIZE(magics); magic++)
-		if (size >= strlen(magic->bytes) && !memcmp(start, magic->bytes, strlen(magic->bytes)))
+		if (size >= strlen(magic->bytes) &&
+		    !memcmp(start, magic->bytes, strlen(magic->bytes)))
 			return magic;
 	return NULL;
 }
@@ -50,9 +51,9 @@ static struct error *identify(struct stream_filter *filter)
 	if (!magic)
 		return error_create(ERROR_UNSUPPORTED,
 				    "the input is neither perf.data nor a Sysprof capture");
-	if (magic->is_big_endian || (magic->format == STREAM_SYSPROF &&
-				     window->size > SYSPROF_FLAGS_OFFSET &&
-				     !(window->data[SYSPROF_FLAGS_OFFSET] & SYSPROF_LITTLE_ENDIAN)))
+	if (magic->is_big_endian ||
+	    (magic->format == STREAM_SYSPROF && window->size > SYSPROF_FLAGS_OFFSET &&
+	     !(window->data[SYSPROF_FLAGS_OFFSET] & SYSPROF_LITTLE_ENDIAN)))
 		return error_create(ERROR_UNSUPPORTED,
 				    "the input is %s in the other byte order (big-endian); only "
 				    "x86-64 and i386 recordings are unwound",
@@ -110,8 +111,8 @@ static struct error *unwind_all(struct stream_filter *filter)
 	filter->order.output = options->to == options->from ? &filter->output : NULL;
 	if (options->to == STREAM_PROFILE)
 		filter->profile.namer.profile = profile_create(PROFILE_CPU, 0);
-	struct error *err = options->from == STREAM_PERF ? perf_stream_run(filter)
-							 : sysprof_stream_run(filter);
+	struct error *err =
+		options->from == STREAM_PERF ? perf_stream_run(filter) : sysprof_stream_run(filter);
 	if (options->to == STREAM_PROFILE)
 		filter->profile.namer.profile->lost = filter->replay.lost;
 	else if (options->to != options->from && filter->has_result)
@@ -124,14 +125,16 @@ static struct error *unwind_all(struct stream_filter *filter)
 	return err;
 }
 
-struct error *stream_filter_run(struct stream_filter *filter, const struct stream_filter_options *options)
+struct error *stream_filter_run(struct stream_filter *filter,
+				const struct stream_filter_options *options)
 {
 	*filter = (struct stream_filter){
 		.options = *options,
 		.input = {options->input_fd, options->interrupts, on_wait, filter},
 		.output = output_to(options->output_fd),
 		.order.most_bytes = MOST_BYTES_WITHOUT_ROUNDS,
-		.replay.files = {.sysroot_fd = options->sysroot_fd, .modules.cache = options->cache},
+		.replay.files = {.sysroot_fd = options->sysroot_fd,
+				 .modules.cache = options->cache},
 		.sysprof.output = &filter->output,
 	};
 	input_start(&filter->input);
@@ -143,7 +146,8 @@ struct error *stream_filter_run(struct stream_filter *filter, const struct strea
 		return err;
 	error_destroy(err);
 	filter->has_result = false;
-	return write_errno == EPIPE ? NULL : error_from_errno(write_errno, "cannot write the output");
+	return write_errno == EPIPE ? NULL
+				    : error_from_errno(write_errno, "cannot write the output");
 }
 
 void stream_filter_drop(struct stream_filter *filter)

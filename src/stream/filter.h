@@ -19,7 +19,7 @@ struct stream_filter_options {
 	enum stream_format from, to; // unknown means: whatever the input is
 	enum stream_filter_mode mode;
 	unsigned event; // whose samples a conversion takes, from 1; 0 is the first that is no dummy
-	int (*interrupts)(void);					      // may be NULL
+	int (*interrupts)(void);						 // may be NULL
 	void (*on_sample)(const struct event *event, const struct chain *chain); // may be NULL
 };
 
@@ -37,7 +37,8 @@ struct stream_filter {
 };
 
 // Whether it fails or not, drop the filter afterwards. A closed output is no error.
-MUST_USE struct error *stream_filter_run(struct stream_filter *filter, const struct stream_filter_options *options);
+MUST_USE struct error *stream_filter_run(struct stream_filter *filter,
+					 const struct stream_filter_options *options);
 void stream_filter_drop(struct stream_filter *filter);
 
 enum { STREAM_MAGIC_SIZE = 8 };

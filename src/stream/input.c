@@ -32,7 +32,8 @@ void input_drop(struct input *input)
 static void check_interrupts(struct input *input, bool is_idle)
 {
 	int count = input->interrupts ? input->interrupts() : 0;
-	if (!count || input->is_stopped || (count == 1 && input->owns_fd && input->stop_ns))
+	bool is_drained_copy = input->owns_fd && input->stop_ns;
+	if (!count || input->is_stopped || (count == 1 && is_drained_copy))
 		return;
 	if (input->is_file || count > 1 ||
 	    (input->stop_ns && (is_idle || monotonic_ns() > input->stop_ns))) {

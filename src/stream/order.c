@@ -71,9 +71,9 @@ static void handle_older_half(struct order *order)
 static void enqueue(struct order *order, struct window *window, size_t size, uint64_t time,
 		    bool needs_handling)
 {
-	struct held_record *record = vec_push(
-		&order->queue,
-		(struct held_record){window->data, size, window->chunk, time, needs_handling});
+	struct held_record *record =
+		vec_push(&order->queue, (struct held_record){window->data, size, window->chunk,
+							     time, needs_handling});
 	window->chunk->holders++;
 	order->bytes += cost_of(record);
 	order->latest = MAX(order->latest, time);

@@ -51,8 +51,10 @@ static struct error *read_events(struct part_reader *reader, struct perf_file *f
 	for (uint64_t i = 0; i < header->attrs.size / header->attr_size; i++) {
 		struct perf_section ids = {0};
 		uint64_t offset = header->attrs.offset + i * header->attr_size;
-		struct perf_file_event *event = vec_push(&file->events, (struct perf_file_event){0});
-		TRY(read_part(reader, (struct perf_section){offset, size}, "an event", &event->attr));
+		struct perf_file_event *event =
+			vec_push(&file->events, (struct perf_file_event){0});
+		TRY(read_part(reader, (struct perf_section){offset, size}, "an event",
+			      &event->attr));
 		TRY(read_fixed(reader, offset + size, "an event", &ids, sizeof(ids)));
 		TRY(read_part(reader, ids, "an event's ids", &event->ids));
 	}
@@ -153,7 +155,8 @@ static void write_feature_records(uint64_t feature, const struct buffer *body,
 		for (struct cursor record; (record = perf_next_build_id(&list)).size;) {
 			uint32_t type = PERF_HEADER_BUILD_ID;
 			output_write(output, &type, sizeof(type));
-			output_write(output, record.data + sizeof(type), record.size - sizeof(type));
+			output_write(output, record.data + sizeof(type),
+				     record.size - sizeof(type));
 		}
 	} else {
 		write_record(output, PERF_HEADER_FEATURE, &feature, sizeof(feature), body->data,

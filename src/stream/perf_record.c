@@ -72,8 +72,8 @@ static struct error *find_event(const struct perf_events *events, struct cursor 
 		cursor_take(&c, words_of(type, PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
 						       PERF_SAMPLE_ADDR));
 	else
-		cursor_seek(&c,
-			    c.size - WORD - words_of(type, PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU));
+		cursor_seek(&c, c.size - WORD -
+					words_of(type, PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU));
 	uint64_t id = cursor_le64(&c);
 	union map_value *index = map_find(&events->by_id, id);
 	if (index)
@@ -214,9 +214,9 @@ static void read_side_record(struct cursor *c, struct perf_event_header header, 
 
 static void read_trailer(struct cursor c, const struct perf_event_attr *attr, struct event *event)
 {
-	size_t from_end = words_of(attr->sample_type, PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
-							      PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU |
-							      PERF_SAMPLE_IDENTIFIER);
+	size_t from_end = words_of(attr->sample_type,
+				   PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |
+					   PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER);
 	if (!attr->sample_id_all || from_end > cursor_left(&c))
 		return;
 	cursor_seek(&c, c.size - from_end);
@@ -244,7 +244,8 @@ struct error *perf_record_decode(const struct perf_events *events, struct cursor
 		event->time = events->attrs.items[index].sample_id_all ? event->time : 0;
 	} else {
 		read_side_record(c, header, event);
-		if (event->kind != EVENT_NONE && succeeded(find_event(events, record, false, &index)))
+		if (event->kind != EVENT_NONE &&
+		    succeeded(find_event(events, record, false, &index)))
 			read_trailer(record, &events->attrs.items[index], event);
 	}
 	if (c->overrun)

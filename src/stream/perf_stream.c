@@ -76,9 +76,9 @@ static struct error *learn_feature(struct perf_stream *stream, uint64_t feature,
 		return NULL;
 	vec_for_each(attr, &stream->events.attrs)
 		if (attr->sample_type & PERF_SAMPLE_STACK_USER)
-			return error_create(ERROR_UNSUPPORTED,
-					    "it is from %s; only x86-64 and i386 stacks are unwound",
-					    text);
+			return error_create(
+				ERROR_UNSUPPORTED,
+				"it is from %s; only x86-64 and i386 stacks are unwound", text);
 	return NULL;
 }
 

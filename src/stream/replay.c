@@ -149,8 +149,8 @@ static void note_short_copy(struct replay *replay, const struct recorded_task *p
 {
 	uint64_t whole = process->stack_top - thread->stack_start;
 	uint64_t least = MIN(failed_at - thread->stack_start, LARGEST_LIKELY_STACK);
-	uint64_t wanted = whole > thread->stack_size && whole < LARGEST_LIKELY_STACK ? whole
-										     : least * 2;
+	uint64_t wanted =
+		whole > thread->stack_size && whole < LARGEST_LIKELY_STACK ? whole : least * 2;
 	replay->stack_wanted = MAX(replay->stack_wanted, wanted);
 	replay->stack_granted = MAX(replay->stack_granted, thread->stack_size);
 }
@@ -159,7 +159,9 @@ static void unwind(struct replay *replay, struct recorded_task *process,
 		   const struct recorded_sample *sample, struct chain *chain)
 {
 	const struct arch *arch = sample->arch;
-	struct thread_view thread = {arch, &process->space, sample->registers,
+	struct thread_view thread = {arch,
+				     &process->space,
+				     sample->registers,
 				     .stack = sample->stack.data,
 				     .stack_start = sample->registers.value[arch->sp],
 				     .stack_size = sample->stack.size};

@@ -37,8 +37,8 @@ struct chain {
 	const struct recorded_task *process, *thread;
 	bool is_unwound; // here; if not, it is as it was recorded
 	enum walk_status status;
-	struct address_vec outside; // what precedes the user part, with its context markers
-	struct address_vec user;    // callers are return addresses
+	struct address_vec outside;  // what precedes the user part, with its context markers
+	struct address_vec user;     // callers are return addresses
 	struct walked_frames frames; // if it is unwound: none, or one for each of `user`
 };
 

@@ -54,8 +54,8 @@ static void put_outcomes(const struct tally *tally, struct buffer *out)
 	uint64_t unwound = 0, complete = tally->by_status[WALK_COMPLETE];
 	for (int status = 0; status < WALK_STATUS_COUNT; status++)
 		unwound += tally->by_status[status];
-	buffer_printf(out, "    %lu samples: %lu complete, %lu incomplete", tally->samples, complete,
-		      unwound - complete);
+	buffer_printf(out, "    %lu samples: %lu complete, %lu incomplete", tally->samples,
+		      complete, unwound - complete);
 	const char *separator = " (";
 	for (int status = WALK_COMPLETE + 1; status < WALK_STATUS_COUNT; status++) {
 		if (!tally->by_status[status])
@@ -114,9 +114,9 @@ void summary_put(const struct replay *replay, struct buffer *out)
 		for (int status = 0; status < WALK_STATUS_COUNT; status++)
 			total.by_status[status] += (*tally)->by_status[status];
 	}
-	buffer_printf(out,
-		      "===\nTOTAL -- received %lu samples, lost %lu samples, loaded %zu processes\n",
-		      total.samples, total.short_chains, replay->tallies.count);
+	buffer_printf(
+		out, "===\nTOTAL -- received %lu samples, lost %lu samples, loaded %zu processes\n",
+		total.samples, total.short_chains, replay->tallies.count);
 	put_outcomes(&total, out);
 	if (replay->lost)
 		buffer_printf(out, "The recorder dropped %lu records: give it larger buffers\n",

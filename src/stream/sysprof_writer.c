@@ -83,8 +83,8 @@ static void put_process_event(struct buffer *out, const struct event *event)
 static void write_frames(struct sysprof_writer *writer)
 {
 	if (!writer->has_header) {
-		struct sysprof_header header = {SYSPROF_MAGIC, 1, {SYSPROF_LITTLE_ENDIAN},
-						.time = writer->first_time};
+		struct sysprof_header header = {
+			SYSPROF_MAGIC, 1, {SYSPROF_LITTLE_ENDIAN}, .time = writer->first_time};
 		struct tm now;
 		strftime(header.date, sizeof(header.date), "%FT%TZ",
 			 gmtime_r(&(time_t){time(NULL)}, &now));
@@ -101,7 +101,8 @@ void sysprof_writer_add(struct sysprof_writer *writer, const struct recorded_fil
 	if (chain)
 		sysprof_put_sample(&writer->frames, event, chain);
 	else if (event->kind == EVENT_MAP)
-		put_mapping(&writer->frames, event, recorded_files_build_id(files, &event->mapping));
+		put_mapping(&writer->frames, event,
+			    recorded_files_build_id(files, &event->mapping));
 	else
 		put_process_event(&writer->frames, event);
 	writer->first_time = writer->first_time ?: event->time;

@@ -59,7 +59,8 @@ static bool start_program(int channel, pid_t *ret)
 	posix_spawn_file_actions_t actions;
 	posix_spawn_file_actions_init(&actions);
 	posix_spawn_file_actions_adddup2(&actions, channel, STDIN_FILENO);
-	int failure = posix_spawn(ret, path, &actions, NULL, (char *[]){path, NULL}, (char *[]){NULL});
+	int failure =
+		posix_spawn(ret, path, &actions, NULL, (char *[]){path, NULL}, (char *[]){NULL});
 	posix_spawn_file_actions_destroy(&actions);
 	return !failure;
 }

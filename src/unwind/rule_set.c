@@ -96,9 +96,8 @@ static bool add_value(struct rule_set *set, const struct cfi_place *place, unsig
 	case CFI_IS_EXPRESSION:
 		if (number < REGISTER_COUNT)
 			unwind_op_add(ops, UNWIND_OP_CFA, 0, 0);
-		if (!expression_translate(set->arch,
-					  cursor_over(place->expression, place->expression_size),
-					  ops))
+		if (!expression_translate(
+			    set->arch, cursor_over(place->expression, place->expression_size), ops))
 			return false;
 		break;
 	default:
@@ -144,8 +143,8 @@ static bool write_program(struct rule_set *set, const struct cfi_row *row)
 static uint32_t keep_program(struct rule_set *set)
 {
 	const struct unwind_op_list *program = &set->scratch;
-	uint32_t id = intern(&set->programs, program->items,
-			     program->count * sizeof(struct unwind_op));
+	uint32_t id =
+		intern(&set->programs, program->items, program->count * sizeof(struct unwind_op));
 	if (id < set->first_ops.count)
 		return set->first_ops.items[id];
 	uint32_t first = *vec_push(&set->first_ops, (uint32_t)set->ops.count);

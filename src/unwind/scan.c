@@ -305,8 +305,8 @@ void scan_function(struct table_builder *builder, const struct code *function)
 	claim_nodes(&scan, builder, rule_set_add_kind(&builder->rules, RULE_NO_WAY_OUT));
 }
 
-void scan_reachable(struct table_builder *builder, const struct code *gap,
-		      const uint64_t *entries, size_t entry_count)
+void scan_reachable(struct table_builder *builder, const struct code *gap, const uint64_t *entries,
+		    size_t entry_count)
 {
 	AUTO(scan) struct scan scan = {gap->arch, gap, .follows_calls = true};
 	for (size_t i = 0; i < entry_count; i++)

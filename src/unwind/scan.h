@@ -12,5 +12,5 @@ void scan_function(struct table_builder *builder, const struct code *function);
 
 // For functions of unknown extent: claims what can be reached within the gap from the entries,
 // through calls too. If any of it does not add up, it claims nothing.
-void scan_reachable(struct table_builder *builder, const struct code *gap,
-		      const uint64_t *entries, size_t entry_count);
+void scan_reachable(struct table_builder *builder, const struct code *gap, const uint64_t *entries,
+		    size_t entry_count);

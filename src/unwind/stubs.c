@@ -53,7 +53,8 @@ void stubs_claim_plt(struct table_builder *builder, const struct code *plt)
 // The interrupted registers are in a struct sigcontext at sp + offset.
 static uint32_t signal_rule(struct rule_set *rules, int offset)
 {
-	static const uint8_t of_x86_64[] = {13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16};
+	static const uint8_t of_x86_64[] = {13, 12, 14, 11, 9, 8, 10, 15, 0,
+					    1,	2,  3,	4,  5, 6, 7,  16};
 	static const uint8_t of_i386[] = {11, 10, 9, 8, 7, 6, 5, 4, 14};
 	const struct arch *arch = rules->arch;
 	struct cfi_row row = {.return_column = arch->pc, .is_signal_frame = true};
@@ -141,7 +142,8 @@ void stubs_claim_system_calls(struct table_builder *builder, const struct code *
 	}
 }
 
-static bool begins_frame(const struct code *code, uint64_t address, const struct stack_effect *first)
+static bool begins_frame(const struct code *code, uint64_t address,
+			 const struct stack_effect *first)
 {
 	const struct arch *arch = code->arch;
 	struct stack_effect next;

@@ -22,10 +22,18 @@ static const char *const go_roots[] = {
 
 // It does not tell that these switch stacks or return from a signal. Their instructions do.
 static const char *const go_misdescribed[] = {
-	"runtime.systemstack", "runtime.asmcgocall", "runtime.cgocallback",
-	"runtime.nanotime1",   "runtime.walltime",   "runtime.walltime1",
-	"time.now",	       "runtime.clone",	     "runtime.sigreturn",
-	"runtime.gogo",	       "gogo",		     "runtime.sigreturn__sigaction",
+	"runtime.systemstack",
+	"runtime.asmcgocall",
+	"runtime.cgocallback",
+	"runtime.nanotime1",
+	"runtime.walltime",
+	"runtime.walltime1",
+	"time.now",
+	"runtime.clone",
+	"runtime.sigreturn",
+	"runtime.gogo",
+	"gogo",
+	"runtime.sigreturn__sigaction",
 };
 
 static void find_code(struct object *object, struct code_list *code)
@@ -52,9 +60,12 @@ static struct cfi_section cfi_over(struct object *object, struct object_section 
 	object_own_section(object, ".text", &text);
 	if (!object_own_section(object, ".got.plt", &got))
 		object_own_section(object, ".got", &got);
-	return (struct cfi_section){object_arch(object),       section.data,
-				    section.size,	       section.address,
-				    .text_base = text.address, .data_base = got.address,
+	return (struct cfi_section){object_arch(object),
+				    section.data,
+				    section.size,
+				    section.address,
+				    .text_base = text.address,
+				    .data_base = got.address,
 				    .object = object};
 }
 

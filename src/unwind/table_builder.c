@@ -168,8 +168,8 @@ void table_builder_gaps(struct table_builder *builder, struct code_list *gaps)
 
 void table_builder_add_cfi(struct table_builder *builder, const struct cfi_section *section)
 {
-	struct claim claim = {.source = section->is_debug_frame ? CLAIM_DEBUG_FRAME
-								: CLAIM_EH_FRAME};
+	struct claim claim = {.source =
+				      section->is_debug_frame ? CLAIM_DEBUG_FRAME : CLAIM_EH_FRAME};
 	struct cfi_section *cfi = &builder->cfi[claim.source];
 	*cfi = *section;
 	cfi->size = MIN(cfi->size, UINT32_MAX);
@@ -222,6 +222,12 @@ static void add_cfi_row(void *context, uint64_t address, const struct cfi_row *r
 	uint64_t start = address - writer->builder->base;
 	if (start < writer->claim->start || start >= writer->claim->end)
 		return;
+	// A handler returns to the trampoline's first byte, and callers are looked up one byte
+	// earlier. Not every trampoline's FDE allows for that.
+	const struct range_row *last = vec_last(&writer->rows);
+	if (row && row->is_signal_frame && start == writer->claim->start && !last->value &&
+	    last->start < start)
+		start--;
 	uint8_t flags = writer->claim->source == CLAIM_DEBUG_FRAME ? RULE_DEBUG_FRAME : 0;
 	struct cfi_row go_row;
 	if (row && flags && writer->builder->is_go) {
@@ -246,9 +252,9 @@ static struct range_index write_rows(struct table_builder *builder, struct buffe
 			add_row(&writer, claim->start,
 				rule_set_add_kind(&builder->rules, RULE_OUTERMOST));
 		else
-			table_builder_note_damage(builder, cfi_run(&builder->cfi[claim->source],
-								   claim->value, add_cfi_row,
-								   &writer));
+			table_builder_note_damage(builder,
+						  cfi_run(&builder->cfi[claim->source],
+							  claim->value, add_cfi_row, &writer));
 		add_row(&writer, claim->end, 0);
 	}
 	struct range_index index =

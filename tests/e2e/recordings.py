@@ -5,7 +5,8 @@ import struct
 
 from harness import need, run
 
-SAMPLE, MMAP2, COMM, ROUND = 9, 10, 3, 68
+SAMPLE, MMAP2, COMM, ATTR, ROUND = 9, 10, 3, 64, 68
+IDENTIFIER, FIELDS_BEFORE_CHAIN = 0x10000, 0x103cf
 
 
 def perf_record(*command, options=(), size=8192, pipe=False, name="perf.data"):
@@ -42,9 +43,10 @@ def sysprof_frame(kind, pid, time, body):
     return struct.pack("<HhiqB7x", 24 + len(body), 0, pid, time, kind) + body
 
 
-def stack_user_frame(record):
-    pid, tid, time = struct.unpack_from("<iiq", record, 16)
-    offset = 56 + 8 * struct.unpack_from("<Q", record, 48)[0]  # after the kernel's chain
+def stack_user_frame(record, fields):
+    pid, tid, time = struct.unpack_from("<iiq", record, 24 if fields & IDENTIFIER else 16)
+    offset = 8 + 8 * (fields & FIELDS_BEFORE_CHAIN).bit_count()
+    offset += 8 + 8 * struct.unpack_from("<Q", record, offset)[0]
     abi, *registers, size = struct.unpack_from("<22Q", record + bytes(176), offset)
     size = size if abi else 0  # the task is exiting
     stack = record[offset + 176:]
@@ -56,10 +58,13 @@ def stack_user_frame(record):
 def to_sysprof(data, with_maps=True):
     """From one process's recording in pipe mode, as perf_record makes it."""
     frames = [struct.pack("<IBB250x", 0xFDCA975E, 1, 1)]
+    fields = 0
     for kind, record in records_of(data):
         pid = struct.unpack_from("<i", record + bytes(4), 8)[0]
-        if kind == SAMPLE:
-            frames.append(stack_user_frame(record))
+        if kind == ATTR:
+            fields = fields or struct.unpack_from("<Q", record, 32)[0]
+        elif kind == SAMPLE:
+            frames.append(stack_user_frame(record, fields))
         elif kind == COMM:
             frames.append(sysprof_frame(4, pid, 0, record[16:].split(b"\0")[0] + b"\0"))
         elif kind == MMAP2 and with_maps and record[64] & 4:

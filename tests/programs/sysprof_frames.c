@@ -9,7 +9,8 @@ int main(int argc, char **argv)
 		return 1;
 	for (SysprofCaptureFrameType type; sysprof_capture_reader_peek_type(reader, &type);) {
 		if (type == SYSPROF_CAPTURE_FRAME_SAMPLE) {
-			const SysprofCaptureSample *sample = sysprof_capture_reader_read_sample(reader);
+			const SysprofCaptureSample *sample =
+				sysprof_capture_reader_read_sample(reader);
 			if (!sample)
 				return 1;
 			printf("sample %d %ld", sample->tid, (long)sample->frame.time);

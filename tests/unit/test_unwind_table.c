@@ -169,9 +169,10 @@ static struct unwind_table *table_of_cfi(const uint8_t *cie, size_t cie_size, co
 	buffer_append(&bytes, fde, fde_size);
 	AUTO(table_builder) struct table_builder builder;
 	init_builder(&builder, code, sizeof(code));
-	table_builder_add_cfi(&builder, &(struct cfi_section){&arch_x86_64, (uint8_t *)bytes.data,
-							      bytes.size, SECTION, .text_base = CODE,
-							      .data_base = CODE + 0x10});
+	table_builder_add_cfi(&builder,
+			      &(struct cfi_section){&arch_x86_64, (uint8_t *)bytes.data, bytes.size,
+						    SECTION, .text_base = CODE,
+						    .data_base = CODE + 0x10});
 	struct unwind_table *table = table_builder_finish(&builder);
 	*is_damaged = builder.damage;
 	return table;
@@ -212,8 +213,8 @@ TEST(odd_instructions)
 {
 	expect_cfa(PROGRAM(DW_CFA_def_cfa_sf, 6, 0x7e), 0, BP + 16);
 	expect_cfa(PROGRAM(DW_CFA_set_loc, 8, 0x10, DW_CFA_def_cfa_offset_sf, 0x7d), 8, SP + 24);
-	expect_cfa(PROGRAM(DW_CFA_remember_state, DW_CFA_def_cfa, 6, 16, DW_CFA_advance_loc4, 4, 0, 0,
-			   0, DW_CFA_GNU_args_size, 8, DW_CFA_restore_state),
+	expect_cfa(PROGRAM(DW_CFA_remember_state, DW_CFA_def_cfa, 6, 16, DW_CFA_advance_loc4, 4, 0,
+			   0, 0, DW_CFA_GNU_args_size, 8, DW_CFA_restore_state),
 		   4, SP + 8);
 	expect_cfa(PROGRAM(DW_CFA_offset_extended, 0x81, 1, 2, DW_CFA_undefined, 16,
 			   DW_CFA_restore_extended, 16),
@@ -222,6 +223,12 @@ TEST(odd_instructions)
 			   DW_OP_abs, DW_OP_dup, DW_OP_bra, 1, 0, DW_OP_neg, DW_OP_plus,
 			   DW_OP_plus_uconst, 8),
 		   0, BP + 40);
+}
+
+TEST(a_signal_frame_starts_a_byte_early)
+{
+	expect_cfa(BYTES(1, 'z', 'R', 'S', 0, 1, 0x78, 16, 1, DW_EH_PE_udata2),
+		   BYTES(0x10, 0x10, 0x30, 0, 0), 0xf, SP + 8);
 }
 
 TEST(damaged_cfi_is_refused_from_the_damage_on)
@@ -238,7 +245,8 @@ TEST(damaged_cfi_is_refused_from_the_damage_on)
 	struct unwind_table *table = table_of_cfi(BYTES(9, 0), BYTES(0, 0), &is_damaged);
 	assert_true(is_damaged);
 	struct unwind_table *copy = NULL;
-	assert_error(unwind_table_from_image(table->image, table->image_size - 8, &copy), "damaged");
+	assert_error(unwind_table_from_image(table->image, table->image_size - 8, &copy),
+		     "damaged");
 	assert_ok(unwind_table_from_image(table->image, table->image_size, &copy));
 	unwind_table_destroy(copy);
 }
@@ -278,7 +286,7 @@ TEST(rows_from_instructions)
 
 TEST(rows_of_stubs)
 {
-#define PLT                                                                                    \
+#define PLT                                                                                       \
 	BYTES(0xff, 0x35, 1, 1, 0, 0, 0xff, 0x25, 1, 1, 0, 0, 0x0f, 0x1f, 0x40, 0, 0xff, 0x25, 1, \
 	      1, 0, 0, 0x68, 0, 0, 0, 0, 0xe9, 0xe0, 0xff, 0xff, 0xff)
 	assert_int_equal(after_code(stubs_claim_plt, PLT, 0).cfa, SP + 16);
@@ -314,6 +322,7 @@ int main(void)
 		cmocka_unit_test(rows_agree_with_libdw),
 		cmocka_unit_test(encodings_and_versions),
 		cmocka_unit_test(odd_instructions),
+		cmocka_unit_test(a_signal_frame_starts_a_byte_early),
 		cmocka_unit_test(damaged_cfi_is_refused_from_the_damage_on),
 		cmocka_unit_test(rows_from_instructions),
 		cmocka_unit_test(rows_of_stubs),
