@@ -8,7 +8,7 @@
 
 #define FETCH_WINDOWS 24
 #define FETCH_WINDOW_BYTES 2048
-#define FETCH_STATE_SLOTS 1024 // for all the programs that share one state
+#define FETCH_STATE_SLOTS 400 // for all the programs that share one state
 
 struct fetch_state {
 	// The host sets these three first.

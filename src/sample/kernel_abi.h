@@ -140,6 +140,9 @@ struct entry_scratch {
 	__u8 overflow[FETCH_MOST_TEXT + FETCH_MOST_REMEMBERED]; // of remembered.items
 };
 
+_Static_assert(sizeof(struct entry_scratch) < 7900,
+	       "newer kernels allocate no larger task storage");
+
 // In the running kernel's struct task_struct, for generated programs.
 struct task_offsets {
 	__u32 fs_base, gs_base;

@@ -34,11 +34,13 @@ static void decode_run(struct weave *weave, const struct run *run, const struct 
 		   yielded->missing_tables.count);
 	if (yielded->incomplete && !weave->incomplete)
 		weave->incomplete = profile_string(profile, yielded->incomplete);
-	if (yielded->frames.count)
+	// An activation with no frames of its own still counts.
+	if (yielded->frames.count || run->outcome == FETCH_PAUSED)
 		vec_push(&weave->segments,
 			 (struct segment){run->hook, run->depth, hook->inline_depth,
 					  (uint32_t)weave->frames.count,
-					  (uint32_t)yielded->frames.count, yielded->keep_native});
+					  (uint32_t)yielded->frames.count,
+					  yielded->keep_native || !yielded->frames.count});
 	vec_for_each(script, &yielded->frames) {
 		struct frame frame = {.kind = FRAME_SCRIPT,
 				      .name = script->name,

@@ -24,7 +24,7 @@ struct weave {
 	const struct bindings *bindings;
 	struct table_store *tables;
 
-	VEC(struct segment) segments; // outermost first; none is empty
+	VEC(struct segment) segments; // outermost first
 	struct id_vec frames;
 	const char *incomplete;
 	VEC(uint64_t) missing_tables; // grows until its user empties it

@@ -14,11 +14,10 @@
 #include <sys/user.h>
 #include <sys/wait.h>
 
-// The signal that it stopped for, or -1 if it has ended.
-static int go_on(pid_t pid, enum __ptrace_request how, int signal)
+// The signal that it stops for, or -1 if it ends.
+static int next_stop(pid_t pid)
 {
 	int status;
-	ptrace(how, pid, 0, (long)signal);
 	return waitpid(pid, &status, 0) == pid && WIFSTOPPED(status) ? WSTOPSIG(status) : -1;
 }
 
@@ -31,6 +30,8 @@ static void take_stack(struct recording *recording, pid_t pid, struct live_stack
 	ptrace(PTRACE_GETREGS, pid, 0, &r);
 	struct registers registers;
 	registers_from_pt_regs(ARCH_HOST, r.words, &registers);
+	if (!address_space_find(&processes_find(&recording->processes, pid)->space, r.named.rip))
+		error_destroy(processes_read(&recording->processes, pid));
 	uint32_t id = (uint32_t)pid;
 	struct fetch_thread thread = {r.named.fs_base, 1, id, id, id, id};
 	live_stack_read(stack, recording, processes_find(&recording->processes, pid), ARCH_HOST,
@@ -45,15 +46,18 @@ static struct error *step_through(struct session *session, long steps)
 	pid_t pid = recording->launch.pid;
 	ptrace(PTRACE_SEIZE, pid, 0, PTRACE_O_EXITKILL);
 	TRY(session_start(session));
-	int signal = 0;
-	while (signal != SIGURG)
-		if ((signal = go_on(pid, PTRACE_CONT, signal)) < 0)
+	int signal;
+	while ((signal = next_stop(pid)) != SIGURG) {
+		if (signal < 0)
 			return error_create(ERROR_FAILED, "the program sent no SIGURG");
+		ptrace(PTRACE_CONT, pid, 0, (long)signal);
+	}
 	TRY(processes_read(&recording->processes, pid));
 	AUTO(live_stack) struct live_stack stack = {0};
 	for (signal = SIGTRAP; steps-- && signal != SIGURG && signal >= 0;) {
 		take_stack(recording, pid, &stack);
-		signal = go_on(pid, PTRACE_SINGLESTEP, signal == SIGTRAP ? 0 : signal);
+		ptrace(PTRACE_SINGLESTEP, pid, 0, signal == SIGTRAP ? 0L : signal);
+		signal = next_stop(pid);
 	}
 	kill(pid, SIGKILL);
 	return NULL;

@@ -1,0 +1,69 @@
+"""--off-cpu, --wall and `dump`."""
+import contextlib
+import re
+import subprocess
+
+import pytest
+
+from harness import compiled, is_complete, needs_root, record, running, truestack
+
+pytestmark = needs_root
+both_engines = pytest.mark.parametrize("engine", ["bpf", "ptrace"])
+SLEEPERS = ["wait_for_lock", "wait_in_epoll", "wait_in_write", "hang"]
+
+
+def waiter():
+    return compiled("waiter.c", "-O2", "-pthread")
+
+
+def seconds_in(stacks, function):
+    return sum(count for stack, count in stacks.items() if function in stack) / 1e6
+
+
+@contextlib.contextmanager
+def hung_process():
+    """Afterwards, checks that none of its waits was cut short."""
+    with running(waiter(), "hang", stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as target:
+        assert target.stdout.readline() == "ready\n"
+        yield target
+        assert target.communicate("\n", timeout=20)[0].startswith("slept")
+
+
+@pytest.mark.parametrize("engine, error", [("bpf", 0.05), ("ptrace", 0.2)])
+def test_off_cpu_time_is_the_time_slept(engine, error):
+    result = record("--engine", engine, "--off-cpu", "--", waiter(), "alternate", 0.5)
+    assert seconds_in(result.stacks, "nap") == pytest.approx(float(result.stdout.split()[1]), rel=error)
+    assert seconds_in(result.stacks, "spin") < 0.01
+
+
+def test_wall_time_has_both_in_microseconds():
+    result = record("--wall", "--", waiter(), "alternate", 0.6)
+    assert seconds_in(result.stacks, "nap") == pytest.approx(float(result.stdout.split()[1]), rel=0.05)
+    assert seconds_in(result.stacks, "spin") == pytest.approx(0.3, rel=0.25)
+
+
+def test_a_wait_ends_in_the_scheduler_and_not_in_truestack():
+    stacks = record("--off-cpu", "--", waiter(), "alternate", 0.05).stacks
+    assert {stack[-1] for stack in stacks if "nap" in stack} == {"__schedule_[k]"}
+
+
+@both_engines
+def test_waits_that_span_the_whole_recording_count(engine):
+    with hung_process() as target:
+        stacks = record("--engine", engine, "--off-cpu", "-d", 0.5, "-p", target.pid).stacks
+    for function in SLEEPERS:
+        assert 0.45 < seconds_in(stacks, function) < 0.8, function
+    assert seconds_in(stacks, "keep_busy") < 0.01
+    assert all(is_complete(stack) for stack in stacks)
+
+
+@both_engines
+def test_dump_shows_every_thread(engine):
+    with hung_process() as target:
+        threads = truestack("dump", "--engine", engine, "-p", target.pid).stdout.split("\n\n")
+    assert len(threads) == 5
+    for function in [*SLEEPERS, "keep_busy"]:
+        text, = (text for text in threads if re.search(rf"^    {function}$", text, re.MULTILINE))
+        assert ("running" if function == "keep_busy" else "waiting") in text.splitlines()[0]
+        assert "incomplete" not in text
+    assert any("(locked)" in text and ("futex" in text or engine == "ptrace") for text in threads)
