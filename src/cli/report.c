@@ -7,13 +7,15 @@
 #include "profile/format.h"
 #include "profile/merge.h"
 #include "profile/read.h"
+#include "stream/convert.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 
 #define DEFAULT_INPUT "truestack.pb.gz"
 
-enum { TERMINAL_ROWS = 40 };
+enum { TERMINAL_ROWS = 40, SNIFFED_BYTES = 4096 };
 
 static const char help[] =
 	"usage: truestack report [FILE]... [-o FILE] [OPTION]...\n"
@@ -177,6 +179,39 @@ static struct error *parse(int argc, char **argv, struct report *report)
 	return NULL;
 }
 
+// What was whole before any damage is still worth a report.
+static struct error *read_recording(int fd, const char *name, struct profile **ret)
+{
+	struct error *err = stream_read_profile(fd, ret);
+	if (err && *ret && (*ret)->total)
+		notice_error(error_wrap(TAKE(err), "using only the start of %s", name));
+	return err;
+}
+
+// A recording that came through a pipe has to be put in a file again.
+static struct error *read_piped_recording(const struct buffer *content, const char *name,
+					  struct profile **ret)
+{
+	AUTO(fd) int fd = memfd_create("recording", MFD_CLOEXEC);
+	size_t start = MIN(content->size, SNIFFED_BYTES);
+	if (fd < 0 || pwrite(fd, buffer_text(content), start, 0) < 0 || !stream_is_recording(fd))
+		return NULL;
+	if (!file_write_all(fd, content->data, content->size) || lseek(fd, 0, SEEK_SET) < 0)
+		return error_from_errno(errno, "cannot hold it in memory");
+	return read_recording(fd, name, ret);
+}
+
+static struct error *read_any(int fd, const struct read_options *options, struct profile **ret)
+{
+	if (stream_is_recording(fd))
+		return read_recording(fd, options->name, ret);
+	AUTO(buffer) struct buffer content = {0};
+	TRY(file_read_fd(fd, "it", PROFILE_LARGEST_FILE, &content));
+	TRY(read_piped_recording(&content, options->name, ret));
+	return *ret ? NULL : profile_read(content.data, content.size, options, ret);
+}
+
+// *ret is NULL at first, and the caller's to free even after a failure.
 static struct error *load_file(const struct report *report, const char *path, struct profile **ret)
 {
 	bool is_stdin = streq(path, "-");
@@ -184,12 +219,9 @@ static struct error *load_file(const struct report *report, const char *path, st
 	AUTO(fd) int fd = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
 		return error_from_errno(errno, "cannot open %s", name);
-	AUTO(buffer) struct buffer content = {0};
-	TRY(file_read_fd(fd, name, PROFILE_LARGEST_FILE, &content));
-	struct read_options options = {name, report->sample_type};
-	struct error *err = profile_read(content.data, content.size, &options, ret);
+	struct error *err = read_any(fd, &(struct read_options){name, report->sample_type}, ret);
 	if (err)
-		return error_wrap(err, "cannot read %s", name);
+		return error_wrap(err, "%s", name);
 	if (!(*ret)->total)
 		notice(NOTICE_WARNING, "%s holds no samples", name);
 	return NULL;

@@ -10,7 +10,7 @@ import xml.etree.ElementTree as ElementTree
 import pytest
 
 import pprof_wire
-from harness import ROOT, need, parse_folded, run, truestack
+from harness import ROOT, compiled, need, needs_root, parse_folded, run, truestack
 
 STORED = ROOT / "tests" / "data" / "version1.pb.gz"
 CLEAN = "app;main;parse file_[i] 3\napp;main;read_[k] 20\napp;main;run (é.py)_[j] 100\n"
@@ -111,6 +111,15 @@ def test_fractions_keep_their_proportions():
 def test_tracers_output(content, expected):
     assert folded("-", input=content) == expected
     assert folded("-", input=content.replace("\n", "\r\n")) == expected
+
+
+@needs_root
+def test_perf_data_from_a_file_and_from_a_pipe():
+    run(need("perf"), "record", "-N", "-e", "cpu-clock", "-F", 200, "--call-graph", "dwarf", "--",
+        "timeout", 0.5, compiled("vm.c", "-O0", "-g"), status=None)
+    stacks = folded("perf.data")
+    assert ";main;execute_fn" in stacks
+    assert folded("-", input=pathlib.Path("perf.data").read_bytes(), text=False).decode() == stacks
 
 
 def test_another_tools_sample_types():
