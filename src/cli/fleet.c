@@ -1,8 +1,10 @@
 #include "cli/fleet.h"
 
+#include "base/file.h"
 #include "base/notice.h"
 #include "base/util.h"
 #include "profile/courier.h"
+#include "profile/merge.h"
 #include "profile/rotation.h"
 
 #define CREDENTIALS_VARIABLE "TRUESTACK_PUSH_CREDENTIALS"
@@ -13,7 +15,10 @@ static const double SHORTEST_INTERVAL = 0.1;
 struct fleet {
 	struct courier *courier;
 	struct push *push;
-	struct rotation rotation; // it has no path unless files are wanted
+	struct rotation files;
+	bool rotates;
+	struct output_file whole_file; // open if the whole run is wanted in one file
+	struct profile *whole;
 	size_t unwritten;
 	uint64_t interval_start_ns;
 };
@@ -77,9 +82,15 @@ static void accept_profile(void *context, const struct profile *profile)
 	struct fleet *fleet = context;
 	if (fleet->push)
 		push_enqueue(fleet->push, profile);
-	struct error *err = fleet->rotation.path ? rotation_write(&fleet->rotation, profile) : NULL;
+	struct error *err = fleet->rotates ? rotation_write(&fleet->files, profile) : NULL;
 	fleet->unwritten += err != NULL;
 	notice_error(err);
+	if (fleet->whole_file.stream) {
+		fleet->whole = fleet->whole ?: profile_create_like(profile);
+		fleet->whole->duration_ns = profile->start_ns + profile->duration_ns -
+					    MIN(fleet->whole->start_ns, profile->start_ns);
+		profile_add_all(fleet->whole, profile, NULL, 1);
+	}
 }
 
 static uint64_t work(void *context)
@@ -109,10 +120,12 @@ struct error *fleet_create(struct fleet_options *options, const char *path,
 	options->interval = options->interval ?: DEFAULT_INTERVAL;
 	AUTO(fleet) struct fleet *fleet = NEW(struct fleet);
 	fleet->interval_start_ns = clock_ns(CLOCK_REALTIME);
-	if (options->rotate) {
-		fleet->rotation = (struct rotation){path, format, write_options, options->keep};
-		TRY(rotation_check(&fleet->rotation));
-	}
+	fleet->files = (struct rotation){path, format, write_options, options->keep};
+	fleet->rotates = options->rotate;
+	if (options->rotate)
+		TRY(rotation_check(&fleet->files));
+	else if (options->has_output)
+		TRY(output_file_open(path, &fleet->whole_file));
 	if (options->push.url)
 		TRY(create_push(options->push, &fleet->push));
 	TRY(courier_start((struct destination){accept_profile, work, fleet}, &fleet->courier));
@@ -139,6 +152,13 @@ static void stop_courier(struct fleet *fleet)
 struct error *fleet_finish(struct fleet *fleet)
 {
 	stop_courier(fleet);
+	if (fleet->whole) {
+		fleet->files.format->write(fleet->whole, fleet->files.options,
+					   fleet->whole_file.stream);
+		struct error *err = output_file_commit(&fleet->whole_file);
+		fleet->unwritten += err != NULL;
+		notice_error(err);
+	}
 	if (fleet->push)
 		TRY(push_finish(fleet->push));
 	if (fleet->unwritten)
@@ -153,5 +173,7 @@ void fleet_destroy(struct fleet *fleet)
 		return;
 	stop_courier(fleet);
 	push_destroy(fleet->push);
+	output_file_drop(&fleet->whole_file);
+	profile_destroy(fleet->whole);
 	free(fleet);
 }

@@ -51,6 +51,7 @@ enum {
 struct fleet_options {
 	struct push_options push;
 	bool rotate;
+	bool has_output; // -o was given: without --rotate, it gets the whole run's profile
 	double interval; // seconds; fleet_create() fills in the default
 	uint64_t keep;
 };
@@ -65,7 +66,7 @@ void fleet_options_drop(struct fleet_options *options);
 
 struct fleet;
 
-// *ret is NULL without --push and --rotate. path, format and write_options are for --rotate, and
+// *ret is NULL without --push and --rotate. path, format and write_options are for files, and
 // have to outlast the fleet. Call this before launching a command: it takes the credentials out of
 // the environment.
 MUST_USE struct error *fleet_create(struct fleet_options *options, const char *path,

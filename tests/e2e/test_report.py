@@ -115,8 +115,8 @@ def test_tracers_output(content, expected):
 
 @needs_root
 def test_perf_data_from_a_file_and_from_a_pipe():
-    run(need("perf"), "record", "-N", "-e", "cpu-clock", "-F", 200, "--call-graph", "dwarf", "--",
-        "timeout", 0.5, compiled("vm.c", "-O0", "-g"), status=None)
+    run(need("perf"), "record", "-N", "-e", "cpu-clock", "-F", 200, "--call-graph", "dwarf",
+        "-o", "perf.data", "--", "timeout", 0.5, compiled("vm.c", "-O0", "-g"), status=None)
     stacks = folded("perf.data")
     assert ";main;execute_fn" in stacks
     assert folded("-", input=pathlib.Path("perf.data").read_bytes(), text=False).decode() == stacks
