@@ -1,0 +1,163 @@
+"""The built-in recipe for CPython, against each interpreter's own tracebacks."""
+import functools
+import os
+import pathlib
+import re
+import shutil
+
+import pytest
+
+from backtraces import (check_against_backtraces, check_each_instruction, outline,
+                        share_with_all_frames, warnings_about)
+from harness import (PROGRAMS, ROOT, TRUESTACK, compiled, conda, need, needs_root, record, run,
+                     script_frames, script_names)
+
+PLACES = PROGRAMS / "python" / "places.py"
+STEPPED = PROGRAMS / "python" / "stepped.py"
+DEBIAN = "/usr/bin/python3.11"
+EVAL = "_PyEval_EvalFrameDefault"
+VERSIONS = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15", "3.13t", "3.14t"]
+
+pytestmark = needs_root
+
+
+def interpreter(version):
+    """Debian's is static, stripped and not position-independent."""
+    if version == "debian":
+        return need(DEBIAN)
+    if version == "debug":
+        return need(DEBIAN + "d")
+    extra = ["python-freethreading"] * version.endswith("t")
+    return conda(f"python={version.rstrip('t')}", *extra) / "python3"
+
+
+@functools.lru_cache(maxsize=None)
+def path_of(python, name):
+    script = f"import sysconfig; print(sysconfig.get_path({name!r}))"
+    return run(python, "-c", script).stdout.strip()
+
+
+def environment(python, **more):
+    extension = compiled("python/native.c", "-O2", "-shared", "-fPIC",
+                         "-I" + path_of(python, "include"), name="native.so")
+    return {**os.environ, "PYTHONPATH": str(extension.parent), "PYTHONUTF8": "1",
+            "PYTHONDONTWRITEBYTECODE": "1", "PYTHONWARNINGS": "ignore", **more}
+
+
+def stripped(python):
+    """A copy without symbols or DWARF, under another name, and the environment that it needs."""
+    run("strip", "-o", "renamed", python)
+    home = pathlib.Path(python).resolve().parents[1]
+    return "./renamed", environment(python, PYTHONHOME=str(home), LD_LIBRARY_PATH=str(home / "lib"))
+
+
+def check_places(command, env, *places, options=()):
+    result = record("--lines", *options, "--", command, PLACES, *places, env=env)
+    spinning = check_against_backtraces(result)
+    for stack in spinning:
+        assert EVAL not in stack
+        assert re.fullmatch("(sn)*", outline(stack, "through_c ", "native_call")), stack
+        assert not script_frames(stack[stack.index("native_spin"):])
+    return spinning
+
+
+@pytest.mark.parametrize("version", ["debian", *VERSIONS])
+def test_frames_are_those_of_the_traceback(version):
+    python = interpreter(version)
+    stacks = check_places(python, environment(python))
+    assert max(len(script_frames(stack)) for stack in stacks) > 1000
+    assert max(stack.count("native_call") for stack in stacks) == 100
+
+
+@pytest.mark.parametrize("version", [
+    pytest.param(version, marks=[] if version in ("debian", "3.12") else pytest.mark.slow)
+    for version in ["debian", *VERSIONS]])
+def test_half_pushed_frames_are_skipped(version):
+    for stack in check_each_instruction(interpreter(version), "-S", STEPPED, at_least=0.999):
+        assert outline(stack, ("work ", "key "), "min_max") in ("", "s", "sn", "sns")
+
+
+@pytest.mark.parametrize("version", ["3.9", "3.12", "3.15"])
+def test_needs_no_symbols_debuginfo_or_name(version):
+    check_places(*stripped(interpreter(version)), "callbacks", "threads", "subinterpreter")
+
+
+def test_interpreter_embedded_in_another_program():
+    flags = run(need(DEBIAN + "-config"), "--embed", "--includes", "--ldflags").stdout.split()
+    embedder = compiled("python/embedder.c", "-O2", *flags)
+    assert "libpython3.11.so" in run("ldd", embedder).stdout
+    check_places(embedder, environment(DEBIAN, PYTHONHOME="/usr"), "callbacks", "threads", "forked")
+
+
+def test_without_bpf():
+    check_places(DEBIAN, environment(DEBIAN), "qualified", "non_ascii", "callbacks", "threads",
+                 options=["--engine", "ptrace"])
+
+
+@pytest.mark.parametrize("version", ["debug", "3.8"])
+def test_unknown_build_works_from_its_dwarf(version):
+    python = interpreter(version)
+    check_places(python, environment(python), "lines", "generators", "callbacks", "threads")
+
+
+@pytest.mark.parametrize("version", ["debug", "3.8"])
+def test_unknown_build_without_dwarf_gets_one_warning(version):
+    command, env = stripped(interpreter(version))
+    result = record("--", command, PLACES, "callbacks", "forked", env=env)
+    assert len(warnings_about(result, "CPython")) == 1, result.stderr
+    assert any("burn" in stack and EVAL in stack for stack in result.stacks)
+    assert not any(script_frames(stack) for stack in result.stacks)
+
+
+def test_release_that_states_other_offsets_is_refused():
+    command, env = stripped(interpreter("3.13"))
+    data = bytearray(pathlib.Path(command).read_bytes())
+    stated = re.search(rb"xdebugpy..\x0d\x03", data, re.DOTALL).start()
+    data[stated + 24:stated + 400] = bytes(376)
+    pathlib.Path(command).write_bytes(data)
+    result = record("--", command, PLACES, "callbacks", env=env)
+    assert len(warnings_about(result, "CPython 3.13 with other layouts")) == 1, result.stderr
+    assert not any(script_frames(stack) for stack in result.stacks)
+
+
+@pytest.mark.parametrize("version", ["debian", "3.14"])
+def test_no_stack_is_torn(version):
+    left = ("<module>", "left_1", "left_2", "left_3")
+    right = ("<module>", "right_1", "right_2", "right_3")
+    samples = 0
+    while samples < 10000:
+        stacks = record("--", interpreter(version), PROGRAMS / "torn.py", 2.5, rate=4999).stacks
+        for stack, count in stacks.items():
+            names = script_names(stack)
+            if any(name.startswith(("left_", "right_")) for name in names):
+                assert names in (left[:len(names)], right[:len(names)])
+                samples += count
+
+
+@pytest.mark.parametrize("version", ["debian", "3.10", "3.15"])
+def test_real_program_has_all_its_frames(version):
+    python = interpreter(version)
+    for package in "asyncio", "email", "xml":
+        shutil.copytree(f"{path_of(python, 'stdlib')}/{package}", f"source/{package}")
+    stacks = record("--", python, "-S", "-m", "compileall", "-qf", "source", rate=4999).stacks
+    assert share_with_all_frames(stacks, EVAL) >= 0.99
+    callers = {names[:names.index("compile_file")] for names in map(script_names, stacks)
+               if "compile_file" in names}
+    assert callers == {("_run_module_as_main", "_run_code", "<module>", "main", "compile_dir")}
+
+
+def test_short_script_has_all_its_frames():
+    script = "import time\ndef work(): pass\nwhile time.process_time() < 0.1: work()"
+    stacks = record("--", DEBIAN, "-S", "-c", script, rate=4999).stacks
+    assert share_with_all_frames(stacks, EVAL) >= 0.99
+    assert ("<module>", "work") in map(script_names, stacks)
+
+
+@pytest.mark.slow
+def test_committed_layouts_are_what_the_headers_give():
+    run(ROOT / "scripts" / "layouts" / "python", "made", timeout=600,
+        env={**os.environ, "TRUESTACK_UNDER_TEST": str(TRUESTACK)})
+    committed = sorted((ROOT / "recipes" / "layouts").glob("python-*"))
+    assert [path.name for path in committed] == sorted(os.listdir("made"))
+    for path in committed:
+        assert path.read_text() == pathlib.Path("made", path.name).read_text()
