@@ -7,6 +7,9 @@
 #include "cache/download.h"
 #include "object/attachment.h"
 #include "object/debug_file.h"
+#include "object/debuginfo.h"
+#include "object/decompress.h"
+#include "object/dwarf.h"
 #include "object/line_index.h"
 #include "object/names.h"
 #include "object/symbol_index.h"
@@ -15,6 +18,7 @@
 #include <pwd.h>
 
 #define DEFAULT_SIZE_LIMIT (512ULL << 20)
+#define AUTOMATIC_DWARF_SIZE_MOST (32 << 20) // of .debug_info; indexing takes seconds beyond it
 #define READ_EARLY_SIZE_MOST (16 << 20)
 // Reading units that this run did not need spares later runs from unpacking the DWARF again.
 #define SPARE_TIME_NS (100 * NS_PER_MS)
@@ -384,4 +388,32 @@ void cache_store(struct cache *cache, struct object *object)
 	if (object_is_intact(object))
 		store(cache, &entry);
 	object_trim(object);
+}
+
+static bool is_quick_to_index(struct object *object)
+{
+	const struct elf_file *file = object_dwarf_file(object);
+	struct packed_bytes units;
+	return file &&
+	       succeeded(
+		       elf_section_packing(file, elf_file_section(file, ".debug_info"), &units)) &&
+	       units.size <= AUTOMATIC_DWARF_SIZE_MOST;
+}
+
+void cache_store_debuginfo(struct cache *cache, struct object *object, struct debuginfo *info)
+{
+	size_t size;
+	if (!info || debuginfo_format(info) != DEBUGINFO_DWARF || !can_store(cache, object) ||
+	    object_attachment(object, ATTACHMENT_DEBUGINFO, &size) || !is_quick_to_index(object))
+		return;
+	notice(NOTICE_PROGRESS, "indexing %s for the next run", object_name(object));
+	AUTO(buffer) struct buffer index = {0};
+	bool is_made = succeeded(debuginfo_serialize(info, &index));
+	notice(NOTICE_PROGRESS, "%s", "");
+	if (!is_made || !object_is_intact(object) || object_lacks_split_units(object))
+		return;
+	AUTO(entry) struct entry entry = {0};
+	describe(object, &entry);
+	entry_add(&entry, ATTACHMENT_DEBUGINFO, GRADE_DWARF, index.data, index.size);
+	store(cache, &entry);
 }

@@ -10,6 +10,7 @@
 #include "unwind/table.h"
 
 struct cache;
+struct debuginfo;
 
 NEVER_NULL struct cache *cache_open(void);
 void cache_destroy(struct cache *cache); // NULL is fine
@@ -32,3 +33,6 @@ MUST_USE struct error *cache_find_object(struct cache *cache, const char *id, st
 
 // Stores what had to be computed for the object in this run, so that the next one can map it.
 void cache_store(struct cache *cache, struct object *object);
+// After resolving probes: stores the index of functions and types, if `info` had to read DWARF
+// that is small enough to index in passing. info may be NULL.
+void cache_store_debuginfo(struct cache *cache, struct object *object, struct debuginfo *info);

@@ -13,7 +13,7 @@ struct object_dwarf {
 	unsigned debug_generation;
 	struct elf_file *dwz_file;
 	struct dwarf_view *view, *dwz_view; // view is NULL if there is no usable DWARF
-	bool has_locations, is_mapped;
+	bool has_locations, is_mapped, lacks_split_units;
 	struct unit_ranges ranges;
 };
 
@@ -136,6 +136,7 @@ bool object_follow_skeleton(struct object *object, Dwarf_Die *unit)
 	Dwarf_Die split = {0};
 	if (may_open_split_unit(object, unit))
 		dwarf_cu_info(unit->cu, NULL, NULL, NULL, &split, NULL, NULL, NULL);
+	object->dwarf->lacks_split_units |= !split.addr;
 	if (split.addr)
 		*unit = split;
 	else
@@ -144,6 +145,11 @@ bool object_follow_skeleton(struct object *object, Dwarf_Die *unit)
 		       "variables and inlined calls are unknown",
 		       object->path);
 	return split.addr != NULL;
+}
+
+bool object_lacks_split_units(const struct object *object)
+{
+	return object->dwarf && object->dwarf->lacks_split_units;
 }
 
 bool object_next_unit(struct object *object, Dwarf_CU **position, Dwarf_Die *ret)

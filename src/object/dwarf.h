@@ -18,5 +18,6 @@ const char *object_dwarf_path(struct object *object);
 // Goes through the units of object_dwarf(). Start with *position NULL. For split DWARF, *ret is
 // the unit in the .dwo file, where that can be read.
 bool object_next_unit(struct object *object, Dwarf_CU **position, Dwarf_Die *ret);
+bool object_lacks_split_units(const struct object *object); // among those asked for so far
 // The unit with the code at address. It needs no .debug_aranges.
 bool object_unit_at(struct object *object, uint64_t address, Dwarf_Die *ret);
