@@ -10,7 +10,7 @@ import shlex
 import subprocess
 import sys
 
-OPTION_LINE = re.compile(r" {1,6}(-\S+(?: \S+)*?)(?: {2,}(.*))?")
+OPTION_LINE = re.compile(r" {1,6}(-\S+(?: [^a-z ]\S*| \S+\|\S+| \S+(?=  ))*)(?: +(.*))?")
 CHOICES = re.compile(r"((?:[a-z][\w-]*, )*[a-z][\w-]* or [a-z][\w-]*)(?:$|[,:;]| \()")
 
 MANUAL_END = r""".SH ENVIRONMENT
@@ -75,8 +75,8 @@ def manual_body(help_text: str) -> str:
     for paragraph in help_text.strip().split("\n\n"):
         lines = paragraph.splitlines()
         heading = "DESCRIPTION" if section == "SYNOPSIS" else ""
-        if lines[0].startswith("usage: "):
-            heading, lines = "SYNOPSIS", [re.sub("^(usage: | {7})", "", line) for line in lines]
+        if lines[0].lower().startswith("usage: "):
+            heading, lines = "SYNOPSIS", [re.sub("^([Uu]sage: | {7})", "", line) for line in lines]
         elif len(lines) > 1 and re.fullmatch(r"\w[^.]{,60}:", lines[0]):
             heading = lines.pop(0)[:-1].upper()
         section = heading or section

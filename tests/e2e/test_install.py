@@ -46,7 +46,7 @@ def test_each_command_has_examples_and_a_manual_page(installed):
         help_text = truestack(name, "--help").stdout
         page = run(need("groff"), "-k", "-man", "-Tascii", "-P-cbou", "-ww", "-rLL=200n",
                    installed / f"staged/opt/ts/share/man/man1/truestack-{name}.1")
-        assert page.stderr == "" and "EXAMPLES" in page.stdout, name
+        assert page.stderr == "" and "SYNOPSIS" in page.stdout and "EXAMPLES" in page.stdout, name
         assert all(option in page.stdout for option in re.findall(r"--\w[\w-]*", help_text))
 
 
