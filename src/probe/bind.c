@@ -65,7 +65,6 @@ static void add_named(struct binder *b, struct scope *scope, const char *name,
 {
 	struct written written = {b->spec, {name, expression}};
 	struct column column;
-	written.argument.type.format = *expression == '%' ? SPEC_HEX : SPEC_AS_DECLARED;
 	if (!succeeded(column_of_value(scope, &written, b->probe, &column))) {
 		column_of_nothing(false, &column);
 		column.is_excused = false;
@@ -309,8 +308,18 @@ static struct error *bind_places(struct binder *b)
 	return NULL;
 }
 
+static struct error *bind_with(struct subject *subject, const struct spec *spec,
+			       const struct probe_query *query, bool prefers_index, struct probe *ret)
+{
+	AUTO(binder) struct binder b = {subject, spec, query, ret};
+	probe_drop(ret);
+	subject_prefer_index(subject, prefers_index);
+	return bind_places(&b);
+}
+
 static bool has_dwarf(struct subject *subject)
 {
+	subject_prefer_index(subject, false);
 	return subject_debuginfo(subject) && debuginfo_format(subject->info) == DEBUGINFO_DWARF;
 }
 
@@ -322,11 +331,15 @@ struct error *probe_bind(struct subject *subject, const struct spec *spec,
 	bool has_query = query->filter || query->keys.text || query->bucket.text;
 	if (is_stored && !has_query)
 		return stored_probe_load(subject, spec, ret);
-	AUTO(binder) struct binder b = {subject, spec, query, ret};
-	struct error *err = bind_places(&b);
+	bool at_entry = spec->place == SPEC_ENTRY || spec->place == SPEC_RETURN;
+	struct error *err = bind_with(subject, spec, query, at_entry, ret);
+	if (err && subject->info && debuginfo_format(subject->info) == DEBUGINFO_INDEX &&
+	    has_dwarf(subject)) {
+		error_destroy(err);
+		err = bind_with(subject, spec, query, false, ret);
+	}
 	if (err && is_stored)
-		return error_hint(err,
-				  "the cache has this probe, but only without --if, --count-by "
-				  "and --hist");
+		return error_hint(err, "the cache has this probe, but only without --if, --count-by "
+				       "and --hist");
 	return err;
 }

@@ -15,6 +15,7 @@ struct builder {
 	struct emitter emitter;
 	unsigned parts;
 	uint8_t bits;
+	bool is_register; // and nothing more
 };
 
 static void builder_drop(struct builder *b)
@@ -88,10 +89,9 @@ static struct error *substitute(struct scope *scope, const struct spec *aliases,
 {
 	struct written meant = {aliases, *alias};
 	struct spec_type type = alias->type;
-	const char *cast = type.format == SPEC_STRING ? "const char *"
-			   : type.bits && type.format <= SPEC_HEX
-				   ? unsigned_type(type.bits) + (type.format == SPEC_SIGNED ? 2 : 0)
-				   : NULL;
+	const char *cast = type.format == SPEC_STRING ? "const char *" : NULL;
+	if (type.bits && type.format <= SPEC_HEX)
+		cast = unsigned_type(type.bits) + (type.format == SPEC_SIGNED ? strlen("un") : 0);
 	if (cast && !type.elements) {
 		meant.argument.expression =
 			arena_printf(scope->arena, "(%s)(%s)", cast,
@@ -216,6 +216,8 @@ static struct error *emit_scalar(struct builder *b, const struct term *term,
 				 const struct type *type)
 {
 	struct spec_type wanted = b->written->argument.type;
+	if (!wanted.format && b->is_register)
+		wanted.format = SPEC_HEX;
 	struct item_format format = item_format_of(wanted);
 	if (type->kind == TYPE_ENUM)
 		format.enum_detail = number_enum(b->probe, type);
@@ -350,6 +352,7 @@ struct error *column_of_value(struct scope *scope, const struct written *written
 	AUTO(builder) struct builder b = {scope, written, probe};
 	struct node *node;
 	TRY(begin(&b, ret, &node));
+	b.is_register = node->kind == NODE_REGISTER || (node->kind == NODE_NAME && *node->name == '%');
 	TRY(emit_value(&b, node, 0));
 	return finish(&b, ret);
 }

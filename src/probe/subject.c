@@ -34,7 +34,7 @@ struct debuginfo *subject_debuginfo(struct subject *subject)
 	subject->tried_info = true;
 	if (subject->cache)
 		cache_await_debuginfo(subject->cache, subject->object);
-	struct error *err = debuginfo_open(subject->object, &subject->info);
+	struct error *err = (subject->prefers_index ? debuginfo_open_for_entries : debuginfo_open)(subject->object, &subject->info);
 	if (err && subject->in_kernel && object_fd(subject->object) < 0) {
 		error_destroy(err);
 		err = debuginfo_open_btf(KERNEL_BTF, NULL, &subject->info);
@@ -44,6 +44,15 @@ struct debuginfo *subject_debuginfo(struct subject *subject)
 	else
 		notice_error(err);
 	return subject->info;
+}
+
+void subject_prefer_index(struct subject *subject, bool prefers)
+{
+	subject->prefers_index = prefers;
+	if (!prefers && subject->info && debuginfo_format(subject->info) == DEBUGINFO_INDEX) {
+		debuginfo_destroy(TAKE(subject->info));
+		subject->tried_info = false;
+	}
 }
 
 const struct kallsyms *subject_kallsyms(struct subject *subject)

@@ -31,6 +31,11 @@ def values_by_marker(hits):
     return {hit["probe"].split(":")[1]: list(hit["args"].values()) for hit in hits}
 
 
+def forms(*flags, cc="gcc"):
+    """Debian keeps sys/sdt.h among the 64-bit headers, though it serves any architecture."""
+    return compiled("sdt_forms.c", *flags, "-idirafter", "/usr/include/x86_64-linux-gnu", cc=cc)
+
+
 def probed(*flags, cc="gcc"):
     return compiled("probed.c", "-g", *(flags or ["-O2"]), cc=cc)
 

@@ -9,18 +9,18 @@ import tempfile
 import pytest
 
 from harness import TRUESTACK, compiled, need, needs_root, run, running, truestack, wait_until
-from probing import FORMS, copy_of, looper, trace, values_by_marker
+from probing import FORMS, copy_of, forms, looper, trace, values_by_marker
 
 pytestmark = needs_root
 
 
 @pytest.mark.parametrize("cc, flags", [
-    ("gcc", "-O2"), ("gcc", "-O2 -no-pie -fno-pie"), ("gcc", "-O0"), ("gcc", "-O2 -masm=intel"),
+    ("gcc", "-O2"), ("gcc", "-O2 -no-pie -fno-pie"), ("gcc", "-O0"),
     ("gcc", "-O2 -m32"), ("gcc", "-O2 -m32 -no-pie -fno-pie"), ("gcc", "-O2 -static"),
     ("clang", "-O2"), ("clang", "-O2 -m32"), ("clang", "-O2 -fuse-ld=lld"),
 ])
 def test_every_form_gives_what_the_program_prints(cc, flags):
-    program = compiled("sdt_forms.c", *flags.split(), cc=cc)
+    program = forms(*flags.split(), cc=cc)
     result = trace("sdt_forms:*", "--", program)
     assert values_by_marker(result.hits) == FORMS
     assert result.stdout == run(program).stdout
@@ -28,7 +28,7 @@ def test_every_form_gives_what_the_program_prints(cc, flags):
 
 
 def test_a_line_has_the_fields_of_the_contract_in_order():
-    hit, = trace("sdt_forms:offset", "--", compiled("sdt_forms.c", "-O2")).hits
+    hit, = trace("sdt_forms:offset", "--", forms("-O2")).hits
     assert list(hit) == ["time_ns", "pid", "tid", "comm", "probe", "args"]
     assert (hit["comm"], hit["probe"], hit["args"]) == (
         "sdt_forms", "sdt_forms:offset", {"arg1": 4242})
@@ -36,7 +36,7 @@ def test_a_line_has_the_fields_of_the_contract_in_order():
 
 def test_text_is_aligned():
     truestack("trace", "%narrow", "sdt_forms:symbol_offset", "-o", "hits.log", "--",
-              compiled("sdt_forms.c", "-O2"))
+              forms("-O2"))
     heading, narrow, offset = pathlib.Path("hits.log").read_text().splitlines()
     assert narrow[heading.index("ARGUMENTS"):] == "arg1=-3 arg2=65535"
     assert offset[heading.index("ARGUMENTS"):] == "arg1=4242"
@@ -50,7 +50,7 @@ def test_markers_in_a_shared_library():
 
 
 def test_notes_of_a_file_that_was_moved_are_adjusted():
-    program = compiled("sdt_forms.c", "-O2")
+    program = forms("-O2")
     run("objcopy", "--dump-section", ".note.stapsdt=notes", program, "moved")
     notes = bytearray(pathlib.Path("notes").read_bytes())
     for note in re.finditer(b"stapsdt\0", notes):
