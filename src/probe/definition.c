@@ -4,6 +4,7 @@
 #include "base/notice.h"
 #include "base/util.h"
 #include "probe/fetcharg.h"
+#include "probe/python_quirk.h"
 #include "probe/spec.h"
 
 #include <errno.h>
@@ -154,6 +155,9 @@ struct error *probe_define(struct subject *subject, const struct probe *probe, b
 	AUTO(definer) struct definer d = {subject, for_this_host};
 	if (!subject->in_kernel)
 		TRY(find_path(&d));
+	if (python_quirk_semaphore(subject, probe))
+		notice(NOTICE_WARNING, "CPython 3.11 fires function__entry only while "
+				       "sdt_python:line is recorded too");
 	vec_for_each(earlier, &out->list)
 		intern_string(&d.names, earlier->name);
 	vec_for_each(point, &probe->points)

@@ -3,6 +3,7 @@
 #include "base/notice.h"
 #include "base/util.h"
 #include "probe/place.h"
+#include "probe/python_quirk.h"
 #include "probe/stored.h"
 
 #include <bpf/bpf.h>
@@ -100,8 +101,9 @@ static struct error *bind_spec(struct tracer *t, struct subject *subject, const 
 	AUTO(error) struct error *err = probe_bind(subject, spec, t->options.query, probe);
 	if (err && is_searching && err->kind == ERROR_NOT_FOUND && !probe->points.count)
 		return NULL;
-	if (err || (err = add_points(t, subject, probe, added)))
-		return TAKE(err);
+	TRY(TAKE(err));
+	python_quirk_apply(subject, probe);
+	TRY(add_points(t, subject, probe, added));
 	t->is_found[spec - t->options.specs->items] = true;
 	return NULL;
 }
