@@ -159,8 +159,8 @@ def test_perf_shows_the_right_values(own_group, flags):
     add(functions, "many=many $params", "back=handle%return $retval",
         "handle=handle req->user->id req->path req->urgent req->body.sizes[2] served")
     report = run(*in_tracefs(
-        f"{need('perf')} record -q --no-buildid -e '{GROUP}:*' -- sh -c '{markers}; {functions}' >&2\n"
-        "perf script -F event,trace")).stdout
+        f"{need('perf')} record -o data -BNq -e '{GROUP}:*' -- sh -c '{markers}; {functions}' >&2\n"
+        "perf script -i data -F event,trace")).stdout
     seen = {}
     for name, fields in re.findall(rf"{GROUP}:(\w+): \(.*?\)(.*)", report):
         seen.setdefault(name, [word.split("=")[1] for word in fields.split()])
