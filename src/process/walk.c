@@ -48,6 +48,17 @@ static enum walk_status leave_frame(struct walker *w, struct walked_frame *frame
 	return status;
 }
 
+// The first thread's stack lies above all libraries, and another's just below its control block.
+static bool is_on_own_stack(const struct thread_view *thread, uint64_t address)
+{
+	if (thread->thread_pointer)
+		return thread->thread_pointer - address <= WALK_THREAD_STACK_SIZE;
+	vec_for_each(mapping, thread->space)
+		if (mapping->start > address && mapping->module && mapping->module->path[0] == '/')
+			return false;
+	return true;
+}
+
 enum walk_status walk_thread(const struct thread_view *thread, struct walked_frames *out,
 			     uint64_t *failed_at)
 {
@@ -80,6 +91,8 @@ enum walk_status walk_thread(const struct thread_view *thread, struct walked_fra
 					       .interrupted = w.interrupted};
 		status = leave_frame(&w, frame);
 	}
+	if (status == WALK_ZERO_RETURN_ADDRESS && !is_on_own_stack(thread, w.cfa))
+		return WALK_COMPLETE;
 	if (failed_at)
 		*failed_at = w.target.failed_at;
 	return status;

@@ -15,6 +15,7 @@ struct thread_view {
 	const uint8_t *stack; // a copy, which may be empty
 	uint64_t stack_start;
 	size_t stack_size;
+	uint64_t thread_pointer; // 0 for a process's first thread, or if unknown
 	// The thread's other memory. Without it, only the files' read-only bytes can be read.
 	memory_reader *read;
 	void *context;

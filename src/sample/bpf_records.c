@@ -64,14 +64,15 @@ static void finish_walk(struct bpf_engine *engine, const struct stack_record *re
 	if (!walk || !bytes || !process)
 		return;
 	bool is_i386 = record->flags & STACK_I386;
-	struct thread_view view = {.arch = is_i386 ? &arch_i386 : &arch_x86_64,
-				   .space = &process->space,
-				   .registers =
-					   is_i386 ? as_i386(&walk->registers) : walk->registers,
-				   .in_call = walk->in_call,
-				   .stack = bytes,
-				   .stack_start = walk->stack_start,
-				   .stack_size = record->stack_size};
+	struct thread_view view = {
+		.arch = is_i386 ? &arch_i386 : &arch_x86_64,
+		.space = &process->space,
+		.registers = is_i386 ? as_i386(&walk->registers) : walk->registers,
+		.in_call = walk->in_call,
+		.stack = bytes,
+		.stack_start = walk->stack_start,
+		.stack_size = record->stack_size,
+		.thread_pointer = record->pid == record->tid ? 0 : walk->thread.pointer};
 	if (!walk->in_call || walk->file.inode)
 		reread_if_unmapped(engine, process,
 				   view.registers.value[view.arch->pc] - walk->in_call);

@@ -32,6 +32,8 @@ void live_stack_read(struct live_stack *out, struct recording *recording,
 	struct thread_view view = {.arch = arch,
 				   .space = &process->space,
 				   .registers = *registers,
+				   .thread_pointer =
+					   thread->pid == thread->tid ? 0 : thread->pointer,
 				   .read = remote_memory_read,
 				   .context = &memory};
 	enum walk_status status = walk_thread(&view, &out->walked, NULL);

@@ -77,7 +77,7 @@ static void decode_output(struct weave *weave, const struct raw_stack *stack,
 static bool looks_at_its_frame(const struct fetch_program *program)
 {
 	vec_for_each(insn, &program->insns)
-		if (insn->op == FETCH_REGISTER ||
+		if ((insn->op == FETCH_REGISTER && insn->value != ARCH_HOST->sp) ||
 		    (insn->op == FETCH_INPUT && !insn->detail &&
 		     (insn->value == FETCH_INPUT_CFA || insn->value == FETCH_INPUT_PLACE)))
 			return true;

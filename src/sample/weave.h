@@ -3,8 +3,8 @@
 // Mostly it is the frame where the hook ran. But a hook that pauses is matched with its frames by
 // counting from the innermost, and that is off by one while an interpreter call is half entered or
 // half left. The outermost end of a whole stack is always in step, so such a hook is aligned there.
-// A hook that looks at a frame's registers or addresses is trusted to have paired itself.
-// Script frames that are left over, as a fiber's resumer's are, go at the root.
+// A hook that looks at a frame's CFA, pc or registers (but for sp) is trusted to have paired
+// itself. Script frames that are left over, as a fiber's resumer's are, go at the root.
 #pragma once
 
 #include "lang/yielded.h"

@@ -10,6 +10,7 @@ const char *walk_status_text(enum walk_status status)
 		[WALK_STACK_COPY_ENDED] = "stack copy too short",
 		[WALK_REGISTER_LOST] = "register not saved",
 		[WALK_BAD_RETURN_ADDRESS] = "address outside any code",
+		[WALK_ZERO_RETURN_ADDRESS] = "return address is zero",
 		[WALK_STACK_LOOPS] = "stack loops",
 		[WALK_TOO_DEEP] = "stack too deep",
 		[WALK_FILE_UNREADABLE] = "file unreadable",

@@ -11,6 +11,8 @@ enum walk_status {
 	WALK_STACK_COPY_ENDED,
 	WALK_REGISTER_LOST,
 	WALK_BAD_RETURN_ADDRESS,
+	// A coroutine's stack ends this way. On the thread's own stack, it has been overwritten.
+	WALK_ZERO_RETURN_ADDRESS,
 	WALK_STACK_LOOPS,
 	WALK_TOO_DEEP,
 	WALK_FILE_UNREADABLE,
@@ -20,6 +22,7 @@ enum walk_status {
 };
 
 #define WALK_MOST_FRAMES 8192
+#define WALK_THREAD_STACK_SIZE (8 << 20)
 
 #ifndef __bpf__
 // What "[incomplete: ...]" says; "" for WALK_COMPLETE.

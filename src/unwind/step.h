@@ -69,6 +69,8 @@ WALKER_INLINE enum walk_status walker_step(struct walker *w)
 	if (status != WALK_GOING_ON)
 		return status;
 	w->interrupted = w->rule.flags & RULE_SIGNAL_FRAME;
+	if (!w->frame.value[target_pc(&w->target)] && !w->interrupted && w->rule.kind != RULE_NONE)
+		return WALK_ZERO_RETURN_ADDRESS;
 	if (w->frame.value[target_sp(&w->target)] <= sp && ++w->descents > WALK_MOST_DESCENTS)
 		return WALK_STACK_LOOPS;
 	return WALK_GOING_ON;

@@ -69,6 +69,7 @@ def test_frame_pointers_alone_will_do():
 @pytest.mark.parametrize("engine", ["bpf", "ptrace"])
 @pytest.mark.parametrize("shape, start", [
     ("smashed", "[incomplete: address outside any code];smashed;work"),
+    ("zeroed", "[incomplete: return address is zero];zeroed;work"),
     ("nothing_to_go_by", "[incomplete: no unwind information];nothing_to_go_by;work"),
     ("too_deep", "[incomplete: stack too deep];descend;descend"),
 ])

@@ -127,13 +127,23 @@ SEPARATE void coroutine(void)
 	swapcontext(&here, &there);
 }
 
-SEPARATE void smashed(void)
+static inline __attribute__((always_inline)) void work_with_return_address(void *wrong)
 {
 	void *volatile *return_address = (void *volatile *)__builtin_frame_address(0) + 1;
 	void *real = *return_address;
-	*return_address = (void *)0x4141414141;
+	*return_address = wrong;
 	work();
 	*return_address = real;
+}
+
+SEPARATE void smashed(void)
+{
+	work_with_return_address((void *)0x41414141);
+}
+
+SEPARATE void zeroed(void)
+{
+	work_with_return_address(NULL);
 }
 
 #ifdef __x86_64__
@@ -197,6 +207,7 @@ static const struct {
 	SHAPE(child),
 	SHAPE(coroutine),
 	SHAPE(smashed),
+	SHAPE(zeroed),
 #ifdef __x86_64__
 	SHAPE(cfa_in_r12),
 	SHAPE(cfa_expression),

@@ -221,6 +221,14 @@ static __always_inline void note_runtime(struct scratch *s)
 	}
 }
 
+// A thread's control block lies just above its stack.
+static __always_inline __u64 own_stack_top(const struct scratch *s)
+{
+	const struct fetch_thread *thread = &s->hooks.state.thread;
+	struct mm_struct *mm = (void *)s->finder.mm;
+	return thread->pid == thread->tid ? BPF_CORE_READ(mm, start_stack) : thread->pointer;
+}
+
 // Fills in the record's user frames and status, and the frames that hooks are to run at.
 __attribute__((noinline)) int walk_user_stack(struct scratch *s)
 {
@@ -258,6 +266,9 @@ __attribute__((noinline)) int walk_user_stack(struct scratch *s)
 	record->status = WALK_TOO_DEEP;
 	struct scratch *context = s;
 	bpf_loop(WALK_MOST_FRAMES, walk_next_frame, &context, 0);
+	if (record->status == WALK_ZERO_RETURN_ADDRESS &&
+	    own_stack_top(s) - w->cfa > WALK_THREAD_STACK_SIZE)
+		record->status = WALK_COMPLETE;
 	s->hooks.walk_is_partial = record->status != WALK_COMPLETE;
 	note_runtime(s);
 	return 0;
