@@ -4,7 +4,7 @@
 #include "lang/location.h"
 #include "object/names.h"
 
-enum { MOST_PLACES_SHOWN = 4, MOST_NAMES_SHOWN = 8 };
+enum { MOST_PLACES_SHOWN = 4, MOST_NAMES_SHOWN = 8, PLACES_TRIED = 256 };
 
 struct place {
 	const struct arch *arch;
@@ -102,6 +102,21 @@ static void survey_call(struct survey *survey, struct binder *b, const struct te
 	}
 }
 
+// Tries some places spread over each range.
+static bool is_ever_readable(const struct binder *b, const struct term *body)
+{
+	vec_for_each(copy, b->copies) {
+		for (size_t i = 0; i < copy->ranges.count; i++) {
+			struct code_range range = copy->ranges.items[i];
+			uint64_t stride = (range.end - range.start) / PLACES_TRIED + 1;
+			for (uint64_t at = range.start; at < range.end; at += MIN(stride, range.end - at))
+				if (odds_of(body, (struct place){b->site.arch, at}) != LOCATION_NEVER)
+					return true;
+		}
+	}
+	return false;
+}
+
 void advise_on_calls(struct binder *b, const struct term *body, const char *flag)
 {
 	struct survey survey = {0};
@@ -119,6 +134,8 @@ void advise_on_calls(struct binder *b, const struct term *body, const char *flag
 		       "--capture entry",
 		       flag, survey.unreadable, survey.calls, b->copies->items->name,
 		       survey.doubtful == survey.unreadable ? ", unless its caller's debuginfo has the value" : "", survey.places.data);
+	else if (!survey.calls && !is_ever_readable(b, body))
+		notice(NOTICE_WARNING, "--frame '%s' is unreadable all through %s, where it has been optimised out", flag, b->copies->items->name);
 	buffer_drop(&survey.places);
 }
 

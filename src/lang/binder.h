@@ -148,6 +148,8 @@ extern const struct type type_unknown; // of a global that is only a symbol
 // An integer or a pointer. An array becomes a pointer.
 const struct term *as_scalar(struct binder *b, const struct term *term, struct span span);
 const struct term *as_integer(struct binder *b, const struct term *term, struct span span);
+// The text in a string of C++ or Rust. Any other term is returned as it is.
+const struct term *unwrap_string(struct binder *b, const struct term *term);
 // Text, or a value that can be shown as text.
 const struct term *as_showable(struct binder *b, const struct term *term, struct span span);
 const struct term *as_type(struct binder *b, const struct term *term, const struct type *type,

@@ -42,6 +42,7 @@ const struct term *compare_text(struct binder *b, const struct term *text,
 		return term_fail(b);
 	if (literal->kind != TERM_LITERAL)
 		return binder_fail(b, span, "text can only be compared with a \"literal\"");
+	text = unwrap_string(b, text);
 	const char *wanted = literal->text;
 	size_t length = strlen(wanted);
 	if (text->kind == TERM_LITERAL)

@@ -48,8 +48,40 @@ const struct term *as_integer(struct binder *b, const struct term *term, struct 
 		       : refuse(b, term, span, "a whole number");
 }
 
+// The member at a path such as "a.b", or NULL.
+static const struct term *member_at(struct binder *b, const struct term *term, const char *path)
+{
+	size_t length = strcspn(path, ".");
+	struct type_member member;
+	if (!type_is_aggregate(term->type) ||
+	    !type_find_member(type_resolve(term->type), arena_strndup(b->arena, path, length), &member) ||
+	    member.bit_size)
+		return NULL;
+	term = term_part(b, term, member.type, member.bit_offset / 8);
+	return path[length] ? member_at(b, term, path + length + 1) : term;
+}
+
+const struct term *unwrap_string(struct binder *b, const struct term *term)
+{
+	static const char *const layouts[][2] = {
+		{"_M_dataplus._M_p", "_M_string_length"}, // libstdc++'s std::string
+		{"_M_str", "_M_len"},			  // and std::string_view
+		{"data_ptr", "length"},			  // Rust's &str
+		
+	};
+	for (size_t i = 0; term->type && i < ARRAY_SIZE(layouts); i++) {
+		const struct term *data = member_at(b, term, layouts[i][0]);
+		const struct term *size = data ? member_at(b, term, layouts[i][1]) : NULL;
+		if (size && term_is(data, TYPE_POINTER) && term_is_integer(size) &&
+		    type_size(type_resolve(data->type)->target) == 1)
+			return TERM(b, TERM_COUNTED, .a = data, .b = size, .detail = FETCH_FORM_UTF8);
+	}
+	return term;
+}
+
 const struct term *as_showable(struct binder *b, const struct term *term, struct span span)
 {
+	term = unwrap_string(b, term);
 	if (term_is_text(term) || (type_is_scalar(term->type) && fits_a_slot(term->type)))
 		return term;
 	if (term_is(term, TYPE_ARRAY) || term_is(term, TYPE_FUNCTION))

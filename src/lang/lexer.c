@@ -12,7 +12,7 @@ struct scanner {
 // Longer ones first.
 static const char *const long_punctuation[] = {
 	"<<=", ">>=", "->", "++", "--", "<<", ">>", "<=", ">=", "==", "!=", "&&",
-	"||",  "??",  "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "...",
+	"||",  "??",  "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=",
 };
 
 static int peek(const struct scanner *s, uint32_t ahead)
@@ -37,6 +37,8 @@ static bool skip_blanks(struct scanner *s)
 	for (;;) {
 		if (isspace(peek(s, 0))) {
 			s->pos++;
+		} else if (peek(s, 0) != '/' && peek(s, 0) < 0x80) {
+			return true;
 		} else if (skip(s, "//")) {
 			while (s->pos < s->end && peek(s, 0) != '\n' && peek(s, 0) != '\r')
 				s->pos++;
@@ -138,7 +140,8 @@ static const char *scan_quoted(struct scanner *s, struct token *token)
 
 static const char *scan_punctuation(struct scanner *s)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(long_punctuation); i++)
+	bool may_be_long = peek(s, 1) > 0 && strchr("<>=+-&|?", peek(s, 1));
+	for (size_t i = 0; may_be_long && i < ARRAY_SIZE(long_punctuation); i++)
 		if (skip(s, long_punctuation[i]))
 			return NULL;
 	char c = s->text[s->pos++];

@@ -174,6 +174,20 @@ static const struct term *find_frame_variable(struct binder *b, const char *name
 			 : term_of_variable(b, variable, (struct range_list){0}, span);
 }
 
+// In a C++ method, a member needs no `this->`.
+static const struct term *find_own_member(struct binder *b, const char *name, struct span span)
+{
+	const struct term *self = find_frame_variable(b, "this", span);
+	struct type_member member;
+	if (!self || !term_is(self, TYPE_POINTER))
+		return NULL;
+	const struct type *class = complete_type(b, type_resolve(self->type)->target);
+	if (!type_is_aggregate(class) || !type_find_member(class, name, &member))
+		return NULL;
+	struct node object = {NODE_NAME, .span = span, .name = "this"};
+	return check_expression(b, &(struct node){NODE_MEMBER, .span = span, .name = name, .a = &object});
+}
+
 static const struct term *find_enumerator(struct binder *b, const char *name)
 {
 	struct debuginfo *info = module_info(b->modules.items);
@@ -213,7 +227,7 @@ const struct term *find_name(struct binder *b, const char *name, struct span spa
 	term = find_frame_variable(b, name, span);
 	if (!term && (streq(name, "pid") || streq(name, "tid")) && !b->copies && !b->is_constant)
 		return term_input(b, FETCH_INPUT, name[0] == 'p' ? FETCH_INPUT_PID : FETCH_INPUT_TID);
-	return term ?: find_enumerator(b, name) ?: find_global(b, name, span);
+	return term ?: find_own_member(b, name, span) ?: find_enumerator(b, name) ?: find_global(b, name, span);
 }
 
 static void offer_names(struct binder *b, struct near *near)

@@ -281,6 +281,8 @@ static unsigned precedence_of(const struct token *token)
 		{"^"},	      {"&"},	  {"==", "!="},	   {"<", "<=", ">", ">="},
 		{"<<", ">>"}, {"+", "-"}, {"*", "/", "%"},
 	};
+	if (token->kind != TOKEN_PUNCTUATION || is_one_of(token, ";,)]"))
+		return 0;
 	for (unsigned level = 0; level < ARRAY_SIZE(levels); level++)
 		for (const char *const *spelling = levels[level]; *spelling; spelling++)
 			if (token_is(token, *spelling))

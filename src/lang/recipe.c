@@ -178,6 +178,10 @@ static struct error *missing_function(const struct node *function, struct object
 	AUTO(near) struct near near = {.wanted = function->name};
 	for (size_t i = 0; i < objects.count; i++)
 		functions_offer(objects.items[i], &near);
+	// The program's own debuginfo also has the functions that were inlined.
+	AUTO(debuginfo) struct debuginfo *info = NULL;
+	if (objects.count && succeeded(debuginfo_open(objects.items[0], &info)))
+		debuginfo_offer_names(info, DEBUGINFO_FUNCTION, &near);
 	const char *name = objects.count ? object_name(objects.items[0]) : "the target";
 	struct error *err = error_create(ERROR_NOT_FOUND, "there is no function '%s' in %s%s",
 					 function->name, name,
@@ -250,6 +254,8 @@ struct error *recipe_bind(const struct recipe *recipe, struct recipe_request req
 	if (b.error || out->count)
 		return TAKE(b.error);
 	*verdict = RECIPE_LACKS_FUNCTIONS;
+	if (recipe->origin != RECIPE_NAMED_FILE)
+		return NULL; // nobody asks why
 	return first ? missing_function(first->list, (struct object_group){&request.object, 1})
 		     : no_blocks(recipe);
 }

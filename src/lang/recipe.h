@@ -52,10 +52,10 @@ uint64_t recipe_key(struct recipe_files *files, const struct recipe *recipe);
 
 enum recipe_verdict {
 	RECIPE_BOUND,
-	RECIPE_MISTAKEN, // this and those below come with an error
+	RECIPE_MISTAKEN, // this and the next two come with an error
 	RECIPE_UNSUPPORTED,
 	RECIPE_WANTS_MODULE,
-	RECIPE_LACKS_FUNCTIONS,
+	RECIPE_LACKS_FUNCTIONS, // with an error if the recipe was named by the user
 };
 
 struct recipe_request {

@@ -206,7 +206,7 @@ static struct error *judge(struct recipe *recipe, struct object *object,
 		warn_unbound(recipe, object, verdict, err);
 		recipe->is_used = true;
 	} else if (verdict == RECIPE_WANTS_MODULE ||
-		   (recipe->origin != RECIPE_FLAG && !recipe->why_unused)) {
+		   !recipe->why_unused) {
 		error_destroy(recipe->why_unused);
 		recipe->why_unused = TAKE(err);
 	}
@@ -231,7 +231,7 @@ static struct error *bind_one(struct recipe_set *set, struct recipe *recipe,
 	ret->wants_more_modules |= verdict == RECIPE_WANTS_MODULE;
 	if (err)
 		return judge(recipe, request.object, verdict, err);
-	recipe->is_used = true;
+	recipe->is_used |= hooks.count > 0;
 	vec_append(&ret->hooks, hooks.items, hooks.count);
 	hooks.count = 0;
 	return NULL;

@@ -1,75 +1,17 @@
 #include "lang/stored_hooks.h"
 
+#include "lang/fetch_codec.h"
 #include "object/object.h"
 
-enum { FORMAT_VERSION = 1, MOST_INLINE_DEPTH = 1024, IS_SIGNED = 1, IN_KERNEL = 2 };
+enum { FORMAT_VERSION = 1, MOST_INLINE_DEPTH = 1024 };
 
 static void write_text(const char *text, struct buffer *out)
 {
 	buffer_append(out, text, strlen(text) + 1);
 }
 
-static void write_insn(const struct fetch_insn *insn, struct buffer *out)
-{
-	const uint64_t numbers[] = {
-		insn->op,    insn->size, insn->is_signed * IS_SIGNED | insn->in_kernel * IN_KERNEL,
-		insn->field, insn->form, insn->dst,
-		insn->a,     insn->b,	 insn->detail,
-		insn->target,
-	};
-	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-		buffer_put_uleb(out, numbers[i]);
-	buffer_put_sleb(out, insn->value);
-}
-
-static struct fetch_insn read_insn(struct cursor *c)
-{
-	struct fetch_insn insn = {0};
-	insn.op = cursor_uleb(c);
-	insn.size = cursor_uleb(c);
-	uint64_t flags = cursor_uleb(c);
-	insn.is_signed = flags & IS_SIGNED;
-	insn.in_kernel = flags & IN_KERNEL;
-	insn.field = cursor_uleb(c);
-	insn.form = cursor_uleb(c);
-	insn.dst = cursor_uleb(c);
-	insn.a = cursor_uleb(c);
-	insn.b = cursor_uleb(c);
-	insn.detail = cursor_uleb(c);
-	insn.target = cursor_uleb(c);
-	insn.value = cursor_sleb(c);
-	return insn;
-}
-
-void stored_program_write(const struct fetch_program *program, struct buffer *out)
-{
-	buffer_put_uleb(out, program->slot_count);
-	buffer_put_uleb(out, program->insns.count);
-	vec_for_each(insn, &program->insns)
-		write_insn(insn, out);
-	buffer_put_uleb(out, program->strings.count);
-	vec_for_each(string, &program->strings)
-		write_text(*string, out);
-	buffer_put_uleb(out, program->modules.count);
-	vec_for_each(module, &program->modules)
-		write_text(*module, out);
-}
-
 // Runs once for each element of a list that starts with its length, while there are bytes.
 #define for_each_stored(c) for (uint64_t left_ = cursor_uleb(c); left_ && !(c)->overrun; left_--)
-
-struct error *stored_program_read(struct cursor *c, struct fetch_program *out)
-{
-	out->slot_count = cursor_uleb(c);
-	for_each_stored(c)
-		vec_push(&out->insns, read_insn(c));
-	for_each_stored(c)
-		vec_push(&out->strings, xstrdup(cursor_string(c)));
-	for_each_stored(c)
-		vec_push(&out->modules, xstrdup(cursor_string(c)));
-	TRY(cursor_error(c, "a stored fetch program"));
-	return fetch_program_check(out);
-}
 
 void stored_hooks_write(const struct hook *hooks, size_t count, struct buffer *out)
 {
@@ -88,9 +30,9 @@ void stored_hooks_write(const struct hook *hooks, size_t count, struct buffer *o
 		buffer_put_uleb(out, hook->entries.count);
 		vec_for_each(entry, &hook->entries)
 			buffer_put_uleb(out, *entry);
-		stored_program_write(&hook->program, out);
+		fetch_program_encode(&hook->program, out);
 		if (hook->entries.count)
-			stored_program_write(&hook->entry_program, out);
+			fetch_program_encode(&hook->entry_program, out);
 	}
 }
 
@@ -142,9 +84,9 @@ static struct error *read_hook(const struct object *object, struct cursor *c, st
 	}
 	for_each_stored(c)
 		vec_push(&hook->entries, cursor_uleb(c));
-	TRY(stored_program_read(c, &hook->program));
+	TRY(fetch_program_decode(c, &hook->program));
 	if (hook->entries.count)
-		TRY(stored_program_read(c, &hook->entry_program));
+		TRY(fetch_program_decode(c, &hook->entry_program));
 	if (!places_are_valid(object, hook))
 		return error_create(ERROR_CORRUPT, "a stored hook lies outside the file's code");
 	if (reads_kernel(&hook->program) || reads_kernel(&hook->entry_program))

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/cursor.h"
 #include "lang/hook.h"
 
 struct object;
@@ -14,7 +13,3 @@ MUST_USE struct error *stored_hooks_read(const struct object *object, const void
 					 struct hook_list *out);
 MUST_USE struct error *stored_hooks_check(const struct object *object, const void *data,
 					  size_t size);
-
-// The same for one program.
-void stored_program_write(const struct fetch_program *program, struct buffer *out);
-MUST_USE struct error *stored_program_read(struct cursor *c, struct fetch_program *out);

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from harness import (ROOT, TRUESTACK, compiled, is_complete, needs_root, parse_folded, record, run,
-                     script_frames, script_names, share, truestack)
+                     script_frames, script_names, share, single_step, truestack)
 
 TOY = ROOT / "examples" / "toy"
 ENGINES = [pytest.param("bpf", marks=needs_root), "ptrace"]
@@ -115,11 +115,42 @@ def test_the_lisp_example_needs_only_a_flag():
     assert share(stacks, lambda stack: "call_function" in stack) < 0.1
 
 
+@pytest.mark.parametrize("cc", ["g++", "clang++"])
+def test_names_of_cplusplus(cc):
+    flag = ('Vm::run=concat(function.name, " ", function.file, " ", label, Vm::count, '
+            'function.kind == Function::Kind::Script, function.file == "main.toy")')
+    stacks = record("--frame", flag, "--", compiled("methods.cc", "-g", "-std=c++17", cc=cc)).stacks
+    assert {script_names(stack) for stack in stacks} - {()} == {
+        ("longer than what fits in the string itself main.toy vm711",)}
+
+
+def tutorial_blocks():
+    return re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.S)
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_the_tutorials_recipe_is_right_at_every_instruction(level):
+    source = re.sub(r"WORK, \d+", "WORK, 1", (TOY / "vm.c").read_text())
+    pathlib.Path("vm.c").write_text("#include <signal.h>\n" + source.replace(
+        "toy_run(&functions[MAIN]);", "raise(SIGURG), toy_run(&functions[MAIN]), raise(SIGURG);"))
+    run("gcc", "-g", level, "vm.c", "-o", "toy")
+    pathlib.Path("toy.recipe").write_text(
+        next(text for kind, text in tutorial_blocks() if kind == "recipe" and "$cfa" in text))
+    stacks = single_step("--recipe", "toy.recipe", "--", "./toy", 0.05)
+    seen = {" ".join(frame.split()[0] for frame in stack
+                     if frame.endswith("_[j]") or frame in ("toy_run", "for_each_body"))
+            for stack in stacks}
+    assert seen == {"", "toy_run", "main", "main draw", "main for_each_body",
+                    "main for_each_body toy_run", "main for_each_body move",
+                    "main for_each_body move collide"}
+    assert all(is_complete(stack) for stack in stacks)
+
+
 def test_the_tutorial_works_as_written(tmp_path):
     environment = {**os.environ, "XDG_CONFIG_HOME": str(tmp_path / "config"),
                    "PATH": f"{TRUESTACK.parent}:{os.environ['PATH']}"}
     shutil.copy(TOY / "vm.c", ".")
-    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.S)
+    blocks = tutorial_blocks()
     assert {kind for kind, _ in blocks} == {"recipe", "sh", "folded"}
     for kind, text in blocks:
         if kind == "recipe":

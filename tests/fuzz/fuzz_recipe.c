@@ -1,6 +1,6 @@
 // The input as a recipe, as a --frame flag, as stored hooks and as a hook's output. What binds to
 // a small program is run, against memory that is the input again.
-#include "base/util.h"
+#include "base/cursor.h"
 #include "lang/interpret.h"
 #include "lang/recipe_set.h"
 #include "lang/stored_hooks.h"
