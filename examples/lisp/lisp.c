@@ -63,7 +63,8 @@ static struct form *read_form(FILE *in)
 			end = &(*end)->next;
 		return form;
 	}
-	for (int length = 0; length < LONGEST_WORD && isgraph(c) && c != '(' && c != ')'; c = getc(in))
+	for (int length = 0; length < LONGEST_WORD && isgraph(c) && c != '(' && c != ')';
+	     c = getc(in))
 		form->word[length++] = (char)c;
 	ungetc(c, in);
 	return form;
@@ -125,7 +126,8 @@ static long operate(const char *symbol, long a, long b)
 static long evaluate(const struct form *form, const struct scope *scope);
 
 // Once inlined, it would leave the optimiser no reason to keep `function` anywhere.
-__attribute__((noinline)) static long call_function(struct function *function, const struct scope *arguments)
+__attribute__((noinline)) static long call_function(struct function *function,
+						    const struct scope *arguments)
 {
 	if (++function->active_calls > MOST_DEPTH)
 		die("too much recursion", function->name);

@@ -11,7 +11,8 @@ static const char help[] =
 	"       truestack recipe list\n"
 	"       truestack recipe layout -x FILE [-o FILE] TYPE...\n"
 	"\n"
-	"check binds a recipe to a binary and shows what each name stands for. Without -x it checks\n"
+	"check binds a recipe to a binary and shows what each name stands for. Without -x it "
+	"checks\n"
 	"the syntax alone, and without FILE it tries the recipes that `list` shows. Give -x again\n"
 	"for each other file that the recipe reads from.\n"
 	"list shows the built-in recipes and those in $XDG_CONFIG_HOME/truestack/recipes.\n"
@@ -196,5 +197,5 @@ static struct error *run(int argc, char **argv)
 	return actions[action](&settings);
 }
 
-const struct command recipe_command = {"recipe", "check, list and prepare interpreter recipes", help,
-				       run};
+const struct command recipe_command = {"recipe", "check, list and prepare interpreter recipes",
+				       help, run};

@@ -25,7 +25,8 @@ static enum location_odds odds_of(const struct term *term, struct place place)
 	if (!term)
 		return LOCATION_ALWAYS;
 	if (term->kind == TERM_CHOICE && term->a->kind == TERM_IN_RANGES)
-		return odds_of(is_inside(term->a->ranges, place.address) ? term->b : term->c, place);
+		return odds_of(is_inside(term->a->ranges, place.address) ? term->b : term->c,
+			       place);
 	enum location_odds a = odds_of(term->a, place), b = odds_of(term->b, place);
 	enum location_odds c = odds_of(term->c, place);
 	switch (term->kind) {
@@ -36,7 +37,8 @@ static enum location_odds odds_of(const struct term *term, struct place place)
 		return location_odds(term->variable, place.address, place.is_caller);
 	case TERM_INPUT:
 		return !place.is_caller || term->op != FETCH_REGISTER ||
-				       term->value == place.arch->sp || term->value == place.arch->pc ||
+				       term->value == place.arch->sp ||
+				       term->value == place.arch->pc ||
 				       arch_is_callee_saved(place.arch, term->value)
 			       ? LOCATION_ALWAYS
 			       : LOCATION_NEVER;
@@ -109,8 +111,10 @@ static bool is_ever_readable(const struct binder *b, const struct term *body)
 		for (size_t i = 0; i < copy->ranges.count; i++) {
 			struct code_range range = copy->ranges.items[i];
 			uint64_t stride = (range.end - range.start) / PLACES_TRIED + 1;
-			for (uint64_t at = range.start; at < range.end; at += MIN(stride, range.end - at))
-				if (odds_of(body, (struct place){b->site.arch, at}) != LOCATION_NEVER)
+			for (uint64_t at = range.start; at < range.end;
+			     at += MIN(stride, range.end - at))
+				if (odds_of(body, (struct place){b->site.arch, at}) !=
+				    LOCATION_NEVER)
 					return true;
 		}
 	}
@@ -133,9 +137,14 @@ void advise_on_calls(struct binder *b, const struct term *body, const char *flag
 		       "frames stay native:%s\n  fall back with 'a ?? b', or read an argument with "
 		       "--capture entry",
 		       flag, survey.unreadable, survey.calls, b->copies->items->name,
-		       survey.doubtful == survey.unreadable ? ", unless its caller's debuginfo has the value" : "", survey.places.data);
+		       survey.doubtful == survey.unreadable
+			       ? ", unless its caller's debuginfo has the value"
+			       : "",
+		       survey.places.data);
 	else if (!survey.calls && !is_ever_readable(b, body))
-		notice(NOTICE_WARNING, "--frame '%s' is unreadable all through %s, where it has been optimised out", flag, b->copies->items->name);
+		notice(NOTICE_WARNING,
+		       "--frame '%s' is unreadable all through %s, where it has been optimised out",
+		       flag, b->copies->items->name);
 	buffer_drop(&survey.places);
 }
 

@@ -2,17 +2,23 @@
 
 #include "base/util.h"
 
-#define INTEGER(spelling, bytes, sign) \
-	{TYPE_INTEGER, .is_signed = (sign), .is_char = (bytes) == 1, .name = (spelling), .size = (bytes)}
-#define SIZED(bits)                                                                    \
-	INTEGER("int" #bits "_t", (bits) / 8, true), INTEGER("uint" #bits "_t", (bits) / 8, false), \
+#define INTEGER(spelling, bytes, sign)                                                          \
+	{                                                                                       \
+		TYPE_INTEGER, .is_signed = (sign), .is_char = (bytes) == 1, .name = (spelling), \
+			      .size = (bytes)                                                   \
+	}
+#define SIZED(bits)                                            \
+	INTEGER("int" #bits "_t", (bits) / 8, true),           \
+		INTEGER("uint" #bits "_t", (bits) / 8, false), \
 		INTEGER("s" #bits, (bits) / 8, true), INTEGER("u" #bits, (bits) / 8, false)
-#define WORD_SIZED(bytes)                                                         \
-	INTEGER("long", bytes, true), INTEGER("unsigned long", bytes, false),     \
-		INTEGER("ssize_t", bytes, true), INTEGER("size_t", bytes, false), \
+#define WORD_SIZED(bytes)                                                             \
+	INTEGER("long", bytes, true), INTEGER("unsigned long", bytes, false),         \
+		INTEGER("ssize_t", bytes, true), INTEGER("size_t", bytes, false),     \
 		INTEGER("intptr_t", bytes, true), INTEGER("uintptr_t", bytes, false), \
-		INTEGER("ptrdiff_t", bytes, true),                                \
-		{TYPE_FLOAT, .name = "long double", .size = 8 + (bytes)}
+		INTEGER("ptrdiff_t", bytes, true),                                    \
+	{                                                                             \
+		TYPE_FLOAT, .name = "long double", .size = 8 + (bytes)                \
+	}
 
 static const struct type fixed_types[] = {
 	INTEGER("unsigned int", 4, false),

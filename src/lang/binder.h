@@ -75,8 +75,8 @@ struct binder {
 
 	// The program runs in frames of the chosen copies, or else at site.pc.
 	struct copy_list *copies;
-	bool is_constant; // it runs now, against the file
-	bool is_flag, is_capturing; // --frame, and --capture entry
+	bool is_constant;	      // it runs now, against the file
+	bool is_flag, is_capturing;   // --frame, and --capture entry
 	const struct term *on_resume; // a statement that follows each pause; may be NULL
 
 	struct scope *scope;
@@ -93,11 +93,12 @@ struct binder {
 // binder.c
 void binder_init(struct binder *b, struct arena *arena, const struct expression_site *site);
 void binder_drop(struct binder *b);
-PRINTF_LIKE(3, 4) const struct term *binder_fail(struct binder *b, struct span span,
-						 const char *format, ...);
+PRINTF_LIKE(3, 4)
+const struct term *binder_fail(struct binder *b, struct span span, const char *format, ...);
 // The same, with near matches. It drops `near`.
-PRINTF_LIKE(4, 5) const struct term *binder_fail_near(struct binder *b, struct span span,
-						      struct near *near, const char *format, ...);
+PRINTF_LIKE(4, 5)
+const struct term *binder_fail_near(struct binder *b, struct span span, struct near *near,
+				    const char *format, ...);
 const struct term *binder_fail_with(struct binder *b, struct span span, struct error *err);
 // Says what to do about a file without debuginfo, if that may be the cause of the error.
 void binder_hint_debuginfo(struct binder *b, const char *way_out);
@@ -186,7 +187,8 @@ const struct term *scope_add_local(struct binder *b, struct scope *scope, const 
 struct scoped_name *scope_add(struct binder *b, struct scope *scope, const char *name,
 			      const struct term *term);
 struct scoped_name *scope_find(const struct scope *scope, const char *name);
-const struct term *term_assign(struct binder *b, const struct term *local, const struct term *value);
+const struct term *term_assign(struct binder *b, const struct term *local,
+			       const struct term *value);
 const struct term *check_call(struct binder *b, const struct node *node);
 // Calls one of the functions that the language itself is partly written in.
 const struct term *call_prelude(struct binder *b, const char *name, const struct term *argument,

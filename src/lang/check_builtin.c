@@ -38,7 +38,8 @@ static const struct term *check_concat(struct binder *b, const struct node *call
 {
 	const struct term *text = NULL;
 	node_for_each(argument, call->list) {
-		const struct term *piece = as_showable(b, check_expression(b, argument), argument->span);
+		const struct term *piece =
+			as_showable(b, check_expression(b, argument), argument->span);
 		text = text ? TERM(b, TERM_CONCAT, .a = text, .b = piece) : piece;
 	}
 	return text;

@@ -77,7 +77,8 @@ static bool may_call(struct binder *b, const struct node *function, size_t given
 	size_t depth = 0, wanted = 0;
 	for (const struct activation *a = b->activation; a; a = a->caller, depth++)
 		if (a->function == function)
-			binder_fail(b, span, "%s calls itself; write a loop instead", function->name);
+			binder_fail(b, span, "%s calls itself; write a loop instead",
+				    function->name);
 	if (depth > MOST_CALL_DEPTH)
 		binder_fail(b, span, "calls are nested more than %d deep", MOST_CALL_DEPTH);
 	node_for_each(parameter, function->list)
@@ -107,9 +108,10 @@ static const struct term *inline_call(struct binder *b, const struct node *funct
 	b->scope = outer;
 
 	const struct term *body = term_block(b, steps, scope.locals);
-	const struct term *call = body->kind == TERM_RETURN && body->a
-					  ? body->a
-					  : TERM(b, TERM_CALL, result_type(b, &activation), .a = body);
+	const struct term *call =
+		body->kind == TERM_RETURN && body->a
+			? body->a
+			: TERM(b, TERM_CALL, result_type(b, &activation), .a = body);
 	vec_drop(&activation.returns);
 	return call;
 }
@@ -124,9 +126,10 @@ const struct term *call_prelude(struct binder *b, const char *name, const struct
 	struct error *err = parse_file(b->arena, &prelude, &functions);
 	node_for_each(function, functions)
 		declare(b, function);
-	const struct term *call = err ? binder_fail_with(b, span, err)
-				      : inline_call(b, declaration_find(&b->declarations, name)->node,
-						    &(struct argument){argument, span}, 1, span);
+	const struct term *call =
+		err ? binder_fail_with(b, span, err)
+		    : inline_call(b, declaration_find(&b->declarations, name)->node,
+				  &(struct argument){argument, span}, 1, span);
 	map_drop(&b->declarations);
 	b->declarations = declared;
 	return call;
@@ -160,7 +163,8 @@ const struct term *check_call(struct binder *b, const struct node *node)
 			binder_fail(b, argument->span, "the arguments of %s have no labels",
 				    node->name);
 		if (!term->type && b->outputs != outputs)
-			binder_fail(b, argument->span, "text that is passed on cannot yield or pause");
+			binder_fail(b, argument->span,
+				    "text that is passed on cannot yield or pause");
 		vec_push(&arguments, (struct argument){term, argument->span});
 	}
 	return inline_call(b, declaration->node, arguments.items, arguments.count, node->span);

@@ -71,8 +71,8 @@ bool check_find_member(struct binder *b, const struct type *type, const struct n
 	const struct type *whole = complete_type(b, type);
 	const char *spelling = binder_spell(b, type);
 	if (!type_is_aggregate(whole)) {
-		binder_fail(b, member->span, "%s is not a struct, so it has no member '%s'", spelling,
-			    member->name);
+		binder_fail(b, member->span, "%s is not a struct, so it has no member '%s'",
+			    spelling, member->name);
 	} else if (whole->is_incomplete) {
 		binder_fail(b, member->span, "%s is declared, but its members are not known",
 			    spelling);
@@ -82,9 +82,10 @@ bool check_find_member(struct binder *b, const struct type *type, const struct n
 		binder_fail_near(b, member->span, &near, "%s has no member '%s'", spelling,
 				 member->name);
 	} else if (b->report) {
-		binder_explain(b, arena_printf(b->arena, "%s.%s", whole->name ?: spelling, member->name),
-			       "%s at offset %ju", binder_spell(b, ret->type),
-			       (uintmax_t)ret->bit_offset / 8);
+		binder_explain(
+			b, arena_printf(b->arena, "%s.%s", whole->name ?: spelling, member->name),
+			"%s at offset %ju", binder_spell(b, ret->type),
+			(uintmax_t)ret->bit_offset / 8);
 	}
 	return !b->error;
 }
@@ -109,7 +110,8 @@ static const struct term *bit_field(struct binder *b, const struct term *whole,
 	bits = term_arithmetic(b, FETCH_SHIFT_RIGHT, holder, bits, term_word(b, shift));
 	bits = term_extended(b, bits, member->bit_size, member->type);
 	const struct type *declared = type_resolve(member->type);
-	bool promotes = declared->kind == TYPE_INTEGER && !declared->is_bool && member->bit_size < 32;
+	bool promotes =
+		declared->kind == TYPE_INTEGER && !declared->is_bool && member->bit_size < 32;
 	return promotes ? term_retyped(b, bits, integer_type(4, true)) : bits;
 }
 
@@ -164,7 +166,8 @@ static const struct term *check_unary(struct binder *b, const struct node *node)
 		operand = as_integer(b, operand, node->a->span);
 		if (node->name[0] == '~')
 			return apply_operator(b, "^", operand,
-					      term_constant(b, integer_type(4, true), -1), node->span);
+					      term_constant(b, integer_type(4, true), -1),
+					      node->span);
 		return apply_operator(b, node->name, term_truth(b, 0), operand, node->span);
 	}
 }

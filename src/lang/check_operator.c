@@ -5,22 +5,14 @@
 static enum fetch_opcode opcode_of(const char *name)
 {
 	static const char *const names[] = {
-		[FETCH_ADD] = "+",
-		[FETCH_SUBTRACT] = "-",
-		[FETCH_MULTIPLY] = "*",
-		[FETCH_AND] = "&",
-		[FETCH_OR] = "|",
-		[FETCH_XOR] = "^",
-		[FETCH_SHIFT_LEFT] = "<<",
-		[FETCH_SHIFT_RIGHT] = ">>",
-		[FETCH_DIVIDE] = "/",
-		[FETCH_MODULO] = "%",
-		[FETCH_JUMP_EQUAL] = "==",
-		[FETCH_JUMP_NOT_EQUAL] = "!=",
-		[FETCH_JUMP_LESS] = "<",
-		[FETCH_JUMP_LESS_EQUAL] = "<=",
-		[FETCH_JUMP_GREATER] = ">",
-		[FETCH_JUMP_GREATER_EQUAL] = ">=",
+		[FETCH_ADD] = "+",	    [FETCH_SUBTRACT] = "-",
+		[FETCH_MULTIPLY] = "*",	    [FETCH_AND] = "&",
+		[FETCH_OR] = "|",	    [FETCH_XOR] = "^",
+		[FETCH_SHIFT_LEFT] = "<<",  [FETCH_SHIFT_RIGHT] = ">>",
+		[FETCH_DIVIDE] = "/",	    [FETCH_MODULO] = "%",
+		[FETCH_JUMP_EQUAL] = "==",  [FETCH_JUMP_NOT_EQUAL] = "!=",
+		[FETCH_JUMP_LESS] = "<",    [FETCH_JUMP_LESS_EQUAL] = "<=",
+		[FETCH_JUMP_GREATER] = ">", [FETCH_JUMP_GREATER_EQUAL] = ">=",
 	};
 	enum fetch_opcode op = FETCH_ADD;
 	while (op < FETCH_JUMP_GREATER_EQUAL && !streq(names[op] ?: "", name))

@@ -244,8 +244,8 @@ static const struct term *check_by_kind(struct binder *b, const struct node *nod
 	case NODE_CALL:
 		return check_call(b, node);
 	default: {
-		static const char *const words[] = {"break", "continue", "pause",
-						    "stop",  "keep",	 "return", "retract"};
+		static const char *const words[] = {"break", "continue", "pause",  "stop",
+						    "keep",  "return",	 "retract"};
 		struct near near = {.wanted = node->kind == NODE_NAME ? node->name : ""};
 		for (size_t i = 0; i < ARRAY_SIZE(words); i++)
 			near_offer(&near, words[i]);

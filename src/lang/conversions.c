@@ -17,8 +17,8 @@ static const struct term *refuse(struct binder *b, const struct term *term, stru
 		if (b->error)
 			return term_fail(b);
 		binder_fail(b, span, "'%s' is a symbol with no type", term->text);
-		b->error = error_hint(b->error, "cast it, as in (long)%s, or declare it with extern",
-				      term->text);
+		b->error = error_hint(
+			b->error, "cast it, as in (long)%s, or declare it with extern", term->text);
 		return term_fail(b);
 	}
 	if (term_is(term, TYPE_VOID))
@@ -30,7 +30,8 @@ static const struct term *refuse(struct binder *b, const struct term *term, stru
 const struct term *as_scalar(struct binder *b, const struct term *term, struct span span)
 {
 	if (term_is(term, TYPE_ARRAY))
-		return term_retyped(b, term, binder_pointer_to(b, type_resolve(term->type)->target));
+		return term_retyped(b, term,
+				    binder_pointer_to(b, type_resolve(term->type)->target));
 	if (term_is(term, TYPE_FUNCTION))
 		return address_of(b, term, span);
 	if (term_is(term, TYPE_FLOAT))
@@ -54,7 +55,8 @@ static const struct term *member_at(struct binder *b, const struct term *term, c
 	size_t length = strcspn(path, ".");
 	struct type_member member;
 	if (!type_is_aggregate(term->type) ||
-	    !type_find_member(type_resolve(term->type), arena_strndup(b->arena, path, length), &member) ||
+	    !type_find_member(type_resolve(term->type), arena_strndup(b->arena, path, length),
+			      &member) ||
 	    member.bit_size)
 		return NULL;
 	term = term_part(b, term, member.type, member.bit_offset / 8);
@@ -67,14 +69,23 @@ const struct term *unwrap_string(struct binder *b, const struct term *term)
 		{"_M_dataplus._M_p", "_M_string_length"}, // libstdc++'s std::string
 		{"_M_str", "_M_len"},			  // and std::string_view
 		{"data_ptr", "length"},			  // Rust's &str
-		
+
 	};
-	for (size_t i = 0; term->type && i < ARRAY_SIZE(layouts); i++) {
+	if (!term_is(term, TYPE_STRUCT))
+		return term;
+	// clang leaves std::string's members to the library's own debuginfo.
+	const struct type *type = type_resolve(term->type), *word = binder_base_type(b, "size_t");
+	if (type->is_incomplete &&
+	    starts_with(type->name ?: "", "std::__cxx11::basic_string<char,"))
+		return TERM(b, TERM_COUNTED, .a = term_part(b, term, word, 0),
+			    .b = term_part(b, term, word, word->size), .detail = FETCH_FORM_UTF8);
+	for (size_t i = 0; i < ARRAY_SIZE(layouts); i++) {
 		const struct term *data = member_at(b, term, layouts[i][0]);
 		const struct term *size = data ? member_at(b, term, layouts[i][1]) : NULL;
 		if (size && term_is(data, TYPE_POINTER) && term_is_integer(size) &&
 		    type_size(type_resolve(data->type)->target) == 1)
-			return TERM(b, TERM_COUNTED, .a = data, .b = size, .detail = FETCH_FORM_UTF8);
+			return TERM(b, TERM_COUNTED, .a = data, .b = size,
+				    .detail = FETCH_FORM_UTF8);
 	}
 	return term;
 }

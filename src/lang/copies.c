@@ -39,8 +39,9 @@ static void add_whole_file(struct binder *b, struct copy_list *out)
 	for (size_t i = 0; i < layout->segment_count; i++) {
 		const struct object_segment *segment = &layout->segments[i];
 		if (segment->flags & PF_X)
-			vec_push(&ranges, (struct code_range){segment->address,
-							      segment->address + segment->memory_size});
+			vec_push(&ranges,
+				 (struct code_range){segment->address,
+						     segment->address + segment->memory_size});
 	}
 	if (ranges.count)
 		vec_push(out, (struct copy){"*", .ranges = merged(b, &ranges), .is_chosen = true});
@@ -49,7 +50,8 @@ static void add_whole_file(struct binder *b, struct copy_list *out)
 static bool is_covered(const struct copy_list *copies, uint64_t address, uint32_t inline_depth)
 {
 	vec_for_each(copy, copies)
-		for (size_t i = 0; copy->inline_depth == inline_depth && i < copy->ranges.count; i++)
+		for (size_t i = 0; copy->inline_depth == inline_depth && i < copy->ranges.count;
+		     i++)
 			if (address >= copy->ranges.items[i].start &&
 			    address < copy->ranges.items[i].end)
 				return true;
@@ -67,9 +69,14 @@ static void add_described(struct binder *b, const char *pattern, struct copy_lis
 		const struct function *f = *entry;
 		earlier.items = out->items;
 		if (f->range_count && !is_covered(&earlier, f->ranges->start, f->inline_depth))
-			vec_push(out, (struct copy){pattern, f, {f->ranges, f->range_count}, f->entry,
-						    f->inline_depth, f->is_call_entry,
-						    f->is_call_entry && !f->is_clone, true});
+			vec_push(out, (struct copy){pattern,
+						    f,
+						    {f->ranges, f->range_count},
+						    f->entry,
+						    f->inline_depth,
+						    f->is_call_entry,
+						    f->is_call_entry && !f->is_clone,
+						    true});
 	}
 }
 
@@ -104,13 +111,14 @@ static void add_symbol(struct binder *b, const char *pattern, const struct symbo
 	AUTO(vec) struct code_ranges ranges = {0};
 	vec_for_each(part, all)
 		if (part == symbol || is_cold_part_of(part, symbol))
-			vec_push(&ranges, (struct code_range){part->address, part->address + part->size});
+			vec_push(&ranges,
+				 (struct code_range){part->address, part->address + part->size});
 	const char *suffix = symbol->name + symbol_stem_length(symbol->name);
 	bool is_called = !symbol_is_cold_part(symbol->name) && !strstr(suffix, ".part");
 	bool is_altered = strstr(suffix, ".isra") || strstr(suffix, ".constprop") ||
 			  strstr(suffix, ".specialized") || strstr(suffix, ".argprom");
-	vec_push(out, (struct copy){pattern, NULL, merged(b, &ranges), symbol->address, 0, is_called,
-				    is_called && !is_altered, true});
+	vec_push(out, (struct copy){pattern, NULL, merged(b, &ranges), symbol->address, 0,
+				    is_called, is_called && !is_altered, true});
 }
 
 void find_copies(struct binder *b, const char *pattern, struct copy_list *out)
@@ -128,7 +136,8 @@ void find_copies(struct binder *b, const char *pattern, struct copy_list *out)
 		add_described(b, pattern, out);
 	for (int cold = 0; cold <= 1; cold++)
 		vec_for_each(symbol, &symbols)
-			if (symbol->kind == SYMBOL_FUNCTION && symbol_is_cold_part(symbol->name) == cold)
+			if (symbol->kind == SYMBOL_FUNCTION &&
+			    symbol_is_cold_part(symbol->name) == cold)
 				add_symbol(b, pattern, symbol, &symbols, out);
 }
 

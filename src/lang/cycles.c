@@ -121,7 +121,8 @@ void cycles_watch(struct binder *b, const struct node *loop, struct sequence *be
 {
 	for (const struct scope *scope = b->scope; scope; scope = scope->outer)
 		for (struct scoped_name *name = scope->names; name; name = name->next)
-			if (name->is_assignable && !name->watch && term_is(name->term, TYPE_POINTER))
+			if (name->is_assignable && !name->watch &&
+			    term_is(name->term, TYPE_POINTER))
 				watch(b, name, loop, before);
 }
 
@@ -143,13 +144,15 @@ const struct term *cycles_check(struct binder *b, const struct scoped_name *name
 	struct sequence report = {0}, steps = {0};
 	sequence_add(b, &report, TERM(b, TERM_MARK, &type_void, .value = YIELD_CYCLE));
 	sequence_add(b, &report, TERM(b, TERM_END, &type_void, .value = FETCH_FINISHED));
-	const struct term *is_back = term_compare(b, FETCH_JUMP_EQUAL, false, pointer, watch->earlier);
+	const struct term *is_back =
+		term_compare(b, FETCH_JUMP_EQUAL, false, pointer, watch->earlier);
 	is_back = TERM(b, TERM_AND, is_back->type, .a = is_back, .b = pointer);
 	sequence_add(b, &steps,
 		     TERM(b, TERM_IF, &type_void, .a = is_back, .b = term_block(b, report, NULL)));
 
 	const struct term *next = term_offset(b, count, 1);
-	const struct term *is_due = term_not(b, term_arithmetic(b, FETCH_AND, count->type, count, next));
+	const struct term *is_due =
+		term_not(b, term_arithmetic(b, FETCH_AND, count->type, count, next));
 	sequence_add(b, &steps,
 		     TERM(b, TERM_IF, &type_void, .a = is_due,
 			  .b = term_assign(b, watch->earlier, pointer)));

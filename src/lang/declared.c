@@ -94,7 +94,8 @@ static const struct type *in_debuginfo(struct binder *b, struct module *module, 
 static const struct type *look_up(struct binder *b, enum type_kind kind, const char *name)
 {
 	bool is_tag = kind != TYPE_TYPEDEF;
-	struct declaration *declaration = declaration_find(is_tag ? &b->tags : &b->declarations, name);
+	struct declaration *declaration =
+		declaration_find(is_tag ? &b->tags : &b->declarations, name);
 	if (declaration && (is_tag || declaration->node->kind == NODE_TYPEDEF))
 		return declared_type(b, declaration);
 	const struct type *base = is_tag ? NULL : binder_base_type(b, name);
@@ -236,9 +237,11 @@ static const struct type *define_typedef(struct binder *b, struct declaration *d
 	struct type *type = type_create_typedef(b->arena, node->name, &type_void);
 	declaration->type = type;
 	const struct type *target = written_type(b, node->a);
-	for (const struct type *part = target; part && !type_is_aggregate(part); part = part->target)
+	for (const struct type *part = target; part && !type_is_aggregate(part);
+	     part = part->target)
 		if (part == type)
-			return binder_fail(b, node->span, "'%s' is defined by itself", node->name)->type;
+			return binder_fail(b, node->span, "'%s' is defined by itself", node->name)
+				->type;
 	type->target = target;
 	return type;
 }
@@ -253,9 +256,11 @@ const struct type *declared_type(struct binder *b, struct declaration *declarati
 	if (declaration->is_busy)
 		return binder_fail(b, node->span, "'%s' contains itself", node->name)->type;
 	declaration->is_busy = true;
-	const struct type *type = node->kind == NODE_EXTERN ? whole_type(b, node->a) : lay_out(b, node);
+	const struct type *type =
+		node->kind == NODE_EXTERN ? whole_type(b, node->a) : lay_out(b, node);
 	if (node->kind != NODE_EXTERN && b->report)
 		binder_explain(b, binder_spell(b, type), "%ju bytes, declared at %s:%u",
-			       (uintmax_t)type->size, node->span.source->name, span_line(node->span));
+			       (uintmax_t)type->size, node->span.source->name,
+			       span_line(node->span));
 	return declaration->type = type;
 }

@@ -31,7 +31,8 @@ static bool read_file(void *context, uint64_t address, bool in_kernel __attribut
 {
 	struct object *object = context;
 	size_t available;
-	const uint8_t *bytes = object && address ? object_bytes_at(object, address, &available) : NULL;
+	const uint8_t *bytes =
+		object && address ? object_bytes_at(object, address, &available) : NULL;
 	if (!bytes)
 		return false;
 	memset(out, 0, size); // a string is read in pieces, which may pass the segment's end

@@ -48,8 +48,8 @@ static void emission_init(struct emission *e, struct emitter *emitter, const str
 	const struct expression_site *site = term->site;
 	start(&e->binder, &e->arena,
 	      &(struct expression_site){site->arch, site->object, site->info});
-	e->generator = (struct generator){emitter, site->object, site->pc, site->in_kernel,
-					  .fail = fail, .is_catching = true};
+	e->generator = (struct generator){emitter,	   site->object, site->pc,
+					  site->in_kernel, .fail = fail, .is_catching = true};
 }
 
 static struct error *emission_error(struct emission *e)
@@ -73,7 +73,8 @@ static const struct term *as_number(struct binder *b, const struct term *term,
 	unsigned size = format.read_size ?: is_width(own * 8) ? own : b->site.arch->word_size;
 	// Bytes past a scalar's end would be its neighbour's.
 	if (is_stored && (is_opaque || size <= own))
-		term = term_part(b, term, binder_base_type(b, arena_printf(b->arena, "u%u", size * 8)), 0);
+		term = term_part(b, term,
+				 binder_base_type(b, arena_printf(b->arena, "u%u", size * 8)), 0);
 	const struct type *type = integer_type(8, format.style == ITEM_SIGNED);
 	term = term_is(term, TYPE_FLOAT) ? term_retyped(b, term, type) : as_scalar(b, term, span);
 	term = term_arithmetic(b, FETCH_SHIFT_RIGHT, type, term, term_word(b, format.shift));
@@ -93,9 +94,10 @@ static const struct term *formatted(struct binder *b, const struct term *term,
 	if (term_is_text(term))
 		return term;
 	if (format.style != ITEM_NATURAL) {
-		const struct term *address = term->type == &type_unknown ? term
-									 : as_scalar(b, term, term->span);
-		return as_type(b, address, binder_pointer_to(b, binder_base_type(b, "char")), term->span);
+		const struct term *address =
+			term->type == &type_unknown ? term : as_scalar(b, term, term->span);
+		return as_type(b, address, binder_pointer_to(b, binder_base_type(b, "char")),
+			       term->span);
 	}
 	if (term->type == &type_unknown)
 		return as_scalar(b, term, term->span);

@@ -32,7 +32,7 @@ struct supplied_name {
 
 struct expression_site {
 	const struct arch *arch;
-	struct object *object;		 // these three may be NULL
+	struct object *object; // these three may be NULL
 	struct debuginfo *info;
 	const struct function *function; // the innermost one at pc
 	struct object_group others;	 // for @var(..., "module"); may be empty

@@ -18,8 +18,8 @@ struct block {
 
 static struct hook *start_hook(struct block *block, uint32_t inline_depth)
 {
-	struct hook *hook = vec_push(block->out, (struct hook){xstrdup(block->runtime),
-							       .inline_depth = inline_depth});
+	struct hook *hook = vec_push(
+		block->out, (struct hook){xstrdup(block->runtime), .inline_depth = inline_depth});
 	vec_for_each(copy, &block->copies)
 		if (copy->is_chosen && !hook->function)
 			hook->function = xstrdup(copy->name);
@@ -133,8 +133,8 @@ static void add_capturing_hook(struct block *block, struct copy *copy)
 	struct hook *hook = start_hook(block, 0);
 	vec_push(&hook->entries, copy->entry);
 	// Both programs get the same literals in the same order.
-	struct generator g = {.object = b->site.object, .pc = copy->entry,
-			      .most_text = MOST_REMEMBERED_TEXT};
+	struct generator g = {
+		.object = b->site.object, .pc = copy->entry, .most_text = MOST_REMEMBERED_TEXT};
 	report(block, generate_program(g, body, FETCH_DONE, FETCH_DONE, &hook->entry_program));
 	report(block, generate_recall(g, body, &hook->program));
 }

@@ -19,10 +19,11 @@ struct error *generator_error(const struct generator *g)
 {
 	if (!g->gave_up)
 		return NULL;
-	return error_create(ERROR_UNSUPPORTED,
-			    "too complex: with its calls inlined, it is nested more than %d deep or "
-			    "needs more than %d instructions",
-			    MOST_DEPTH, FETCH_MOST_INSNS);
+	return error_create(
+		ERROR_UNSUPPORTED,
+		"too complex: with its calls inlined, it is nested more than %d deep or "
+		"needs more than %d instructions",
+		MOST_DEPTH, FETCH_MOST_INSNS);
 }
 
 struct catch catch_begin(struct generator *g, fetch_label target)
@@ -109,8 +110,9 @@ static void generate_variable(struct generator *g, const struct term *term, fetc
 static void generate_extend(struct generator *g, const struct term *term, fetch_slot dst)
 {
 	struct operand a = generate_slot(g, term->a);
-	emit(g->emitter, (struct fetch_insn){FETCH_EXTEND, .size = term->value,
-					     .is_signed = term->is_signed, .dst = dst, .a = a.slot});
+	emit(g->emitter,
+	     (struct fetch_insn){FETCH_EXTEND, .size = term->value, .is_signed = term->is_signed,
+				 .dst = dst, .a = a.slot});
 	operand_release(g, a);
 }
 
@@ -263,7 +265,8 @@ static void generate_spells(struct generator *g, const struct term *term, fetch_
 	for (int64_t i = 0; i < term->value; i++) {
 		emit(g->emitter,
 		     (struct fetch_insn){FETCH_LOAD, .size = 1, .in_kernel = g->in_kernel,
-					 .dst = byte, .a = text.slot, .target = g->fail, .value = i});
+					 .dst = byte, .a = text.slot, .target = g->fail,
+					 .value = i});
 		emit_jump_if(g->emitter, FETCH_JUMP_NOT_EQUAL, byte, (uint8_t)term->text[i],
 			     differs);
 	}
@@ -310,9 +313,9 @@ void generate_branch(struct generator *g, const struct term *term, bool when, fe
 			emit_jump(g->emitter, target);
 		break;
 	case TERM_COMPARE:
-		generate_operation(
-			g, term,
-			(struct fetch_insn){when ? term->op : opposite(term->op), .target = target});
+		generate_operation(g, term,
+				   (struct fetch_insn){when ? term->op : opposite(term->op),
+						       .target = target});
 		break;
 	case TERM_NOT:
 		generate_branch(g, term->a, !when, target);

@@ -21,8 +21,8 @@ struct generator {
 	bool in_kernel;
 	uint32_t most_text; // in a yielded name; 0 for FETCH_MOST_TEXT
 
-	fetch_label fail;  // where a failed read goes
-	bool is_catching;  // and the program goes on from there
+	fetch_label fail; // where a failed read goes
+	bool is_catching; // and the program goes on from there
 	fetch_label on_break, on_continue;
 	const struct call_exit *call;
 	unsigned depth;
@@ -70,7 +70,8 @@ void generate_mark(struct generator *g, uint8_t field, const char *literal);
 bool generator_enter(struct generator *g);
 
 // From catch_begin() to catch_end(), failed reads go to `target`.
-struct catch {
+struct catch
+{
 	fetch_label outer_fail;
 	bool was_catching;
 };

@@ -90,7 +90,7 @@ static void generate_string(struct generator *g, const struct term *term, struct
 	emit(g->emitter,
 	     (struct fetch_insn){FETCH_EMIT_STRING, .in_kernel = g->in_kernel && !sink.is_user_text,
 				 .field = sink.field,
-.form = is_bounded ? FETCH_FORM_BYTES : FETCH_FORM_UTF8,
+				 .form = is_bounded ? FETCH_FORM_BYTES : FETCH_FORM_UTF8,
 				 .a = address.slot, .b = FETCH_CONSTANT, .target = unread,
 				 .value = is_bounded ? count : most});
 	emit_jump(g->emitter, end);
@@ -103,10 +103,10 @@ static void generate_string(struct generator *g, const struct term *term, struct
 static void generate_counted(struct generator *g, const struct term *term, struct item_sink sink)
 {
 	struct operand address = generate_slot(g, term->a), size = generate_operand(g, term->b);
-	emit(g->emitter, (struct fetch_insn){FETCH_EMIT_TEXT, .in_kernel = g->in_kernel,
-					     .field = sink.field, .form = term->detail,
-					     .a = address.slot, .b = size.slot, .target = g->fail,
-					     .value = size.value});
+	emit(g->emitter,
+	     (struct fetch_insn){FETCH_EMIT_TEXT, .in_kernel = g->in_kernel, .field = sink.field,
+				 .form = term->detail, .a = address.slot, .b = size.slot,
+				 .target = g->fail, .value = size.value});
 	operand_release(g, address);
 	operand_release(g, size);
 }
@@ -225,9 +225,9 @@ static void mix_table_bytes(struct generator *g, fetch_slot key, fetch_slot data
 	fetch_slot word = emit_take_slot(g->emitter), excess = emit_take_slot(g->emitter);
 	emit_jump_if(g->emitter, FETCH_JUMP_EQUAL, size, 0, end);
 	for (uint32_t done = 0; done < count; done += 8) {
-		emit(g->emitter, (struct fetch_insn){FETCH_LOAD, .size = 8, .dst = word, .a = data,
-						     .detail = TABLE_DETAIL, .target = g->fail,
-						     .value = done});
+		emit(g->emitter,
+		     (struct fetch_insn){FETCH_LOAD, .size = 8, .dst = word, .a = data,
+					 .detail = TABLE_DETAIL, .target = g->fail, .value = done});
 		emit_jump_if(g->emitter, FETCH_JUMP_LESS_EQUAL, size, done + 8, last);
 		mix_into(g, key, word);
 	}
@@ -261,9 +261,9 @@ static void generate_table(struct generator *g, const struct yield *yield, fetch
 	emit_bind(g->emitter, fits);
 	if (yield->compared)
 		mix_table_bytes(g, key, data.slot, size, yield->compared);
-	emit(g->emitter, (struct fetch_insn){FETCH_EMIT_TABLE, .field = YIELD_TABLE,
-					     .form = FETCH_FORM_TABLE, .dst = key, .a = data.slot,
-					     .b = size, .target = no_line});
+	emit(g->emitter,
+	     (struct fetch_insn){FETCH_EMIT_TABLE, .field = YIELD_TABLE, .form = FETCH_FORM_TABLE,
+				 .dst = key, .a = data.slot, .b = size, .target = no_line});
 	operand_release(g, data);
 	emit_release_slot(g->emitter, size);
 	catch_end(g, catch);

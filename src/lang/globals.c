@@ -44,7 +44,8 @@ static const struct term *run_time_address(struct binder *b, const struct module
 
 static const struct term *read_slot(struct binder *b, const struct module *module, uint64_t address)
 {
-	return term_memory(b, binder_base_type(b, "intptr_t"), run_time_address(b, module, address));
+	return term_memory(b, binder_base_type(b, "intptr_t"),
+			   run_time_address(b, module, address));
 }
 
 static const struct term *from_thread_pointer(struct binder *b, const struct term *offset)
@@ -87,12 +88,14 @@ static const struct term *library_tls(struct binder *b, const struct module *mod
 	case SLOT_TLS_OFFSET:
 		return term_offset(b, from_thread_pointer(b, value), offset - best_target);
 	case SLOT_TLS_DESCRIPTOR:
-		value = call_prelude(b, "descriptor_tls", run_time_address(b, module, best.address), span);
+		value = call_prelude(b, "descriptor_tls", run_time_address(b, module, best.address),
+				     span);
 		return term_offset(b, value, offset - best_target);
 	case SLOT_TLS_MODULE:
 		return term_offset(b, call_prelude(b, "module_tls", value, span), offset);
 	default:
-		return binder_fail(b, span, "%s never uses its thread-locals, so they cannot be found",
+		return binder_fail(b, span,
+				   "%s never uses its thread-locals, so they cannot be found",
 				   object_name(module->object));
 	}
 }
@@ -158,7 +161,8 @@ static bool find_symbol(struct binder *b, const struct module *module, const str
 		if (found && found->is_local && symbol->address != found->address)
 			binder_fail(b, wanted->span,
 				    "more than one file has a '%s'; choose as in @var(\"%s@%s\")",
-				    wanted->name, wanted->name, symbol->file[0] ? symbol->file : "file.c");
+				    wanted->name, wanted->name,
+				    symbol->file[0] ? symbol->file : "file.c");
 		if (!found || (wanted->file && symbol->file[0] && !found->file[0]))
 			found = symbol;
 	}
@@ -230,7 +234,8 @@ static const struct term *global_in(struct binder *b, struct module *module,
 	// Perhaps the compiler has made it a constant.
 	if (variable && variable->location_count && module == b->modules.items)
 		return term_of_variable(b, variable,
-					b->copies ? chosen_ranges(b, b->copies) : (struct range_list){0},
+					b->copies ? chosen_ranges(b, b->copies)
+						  : (struct range_list){0},
 					wanted->span);
 	return NULL;
 }
@@ -244,10 +249,13 @@ static const struct term *imported_global(struct binder *b, const struct wanted 
 	    !find_slot(own->object, wanted->name, SLOT_ADDRESS, &slot))
 		return NULL;
 	const struct variable *variable = wanted->type ? NULL : find_variable(b, own, wanted);
-	const struct type *type = wanted->type ?: variable ? variable->type : type_elsewhere(b, wanted);
+	const struct type *type = wanted->type
+					  ?: variable ? variable->type
+						      : type_elsewhere(b, wanted);
 	binder_explain(b, wanted->name, "%s, imported through the slot at %#jx",
 		       type ? binder_spell(b, type) : "a symbol", (uintmax_t)slot);
-	const struct term *address = term_retyped(b, read_slot(b, own, slot), integer_type(8, false));
+	const struct term *address =
+		term_retyped(b, read_slot(b, own, slot), integer_type(8, false));
 	return TERM(b, TERM_MEMORY, type ?: &type_unknown, .a = address, .text = wanted->name);
 }
 
@@ -276,7 +284,8 @@ static struct wanted wanted_global(struct binder *b, const char *name, struct sp
 {
 	struct declaration *declaration = declaration_find(&b->declarations, name);
 	bool is_declared = declaration && declaration->node->kind == NODE_EXTERN;
-	return (struct wanted){name, NULL, is_declared ? declared_type(b, declaration) : NULL, span};
+	return (struct wanted){name, NULL, is_declared ? declared_type(b, declaration) : NULL,
+			       span};
 }
 
 const struct term *find_global(struct binder *b, const char *name, struct span span)
@@ -333,7 +342,8 @@ const struct term *check_var(struct binder *b, const struct node *call)
 	struct module *module = call->list->next ? find_module(b, call->list->next) : NULL;
 	if (b->error)
 		return term_fail(b);
-	const struct term *term = module ? global_in(b, module, &wanted) : global_anywhere(b, &wanted);
+	const struct term *term =
+		module ? global_in(b, module, &wanted) : global_anywhere(b, &wanted);
 	if (term || b->error)
 		return term ?: term_fail(b);
 	struct near near = {.wanted = wanted.name};

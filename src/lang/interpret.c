@@ -242,15 +242,15 @@ static uint64_t digest(const struct machine *m, uint64_t position)
 {
 	if (position >= emitted(m))
 		return 0;
-	struct fetch_output output = {(const uint8_t *)m->run->out->data + m->out_start,
-				      emitted(m), position};
+	struct fetch_output output = {(const uint8_t *)m->run->out->data + m->out_start, emitted(m),
+				      position};
 	struct fetch_item item;
 	const uint8_t *payload;
 	if (!fetch_output_next(&output, &item, &payload))
 		return 0;
 	size_t tail = MIN(item.size, DIGEST_TAIL);
-	uint64_t head = hash_bytes(payload - sizeof(item),
-				   sizeof(item) + MIN(item.size, DIGEST_HEAD), 0);
+	uint64_t head =
+		hash_bytes(payload - sizeof(item), sizeof(item) + MIN(item.size, DIGEST_HEAD), 0);
 	return hash_bytes(payload + item.size - tail, tail, head);
 }
 
@@ -311,8 +311,8 @@ static enum step execute(const struct machine *m, const struct fetch_insn *insn)
 	}
 }
 
-enum fetch_outcome fetch_interpret(const struct fetch_program *program, struct interpreter_state *state,
-				   struct fetch_run *run)
+enum fetch_outcome fetch_interpret(const struct fetch_program *program,
+				   struct interpreter_state *state, struct fetch_run *run)
 {
 	struct machine m = {program, run, state->slots, run->out->size};
 	uint32_t next = state->resume;

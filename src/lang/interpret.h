@@ -38,8 +38,8 @@ struct fetch_run {
 	size_t out_limit;
 };
 
-enum fetch_outcome fetch_interpret(const struct fetch_program *program, struct interpreter_state *state,
-				   struct fetch_run *run);
+enum fetch_outcome fetch_interpret(const struct fetch_program *program,
+				   struct interpreter_state *state, struct fetch_run *run);
 
 // What FETCH_ADD to FETCH_MODULO compute. False for a division by zero.
 bool fetch_compute(enum fetch_opcode op, bool is_signed, uint64_t a, uint64_t b, uint64_t *ret);

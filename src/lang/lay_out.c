@@ -16,7 +16,8 @@ static const struct type *lay_out_enum(struct binder *b, const struct node *node
 		type->size = is_int || value == (uint32_t)value ? type->size : 8;
 		struct declaration *declaration = declaration_find(&b->declarations, member->name);
 		if (declaration && declaration->node == member)
-			declaration->term = term_constant(b, integer_type(is_int ? 4 : 8, true), value);
+			declaration->term =
+				term_constant(b, integer_type(is_int ? 4 : 8, true), value);
 		value = (int64_t)((uint64_t)value + 1);
 	}
 	type->enumerators = enumerators;
@@ -77,13 +78,15 @@ static const struct type *lay_out_fields(struct binder *b, const struct node *no
 	node_for_each(field, node->list) {
 		progress.next_bit *= !is_union;
 		struct type_member member = place_field(b, field, &progress);
-		if (!member.name && !field->b && (field->a->name || !(field->a->flags & NODE_HAS_BODY)))
+		if (!member.name && !field->b &&
+		    (field->a->name || !(field->a->flags & NODE_HAS_BODY)))
 			binder_fail(b, field->span, "this member needs a name");
 		if (member.name || type_is_aggregate(member.type))
 			members[type->count++] = member;
 		if (progress.end_bit > (node->a ? node->a->number : UINT32_MAX) * 8)
 			binder_fail(b, field->span, "this ends at byte %ju, past the end of its %s",
-				    (uintmax_t)(progress.end_bit + 7) / 8, is_union ? "union" : "struct");
+				    (uintmax_t)(progress.end_bit + 7) / 8,
+				    is_union ? "union" : "struct");
 	}
 	b->term_count += count;
 	type->members = members;

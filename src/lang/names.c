@@ -41,7 +41,8 @@ static const struct term *entry_argument(struct binder *b, unsigned index, struc
 		return as_type(b, term_input(b, FETCH_REGISTER, number), word, span);
 	}
 	unsigned offset = arch->entry_cfa_offset + (index - in_registers) * arch->word_size;
-	return term_memory(b, word, term_offset(b, term_input(b, FETCH_REGISTER, arch->sp), offset));
+	return term_memory(b, word,
+			   term_offset(b, term_input(b, FETCH_REGISTER, arch->sp), offset));
 }
 
 static const struct term *find_dollar_name(struct binder *b, const char *name, struct span span)
@@ -53,13 +54,15 @@ static const struct term *find_dollar_name(struct binder *b, const char *name, s
 		const struct term *input = term_input(b, FETCH_INPUT, inputs[i].input);
 		if (!inputs[i].flag)
 			return input;
-		input = term_arithmetic(b, FETCH_AND, input->type, input, term_word(b, inputs[i].flag));
+		input = term_arithmetic(b, FETCH_AND, input->type, input,
+					term_word(b, inputs[i].flag));
 		return term_not(b, term_not(b, input));
 	}
 	if (streq(name, "$sp") || streq(name, "$pc"))
 		return term_input(b, FETCH_REGISTER, name[1] == 's' ? arch->sp : arch->pc);
 	uint64_t number;
-	if (starts_with(name, "$arg") && text_to_number(name + 4, MOST_ARGUMENTS, &number) && number)
+	if (starts_with(name, "$arg") && text_to_number(name + 4, MOST_ARGUMENTS, &number) &&
+	    number)
 		return entry_argument(b, number - 1, span);
 	return NULL;
 }
@@ -88,7 +91,8 @@ const struct term *term_of_variable(struct binder *b, const struct variable *var
 	struct symbol place = {.name = "", .kind = SYMBOL_DATA};
 	bool is_thread_local;
 	if (!variable_fixed_address(variable, &place.address, &is_thread_local))
-		return TERM(b, TERM_VARIABLE, variable->type, .variable = variable, .ranges = ranges);
+		return TERM(b, TERM_VARIABLE, variable->type, .variable = variable,
+			    .ranges = ranges);
 	if (is_thread_local)
 		place.kind = SYMBOL_THREAD_LOCAL;
 	return term_memory(b, variable->type, global_address(b, b->modules.items, &place, span));
@@ -149,12 +153,13 @@ static const struct term *choose_by_place(struct binder *b, const struct candida
 			streq(binder_spell(b, type_resolve(variable->type)), spelling)
 				? term_of_variable(b, variable, ranges, span)
 				: term_fail(b);
-		bool is_everywhere = scope.count == chosen.count && chosen.count &&
-				     !memcmp(scope.items, chosen.items, scope.count * sizeof(*scope.items));
+		bool is_everywhere =
+			scope.count == chosen.count && chosen.count &&
+			!memcmp(scope.items, chosen.items, scope.count * sizeof(*scope.items));
 		term = is_everywhere && value->kind != TERM_FAIL
 			       ? value
-			       : TERM(b, TERM_CHOICE, type, .a = term_in_ranges(b, scope), .b = value,
-				      .c = term ?: term_fail(b));
+			       : TERM(b, TERM_CHOICE, type, .a = term_in_ranges(b, scope),
+				      .b = value, .c = term ?: term_fail(b));
 	}
 	return term ?: term_fail(b);
 }
@@ -185,7 +190,8 @@ static const struct term *find_own_member(struct binder *b, const char *name, st
 	if (!type_is_aggregate(class) || !type_find_member(class, name, &member))
 		return NULL;
 	struct node object = {NODE_NAME, .span = span, .name = "this"};
-	return check_expression(b, &(struct node){NODE_MEMBER, .span = span, .name = name, .a = &object});
+	return check_expression(
+		b, &(struct node){NODE_MEMBER, .span = span, .name = name, .a = &object});
 }
 
 static const struct term *find_enumerator(struct binder *b, const char *name)
@@ -226,7 +232,8 @@ const struct term *find_name(struct binder *b, const char *name, struct span spa
 		return term ?: find_dollar_name(b, name, span);
 	term = find_frame_variable(b, name, span);
 	if (!term && (streq(name, "pid") || streq(name, "tid")) && !b->copies && !b->is_constant)
-		return term_input(b, FETCH_INPUT, name[0] == 'p' ? FETCH_INPUT_PID : FETCH_INPUT_TID);
+		return term_input(b, FETCH_INPUT,
+				  name[0] == 'p' ? FETCH_INPUT_PID : FETCH_INPUT_TID);
 	return term ?: find_own_member(b, name, span) ?: find_enumerator(b, name) ?: find_global(b, name, span);
 }
 
@@ -275,11 +282,12 @@ const struct term *check_name(struct binder *b, const struct node *node)
 		return term ?: term_fail(b);
 	if (is_out_of_scope(b, name))
 		return b->is_flag ? term_fail(b)
-				  : binder_fail(b, node->span, "'%s' is not in scope at this place", name);
+				  : binder_fail(b, node->span, "'%s' is not in scope at this place",
+						name);
 	const struct declaration *declaration = declaration_find(&b->declarations, name);
 	if (declaration && declaration->node->kind == NODE_EXTERN)
-		return binder_fail(b, node->span, "'%s' is declared, but %s has no such symbol", name,
-				   binder_file_name(b));
+		return binder_fail(b, node->span, "'%s' is declared, but %s has no such symbol",
+				   name, binder_file_name(b));
 	struct near near = {.wanted = name};
 	offer_names(b, &near);
 	const struct function *function = b->is_constant ? NULL : binder_function(b);

@@ -102,7 +102,7 @@ static struct node *parse_number(struct parser *p)
 	node->number = token.number;
 	node->flags = (token.is_unsigned ? NODE_IS_UNSIGNED : 0) |
 		      (node->name[0] == '\'' ? NODE_IS_CHARACTER : 0) |
-(token.is_decimal ? NODE_IS_DECIMAL : 0) |
+		      (token.is_decimal ? NODE_IS_DECIMAL : 0) |
 		      (token.longs == 1 ? NODE_IS_LONG : 0) |
 		      (token.longs == 2 ? NODE_IS_LONG_LONG : 0);
 	if (parser_at(p, ".") && p->token.span.start == token.span.end)

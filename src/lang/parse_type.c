@@ -51,7 +51,9 @@ static const char *parse_words(struct parser *p)
 	}
 	if (seen[DOUBLE])
 		return seen[LONG] ? "long double" : "double";
-	const char *sign = seen[UNSIGNED] ? "unsigned " : seen[SIGNED] && seen[CHAR] ? "signed " : "";
+	const char *sign = seen[UNSIGNED]		? "unsigned "
+			   : seen[SIGNED] && seen[CHAR] ? "signed "
+							: "";
 	const char *width = seen[CHAR]	     ? "char"
 			    : seen[INT128]   ? "__int128"
 			    : seen[SHORT]    ? "short"

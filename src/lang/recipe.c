@@ -100,7 +100,8 @@ static void digest_includes(struct digest *digest, const struct recipe_file *fro
 		} else if (node->kind == NODE_INCLUDE && depth < MOST_INCLUDE_DEPTH &&
 			   digest->includes++ < MOST_INCLUDES &&
 			   succeeded(recipe_files_include(digest->files, from, node, &file))) {
-			digest->hash = hash_bytes(file->source.text, file->source.size, digest->hash);
+			digest->hash =
+				hash_bytes(file->source.text, file->source.size, digest->hash);
 			digest_includes(digest, file, file->first, depth + 1);
 		}
 	}
@@ -166,7 +167,8 @@ static void read_declarations(struct reading *r, const struct recipe_file *file,
 			read_include(r, file, node);
 		else if (node->kind == NODE_WHEN)
 			read_when(r, file, node);
-		else if (node->kind == NODE_CONSTANT || node->kind >= NODE_FUNCTION || node_is_type(node))
+		else if (node->kind == NODE_CONSTANT || node->kind >= NODE_FUNCTION ||
+			 node_is_type(node))
 			declare(r->b, node);
 		else if (node->kind != NODE_RUNTIME && node->kind != NODE_MATCH)
 			check_expression(r->b, node); // unsupported()
@@ -183,9 +185,9 @@ static struct error *missing_function(const struct node *function, struct object
 	if (objects.count && succeeded(debuginfo_open(objects.items[0], &info)))
 		debuginfo_offer_names(info, DEBUGINFO_FUNCTION, &near);
 	const char *name = objects.count ? object_name(objects.items[0]) : "the target";
-	struct error *err = error_create(ERROR_NOT_FOUND, "there is no function '%s' in %s%s",
-					 function->name, name,
-					 objects.count > 1 ? " or its libraries" : "");
+	struct error *err =
+		error_create(ERROR_NOT_FOUND, "there is no function '%s' in %s%s", function->name,
+			     name, objects.count > 1 ? " or its libraries" : "");
 	return span_locate(function->span, near_hint(&near, err));
 }
 

@@ -47,8 +47,8 @@ static struct error *read_included(struct recipe_files *files, const struct reci
 		struct error *err = file_open_regular(HOST_ROOT, path, &fd);
 		return err ? span_locate(include->span, err) : recipe_files_read(files, path, ret);
 	}
-	const struct source *builtin = (from->is_builtin ? builtin_file(path) : NULL)
-					       ?: builtin_file(include->name);
+	const struct source *builtin =
+		(from->is_builtin ? builtin_file(path) : NULL) ?: builtin_file(include->name);
 	if (builtin)
 		return recipe_files_parse(files, *builtin, true, ret);
 	AUTO(near) struct near near = {.wanted = include->name};

@@ -97,8 +97,8 @@ static void add_user_folder(struct recipe_set *set)
 	for (int i = 0; i < count; i++) {
 		AUTO(heap) char *path = xasprintf("%s/%s", folder, entries[i]->d_name);
 		AUTO(fd) int fd = -1; // a FIFO there would hang every run
-		struct error *err =
-			file_open_regular(HOST_ROOT, path, &fd) ?: add_path(set, path, RECIPE_FOLDER);
+		struct error *err = file_open_regular(HOST_ROOT, path, &fd)
+					    ?: add_path(set, path, RECIPE_FOLDER);
 		if (err)
 			notice_error(error_wrap(err, "skipping a recipe"));
 		free(entries[i]);
@@ -189,7 +189,9 @@ static void warn_unbound(const struct recipe *recipe, struct object *object,
 		notice(NOTICE_WARNING, "%s: %s; its frames stay native", object_name(object),
 		       err->message);
 	else
-		notice(NOTICE_WARNING, "%s '%s' does not fit %s, whose frames stay native: %.*s", recipe->origin == RECIPE_FLAG ? "--frame" : "the recipe", recipe->name, object_name(object),
+		notice(NOTICE_WARNING, "%s '%s' does not fit %s, whose frames stay native: %.*s",
+		       recipe->origin == RECIPE_FLAG ? "--frame" : "the recipe", recipe->name,
+		       object_name(object),
 		       (int)strcspn(err->message, recipe->origin == RECIPE_BUILTIN ? "\n" : ""),
 		       err->message);
 }
@@ -205,8 +207,7 @@ static struct error *judge(struct recipe *recipe, struct object *object,
 	if (verdict == RECIPE_MISTAKEN || verdict == RECIPE_UNSUPPORTED) {
 		warn_unbound(recipe, object, verdict, err);
 		recipe->is_used = true;
-	} else if (verdict == RECIPE_WANTS_MODULE ||
-		   !recipe->why_unused) {
+	} else if (verdict == RECIPE_WANTS_MODULE || !recipe->why_unused) {
 		error_destroy(recipe->why_unused);
 		recipe->why_unused = TAKE(err);
 	}
@@ -259,19 +260,20 @@ struct error *recipe_set_check_used(struct recipe_set *set, struct object_group 
 	vec_for_each(recipe, &set->recipes) {
 		if (recipe->origin < RECIPE_NAMED_FILE || is_file_used(set, recipe->file))
 			continue;
-		struct error *err = recipe->why_unused
-					    ? error_create(ERROR_NOT_FOUND, "%s", recipe->why_unused->message)
-					    : recipe_mismatch(recipe, objects);
+		struct error *err = recipe->why_unused ? error_create(ERROR_NOT_FOUND, "%s",
+								      recipe->why_unused->message)
+						       : recipe_mismatch(recipe, objects);
 		return recipe->origin == RECIPE_FLAG ? error_wrap(err, "--frame") : err;
 	}
 	return NULL;
 }
 
-static struct error *export_one(struct recipe_set *set, struct recipe *recipe, struct object *object,
-				recipe_attachment_sink *keep, void *context)
+static struct error *export_one(struct recipe_set *set, struct recipe *recipe,
+				struct object *object, recipe_attachment_sink *keep, void *context)
 {
 	struct binding binding = {0};
-	struct error *err = bind_one(set, recipe, (struct recipe_request){&set->files, object}, &binding);
+	struct error *err =
+		bind_one(set, recipe, (struct recipe_request){&set->files, object}, &binding);
 	AUTO(hook_list) struct hook_list hooks = binding.hooks;
 	if (err || !hooks.count)
 		return err;
@@ -303,8 +305,8 @@ struct error *recipe_set_export(struct recipe_set *set, struct object *object,
 {
 	vec_for_each(recipe, &set->recipes)
 		if (recipe->origin != RECIPE_BUILTIN)
-			TRY((recipe->origin == RECIPE_FLAG ? export_flag : export_one)(set, recipe, object,
-										       keep, context));
+			TRY((recipe->origin == RECIPE_FLAG ? export_flag : export_one)(
+				set, recipe, object, keep, context));
 	return recipe_set_check_used(set, (struct object_group){&object, 1});
 }
 

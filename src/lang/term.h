@@ -26,7 +26,7 @@ enum term_kind {
 	TERM_BIAS,	 // of the module whose id is `text`
 	TERM_ARITHMETIC, // a op b, by is_signed
 	TERM_EXTEND,	 // the low `value` bits of a, by is_signed
-	TERM_RETYPED, // the value of a
+	TERM_RETYPED,	 // the value of a
 	TERM_ASSIGN,	 // local = a
 	TERM_CHOICE,	 // a ? b : c
 	TERM_FALLBACK,	 // a ?? b
@@ -44,10 +44,10 @@ enum term_kind {
 	TERM_COUNTED, // b bytes at a, in the form `detail`
 	TERM_CONCAT,  // a, b
 
-	TERM_BLOCK,  // the sequence a, with the chain `local` set to zero
-	TERM_THEN,   // a sequence: the statement a, and the rest b or NULL
-	TERM_IF,     // a, then b, else c or NULL
-	TERM_LOOP,   // while a, do c and then b; `value` is 1 if c comes first
+	TERM_BLOCK, // the sequence a, with the chain `local` set to zero
+	TERM_THEN,  // a sequence: the statement a, and the rest b or NULL
+	TERM_IF,    // a, then b, else c or NULL
+	TERM_LOOP,  // while a, do c and then b; `value` is 1 if c comes first
 	TERM_BREAK,
 	TERM_CONTINUE,
 	TERM_RETURN, // a or NULL

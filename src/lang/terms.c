@@ -102,7 +102,7 @@ const struct term *term_arithmetic(struct binder *b, enum fetch_opcode op, const
 	bool commutes = op == FETCH_ADD || (op >= FETCH_MULTIPLY && op <= FETCH_XOR);
 	if (commutes && left->kind == TERM_CONSTANT)
 		return term_arithmetic(b, op, type, right, left);
-	struct term term = {TERM_ARITHMETIC, type,    .a = left,
+	struct term term = {TERM_ARITHMETIC, type,     .a = left,
 			    .b = right,	     .op = op, .is_signed = is_signed};
 	return right->kind == TERM_CONSTANT ? with_constant(b, term) : term_create(b, term);
 }

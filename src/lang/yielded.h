@@ -14,7 +14,7 @@ enum yield_field {
 	YIELD_TABLE_PLACE, // where in the table the line is
 	YIELD_END,	   // a mark, or the literal name of the table's decoder
 	YIELD_KEEP,
-	YIELD_RETRACT, // forget the frames so far
+	YIELD_RETRACT,	  // forget the frames so far
 	YIELD_INCOMPLETE, // the literal reason
 	YIELD_CYCLE,	  // the latest frames may repeat earlier ones
 };

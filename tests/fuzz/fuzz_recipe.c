@@ -34,7 +34,12 @@ static void run_hooks(const struct hook_list *hooks, struct cursor input)
 		AUTO(buffer) struct buffer out = {0};
 		struct fetch_run run = {&(struct fetch_host){&input, read_input},
 					&(struct fetch_thread){1},
-					&frame, 1, 0, MOST_STEPS, &out, MOST_OUTPUT};
+					&frame,
+					1,
+					0,
+					MOST_STEPS,
+					&out,
+					MOST_OUTPUT};
 		for (int i = 0; i < MOST_PAUSES; i++)
 			fetch_interpret(&hook->program, &state, &run);
 		decode(&hook->program, out.data, out.size);

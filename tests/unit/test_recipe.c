@@ -63,16 +63,16 @@ static bool has_table(void *context, uint64_t key)
 	return table_store_has(context, key);
 }
 
-
 static struct error *bind(const char *declarations, const char *body, struct hook_list *ret)
 {
 	AUTO(heap)
-	char *text = xasprintf(
-		"struct link { char *name; struct link *next, *back; int line; char full[4], after[4];"
-		" double ratio; }; extern struct link chain[3], ring[4], *wild;"
-		"extern void *ucs2_text[1], *ucs4_text[1]; extern char latin1_text[5], line_deltas[9];"
-		"\nruntime t { %s frames subject { %s } }",
-		declarations, body);
+	char *text = xasprintf("struct link { char *name; struct link *next, *back; int line; char "
+			       "full[4], after[4];"
+			       " double ratio; }; extern struct link chain[3], ring[4], *wild;"
+			       "extern void *ucs2_text[1], *ucs4_text[1]; extern char "
+			       "latin1_text[5], line_deltas[9];"
+			       "\nruntime t { %s frames subject { %s } }",
+			       declarations, body);
 	AUTO(recipe_set) struct recipe_set *set = recipe_set_create();
 	TRY(recipe_set_add_text(set, "t.recipe", text, strlen(text)));
 	struct binding binding = {0};
@@ -165,8 +165,10 @@ TEST(text_of_every_kind)
 TEST(statements)
 {
 	static const char *const cases[][2] = {
-		{"for (l = chain; l->name; l = l->next) { yield(name: l->name); pause; }", "a | b |"},
-		{"for (i = 0; i < 9; i++) { if (i == 1) continue; if (i > 2) break; yield(name: i); }",
+		{"for (l = chain; l->name; l = l->next) { yield(name: l->name); pause; }",
+		 "a | b |"},
+		{"for (i = 0; i < 9; i++) { if (i == 1) continue; if (i > 2) break; yield(name: "
+		 "i); }",
 		 "0 2"},
 		{"n = 3; do yield(name: n--); while (n > 1); yield(name: ++n);", "3 2 2"},
 		{"x = 1; { let x = 2; x <<= 2; yield(name: x); } yield(name: x);", "8 1"},
@@ -174,11 +176,15 @@ TEST(statements)
 		{"if (wild == NULL) x = 5; yield(name: x);", "0"},
 		{"l = wild; ok = readable(l = l->next); yield(name: concat(ok, l));", "00x100000"},
 		{"yield(name: 1); retract; yield(name: 2); keep;", "2 (kept)"},
-		{"yield(name: 1, file: chain[2].name, line: 4); stop; yield(name: nothing);", "1:4"},
-		{"yield(name: 1); yield(name: 2, file: wild->name);", "1 [script frame unreadable]"},
-		{"yield(name: 1); yield(name: (char *)wild);", "1 (kept) [script frame unreadable]"},
+		{"yield(name: 1, file: chain[2].name, line: 4); stop; yield(name: nothing);",
+		 "1:4"},
+		{"yield(name: 1); yield(name: 2, file: wild->name);",
+		 "1 [script frame unreadable]"},
+		{"yield(name: 1); yield(name: (char *)wild);",
+		 "1 (kept) [script frame unreadable]"},
 		{"for (;;) {}", "[recipe ran out of steps]"},
-		{"if (has_member(struct link, nothing)) yield(name: chain->nothing); else yield(name: 0);",
+		{"if (has_member(struct link, nothing)) yield(name: chain->nothing); else "
+		 "yield(name: 0);",
 		 "0"},
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
@@ -193,10 +199,12 @@ TEST(functions_are_inlined)
 		"function show(struct link *l) { yield(name: \"x\", line: l->line); pause; }"
 		"function bump(n) { n++; return n; }"
 		"function odd(n) { if (n % 2) return n; }";
-	assert_gives(functions, "yield(name: twice(label(chain)), file: label(chain + 2));", "a10a10@?");
+	assert_gives(functions, "yield(name: twice(label(chain)), file: label(chain + 2));",
+		     "a10a10@?");
 	assert_gives(functions, "n = 1; yield(name: bump(n)); yield(name: n);", "2 1");
 	assert_gives(functions, "yield(name: odd(chain->line) ?? \"even\");", "even");
-	assert_gives(functions, "ok = readable(show(wild)); show(chain); yield(name: ok);", "x:10 | 0");
+	assert_gives(functions, "ok = readable(show(wild)); show(chain); yield(name: ok);",
+		     "x:10 | 0");
 }
 
 TEST(constants_come_from_the_file)
@@ -204,14 +212,17 @@ TEST(constants_come_from_the_file)
 	const char *declarations =
 		"function count(l) { for (n = 0; l; l = l->next) n++; return n; }"
 		"version = count(chain); const second = chain->next;"
-		"when version == 2 { include \"missing\"; } else when version == 3 { const word = \"three\"; }"
+		"when version == 2 { include \"missing\"; } else when version == 3 { const word = "
+		"\"three\"; }"
 		"else { unsupported(\"no\"); }";
-	assert_gives(declarations, "yield(name: word, file: second->name, line: version);", "three@b:3");
+	assert_gives(declarations, "yield(name: word, file: second->name, line: version);",
+		     "three@b:3");
 }
 
 TEST(cycles_are_noticed)
 {
-	const char *next = "function after(l) { return l->next; }", *lap = "r0 r1 r2 r3 [cyclic frame list]";
+	const char *next = "function after(l) { return l->next; }",
+		   *lap = "r0 r1 r2 r3 [cyclic frame list]";
 	assert_gives(next, "for (l = ring; l; l = l->next) yield(name: l->name);", lap);
 	assert_gives(next, "l = ring; while (l) { yield(name: l->name); l = after(l); }", lap);
 	assert_gives(next, "for (l = ring; l; l = n) { n = l->next; yield(name: l->name); }", lap);
@@ -221,7 +232,8 @@ TEST(cycles_are_noticed)
 		     " if (i % 2) l = l->back; else l = l->next; }",
 		     "a b a b");
 	assert_gives(next,
-		     "for (i = 0; i < 2; i++) for (l = chain; l->name; l = l->next) yield(name: l->name);",
+		     "for (i = 0; i < 2; i++) for (l = chain; l->name; l = l->next) yield(name: "
+		     "l->name);",
 		     "a b a b");
 }
 
@@ -239,8 +251,10 @@ TEST(a_line_table_is_sent_once_and_again_when_it_changes)
 	line_deltas[8]++;
 	assert_int_equal(run(hooks.items, tables, &found), first);
 	assert_string_equal(found.data, "f:110f:110f:111");
-	assert_gives("",
-		     "yield(name: 1, line: line_table(\"cpython-3.11\", data: wild, size: 9, at: 0));", "1");
+	assert_gives(
+		"",
+		"yield(name: 1, line: line_table(\"cpython-3.11\", data: wild, size: 9, at: 0));",
+		"1");
 }
 
 static void assert_lines(const char *decoder, const void *table, size_t size, const char *expected)
@@ -256,7 +270,8 @@ TEST(line_tables_decode)
 {
 	assert_lines("cpython-lnotab", (int8_t[]){0, 1, 4, 127, 0, 3, 4, -2}, 8,
 		     "11 11 141 141 139 139 ");
-	assert_lines("cpython-3.10", (int8_t[]){2, 1, 2, -128, 0, 127, 4, -3}, 8, "11 0 135 135 0 0 ");
+	assert_lines("cpython-3.10", (int8_t[]){2, 1, 2, -128, 0, 127, 4, -3}, 8,
+		     "11 0 135 135 0 0 ");
 	// One line down, no line, 70 down without columns, a short form, and 2 up in the long form.
 	assert_lines("cpython-3.11",
 		     (uint8_t[]){0xd8, 1, 2, 0xf8, 0xe8, 0x4c, 2, 0x80, 0x11, 0xf0, 5, 0, 1, 1}, 14,
@@ -280,7 +295,8 @@ TEST(mistakes_are_named)
 		{"yield(name: $cfaa);", "did you mean '$cfa'"},
 		{"yield(name: ((struct lnik *)0)->a);", "did you mean 'link'"},
 		{"yield(name: @var(\"rnig\"));", "did you mean 'ring'"},
-		{"yield(name: 1, line: line_table(\"cpython3.11\"));", "did you mean 'cpython-3.11'"},
+		{"yield(name: 1, line: line_table(\"cpython3.11\"));",
+		 "did you mean 'cpython-3.11'"},
 		{"yield(name: %r99);", "no register %r99"},
 		{"yield(file: 1);", "yield needs a name"},
 		{"yield(name: 1, name: 2);", "given twice"},
@@ -340,29 +356,33 @@ TEST(limits_are_stated)
 		const char *before, *format;
 		int count;
 		const char *after, *message;
-	} bodies[] = {
-		{"x = ", "(", 100000, "", "nested more than 200"},
-		{"x = 1", "+1", 100000, ";", "nested more than 200"},
-		{"x = chain", "->next", 100000, ";", "nested more than 200"},
-		{"", "{", 100000, "", "nested more than 200"},
-		{"", "x# = 1;", 100000, "", "at most 256 variables"},
-		{"", "yield(name: chain->line);", 20000, "", "too complex"},
-	}, declarations[] = {
-		{"", "function f#(x) { return f^(x); }", 99, "", "nested more than 32"},
-		{"function f30(x) { return x->line; }", "function f#(x) { return f^(x) + f^(x); }", 30, "",
-		 "too complex"},
-		{"function f30(x) { return concat(x, x); }",
-		 "function f#(x) { return f^(concat(x, x)); }", 30, "", "too complex"},
-		{"function f0(x) { return c0; }", "const c# = c^;", 5000, "", "nested more than"},
-	};
+	} bodies[] =
+		{
+			{"x = ", "(", 100000, "", "nested more than 200"},
+			{"x = 1", "+1", 100000, ";", "nested more than 200"},
+			{"x = chain", "->next", 100000, ";", "nested more than 200"},
+			{"", "{", 100000, "", "nested more than 200"},
+			{"", "x# = 1;", 100000, "", "at most 256 variables"},
+			{"", "yield(name: chain->line);", 20000, "", "too complex"},
+		},
+	  declarations[] = {
+		  {"", "function f#(x) { return f^(x); }", 99, "", "nested more than 32"},
+		  {"function f30(x) { return x->line; }",
+		   "function f#(x) { return f^(x) + f^(x); }", 30, "", "too complex"},
+		  {"function f30(x) { return concat(x, x); }",
+		   "function f#(x) { return f^(concat(x, x)); }", 30, "", "too complex"},
+		  {"function f0(x) { return c0; }", "const c# = c^;", 5000, "", "nested more than"},
+	  };
 	for (size_t i = 0; i < ARRAY_SIZE(bodies); i++) {
 		AUTO(heap)
-		char *text = repeated(bodies[i].before, bodies[i].format, bodies[i].count, bodies[i].after);
+		char *text = repeated(bodies[i].before, bodies[i].format, bodies[i].count,
+				      bodies[i].after);
 		assert_refused("", text, bodies[i].message);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(declarations); i++) {
 		AUTO(heap)
-		char *text = repeated(declarations[i].before, declarations[i].format, declarations[i].count, "");
+		char *text = repeated(declarations[i].before, declarations[i].format,
+				      declarations[i].count, "");
 		assert_refused(text, "yield(name: f0(chain));", declarations[i].message);
 	}
 }
@@ -373,7 +393,8 @@ TEST(stored_hooks_come_back_whole_or_not_at_all)
 	AUTO(hook_list) struct hook_list copy = {0};
 	AUTO(buffer) struct buffer bytes = {0};
 	AUTO(buffer) struct buffer found = {0};
-	assert_ok(bind("", "yield(name: chain->name, file: \"f\", line: -chain->line / -2);", &hooks));
+	assert_ok(bind("", "yield(name: chain->name, file: \"f\", line: -chain->line / -2);",
+		       &hooks));
 	stored_hooks_write(hooks.items, hooks.count, &bytes);
 	assert_ok(stored_hooks_read(self, bytes.data, bytes.size, &copy));
 	run(copy.items, NULL, &found);
@@ -393,7 +414,8 @@ TEST(stored_hooks_come_back_whole_or_not_at_all)
 
 TEST(a_module_that_is_not_loaded_yet_is_waited_for)
 {
-	const char *text = "runtime t { frames subject { yield(name: @var(\"x\", \"liblater\")); } }";
+	const char *text =
+		"runtime t { frames subject { yield(name: @var(\"x\", \"liblater\")); } }";
 	AUTO(recipe_set) struct recipe_set *set = recipe_set_create();
 	struct object_group group = {&self, 1};
 	struct binding binding = {0};
