@@ -109,6 +109,7 @@ static struct error *take_option(struct unwind *unwind, int option)
 static struct error *choose_output_format(struct unwind *unwind)
 {
 	const char *to = unwind->to;
+	const struct format *named;
 	enum stream_format *result = &unwind->filter.to;
 	if (unwind->filter.mode != STREAM_UNWIND)
 		return to ? error_create(ERROR_USAGE, "--to needs --mode naive") : NULL;
@@ -120,8 +121,9 @@ static struct error *choose_output_format(struct unwind *unwind)
 		struct error *err = format_find(to, unwind->output, &unwind->format);
 		if (err)
 			return error_hint(err, "--to also takes sysprof");
-	} else if (!streq(unwind->output, "-")) {
-		error_destroy(format_find(NULL, unwind->output, &unwind->format));
+	} else if (succeeded(format_find(NULL, unwind->output, &named)) &&
+		   ends_with(unwind->output, named->suffix)) {
+		unwind->format = named;
 	}
 	if (unwind->format)
 		*result = STREAM_PROFILE;

@@ -9,13 +9,20 @@
 #include <poll.h>
 #include <sys/stat.h>
 
-enum { LONG_WAIT_MS = 1000, MOST_DRAIN_SECONDS = 10, PIPE_SIZE = 1 << 20, READ_SIZE = 1 << 17 };
+enum {
+	LONG_WAIT_MS = 1000,
+	MOST_DRAIN_SECONDS = 10,
+	PIPE_SIZE = 1 << 20,
+};
+enum { READ_SIZE = 1 << 17, MAPPED_SIZE = 2 << 20 };
 
 void input_start(struct input *input)
 {
 	struct stat status;
 	input->is_file = fstat(input->fd, &status) == 0 && S_ISREG(status.st_mode) &&
 			 lseek(input->fd, 0, SEEK_CUR) == 0;
+	if (input->is_file && !succeeded(file_map_init(&input->map, input->fd)))
+		input->map = (struct file_map){0};
 	// The default holds four samples, and a writer that has to wait loses some.
 	if (!input->is_file && fcntl(input->fd, F_GETPIPE_SZ) < PIPE_SIZE)
 		fcntl(input->fd, F_SETPIPE_SZ, PIPE_SIZE);
@@ -24,6 +31,7 @@ void input_start(struct input *input)
 void input_drop(struct input *input)
 {
 	window_drop(&input->window);
+	file_map_drop(&input->map);
 	if (input->owns_fd)
 		close(input->fd);
 }
@@ -59,12 +67,26 @@ static void wait_for_bytes(struct input *input)
 	}
 }
 
+static bool show_mapped(struct input *input, size_t wanted)
+{
+	size_t start = MIN(input->offset, input->map.size);
+	if (file_map_was_cut(&input->map)) {
+		input->read_errno = EIO;
+		return false;
+	}
+	window_show(&input->window, input->map.data + start,
+		    MIN(input->map.size - start, MAPPED_SIZE));
+	return input->window.size >= wanted;
+}
+
 bool input_fill(struct input *input, size_t size)
 {
 	while (input->window.size < size) {
 		wait_for_bytes(input);
 		if (input->is_stopped || input->read_errno)
 			return false;
+		if (input->map.size)
+			return show_mapped(input, size);
 		size_t room;
 		uint8_t *end = window_room(&input->window, &room);
 		ssize_t got = read(input->fd, end, MIN(room, READ_SIZE));

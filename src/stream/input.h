@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "object/file_map.h"
 #include "stream/window.h"
 
 #include <stdbool.h>
@@ -16,7 +17,8 @@ struct input {
 	void *context;
 
 	struct window window;
-	uint64_t offset; // of the window's first byte
+	struct file_map map; // of a regular file, if it can be mapped
+	uint64_t offset;     // of the window's first byte
 	bool is_file, is_stopped;
 	bool owns_fd;
 	uint64_t stop_ns;

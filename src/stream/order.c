@@ -68,16 +68,14 @@ static void handle_older_half(struct order *order)
 	handle_until(order, time);
 }
 
-static void enqueue(struct order *order, struct window *window, size_t size, uint64_t time,
-		    bool needs_handling)
+static void enqueue(struct order *order, struct held_record arrived)
 {
-	struct held_record *record =
-		vec_push(&order->queue, (struct held_record){window->data, size, window->chunk,
-							     time, needs_handling});
-	window->chunk->holders++;
+	struct held_record *record = vec_push(&order->queue, arrived);
+	if (record->chunk)
+		record->chunk->holders++;
 	order->bytes += cost_of(record);
-	order->latest = MAX(order->latest, time);
-	if (needs_handling && !time)
+	order->latest = MAX(order->latest, record->time);
+	if (record->is_waiting && !record->time)
 		handle(order, record);
 	pass_on_finished(order);
 	if (order->bytes > order->most_bytes)
@@ -86,12 +84,17 @@ static void enqueue(struct order *order, struct window *window, size_t size, uin
 
 void order_pass(struct order *order, struct window *window, size_t size)
 {
-	enqueue(order, window, size, 0, false);
+	enqueue(order, (struct held_record){window->data, size, window->chunk});
 }
 
 void order_add(struct order *order, struct window *window, size_t size, uint64_t time)
 {
-	enqueue(order, window, size, time, true);
+	enqueue(order, (struct held_record){window->data, size, window->chunk, time, true});
+}
+
+void order_pass_changed(struct order *order, void *data, size_t size)
+{
+	enqueue(order, (struct held_record){data, size});
 }
 
 void order_end_round(struct order *order)

@@ -32,10 +32,11 @@ struct order {
 	uint64_t latest, latest_of_last_round;
 };
 
-// Each takes the first size bytes of the window, without consuming them.
+// Both take the first size bytes of the window, without consuming them. A record with a time of 0
+// is handled at once.
 void order_pass(struct order *order, struct window *window, size_t size);
-// A record with a time of 0 is handled at once.
 void order_add(struct order *order, struct window *window, size_t size, uint64_t time);
+void order_pass_changed(struct order *order, void *data, size_t size); // takes over data
 
 // Every buffer has been emptied, so nothing older than the round before can still come.
 void order_end_round(struct order *order);

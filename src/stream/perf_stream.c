@@ -86,7 +86,8 @@ static struct error *take_tool_record(struct perf_stream *stream, struct window 
 				      struct perf_event_header header)
 {
 	struct order *order = &stream->filter->order;
-	uint8_t *body = window->data + RECORD_HEADER_SIZE;
+	AUTO(heap) uint8_t *copy = xmemdup(window->data, header.size);
+	uint8_t *body = copy + RECORD_HEADER_SIZE;
 	struct cursor c = cursor_over(body, header.size - RECORD_HEADER_SIZE);
 	if (header.type == PERF_HEADER_ATTR) {
 		uint32_t size = (uint32_t)(cursor_le64(&c) >> 32);
@@ -107,7 +108,7 @@ static struct error *take_tool_record(struct perf_stream *stream, struct window 
 	} else if (header.type == PERF_AUXTRACE) {
 		stream->payload = cursor_le64(&c);
 	}
-	order_pass(order, window, header.size);
+	order_pass_changed(order, TAKE(copy), header.size);
 	if (header.type == PERF_FINISHED_ROUND)
 		order_end_round(order);
 	return NULL;

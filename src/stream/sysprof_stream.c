@@ -38,10 +38,11 @@ static void read_chain(struct cursor *c, struct event *event)
 }
 
 // False if the frame does not hold its fields.
-static bool decode(const uint8_t *data, struct sysprof_frame *frame, struct event *event)
+static bool decode(const uint8_t *data, size_t size, struct sysprof_frame *frame,
+		   struct event *event)
 {
 	memcpy(frame, data, sizeof(*frame));
-	struct cursor c = cursor_over(data, frame->size);
+	struct cursor c = cursor_over(data, size);
 	cursor_take(&c, sizeof(*frame));
 	memset(event, 0, sizeof(*event));
 	event->time = (uint64_t)MAX(frame->time, 0);
@@ -72,7 +73,7 @@ static bool decode(const uint8_t *data, struct sysprof_frame *frame, struct even
 	default:
 		break;
 	}
-	return !c.overrun && frame->size % sizeof(uint64_t) == 0;
+	return !c.overrun && frame->size == size && size % sizeof(uint64_t) == 0;
 }
 
 // Sysprof has a process's command line where perf has its name.
@@ -88,8 +89,8 @@ static void handle_frame(void *context, const uint8_t *data, size_t size,
 	struct stream_filter *filter = context;
 	struct sysprof_frame frame;
 	struct event event;
-	(void)size;
-	decode(data, &frame, &event);
+	if (!decode(data, size, &frame, &event))
+		return;
 	AUTO(heap) char *name = event.kind == EVENT_NAME ? program_name(event.name) : NULL;
 	if (name)
 		event.name = name;
@@ -111,7 +112,7 @@ static struct error *take_frames(struct stream_filter *filter)
 		if (!input_fill(input, frame.size))
 			return input_cut_error(input, "a frame");
 		struct event event;
-		if (!decode(input->window.data, &frame, &event))
+		if (!decode(input->window.data, frame.size, &frame, &event))
 			return error_create(ERROR_CORRUPT,
 					    "damaged at byte offset %lu: a frame of type %u cannot "
 					    "have %u bytes",
@@ -134,9 +135,9 @@ struct error *sysprof_stream_run(struct stream_filter *filter)
 	filter->replay.asks_live_processes = true;
 	filter->order.handle = handle_frame;
 	filter->order.context = filter;
-	memset(input->window.data + offsetof(struct sysprof_header, last_index), 0,
-	       sizeof(uint64_t));
-	order_pass(&filter->order, &input->window, sizeof(struct sysprof_header));
+	struct sysprof_header *header = xmemdup(input->window.data, sizeof(*header));
+	header->last_index = 0;
+	order_pass_changed(&filter->order, header, sizeof(*header));
 	input_consume(input, sizeof(struct sysprof_header));
 	filter->has_result = true;
 	struct error *err = take_frames(filter);

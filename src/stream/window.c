@@ -1,11 +1,19 @@
 #include "stream/window.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 void chunk_release(struct chunk *chunk)
 {
 	if (!chunk || --chunk->holders)
 		return;
+	if (chunk->mapped) {
+		size_t before = (uintptr_t)chunk->mapped % (size_t)getpagesize();
+		madvise((void *)(chunk->mapped - before), before + chunk->mapped_size,
+			MADV_DONTNEED);
+		free(chunk);
+		return;
+	}
 	chunk->next_spare = chunk->window->spares;
 	chunk->window->spares = chunk;
 }
@@ -16,9 +24,8 @@ static void start_chunk(struct window *window)
 	if (chunk)
 		window->spares = chunk->next_spare;
 	else
-		chunk = xmalloc(sizeof(*chunk));
-	chunk->window = window;
-	chunk->holders = 1;
+		chunk = xmalloc(sizeof(*chunk) + CHUNK_SIZE);
+	*chunk = (struct chunk){window, .holders = 1};
 	if (window->size)
 		memcpy(chunk->bytes, window->data, window->size);
 	chunk_release(window->chunk);
@@ -28,10 +35,20 @@ static void start_chunk(struct window *window)
 
 uint8_t *window_room(struct window *window, size_t *room)
 {
-	if (!window->chunk || window->data + window->size == window->chunk->bytes + CHUNK_SIZE)
+	if (!window->chunk || window->chunk->mapped ||
+	    window->data + window->size == window->chunk->bytes + CHUNK_SIZE)
 		start_chunk(window);
 	*room = (size_t)(window->chunk->bytes + CHUNK_SIZE - window->data) - window->size;
-	return window->data + window->size;
+	return window->chunk->bytes + CHUNK_SIZE - *room;
+}
+
+void window_show(struct window *window, const uint8_t *mapped, size_t size)
+{
+	chunk_release(window->chunk);
+	window->chunk =
+		xmemdup(&(struct chunk){window, NULL, 1, mapped, size}, sizeof(struct chunk));
+	window->data = mapped;
+	window->size = size;
 }
 
 void window_drop(struct window *window)

@@ -4,7 +4,7 @@
 
 #include <dwarf.h>
 
-enum { MOST_ENTRY_BYTES = 256 };
+enum { MOST_ENTRY_BYTES = 256, LARGEST_C_LIBRARY = 2 << 20 };
 
 // A lazy entry pushes its number and jumps to the header, which pushes a word from the GOT.
 static void claim_plt_block(struct table_builder *builder, const struct code *plt,
@@ -139,6 +139,22 @@ void stubs_claim_system_calls(struct table_builder *builder, const struct code *
 			claim_sigreturn(builder, gap, stub, (size_t)(at - gap->bytes));
 			at += stub->size;
 		}
+	}
+}
+
+void stubs_claim_context_start(struct table_builder *builder)
+{
+	const char *stub = builder->rules.arch == &arch_i386
+				   ? "\x8d\x24\x9c\x83\x3c\x24"
+				   : "\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff";
+	vec_for_each(run, &builder->code) {
+		// The C library is small, or is linked last.
+		size_t size = MIN(run->size, LARGEST_C_LIBRARY);
+		const uint8_t *at = memmem(run->bytes + run->size - size, size, stub, strlen(stub));
+		uint64_t before = at ? run->address + (uint64_t)(at - run->bytes) - 1 : 0;
+		if (at && !table_builder_claim_at(builder, before))
+			table_builder_claim(builder, before, 1,
+					    rule_set_add_kind(&builder->rules, RULE_OUTERMOST));
 	}
 }
 

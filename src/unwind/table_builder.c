@@ -95,11 +95,18 @@ void table_builder_claim(struct table_builder *builder, uint64_t start, uint64_t
 	add_claim(builder, start, size, (struct claim){.value = rule, .source = CLAIM_RULE});
 }
 
-void table_builder_release(struct table_builder *builder, uint64_t address)
+struct claim *table_builder_claim_at(struct table_builder *builder, uint64_t address)
 {
 	vec_for_each(claim, &builder->claims)
 		if (address - builder->base - claim->start < claim->end - claim->start)
-			claim->end = claim->start;
+			return claim;
+	return NULL;
+}
+
+void table_builder_release(struct table_builder *builder, uint64_t address)
+{
+	for (struct claim *claim; (claim = table_builder_claim_at(builder, address));)
+		claim->end = claim->start;
 }
 
 // A stable radix sort: qsort would take longer than reading the CFI.

@@ -39,6 +39,7 @@ void table_builder_add_cfi(struct table_builder *builder, const struct cfi_secti
 // Where claims overlap, the one that starts later holds from its start on.
 void table_builder_claim(struct table_builder *builder, uint64_t start, uint64_t size,
 			 uint32_t rule);
+struct claim *table_builder_claim_at(struct table_builder *builder, uint64_t address); // or NULL
 void table_builder_release(struct table_builder *builder, uint64_t address);	  // the claim there
 void table_builder_note_damage(struct table_builder *builder, struct error *err); // consumes err
 

@@ -54,7 +54,9 @@ def assert_whole(stacks, *callers):
 def assert_same_as_perf(recording, output, least=50):
     theirs, ours = perf_chains(recording), perf_chains(output)
     assert ours.keys() == theirs.keys()
-    rooted = [key for key, chain in theirs.items() if chain and chain[-1][1] == "_start"]
+    # Under the dynamic linker's own _start, perf follows frame pointers and skips _dl_start.
+    rooted = [key for key, chain in theirs.items() if len(chain) > 1 and chain[-1][1] == "_start"
+              and chain[-2][1].startswith("__libc_start_main")]
     assert len(rooted) >= least
     different = [(theirs[key], ours[key]) for key in rooted if theirs[key] != ours[key]]
     assert len(different) <= len(rooted) // 1000, different[0]
@@ -63,7 +65,7 @@ def assert_same_as_perf(recording, output, least=50):
 @pytest.mark.parametrize("command", [
     ("/usr/bin/python3", "-c", "import json, re, decimal; [json.dumps([i]) for i in range(50000)]"),
     ("/usr/bin/perl", "-e", "my %h; $h{$_ % 999} .= sprintf '%d', $_ for 1..1000000"),
-    pytest.param(("clang", "-O2", "-c", PROGRAMS / "vm.c", PROGRAMS / "stack_shapes.c"),
+    pytest.param(("clang", "-O2", "-c", PROGRAMS / "vm.c", *[PROGRAMS / "stack_shapes.c"] * 4),
                  marks=pytest.mark.slow),
 ], ids=["python3", "perl", "clang"])
 def test_chains_are_those_of_perf(command):
@@ -100,6 +102,7 @@ def test_other_records_pass_through_in_order(piped):
     assert [kind for kind, _ in before] == [kind for kind, _ in after]
     assert {a[0] for a, b in zip(before, after) if a != b} == {recordings.SAMPLE, 64, 80}
     assert unwind(data, "--mode", "passthru").stdout == data
+    assert unwind(data, "-o", "/dev/stdout").stdout == unwind(data).stdout
     assert unwind(data, "--mode", "none").stdout == b""
 
 
