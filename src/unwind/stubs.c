@@ -1,6 +1,7 @@
 #include "unwind/stubs.h"
 
 #include "arch/stack_effect.h"
+#include "unwind/scan.h"
 
 #include <dwarf.h>
 
@@ -156,6 +157,18 @@ void stubs_claim_context_start(struct table_builder *builder)
 			table_builder_claim(builder, before, 1,
 					    rule_set_add_kind(&builder->rules, RULE_OUTERMOST));
 	}
+}
+
+void stubs_claim_make_fcontext(struct table_builder *builder, const struct code *function)
+{
+	uint64_t end = function->address;
+	struct stack_effect effect = {.flow = FLOW_NEXT};
+	while (effect.flow != FLOW_RETURN && stack_effect_decode(function, end, &effect))
+		end += effect.length;
+	struct code called = code_between(function, function->address, end);
+	scan_function(builder, &called);
+	table_builder_claim(builder, end, function->size - called.size,
+			    rule_set_add_kind(&builder->rules, RULE_OUTERMOST));
 }
 
 static bool begins_frame(const struct code *code, uint64_t address,

@@ -206,6 +206,8 @@ static void add_function(struct table_builder *builder, const struct symbol *sym
 		table_builder_claim(builder, code->address, code->size,
 				    rule_set_add_kind(&builder->rules,
 						      is_entry ? RULE_OUTERMOST : RULE_NO_WAY_OUT));
+	else if (streq(symbol->name, "make_fcontext"))
+		stubs_claim_make_fcontext(builder, code);
 	else
 		scan_function(builder, code);
 }

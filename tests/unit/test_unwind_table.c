@@ -293,6 +293,11 @@ TEST(rows_of_stubs)
 	assert_int_equal(after_code(stubs_claim_plt, PLT, 6).cfa, SP + 24);
 	assert_int_equal(after_code(stubs_claim_plt, PLT, 22).cfa, SP + 8);
 	assert_int_equal(after_code(stubs_claim_plt, PLT, 27).cfa, SP + 16);
+	// ret; push %rbp; jmp *%rbx
+#define FCONTEXT BYTES(0xc3, 0x55, 0xff, 0xe3)
+	assert_int_equal(after_code(stubs_claim_make_fcontext, FCONTEXT, 0).cfa, SP + 8);
+	assert_int_equal(after_code(stubs_claim_make_fcontext, FCONTEXT, 3).rule.kind,
+			 RULE_OUTERMOST);
 	struct walker w = after_code(stubs_claim_system_calls,
 				     BYTES(0x90, 0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05), 0);
 	assert_true(w.interrupted);
