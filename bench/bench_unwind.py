@@ -8,7 +8,7 @@ from measure import TRUESTACK, Result, Word, conda, main, median_of, run
 SAMPLE = 9
 WORK = """
 import json, time
-while time.process_time() < 6:
+while time.process_time() < 4.5:
     json.loads(json.dumps([{"n": [n, str(n)]} for n in range(1000)]))
 """
 

@@ -145,8 +145,9 @@ def test_go_has_compressed_debug_frame():
     run(need("/usr/lib/go-1.19/bin/go"), "build", "-o", "m", "m.go",
         env={**os.environ, "GOCACHE": os.path.abspath("go")})
     stacks = folded(perf_record("./m"))
+    # Go's signal handlers run on another stack, and perf copies only that one.
     assert share(stacks, lambda stack: is_complete(stack) and stack[2:4] == (
-        "runtime.main", "main.main"), lambda stack: "main.spin" in stack) == 1
+        "runtime.main", "main.main"), lambda stack: stack[-1] == "main.spin") == 1
 
 
 def test_a_file_without_section_headers():

@@ -73,7 +73,7 @@ static uint64_t evaluate(const struct arch *arch, const Dwarf_Op *ops, size_t co
 					       op->atom));
 			*top = op->atom == DW_OP_and	 ? a & b
 			       : op->atom == DW_OP_ge	 ? a >= b
-			       : op->atom == DW_OP_shl	 ? a << b
+			       : op->atom == DW_OP_shl	 ? a << (b % 64)
 			       : op->atom == DW_OP_plus	 ? a + b
 			       : op->atom == DW_OP_minus ? a - b
 							 : a;
