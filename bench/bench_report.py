@@ -1,5 +1,6 @@
 #!/usr/bin/python3
 """How `report` scales with the number of stacks, and how it compares with go tool pprof."""
+import multiprocessing
 import pathlib
 import random
 
@@ -28,7 +29,9 @@ def seconds(*command: Word) -> float:
 
 
 def measure() -> list[Result]:
-    small, large = write_profile(STACKS), write_profile(10 * STACKS)
+    # In another process: a command's peak memory starts from that of its parent.
+    with multiprocessing.Pool(1) as pool:
+        small, large = pool.map(write_profile, [STACKS, 10 * STACKS])
     results = []
     for source, output in [("folded", "svg"), ("folded", "pprof"), ("pb.gz", "folded"),
                            ("pb.gz", "html"), ("pb.gz", "txt")]:
