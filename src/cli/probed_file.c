@@ -50,8 +50,11 @@ struct error *probed_file_open(struct probed_file *file)
 
 void probed_file_drop(struct probed_file *file)
 {
-	if (file->cache)
+	if (file->cache) {
+		fflush(stdout); // the answer need not wait for the cache
+		cache_store_debuginfo(file->cache, file->subject.object, file->subject.info);
 		cache_store(file->cache, file->subject.object);
+	}
 	subject_drop(&file->subject);
 	object_destroy(file->subject.object);
 	cache_destroy(file->cache);

@@ -475,8 +475,10 @@ bool places_seem_present(struct subject *subject, const struct spec *spec)
 	}
 	AUTO(vec) struct symbol_list symbols = {0};
 	matching_symbols(subject->object, spec->name, &symbols);
+	// The dynamic linker has private copies of libc's functions, which nobody means.
+	bool is_linker = starts_with(object_linkage(subject->object)->soname ?: "", "ld-");
 	vec_for_each(symbol, &symbols)
-		if (is_code(symbol))
+		if (is_code(symbol) && (symbol->is_exported || !is_linker))
 			return true;
 	return false;
 }

@@ -273,17 +273,16 @@ static void emit_cfa(const struct scope *scope, struct emitter *to, struct fetch
 	emit_binary_constant(to, FETCH_ADD, insn.dst, insn.dst, base.offset);
 }
 
-// The kernel's `char *` may be the process's. The address says which.
-static void emit_string_of_either(struct emitter *to, struct fetch_insn insn)
+// A pointer in the kernel may be the process's. The address says which.
+static void emit_read_of_either(struct emitter *to, struct fetch_insn insn)
 {
-	fetch_label in_kernel = emit_new_label(to), done = emit_new_label(to);
-	emit(to, (struct fetch_insn){FETCH_JUMP_LESS, .is_signed = true, .a = insn.a,
-				     .b = FETCH_CONSTANT, .target = in_kernel});
-	insn.in_kernel = false;
+	fetch_label in_user = emit_new_label(to), done = emit_new_label(to);
+	emit(to, (struct fetch_insn){FETCH_JUMP_GREATER_EQUAL, .is_signed = true, .a = insn.a,
+				     .b = FETCH_CONSTANT, .target = in_user});
 	emit(to, insn);
 	emit_jump(to, done);
-	emit_bind(to, in_kernel);
-	insn.in_kernel = true;
+	emit_bind(to, in_user);
+	insn.in_kernel = false;
 	emit(to, insn);
 	emit_bind(to, done);
 }
@@ -309,7 +308,7 @@ static void settle(void *context, struct emitter *to, struct fetch_insn insn)
 {
 	struct settler *s = context;
 	bool is_input = insn.op == FETCH_INPUT;
-	bool may_be_users = insn.op == FETCH_EMIT_STRING && insn.in_kernel;
+	bool may_be_users = insn.in_kernel && (insn.op == FETCH_EMIT_STRING || insn.op == FETCH_LOAD);
 	track_comm(s, &insn);
 	if (is_input && insn.value == FETCH_INPUT_CFA)
 		emit_cfa(s->scope, to, insn);
@@ -318,7 +317,7 @@ static void settle(void *context, struct emitter *to, struct fetch_insn insn)
 	else if (is_input && insn.value == FETCH_INPUT_FLAGS)
 		emit_constant(to, insn.dst, FETCH_FRAME_INTERRUPTED);
 	else if (may_be_users)
-		emit_string_of_either(to, insn);
+		emit_read_of_either(to, insn);
 	else
 		emit(to, insn);
 }

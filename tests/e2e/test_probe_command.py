@@ -164,9 +164,11 @@ def test_perf_shows_the_right_values(own_group, flags):
     seen = {}
     for name, fields in re.findall(rf"{GROUP}:(\w+): \(.*?\)(.*)", report):
         seen.setdefault(name, [word.split("=")[1] for word in fields.split()])
+    # perf script prints an s8 or an s16 without extending its sign.
     assert seen == {**{name: [str(value) for value in FORMS[name]] for name in names},
+                    "narrow": [str(-3 % 2**8), "65535"],
                     "many": ["1", "-2", "3", "4", "5", "6", "7", "-8"], "back": ["-42"],
-                    "handle": ["21", '"/index"', "1", "-3", "41"]}
+                    "handle": ["21", '"/index"', "1", str(-3 % 2**16), "41"]}
 
 
 @needs_root
