@@ -309,7 +309,8 @@ static struct error *bind_places(struct binder *b)
 }
 
 static struct error *bind_with(struct subject *subject, const struct spec *spec,
-			       const struct probe_query *query, bool prefers_index, struct probe *ret)
+			       const struct probe_query *query, bool prefers_index,
+			       struct probe *ret)
 {
 	AUTO(binder) struct binder b = {subject, spec, query, ret};
 	probe_drop(ret);
@@ -339,7 +340,8 @@ struct error *probe_bind(struct subject *subject, const struct spec *spec,
 		err = bind_with(subject, spec, query, false, ret);
 	}
 	if (err && is_stored)
-		return error_hint(err, "the cache has this probe, but only without --if, --count-by "
-				       "and --hist");
+		return error_hint(err,
+				  "the cache has this probe, but only without --if, --count-by "
+				  "and --hist");
 	return err;
 }

@@ -352,7 +352,8 @@ struct error *column_of_value(struct scope *scope, const struct written *written
 	AUTO(builder) struct builder b = {scope, written, probe};
 	struct node *node;
 	TRY(begin(&b, ret, &node));
-	b.is_register = node->kind == NODE_REGISTER || (node->kind == NODE_NAME && *node->name == '%');
+	b.is_register =
+		node->kind == NODE_REGISTER || (node->kind == NODE_NAME && *node->name == '%');
 	TRY(emit_value(&b, node, 0));
 	return finish(&b, ret);
 }

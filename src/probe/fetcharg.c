@@ -281,7 +281,8 @@ static struct fetcharg run(struct machine *m, size_t start)
 	for (size_t i = start; i < program->insns.count; i++) {
 		const struct fetch_insn *insn = &program->insns.items[i];
 		bool is_branch = insn->op > FETCH_JUMP && insn->op <= FETCH_JUMP_GREATER_EQUAL;
-		if (insn->op == FETCH_JUMP_GREATER_EQUAL && insn[1].in_kernel && insn[1].a == insn->a)
+		if (insn->op == FETCH_JUMP_GREATER_EQUAL && insn[1].in_kernel &&
+		    insn[1].a == insn->a)
 			continue; // whose memory it is: tracefs, too, goes by the address
 		if (is_branch && (m->slots[insn->a].kind != SYMBOLIC_CONSTANT ||
 				  operand_b(m, insn).kind != SYMBOLIC_CONSTANT))

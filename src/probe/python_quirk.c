@@ -21,10 +21,12 @@ uint64_t python_quirk_semaphore(struct subject *subject, const struct probe *pro
 	vec_for_each(note, subject_notes(subject)) {
 		if (!streq(note->provider, "python"))
 			continue;
-		if (streq(note->name, "line") && semaphore_is_valid(subject->object, note->semaphore))
+		if (streq(note->name, "line") &&
+		    semaphore_is_valid(subject->object, note->semaphore))
 			semaphore = note->semaphore;
 		vec_for_each(point, &probe->points)
-			is_needed |= point->address == note->address && streq(note->name, "function__entry");
+			is_needed |= point->address == note->address &&
+				     streq(note->name, "function__entry");
 	}
 	return is_needed && is_python_3_11(subject->object) ? semaphore : 0;
 }
@@ -38,6 +40,7 @@ void python_quirk_apply(struct subject *subject, struct probe *probe)
 		return;
 	struct column never = {0};
 	column_of_nothing(true, &never);
-	vec_push(&probe->points, (struct probe_point){probe->points.items[0].label, .address = quiet.address,
-						      .semaphore = semaphore, .filter = never.program});
+	vec_push(&probe->points,
+		 (struct probe_point){probe->points.items[0].label, .address = quiet.address,
+				      .semaphore = semaphore, .filter = never.program});
 }

@@ -128,7 +128,8 @@ static void put_item(const struct renderer *r, const struct fetch_item *item,
 	case FETCH_FORM_ENUM:
 		return put_enum(r->out, r->probe, item->detail, number, r->json);
 	case FETCH_FORM_UTF8 ... FETCH_FORM_BYTES:
-		return put_text(r->out, (const char *)payload, item->size, item->detail && item->form != FETCH_FORM_BYTES, r->json);
+		return put_text(r->out, (const char *)payload, item->size,
+				item->detail && item->form != FETCH_FORM_BYTES, r->json);
 	default:
 		if (item->form != FETCH_FORM_LITERAL || item->detail >= r->program->strings.count)
 			return buffer_puts(r->out, "null");

@@ -308,7 +308,8 @@ static void settle(void *context, struct emitter *to, struct fetch_insn insn)
 {
 	struct settler *s = context;
 	bool is_input = insn.op == FETCH_INPUT;
-	bool may_be_users = insn.in_kernel && (insn.op == FETCH_EMIT_STRING || insn.op == FETCH_LOAD);
+	bool may_be_users =
+		insn.in_kernel && (insn.op == FETCH_EMIT_STRING || insn.op == FETCH_LOAD);
 	track_comm(s, &insn);
 	if (is_input && insn.value == FETCH_INPUT_CFA)
 		emit_cfa(s->scope, to, insn);

@@ -209,12 +209,18 @@ static bool take_width(const char **at, uint8_t *ret)
 static bool parse_scalar_type(const char **at, struct spec_type *ret)
 {
 	static const char letters[] = "usxf"; // in the order of enum spec_format
-	ret->in_user |= starts_with(*at, "ustring");
-	if (starts_with(*at, "string") || starts_with(*at, "ustring") || starts_with(*at, "char")) {
-		ret->format = **at == 'c' ? SPEC_CHAR : SPEC_STRING;
-		ret->bits = **at == 'c' ? 8 : 0;
-		*at += identifier_length(*at) <= strlen("ustring") ? identifier_length(*at) : 0;
-		return true;
+	static const struct {
+		const char *word;
+		struct spec_type type;
+	} named[] = {{"string", {SPEC_STRING}},
+		     {"ustring", {SPEC_STRING, .in_user = true}},
+		     {"char", {SPEC_CHAR, 8}}};
+	for (size_t i = 0; i < ARRAY_SIZE(named); i++) {
+		if (starts_with(*at, named[i].word)) {
+			*ret = named[i].type;
+			*at += strlen(named[i].word);
+			return true;
+		}
 	}
 	char letter = *(*at)++;
 	if (letter == 'b') {
@@ -314,12 +320,13 @@ static struct error *parse_argument(struct spec *spec, size_t *position)
 		argument.name = copy(spec, start, name_end);
 		start = name_end + 1;
 	}
-	argument.type.in_user = ends_with(copy(spec, start, end), "@user");
-	end -= argument.type.in_user ? strlen("@user") : 0;
+	bool in_user = ends_with(copy(spec, start, end), "@user");
+	end -= in_user ? strlen("@user") : 0;
 	if (colon) {
 		TRY(parse_type(spec, colon + 1, end, &argument.type));
 		end = colon;
 	}
+	argument.type.in_user |= in_user;
 	if (start == end)
 		return bad(spec, start, end, "an expression is missing here");
 	argument.expression = copy(spec, start, end);

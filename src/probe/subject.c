@@ -34,7 +34,8 @@ struct debuginfo *subject_debuginfo(struct subject *subject)
 	subject->tried_info = true;
 	if (subject->cache)
 		cache_await_debuginfo(subject->cache, subject->object);
-	struct error *err = (subject->prefers_index ? debuginfo_open_for_entries : debuginfo_open)(subject->object, &subject->info);
+	struct error *err = (subject->prefers_index ? debuginfo_open_for_entries : debuginfo_open)(
+		subject->object, &subject->info);
 	if (err && subject->in_kernel && object_fd(subject->object) < 0) {
 		error_destroy(err);
 		err = debuginfo_open_btf(KERNEL_BTF, NULL, &subject->info);

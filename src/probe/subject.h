@@ -21,7 +21,7 @@ struct subject {
 	struct kallsyms *kallsyms;
 	struct sdt_notes notes;
 	bool tried_info, tried_table, tried_kallsyms, tried_notes;
-	bool prefers_index; // see subject_prefer_index()
+	bool prefers_index;	       // see subject_prefer_index()
 	struct instruction_list swept; // the function that was last asked for
 };
 void subject_drop(struct subject *subject);
@@ -33,8 +33,8 @@ bool subject_is_bare_kernel(const struct subject *subject);
 struct debuginfo *subject_debuginfo(struct subject *subject); // these two may give NULL
 const struct kallsyms *subject_kallsyms(struct subject *subject);
 const struct sdt_notes *subject_notes(struct subject *subject);
-// The cache's index opens at once, but knows only functions' entries. A change of mind ends the life
-// of all that came from the debuginfo so far.
+// The cache's index opens at once, but knows only functions' entries. A change of mind ends the
+// life of all that came from the debuginfo so far.
 void subject_prefer_index(struct subject *subject, bool prefers);
 bool subject_is_go_function(struct subject *subject, uint64_t address);
 

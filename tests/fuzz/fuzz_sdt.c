@@ -35,7 +35,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	lower(&arch_arm64, text);
 	for (unsigned word_size = 4; word_size <= 8; word_size += 4) {
 		AUTO(vec) struct sdt_notes notes = {0};
-		sdt_notes_parse(&(struct sdt_section){data, size, word_size, 0x2000, "input"}, &notes);
+		sdt_notes_parse(&(struct sdt_section){data, size, word_size, 0x2000, "input"},
+				&notes);
 		vec_for_each(note, &notes)
 			lower(word_size == 4 ? &arch_i386 : &arch_x86_64, note->arguments);
 	}

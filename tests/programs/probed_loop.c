@@ -2,8 +2,8 @@
 //
 //	probed_loop HITS [threads N | fork | wait]
 //
-// It prints the nanoseconds that a hit took. With `wait`, it does all that for each line of its input,
-// and also prints the marker's semaphore.
+// It prints the nanoseconds that a hit took. With `wait`, it does all that for each line of its
+// input, and also prints the marker's semaphore.
 #define _SDT_HAS_SEMAPHORES 1
 #include <pthread.h>
 #include <stdio.h>

@@ -2,7 +2,8 @@
 #include <cstdio>
 #include <stdexcept>
 
-namespace shop {
+namespace shop
+{
 struct Till {
 	int total = 0;
 	__attribute__((noinline)) int add(int price);

@@ -13,7 +13,8 @@ static void expect_spec(const char *text, const char *expected)
 	AUTO(buffer) struct buffer seen = {0};
 	assert_ok(spec_parse(text, &spec));
 	buffer_printf(&seen, "%s:%s|%s %s|%s|%s|%lu", spec.group ?: "", spec.event ?: "",
-		      places[spec.place], spec.name, spec.provider ?: "", spec.file ?: "", spec.number);
+		      places[spec.place], spec.name, spec.provider ?: "", spec.file ?: "",
+		      spec.number);
 	vec_for_each(argument, &spec.arguments)
 		buffer_printf(&seen, "|%s=%s:%d", argument->name ?: "", argument->expression,
 			      argument->type.bits);
@@ -55,12 +56,18 @@ TEST(arguments)
 TEST(mistakes)
 {
 	static const char *const cases[][2] = {
-		{"", "must be named"},	       {"f+", "an offset"},
-		{"f:3+4", "only one of"},      {"a:b%return", "no suffix"},
-		{"f (a", "never closed"},      {"f a]", "closes nothing"},
-		{"f \"a", "quote"},	       {"f x=", "missing"},
-		{"f a:u7", "unknown type"},    {"f a:strings", "unknown type"},
-		{"f a:u8[65]", "64 elements"}, {"f a:b9@0/8", "unknown type"},
+		{"", "must be named"},
+		{"f+", "an offset"},
+		{"f:3+4", "only one of"},
+		{"a:b%return", "no suffix"},
+		{"f (a", "never closed"},
+		{"f a]", "closes nothing"},
+		{"f \"a", "quote"},
+		{"f x=", "missing"},
+		{"f a:u7", "unknown type"},
+		{"f a:strings", "unknown type"},
+		{"f a:u8[65]", "64 elements"},
+		{"f a:b9@0/8", "unknown type"},
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		AUTO(spec) struct spec spec = {0};
@@ -84,8 +91,8 @@ TEST(operands_that_only_a_linked_file_could_show)
 {
 	AUTO(arena) struct arena arena = {0};
 	struct sdt_arguments parsed;
-	sdt_arguments_parse(&arch_i386, "-4@4+n.0@GOTOFF(%eax,%edx,2) -4@arr(,%esi,4) -8@%eax", &arena,
-			    &parsed);
+	sdt_arguments_parse(&arch_i386, "-4@4+n.0@GOTOFF(%eax,%edx,2) -4@arr(,%esi,4) -8@%eax",
+			    &arena, &parsed);
 	assert_int_equal(parsed.count, 3);
 	assert_string_equal(parsed.items[0].symbol, "n.0");
 	assert_int_equal(parsed.items[0].relocation, SDT_GOT_OFFSET);
