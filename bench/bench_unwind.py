@@ -68,8 +68,9 @@ def at_ten_times_the_length() -> list[Result]:
     figures = []
     for times in 1, 10:
         lengthen("piped", "long", times)
-        figures.append((microseconds(samples_in("long"), *unwind("long")),
-                        run(*unwind("long")).peak_mb))
+        # A child of this process would inherit its peak.
+        peak_kb = run("time", "-f", "%M", *unwind("long")).stderr.split()[-1]
+        figures.append((microseconds(samples_in("long"), *unwind("long")), int(peak_kb) / 1024))
         pathlib.Path("long").unlink()
     (short_us, short_mb), (long_us, long_mb) = figures
     work, peer = "`unwind` at ten times the length", "at one time"

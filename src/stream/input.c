@@ -74,7 +74,7 @@ static bool show_mapped(struct input *input, size_t wanted)
 		input->read_errno = EIO;
 		return false;
 	}
-	window_show(&input->window, input->map.data + start,
+	window_show(&input->window, input->map.data, start,
 		    MIN(input->map.size - start, MAPPED_SIZE));
 	return input->window.size >= wanted;
 }

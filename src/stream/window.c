@@ -1,16 +1,17 @@
 #include "stream/window.h"
 
-#include <string.h>
+#include "base/util.h"
+
 #include <sys/mman.h>
+
+enum { LARGEST_FAULT = 2 << 20 };
 
 void chunk_release(struct chunk *chunk)
 {
 	if (!chunk || --chunk->holders)
 		return;
 	if (chunk->mapped) {
-		size_t before = (uintptr_t)chunk->mapped % (size_t)getpagesize();
-		madvise((void *)(chunk->mapped - before), before + chunk->mapped_size,
-			MADV_DONTNEED);
+		madvise((void *)chunk->mapped, chunk->mapped_size, MADV_DONTNEED);
 		free(chunk);
 		return;
 	}
@@ -42,12 +43,14 @@ uint8_t *window_room(struct window *window, size_t *room)
 	return window->chunk->bytes + CHUNK_SIZE - *room;
 }
 
-void window_show(struct window *window, const uint8_t *mapped, size_t size)
+void window_show(struct window *window, const uint8_t *map, size_t offset, size_t size)
 {
+	// A fault also maps the pages around it, which an earlier chunk may already have given up.
+	size_t first = (MAX(offset / LARGEST_FAULT, 1) - 1) * LARGEST_FAULT;
 	chunk_release(window->chunk);
-	window->chunk =
-		xmemdup(&(struct chunk){window, NULL, 1, mapped, size}, sizeof(struct chunk));
-	window->data = mapped;
+	window->chunk = xmalloc(sizeof(struct chunk));
+	*window->chunk = (struct chunk){window, NULL, 1, map + first, offset + size - first};
+	window->data = map + offset;
 	window->size = size;
 }
 

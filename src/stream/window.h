@@ -31,7 +31,7 @@ struct window {
 // WINDOW_LARGEST_RECORD.
 NEVER_NULL uint8_t *window_room(struct window *window, size_t *room);
 // Shows a piece of a read-only mapping of a file.
-void window_show(struct window *window, const uint8_t *mapped, size_t size);
+void window_show(struct window *window, const uint8_t *map, size_t offset, size_t size);
 void window_drop(struct window *window);
 void chunk_release(struct chunk *chunk); // NULL is fine
 
