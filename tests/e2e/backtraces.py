@@ -7,13 +7,18 @@ import pathlib
 from harness import is_complete, script_frames, script_names, share, single_step
 
 
+def check_same(seen, expected):
+    assert seen == expected, f"invented: {seen - expected}\nmissing: {expected - seen}"
+
+
 def check_against_backtraces(result, frames_of=script_frames):
     """Every sample in `burn` is whole and has a printed backtrace, and each of those is seen."""
     printed = {tuple(line.split("\t")) for line in result.stdout.splitlines()}
     assert printed
     spinning = [stack for stack in result.stacks if "burn" in stack]
-    assert [stack for stack in spinning if not is_complete(stack)] == []
-    assert {frames_of(stack) for stack in spinning} == printed
+    for stack in spinning:
+        assert is_complete(stack), stack
+    check_same({frames_of(stack) for stack in spinning}, printed)
     return spinning
 
 
@@ -33,7 +38,7 @@ def check_each_instruction(*command, at_least):
     chains = {tuple(line.split("\t")) for line in pathlib.Path("chains").read_text().splitlines()}
     whole = {stack: count for stack, count in stacks.items()
              if is_complete(stack) and script_frames(stack)}
-    assert {script_names(stack) for stack in whole} == chains
+    check_same({script_names(stack) for stack in whole}, chains)
     assert sum(whole.values()) >= at_least * sum(stacks.values())
     return whole
 
