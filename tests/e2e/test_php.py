@@ -1,0 +1,177 @@
+"""PHP stacks, against what debug_backtrace() says."""
+import os
+import pathlib
+import re
+import signal
+import socket
+import struct
+import subprocess
+import textwrap
+
+import pytest
+
+from spinning import callers_of, check_backtraces, check_layouts, outlines, printed
+from harness import (PROGRAMS, TRUESTACK, conda, is_complete, need, needs_root, parse_folded,
+                     record, run, running, script_frames, script_names, share, single_step,
+                     truestack, wait_until)
+
+pytestmark = needs_root
+SCRIPTS = PROGRAMS / "php"
+SPIN = "spin"
+
+
+@pytest.fixture(params=["debian", "8.5"])
+def php(request):
+    return need("php8.2") if request.param == "debian" else conda("php=8.5") / "php"
+
+
+def has_root(stack):
+    return script_names(stack)[:1] == ("{main}",)
+
+
+def in_interpreter(stack):
+    return "zend_execute" in stack or "execute_ex" in stack or script_frames(stack)
+
+
+def test_names_files_and_lines(php):
+    result = check_backtraces(SPIN, php, SCRIPTS / "callers.php")
+    found = outlines(SPIN, result.stacks, "zend_(?:call_function|generator_resume)|execute_ex")
+    assert {text.replace("Shop\\", "").removeprefix("{main} ") for text in found} >= {
+        "Cart::total",
+        "usort zend_call_function compare",
+        "zend_generator_resume outer middle inner",
+        "zend_call_function Guard::__destruct"}
+
+
+def test_without_bpf():
+    check_backtraces(SPIN, need("php8.2"), SCRIPTS / "callers.php", engine="ptrace")
+
+
+def test_fibers(php):
+    check_backtraces(SPIN, php, SCRIPTS / "fibers.php")
+
+
+def test_with_opcache(php):
+    check_backtraces(SPIN, php, "-d", "opcache.enable_cli=1", "-d",
+                     "opcache.file_update_protection=0", SCRIPTS / "callers.php")
+
+
+def test_deep_recursion(php):
+    check_backtraces(SPIN, php, "-r", f"""require '{SCRIPTS}/spin.php';
+        function cross($n) {{ $n ? array_map('down', [$n - 1]) : spin(); }}
+        function down($n) {{ $n % 10 ? down($n - 1) : cross($n); }}
+        down(1000);""")
+
+
+def test_line_of_the_innermost_frame(php):
+    """Arithmetic on integers does not save the instruction: only a register has it."""
+    result = record("--lines", "--", php, "-r", """function work() {
+        for ($i = 0; $i < 20000000; $i++);
+        for ($i = 0; $i < 20000000; $i++);
+    } work();""")
+    for line in (2, 3):
+        assert share(result.stacks, lambda stack: script_frames(stack)[-1].endswith(f":{line})"),
+                     among=lambda stack: "work" in script_names(stack)) > 0.1
+
+
+def test_busy_program_has_only_true_and_whole_stacks(php):
+    result = record("--", php, SCRIPTS / "busy.php", 5000, rate=4999)
+    assert share(result.stacks, has_root, among=in_interpreter) >= 0.99
+    # PCRE compiles patterns to machine code, where the native walk stops.
+    assert share(result.stacks, is_complete,
+                 among=lambda stack: "preg_split" not in script_names(stack)) >= 0.99
+    calls = {
+        "{main}": {"index", "file_get_contents", "Word::__destruct"},
+        "index": {"all_words", "check", "array_map", "array_keys", "usort", "json_encode",
+                  "Word::__destruct"},
+        "all_words": {"words"}, "words": {"preg_split", "strtolower"},
+        "check": {"Exception::__construct"}, "array_map": {"make"}, "make": {"Word::__construct"},
+        "usort": {"by_count"}, "by_count": {"strcmp"}}
+    for stack in result.stacks:
+        names = script_names(stack)
+        assert all(callee in calls[caller] for caller, callee in zip(names, names[1:])), stack
+
+
+def test_every_instruction_has_a_true_stack(php):
+    source = (SCRIPTS / "steps.php").read_text().splitlines()
+    calls = {
+        "{main}": {"maps", "iterates", "catches", "posix_kill", "getmypid"},
+        "maps": {"array_map"}, "array_map": {"mapped", "Guard::__destruct"},
+        "iterates": {"outer", "leaf"}, "outer": {"inner"}, "catches": {"throws", "leaf"},
+        **{name: {"leaf"} for name in ("mapped", "Guard::__destruct", "inner")}}
+    seen = {}
+    for stack in single_step("--lines", "--", php, SCRIPTS / "steps.php"):
+        assert is_complete(stack) and has_root(stack), stack
+        names = script_names(stack)
+        for caller, name in zip(names, names[1:]):
+            seen.setdefault(caller, set()).add(name)
+        for name, line in re.findall(r"(\w+) \(\S+:(\d+)\)", " ".join(script_frames(stack))):
+            assert f"function {name}(" in source[int(line) - 1], stack
+    assert seen == calls
+
+
+def fastcgi_get(path, script):
+    """The body of the response to one request."""
+    def packet(kind, content):
+        return struct.pack(">BBHHxx", 1, kind, 1, len(content)) + content
+
+    begin, parameters, stdin, stdout = 1, 4, 5, 6
+    pairs = b"".join(struct.pack(">II", len(key) | 1 << 31, len(value) | 1 << 31) + key + value
+                     for key, value in [(b"SCRIPT_FILENAME", bytes(script)),
+                                        (b"REQUEST_METHOD", b"GET")])
+    with socket.socket(socket.AF_UNIX) as server:
+        server.connect(path)
+        server.sendall(packet(begin, b"\0\1" + bytes(6)) + packet(parameters, pairs) +
+                       packet(parameters, b"") + packet(stdin, b""))
+        response, stream = b"", server.makefile("rb")
+        while header := stream.read(8):
+            _, kind, _, size, padding = struct.unpack(">BBHHBx", header)
+            response += stream.read(size + padding)[:size] * (kind == stdout)
+    return response.decode().split("\r\n\r\n", 1)[1]
+
+
+def test_fpm_workers():
+    pathlib.Path("fpm.conf").write_text(textwrap.dedent("""
+        [global]
+        pid = fpm.pid
+        error_log = fpm.log
+        [pool]
+        user = root
+        listen = fpm.socket
+        pm = static
+        pm.max_children = 2
+        pm.max_requests = 1"""))
+    fpm = [need("php-fpm8.2"), "-F", "-R", "-p", pathlib.Path.cwd(), "-y", "fpm.conf"]
+    with running(TRUESTACK, "record", "-F", 999, "--lines", "-o", "out.folded", "--", *fpm) as both:
+        wait_until(pathlib.Path("fpm.socket").exists)
+        # The third is served by a worker that replaces one of the first two.
+        output = "".join(fastcgi_get("fpm.socket", SCRIPTS / name)
+                         for name in ("fibers.php", "fibers.php", "callers.php"))
+        os.kill(int(pathlib.Path("fpm.pid").read_text()), signal.SIGQUIT)
+        assert both.wait() == 0
+    assert callers_of(SPIN, parse_folded(pathlib.Path("out.folded").read_text())) == printed(output)
+
+
+def test_unknown_version_gets_one_warning_and_native_frames():
+    known = pathlib.Path(need("php8.2")).read_bytes()
+    unknown = pathlib.Path("unknown").resolve()
+    unknown.write_bytes(known.replace(b"API2022", b"API2099").replace(b"PHP/8.2", b"PHP/9.9"))
+    unknown.chmod(0o755)
+    # With its build id unchanged, it would be taken for the original.
+    run("objcopy", "-R", ".note.gnu.build-id", unknown)
+    result = record("--", unknown, "-n", "-r", f"require '{SCRIPTS}/spin.php'; spin();")
+    assert len(re.findall(r"PHP 9\.9\S* has no built-in layouts", result.stderr)) == 1
+    assert not any(script_frames(stack) for stack in result.stacks)
+    assert any("execute_ex" in stack for stack in result.stacks)
+
+
+def test_dump(php):
+    with running(php, "-r", "function waits() { echo 1; sleep(100); } waits();",
+                 stdout=subprocess.PIPE) as process:
+        process.stdout.read(1)
+        assert re.search(r"waits.*\{main\}", truestack("dump", "-p", process.pid).stdout, re.DOTALL)
+
+
+@pytest.mark.slow
+def test_layouts_are_up_to_date():
+    check_layouts("php")

@@ -1,0 +1,4 @@
+package Loaded;
+BEGIN { main::spin() }
+sub import { main::spin() }
+main::spin();
