@@ -63,12 +63,12 @@ static const struct type *result_type(struct binder *b, const struct activation 
 	size_t count = activation->returns.count;
 	if (!count)
 		return &type_void;
-	AUTO(vec) VEC(const struct term *) values = {0};
-	vec_for_each(statement, &activation->returns)
-		vec_push(&values, (*statement)->a);
-	const struct type *type = unify(b, values.items, count, activation->returns.items[0]->span);
+	const struct term **values = arena_alloc(b->arena, count * sizeof(void *));
 	for (size_t i = 0; i < count; i++)
-		activation->returns.items[i]->a = values.items[i];
+		values[i] = activation->returns.items[i]->a;
+	const struct type *type = unify(b, values, count, activation->returns.items[0]->span);
+	for (size_t i = 0; i < count; i++)
+		activation->returns.items[i]->a = values[i];
 	return type;
 }
 

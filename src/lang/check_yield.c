@@ -44,7 +44,7 @@ static void check_line_table(struct binder *b, const struct node *call, struct y
 	enum { DATA, SIZE, AT, KEY, COMPARE_BYTES };
 	static const char *const labels[] = {"data", "size", "at", "key", "compare", NULL};
 	yield->decoder = call->list ? evaluate_text(b, call->list) : "";
-	if (!line_decoder_find(yield->decoder)) {
+	if (!call->list || !line_decoder_find(yield->decoder)) {
 		struct near near = {.wanted = yield->decoder};
 		line_decoders_offer(&near);
 		binder_fail_near(b, (call->list ?: call)->span, &near,

@@ -35,20 +35,19 @@ static bool skip(struct scanner *s, const char *text)
 static bool skip_blanks(struct scanner *s)
 {
 	for (;;) {
-		if (isspace(peek(s, 0))) {
+		int c = peek(s, 0);
+		if (isspace(c)) {
 			s->pos++;
-		} else if (peek(s, 0) != '/' && peek(s, 0) < 0x80) {
-			return true;
-		} else if (skip(s, "//")) {
+		} else if (c == '/' && skip(s, "//")) {
 			while (s->pos < s->end && peek(s, 0) != '\n' && peek(s, 0) != '\r')
 				s->pos++;
-		} else if (peek(s, 0) == '/' && peek(s, 1) == '*') {
+		} else if (c == '/' && peek(s, 1) == '*') {
 			const char *close =
 				memmem(s->text + s->pos + 2, s->end - s->pos - 2, "*/", 2);
 			if (!close)
 				return false;
 			s->pos = close + 2 - s->text;
-		} else if (!skip(s, "\xef\xbb\xbf")) {
+		} else if (c < 0x80 || !skip(s, "\xef\xbb\xbf")) {
 			return true;
 		}
 	}

@@ -119,7 +119,7 @@ def test_the_lisp_example_needs_only_a_flag():
 def test_names_of_cplusplus(cc):
     flag = ('Vm::run=concat(function.name, " ", function.file, " ", label, Vm::count, '
             'function.kind == Function::Kind::Script, function.file == "main.toy")')
-    stacks = record("--frame", flag, "--", compiled("methods.cc", "-g", "-std=c++17", cc=cc)).stacks
+    stacks = record("--frame", flag, "--", compiled("methods.cc", "-g", cc=cc)).stacks
     assert {script_names(stack) for stack in stacks} - {()} == {
         ("longer than what fits in the string itself main.toy vm711",)}
 

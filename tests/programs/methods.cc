@@ -1,7 +1,7 @@
 // An interpreter in C++, whose names are in strings and behind references.
 #include <ctime>
+#include <experimental/string_view>
 #include <string>
-#include <string_view>
 
 namespace toy
 {
@@ -11,7 +11,7 @@ struct Named {
 
 struct Function : Named {
 	enum class Kind { Native, Script } kind = Kind::Script;
-	std::string_view file = std::string_view("main.toy.bak", 8);
+	std::experimental::string_view file{"main.toy.bak", 8};
 };
 
 struct Vm {
