@@ -1,12 +1,18 @@
 # The short way into the Meson build. Each target installs the Debian packages that it lacks.
 PYTEST = /usr/bin/python3 -m pytest
 
-.PHONY: all sanitized test test-slow lint clean
+.PHONY: all demo sanitized test test-slow fuzzers fuzz lint bench clean
 
 all:
 	@scripts/install-packages build
 	@scripts/configure build
 	@ninja -C build
+
+# Profiles a small Lisp, whose native stack is eval and call_function all the way down.
+# Once built, it needs neither root nor a checkout that can be written.
+demo:
+	@if [ -w . ] && { [ ! -e build ] || [ -w build ]; }; then $(MAKE) --no-print-directory all; fi
+	@examples/demo
 
 # The program and the unit tests, under ASan and UBSan.
 sanitized:
@@ -21,6 +27,20 @@ test: all sanitized
 test-slow: all sanitized
 	@scripts/install-packages slow
 	@$(PYTEST) -m slow
+
+fuzzers:
+	@scripts/install-packages build fuzz
+	@CC=clang scripts/configure build/fuzz -Dfuzzers=true -Doptimization=1 -Db_lundef=false \
+		-Db_sanitize=address,undefined -Dc_args='-fsanitize=fuzzer-no-link -fno-sanitize-recover=all'
+	@ninja -C build/fuzz fuzzers
+
+FUZZ_SECONDS = 600
+fuzz: all fuzzers
+	@tests/fuzz/run $(FUZZ_SECONDS) $(FUZZERS)
+
+bench: all
+	@scripts/install-packages bench
+	@bench/run $(BENCH)
 
 lint: sanitized
 	@scripts/install-packages lint

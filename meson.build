@@ -44,6 +44,9 @@ core = declare_dependency(
 executable('truestack', run_command(list_files, 'src/cli', '.c', check: true).stdout().split(),
   dependencies: core, install: true)
 
+if get_option('fuzzers')
+  subdir('tests/fuzz')
+endif
 if get_option('tests')
   subdir('tests')
 endif

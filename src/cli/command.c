@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/util.h"
 
+#include <pthread.h>
 #include <signal.h>
 
 enum { LONGEST_DURATION_SECONDS = 1000000000 };
@@ -97,13 +98,25 @@ static void count_interrupt(int number)
 	interrupt_count++;
 }
 
+static const int interrupt_signals[] = {SIGINT, SIGTERM, SIGHUP};
+static struct sigaction inherited_actions[ARRAY_SIZE(interrupt_signals)];
+
+// A launched command gets them as truestack did.
+static void restore_inherited_actions(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(interrupt_signals); i++)
+		sigaction(interrupt_signals[i], &inherited_actions[i], NULL);
+}
+
 void interrupts_catch(void)
 {
-	struct sigaction action = {.sa_handler = count_interrupt}, old;
-	sigaction(SIGINT, &action, NULL);
-	sigaction(SIGTERM, &action, NULL);
-	if (sigaction(SIGHUP, NULL, &old) == 0 && old.sa_handler != SIG_IGN) // under nohup
-		sigaction(SIGHUP, &action, NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(interrupt_signals); i++) {
+		struct sigaction action = {.sa_handler = count_interrupt};
+		sigaction(interrupt_signals[i], &action, &inherited_actions[i]);
+		if (interrupt_signals[i] == SIGHUP && inherited_actions[i].sa_handler == SIG_IGN)
+			signal(SIGHUP, SIG_IGN); // under nohup
+	}
+	pthread_atfork(NULL, NULL, restore_inherited_actions);
 }
 
 int interrupts_seen(void)

@@ -9,18 +9,6 @@
 
 enum { EXIT_USAGE = 2 };
 
-#pragma weak record_command
-#pragma weak report_command
-#pragma weak top_command
-#pragma weak dump_command
-#pragma weak list_command
-#pragma weak trace_command
-#pragma weak probe_command
-#pragma weak cache_command
-#pragma weak unwind_command
-#pragma weak recipe_command
-#pragma weak doctor_command
-
 static const struct command *const commands[] = {
 	&record_command, &report_command, &top_command,	   &dump_command,
 	&list_command,	 &trace_command,  &probe_command,  &cache_command,
@@ -60,8 +48,7 @@ static void print_overview(FILE *out)
 	      "usage: truestack COMMAND [OPTION]...\n\n",
 	      out);
 	for (size_t i = 0; i < COMMAND_COUNT; i++)
-		if (commands[i])
-			fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
+		fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
 	fputs("\nexamples:\n"
 	      "  truestack record -o app.svg -- python3 app.py\n"
 	      "  truestack top -p 1234\n\n"
@@ -73,8 +60,6 @@ static struct error *find_command(const char *name, const struct command **ret)
 {
 	AUTO(near) struct near near = {.wanted = name};
 	for (size_t i = 0; i < COMMAND_COUNT; i++) {
-		if (!commands[i])
-			continue;
 		if (streq(commands[i]->name, name)) {
 			*ret = commands[i];
 			return NULL;

@@ -42,6 +42,7 @@ static struct error *take_option(struct record_options *options, int option)
 		return target_rate_option(optarg, &options->session.rate_hz);
 	case 'o':
 		options->output = optarg;
+		options->fleet.has_output = true;
 		return NULL;
 	case OPTION_FORMAT:
 		options->format = optarg;

@@ -127,6 +127,21 @@ void procfs_add_descendants(struct pid_list *pids)
 				vec_push(pids, (pid_t)entry->key);
 }
 
+uint64_t procfs_start_time(pid_t pid)
+{
+	enum { START_TIME_FIELD = 22, NAME_FIELD = 2 };
+	AUTO(buffer) struct buffer text = {0};
+	error_destroy(read_entry(pid, "stat", &text));
+	const char *at = strrchr(buffer_text(&text), ')');
+	for (int field = NAME_FIELD; at && field < START_TIME_FIELD; field++)
+		at = strchr(at + 1, ' ');
+	if (!at)
+		return 0;
+	uint64_t since_boot =
+		strtoull(at, NULL, 10) * (NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+	return clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME) + since_boot;
+}
+
 bool procfs_command_line(pid_t pid, struct buffer *out)
 {
 	return succeeded(read_entry(pid, "cmdline", out));

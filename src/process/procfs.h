@@ -39,6 +39,7 @@ void procfs_threads(pid_t pid, struct pid_list *out);
 // Appends the descendants of the processes in the list.
 void procfs_add_descendants(struct pid_list *pids);
 
+uint64_t procfs_start_time(pid_t pid); // in nanoseconds since the epoch; 0 if unknown
 bool procfs_command_line(pid_t pid, struct buffer *out); // NUL after each word
 char *procfs_cgroup(pid_t pid);	 // its cgroup v2 path, or NULL; the caller frees it
 char *procfs_cgroup_mount(void); // where cgroup v2 is, or NULL; the caller frees it

@@ -25,7 +25,7 @@ static char *stand_in(struct module *module, uint64_t place)
 bool frame_is_named(const struct frame *frame)
 {
 	const char *module = path_basename(frame->module);
-	if (frame->kind == FRAME_SCRIPT)
+	if (frame->kind == FRAME_SCRIPT || frame->kind == FRAME_JIT)
 		return true;
 	return frame->name[0] != '[' && !(starts_with(frame->name, module) &&
 					  starts_with(frame->name + strlen(module), "+0x"));

@@ -123,7 +123,7 @@ static uint32_t decode_stack(struct bpf_engine *engine, const struct stack_recor
 		.live_count = record->user_count,
 		.status = record->status,
 		.output_size = record->output_size,
-		.space = process ? &process->space : NULL};
+		.process = process};
 	decode_frames(engine, (const void *)cursor_take(c, record->user_count * sizeof(uint64_t)),
 		      record->user_count);
 	stack.output = cursor_take(c, record->output_size);
@@ -148,7 +148,7 @@ static uint32_t stack_of(struct bpf_engine *engine, const struct stack_record *r
 	struct weave *weave = &engine->recording->tally.weave;
 	vec_for_each(key, &weave->missing_tables)
 		bpf_map_delete_elem(engine->engine.maps->tables, key);
-	if (can_repeat && !weave->missing_tables.count)
+	if (can_repeat && !weave->missing_tables.count && !engine->recording->tally.jit)
 		map_slot(&engine->known_records, hash, NULL)->number = stack;
 	weave->missing_tables.count = 0;
 	return stack;

@@ -53,7 +53,7 @@ void live_stack_read(struct live_stack *out, struct recording *recording,
 				      .status = status,
 				      .output = out->output.data,
 				      .output_size = out->output.size,
-				      .space = &process->space};
+				      .process = process};
 }
 
 void live_stack_drop(struct live_stack *stack)

@@ -1,7 +1,7 @@
 // sample/raw_stack.h: one stack as an engine takes it, before anything is named.
 #pragma once
 
-#include "process/address_space.h"
+#include "process/process.h"
 #include "profile/profile.h"
 #include "unwind/status.h"
 
@@ -23,5 +23,5 @@ struct raw_stack {
 	enum walk_status status;
 	const void *output; // of the hooks
 	size_t output_size;
-	const struct address_space *space; // may be NULL
+	const struct process *process; // may be NULL
 };

@@ -7,12 +7,12 @@
 #define NOT_NAMED_YET (PROFILE_ROOT - 1)
 enum { INNERMOST = UINT8_MAX };
 
-enum address_kind { ADDRESS_NATIVE, ADDRESS_KERNEL, ADDRESS_KERNEL_OR_OURS };
+enum address_kind { ADDRESS_NATIVE, ADDRESS_GENERATED, ADDRESS_KERNEL, ADDRESS_KERNEL_OR_OURS };
 
 // Script frames can come between the calls inlined at one address, so this is a range of those.
 struct address {
 	uint64_t place;
-	uint32_t module;
+	uint32_t module; // or, for generated code, its struct jit
 	uint8_t kind;
 	uint8_t from, to; // inline depths
 	bool is_replaced;
@@ -42,6 +42,7 @@ void tally_drop(struct tally *tally)
 	namer_drop(&tally->namer);
 	table_store_destroy(tally->weave.tables);
 	weave_drop(&tally->weave);
+	jits_drop(&tally->jits);
 }
 
 static uint32_t add_address(struct unnamed_stacks *unnamed, uint32_t path, struct address address)
@@ -58,13 +59,38 @@ static uint32_t add_script_frames(struct tally *tally, uint32_t path, const stru
 	return path;
 }
 
+static uint32_t add_generated(struct tally *tally, uint32_t path, uint64_t place)
+{
+	uint32_t id;
+	if (tally->jit && jit_frame(tally->jit, place, tally->unnamed.profile, &id))
+		return profile_path(tally->unnamed.profile, path, id);
+	struct address address = {.kind = ADDRESS_GENERATED};
+	if (tally->jit)
+		address = (struct address){place, tally->jit->number, ADDRESS_GENERATED};
+	return add_address(&tally->unnamed, path, address);
+}
+
+// Finds the stack's JIT, and returns how many of its native frames can be believed.
+static size_t look_for_jit(struct tally *tally, const struct raw_stack *stack)
+{
+	tally->jit = NULL;
+	for (size_t depth = 0; stack->process && depth < stack->native->count; depth++) {
+		if (!stack->native->items[depth].module) {
+			tally->jit = jits_of(&tally->jits, stack->process);
+			return tally->jit->lacks_frame_pointers ? depth + 1 : stack->native->count;
+		}
+	}
+	return stack->native->count;
+}
+
 // Adds one native frame, with the segments from *next on that belong to it.
 static uint32_t add_native(struct tally *tally, uint32_t path, const struct native_frame *frame,
 			   size_t depth, size_t *next)
 {
-	struct address rest = {.place = frame->place,
-			       .module = frame->module ? frame->module->number : 0,
-			       .to = INNERMOST};
+	if (!frame->module)
+		return add_generated(tally, path, frame->place);
+	struct address rest = {
+		.place = frame->place, .module = frame->module->number, .to = INNERMOST};
 	for (; *next < tally->weave.segments.count; ++*next) {
 		const struct segment *segment = &tally->weave.segments.items[*next];
 		if (segment->depth != depth)
@@ -91,7 +117,8 @@ uint32_t tally_stack(struct tally *tally, const struct raw_stack *stack)
 	while (next < weave->segments.count &&
 	       weave->segments.items[next].depth == FETCH_BEYOND_DEPTH)
 		path = add_script_frames(tally, path, &weave->segments.items[next++]);
-	for (size_t depth = stack->native->count; depth--;)
+	size_t believed = look_for_jit(tally, stack);
+	for (size_t depth = believed; depth--;)
 		path = add_native(tally, path, &stack->native->items[depth], depth, &next);
 	for (size_t depth = stack->kernel_count; depth--;) {
 		bool is_return_address = depth || stack->from_tracepoint;
@@ -103,6 +130,8 @@ uint32_t tally_stack(struct tally *tally, const struct raw_stack *stack)
 	struct labels labels = stack->labels;
 	labels.incomplete = stack->status == WALK_COMPLETE ? weave->incomplete
 							   : walk_status_text(stack->status);
+	if (believed < stack->native->count)
+		labels.incomplete = "JIT code keeps no frame pointer";
 	return profile_stack_at(profile, profile_labels(profile, &labels), path);
 }
 
@@ -136,6 +165,13 @@ static bool is_tracing_code(const char *name)
 static uint32_t name_address(struct tally *tally, uint32_t path, const struct address *address)
 {
 	struct profile *profile = tally->namer.profile;
+	if (address->kind == ADDRESS_GENERATED) {
+		struct jit *jit = jits_at(&tally->jits, address->module);
+		uint32_t id;
+		if (!jit || !jit_frame(jit, address->place, profile, &id))
+			id = namer_native(&tally->namer, NULL, 0).ids[0];
+		return profile_path(profile, path, id);
+	}
 	if (address->kind != ADDRESS_NATIVE) {
 		uint32_t id = namer_kernel(&tally->namer, address->place);
 		bool is_ours = address->kind == ADDRESS_KERNEL_OR_OURS &&
@@ -211,6 +247,7 @@ static void count_names(struct tally *tally, uint32_t path, uint64_t weight)
 
 void tally_flush(struct tally *tally, const struct stack_ids *held)
 {
+	jits_update(&tally->jits);
 	profile_for_each(entry, tally->unnamed.profile) {
 		struct profile_entry named = tally_name(tally, entry.id);
 		profile_add(tally->namer.profile, named.id,
@@ -222,6 +259,7 @@ void tally_flush(struct tally *tally, const struct stack_ids *held)
 	tally->unnamed = (struct unnamed_stacks){profile_create_like(old.profile)};
 	vec_for_each(id, held)
 		**id = move_stack(tally, &old, **id, tally->unnamed.profile, keep_address).id;
+	jits_forget_ended(&tally->jits);
 }
 
 struct profile *tally_take(struct tally *tally)

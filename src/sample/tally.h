@@ -5,6 +5,7 @@
 #pragma once
 
 #include "profile/naming.h"
+#include "sample/jit.h"
 #include "sample/weave.h"
 
 // Stacks whose native frames are not named yet.
@@ -22,6 +23,8 @@ struct tally_counts {
 struct tally {
 	struct modules *modules;
 	struct weave weave;
+	struct jits jits;
+	struct jit *jit; // of the latest stack, if that had generated code, whose names can change
 	struct unnamed_stacks unnamed;
 	struct namer namer; // has the named profile
 	uint64_t weight_unit;

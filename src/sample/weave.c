@@ -27,7 +27,8 @@ static void decode_run(struct weave *weave, const struct run *run, const struct 
 	if (!hook || (run->depth >= stack->native->count && run->depth != FETCH_BEYOND_DEPTH))
 		return;
 	struct yielded *yielded = &weave->yielded;
-	struct yield_context context = {weave->tables, read_file_text, (void *)stack->space};
+	struct yield_context context = {weave->tables, read_file_text,
+					stack->process ? (void *)&stack->process->space : NULL};
 	yielded_decode(yielded, &hook->program, run->start, (size_t)(run->end - run->start),
 		       run->outcome, &context);
 	vec_append(&weave->missing_tables, yielded->missing_tables.items,

@@ -71,7 +71,8 @@ def test_every_sample_arrives_once_despite_failures(server):
     server.statuses = [503, 429]
     pathlib.Path("secret").write_text("user:pass word\r\n")
     with recording("--push", server.url, "--service", "shop", "--label", "zone=é 1", "--label",
-                   "host=h", "--tenant", "team", "--credentials", "secret") as recorder:
+                   "host=h", "--tenant", "team", "--credentials", "secret",
+                   "-o", "whole.pb.gz") as recorder:
         wait_until(lambda: len(accepted(server)) >= 3, 60)
     assert recorder.returncode == 0, recorder.said
     first, second, third = server.requests[:3]
@@ -86,6 +87,7 @@ def test_every_sample_arrives_once_despite_failures(server):
                  collections.Counter())
     assert any("script;load;parse" in ";".join(stack) for stack in stacks)
     assert f"truestack: {stacks.total()} samples" in recorder.said
+    assert pprof_wire.decode(pathlib.Path("whole.pb.gz").read_bytes()) == stacks
 
 
 @needs_root

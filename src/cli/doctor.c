@@ -1,0 +1,251 @@
+// cli/doctor.c: `truestack doctor`. Every finding comes from trying the thing, not from a version.
+#include "base/file.h"
+#include "base/notice.h"
+#include "base/text.h"
+#include "base/util.h"
+#include "cache/manage.h"
+#include "cli/target.h"
+#include "object/attachment.h"
+#include "object/dwarf.h"
+#include "object/kallsyms.h"
+#include "object/symbols.h"
+#include "sample/engine.h"
+
+#include <signal.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+
+static void print_text(const char *text, const char *indent)
+{
+	AUTO(buffer) struct buffer out = {0};
+	for (const char *line = text; *line;) {
+		size_t length = strcspn(line, "\n");
+		text_put_printable(&out, line, length);
+		line += length;
+		if (*line && *++line)
+			buffer_printf(&out, "\n%s", indent);
+	}
+	puts(buffer_text(&out));
+}
+
+// Consumes err, and returns whether there was none.
+static bool finding(const char *what, struct error *err)
+{
+	printf("%-4s%s\n", err ? "no" : "ok", what);
+	if (err) {
+		fputs("      ", stdout);
+		print_text(err->message, "    ");
+	}
+	return succeeded(err);
+}
+
+static struct error *need_path(const char *path, const char *otherwise)
+{
+	return access(path, F_OK) == 0 ? NULL : error_create(ERROR_UNSUPPORTED, "%s", otherwise);
+}
+
+// Samples a child of truestack's own, and looks for a whole stack.
+static struct error *try_engine(enum engine_choice engine)
+{
+	enum { RATE = 999, PATIENCE_SECONDS = 5 };
+	struct target target = {
+		.command =
+			(char *[]){"/bin/sh", "-c", "while [ -d /proc/$PPID ]; do :; done", NULL}};
+	struct session_options options = {.target = &target, .engine = engine, .rate_hz = RATE};
+	AUTO(session) struct session *session = NULL;
+	TRY(session_create(&options, &session));
+	TRY(session_start(session));
+	uint64_t deadline = monotonic_ns() + PATIENCE_SECONDS * NS_PER_SECOND;
+	while (!session_counts(session).complete && !session_counts(session).lost &&
+	       monotonic_ns() < deadline)
+		session_poll(session, 10, -1);
+	session_stop(session);
+	kill(session_launch(session)->pid, SIGKILL);
+	waitpid(session_launch(session)->pid, NULL, 0);
+	if (session_counts(session).complete)
+		return NULL;
+	return error_create(ERROR_FAILED,
+			    engine == ENGINE_BPF ? "its programs load, but no whole stack came"
+						 : "threads cannot be stopped: a seccomp filter or "
+						   "kernel.yama.ptrace_scope may forbid it");
+}
+
+static struct error *try_kernel_names(void)
+{
+	AUTO(kallsyms) struct kallsyms *table = NULL;
+	return kallsyms_load(&table);
+}
+
+static struct error *try_tracefs(void)
+{
+	if (access("/sys/kernel/tracing/events", F_OK) == 0)
+		return NULL;
+	return need_path("/sys/kernel/debug/tracing/events",
+			 "as root: mount -t tracefs nodev /sys/kernel/tracing");
+}
+
+static struct error *try_cgroups(void)
+{
+	AUTO(cgroup) struct cgroup root = {0};
+	AUTO(heap) char *mount = procfs_cgroup_mount();
+	return cgroup_open(mount ?: "/", &root);
+}
+
+static struct error *try_cache(void)
+{
+	AUTO(cache) struct cache *cache = cache_open();
+	return cache_require(cache);
+}
+
+static struct error *examine_machine(void)
+{
+	struct utsname system;
+	uname(&system);
+	printf("truestack " TRUESTACK_VERSION " on Linux %s, %s, as user %u\n\n", system.release,
+	       system.machine, geteuid());
+	bool has_bpf = finding("BPF sampling: record, top, --off-cpu, -a", try_engine(ENGINE_BPF));
+	bool has_ptrace =
+		finding("ptrace sampling: --engine ptrace, dump", try_engine(ENGINE_PTRACE));
+	finding("names of kernel functions", try_kernel_names());
+	finding("uprobes: trace, --capture entry",
+		need_path("/sys/bus/event_source/devices/uprobe",
+			  "use a kernel built with CONFIG_UPROBE_EVENTS"));
+	finding("kprobes: trace -k",
+		need_path(
+			"/sys/bus/event_source/devices/kprobe",
+			"use a kernel built with CONFIG_KPROBE_EVENTS; tracepoints work without"));
+	finding("tracefs, mounted: probe --add", try_tracefs());
+	finding("cgroup v2: --cgroup", try_cgroups());
+	finding("the cache", try_cache());
+	const char *servers = getenv("DEBUGINFOD_URLS");
+	finding("debuginfo downloads",
+		servers && *servers
+			? NULL
+			: error_create(ERROR_NOT_FOUND, "optional: set DEBUGINFOD_URLS"));
+	return has_bpf || has_ptrace ? NULL
+				     : error_create(ERROR_FAILED, "nothing can be sampled here");
+}
+
+static void describe_module(const struct recording *recording, struct module *module)
+{
+	AUTO(buffer) struct buffer text = {0};
+	buffer_printf(&text, "%s\n", module->path);
+	struct object *object = module->object;
+	if (object) {
+		const struct unwind_table *table = module_table(module);
+		size_t hidden = 0, count = object_symbol_count(object);
+		for (size_t i = 0; i < count; i++)
+			hidden += object_symbol(object, i).kind == SYMBOL_FUNCTION &&
+				  !object_symbol(object, i).is_exported;
+		buffer_printf(&text, "%s; %s; %s",
+			      table && table->function_count ? "unwind table"
+							     : "frame pointers only",
+			      hidden ? "all symbols" : "exported symbols only",
+			      object_has_dwarf(object)	     ? "debuginfo"
+			      : object_is_cache_only(object) ? "debuginfo from the cache"
+							     : "no debuginfo");
+	} else {
+		buffer_puts(&text, "unreadable: stacks stop here");
+	}
+	const struct module_hooks *hooks = bindings_of(&recording->bindings, module);
+	if (hooks)
+		buffer_printf(&text, "; script frames by '%s'", hooks->list.items[0].runtime);
+	fputs("    ", stdout);
+	print_text(text.data, "        ");
+}
+
+struct stack_survey {
+	unsigned threads, with_script;
+	struct interner problems;
+};
+
+static void survey_stack(void *context, const struct profile *profile, struct profile_entry stack,
+			 uint64_t time_ns)
+{
+	(void)time_ns;
+	struct stack_survey *survey = context;
+	const char *incomplete = profile_labels_at(profile, stack.labels)->incomplete;
+	AUTO(vec) struct id_vec frames = {0};
+	profile_path_frames(profile, stack.path, &frames);
+	bool has_script = false;
+	vec_for_each(id, &frames) {
+		enum frame_kind kind = profile_frame_at(profile, *id)->kind;
+		has_script |= kind == FRAME_SCRIPT || kind == FRAME_JIT;
+	}
+	survey->threads++;
+	survey->with_script += has_script;
+	if (*incomplete && frames.count) {
+		const struct frame *last = profile_frame_at(profile, *vec_last(&frames));
+		AUTO(heap) char *problem = xasprintf("%s, at %s", incomplete, last->name);
+		intern_string(&survey->problems, problem);
+	}
+}
+
+static struct error *examine_process(struct target_options *target)
+{
+	struct session_options options = {.kind = PROFILE_EVENTS};
+	TRY(target_session_options(target, NULL, &options));
+	AUTO(session) struct session *session = NULL;
+	TRY(session_create(&options, &session));
+	AUTO(heap) char *name = target_describe(&target->target);
+	printf("\n%s, with any descendants, runs:\n", name);
+	AUTO(vec) struct module_list modules = {0};
+	session_modules(session, &modules);
+	vec_for_each(module, &modules)
+		describe_module(session_recording(session), *module);
+
+	struct stack_survey survey = {0};
+	session_listen(session,
+		       &(struct session_listener){.stack = survey_stack, .context = &survey});
+	AUTO(error) struct error *err = session_snapshot(session);
+	profile_destroy(session_take_profile(session)); // it has advice about JIT code
+	printf("\n%u threads: %lu with a whole stack, %u with script frames\n", survey.threads,
+	       session_counts(session).complete, survey.with_script);
+	vec_for_each(problem, &survey.problems.values) {
+		fputs("    incomplete: ", stdout);
+		print_text(problem->data, "");
+	}
+	interner_drop(&survey.problems);
+	if (!session_recording(session)->bindings.by_number.count)
+		puts("No recipe knows this program. If it is an interpreter, try --frame or "
+		     "--recipe.");
+	return TAKE(err);
+}
+
+static struct error *run_doctor(int argc, char **argv)
+{
+	static const struct option long_options[] = {
+		{"pid", required_argument, NULL, 'p'},
+		RECIPE_LONG_OPTIONS,
+		{0},
+	};
+	AUTO(target_options) struct target_options target = {0};
+	struct option_reader reader = {argc, argv, "p:", long_options};
+	for (int option; (option = option_next(&reader)) != OPTIONS_END;)
+		TRY(target_option(&target, option, optarg));
+	TRY(reader.error);
+	setlinebuf(stdout); // keeps its order among warnings
+	TRY(examine_machine());
+	return target.target.pids.count ? examine_process(&target) : NULL;
+}
+
+// clang-format off
+const struct command doctor_command = {
+	"doctor",
+	"say what works on this machine, and how to fix what does not",
+	"usage: truestack doctor [-p PID [OPTION]...]\n"
+	"\n"
+	"Tries each thing that truestack needs. With -p, also shows what it can see of a process:\n"
+	"each file's unwind table, symbols and debuginfo, the recipe that matches, and whether the\n"
+	"threads' stacks are whole.\n"
+	"\n"
+	"options:\n"
+	"  -p, --pid PID         the process\n"
+	RECIPE_HELP
+	"\n"
+	"examples:\n"
+	"  truestack doctor\n"
+	"  truestack doctor -p 1234\n",
+	run_doctor,
+};
+// clang-format on

@@ -1,0 +1,85 @@
+"""Generated code, named from perf maps."""
+import os
+import pathlib
+import shutil
+
+from harness import (PROGRAMS, compiled, is_complete, need, needs_root, record, run, script_frames,
+                     script_names, share)
+
+pytestmark = needs_root
+# The scratch folder is under /tmp too, and stays the working folder.
+PRIVATE_TMP = ("unshare", "--mount", "--pid", "--fork", "--mount-proc", "sh", "-ec",
+               'mount -t tmpfs none /tmp; exec "$@"', "sh")
+JAVA_FLAGS = ("-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit", "-XX:-Inline", "-Xbatch",
+              "-XX:+UseSerialGC")
+
+
+def record_runtime(*command):
+    try:
+        return record("--", "sh", "-c", 'echo $$ > pid; exec "$@"', "sh", *command)
+    finally:
+        pid = int(pathlib.Path("pid").read_text())
+        pathlib.Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
+
+
+def test_a_reused_address_has_the_name_of_its_time():
+    shutil.copy(compiled("jit/mapped.c", "-O2"), ".")
+    stacks = record("--", *PRIVATE_TMP, "./mapped").stacks
+    assert {stack[stack.index("main") + 1:stack.index("spin")] for stack in stacks if "spin" in stack} == {
+        ("first\\x3b</script>_[j]", "as_first"), ("second (/app.js)_[j]", "as_second")}
+
+
+def test_a_map_cannot_lead_out_of_its_root_or_hang():
+    os.makedirs("root/tmp")
+    os.mkfifo("root/fifo")
+    shutil.copy(compiled("jit/mapped.c", "-O2", "-static"), "root")
+    for link in ("/fifo", os.path.abspath("outside")):
+        with open("outside", "w") as outside:
+            outside.write("".join(f"{start:x} 4000000 secret\n" for start in range(0, 1 << 28, 1 << 26)))
+        stacks = record("--", "chroot", "root", "/mapped", link).stacks
+        assert {stack[stack.index("main") + 1] for stack in stacks if "spin" in stack} == {"[unknown]"}
+
+
+def test_node_has_named_mixed_stacks():
+    result = record_runtime(need("node"), "--perf-basic-prof", "--no-turbo-inlining",
+                            "--interpreted-frames-native-stack", PROGRAMS / "jit" / "chain.js", 0.8)
+
+    def own_functions(stack):
+        return ";".join(name for name, frame in zip(script_names(stack), script_frames(stack))
+                        if "chain.js" in frame and name != "(anonymous)")
+
+    def is_spinning(stack):
+        return "spin" in script_names(stack)
+
+    expected = set(result.stdout.split())
+    assert expected == {"parsing;revive;spin", "throwing;handling;spin"}
+    assert share(result.stacks, lambda stack: own_functions(stack) in expected and is_complete(stack)
+                 and "main" in stack, is_spinning) >= 0.99
+    assert any("Json" in frame for stack in result.stacks if is_spinning(stack) for frame in stack)
+
+
+def test_node_without_a_map_gets_advice():
+    result = record("--", need("node"), PROGRAMS / "jit" / "chain.js", 0.2)
+    assert result.stderr.count("--perf-basic-prof") == 1
+
+
+def java(*flags):
+    run(need("javac"), "-d", ".", PROGRAMS / "jit" / "Chain.java")
+    return record_runtime(need("java"), *flags, "-cp", ".", "Chain", 1)
+
+
+def test_java_has_named_mixed_stacks():
+    result = java("-XX:+PreserveFramePointer", *JAVA_FLAGS, "-Xcomp", "-XX:CompileOnly=Chain")
+    expected = [*result.stdout.split(), "Chain.inner"]
+
+    def methods(stack):
+        return [frame.split("(")[0].split()[-1] for frame in script_frames(stack) if "Chain" in frame]
+
+    assert share(result.stacks, lambda stack: methods(stack) == expected and is_complete(stack),
+                 lambda stack: "Chain.inner" in methods(stack)) >= 0.99
+
+
+def test_java_without_frame_pointers_is_never_shown_as_whole():
+    result = java(*JAVA_FLAGS)
+    assert "-XX:+PreserveFramePointer" in result.stderr
+    assert share(result.stacks, is_complete, script_frames) == 0
