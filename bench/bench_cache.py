@@ -1,7 +1,9 @@
 """What the cache saves: the size of a bundle, and the time to resolve a probe and to start."""
 import os
 import re
-import shutil
+import subprocess
+import time
+from typing import Callable
 
 from measure import TRUESTACK, Result, Word, main, median_of, run
 
@@ -19,29 +21,52 @@ def dwarf_megabytes(path: str) -> float:
     return sum(map(int, sizes)) / 1e6
 
 
+def probe_against_perf(label: str, path: str) -> Result:
+    run(TRUESTACK, "probe", "-x", path, "-D", PROBE)
+    ours = seconds(TRUESTACK, "probe", "-x", path, "-D", PROBE)
+    perf = seconds("perf", "--buildid-dir", "perf-cache", "probe", "-x", PYTHON, "-D", PROBE)
+    return Result(f"`probe -D` on python3.11d, {label}", "ms", ours * 1e3, "perf probe -D",
+                  perf * 1e3, at_most=0.2)
+
+
 def bundle_and_probe() -> list[Result]:
+    automatic = probe_against_perf("second run", PYTHON)
+    run(TRUESTACK, "cache", "prune")
     run(TRUESTACK, "cache", "add", PYTHON)
     run(TRUESTACK, "cache", "export", "-o", "python.bundle", PYTHON)
     run("strip", "-o", "stripped", PYTHON)
-    perf = seconds("perf", "--buildid-dir", "perf-cache", "probe", "-x", PYTHON, "-D", PROBE) * 1e3
-    return [
-        Result("bundle of python3.11d", "MB", os.path.getsize("python.bundle") / 1e6,
-               "its uncompressed DWARF", dwarf_megabytes(PYTHON), at_most=0.2),
-        *(Result(f"`probe -D` on {label}, warm cache", "ms",
-                 seconds(TRUESTACK, "probe", "-x", path, "-D", PROBE) * 1e3,
-                 "perf probe -D", perf, at_most=0.2)
-          for label, path in [("python3.11d", PYTHON), ("python3.11d, stripped", "stripped")]),
-    ]
+    return [Result("bundle of python3.11d", "MB", os.path.getsize("python.bundle") / 1e6,
+                   "its uncompressed DWARF", dwarf_megabytes(PYTHON), at_most=0.2),
+            automatic, probe_against_perf("stripped, after `cache add`", "stripped")]
+
+
+def seconds_to_output(*command: Word) -> float:
+    start = time.monotonic()
+    with subprocess.Popen([str(word) for word in command], stdout=subprocess.PIPE,
+                          stderr=subprocess.DEVNULL) as process:
+        assert process.stdout and process.stdout.read(1)
+        elapsed = time.monotonic() - start
+        process.stdout.read()
+    return elapsed
 
 
 def start_up() -> list[Result]:
-    """A whole run bounds the time to its first sample from above."""
-    def overhead(*command: Word) -> float:
-        return seconds(TRUESTACK, "record", "-o", "out.folded", "--", *command) - seconds(*command)
+    """A launched program is sampled from its first instruction, so its delay is the time to start.
 
-    clang = shutil.which("clang") or "clang"
-    return [Result("`record` of clang beyond that of true, warm cache", "ms",
-                   (overhead(clang, "--version") - overhead("true")) * 1e3, at_most=300)]
+    The whole run also includes loading the tables while it runs, and naming its samples.
+    """
+    def added_by_record(clock: Callable[..., float], program: str) -> float:
+        plain = [program, "--version"]
+        recorded: list[Word] = [TRUESTACK, "record", "-o", "out.folded", "--", *plain]
+        run(*recorded)
+        return (clock(*recorded) - clock(*plain)) * 1e3
+
+    def first_output(*command: Word) -> float:
+        return median_of(7, lambda: seconds_to_output(*command))
+
+    return [Result(f"`record` on clang beyond that on true, warm cache: {part}", "ms",
+                   added_by_record(clock, "clang") - added_by_record(clock, "true"), at_most=bar)
+            for part, clock, bar in [("start", first_output, 300), ("whole run", seconds, None)]]
 
 
 def measure() -> list[Result]:

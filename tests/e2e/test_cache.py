@@ -323,7 +323,10 @@ def test_concurrent_runs_lose_nothing():
     for job in jobs:
         assert "warning" not in job.result().stderr
     listing = truestack("cache", "list", "-v").stdout
-    assert listing.count("hooks/") == 4 and "damaged" not in listing
+    truestack("cache", "prune", path)
+    truestack("cache", "add", path, "--frame", "has_cold_part=x")
+    hooks_of_one = truestack("cache", "list", "-v").stdout.count("hooks/")
+    assert listing.count("hooks/") == 4 * hooks_of_one > 0 and "damaged" not in listing
 
 
 @needs_root

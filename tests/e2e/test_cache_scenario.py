@@ -110,6 +110,29 @@ def test_btf_is_stored_under_its_kernels_id(cache):
     assert truestack("cache", "list").stdout.count(" BTF ") == 2
 
 
+def test_a_vmlinux_serves_the_kernel_with_its_build_id(cache):
+    notes = pathlib.Path("/sys/kernel/notes").read_bytes()
+    build_id = re.search(rb"\x04\0\0\0\x14\0\0\0\x03\0\0\0GNU\0(.{20})", notes, re.S)[1].hex()
+    pathlib.Path("kernel.c").write_text("""
+        const char linux_banner[] = "Linux";
+        struct boot { long time; int stage; };
+        int start_kernel(struct boot *boot) { return boot->stage; }""")
+    run("gcc", "-O2", "-g", "-nostdlib", "-static", "-fno-pie", "-mcmodel=kernel", "kernel.c",
+        "-Wl,-estart_kernel,-Ttext-segment=0xffffffff81000000", f"-Wl,--build-id=0x{build_id}",
+        "-o", "app")
+    ship(cache)
+    os.remove("app")
+    assert "stage=+8(%di):s32" in truestack("probe", "-k", "-D", "start_kernel boot->stage").stdout
+
+
+def test_resolving_a_probe_stores_the_index():
+    shutil.copy(compiled("names.c", "-O2", "-g"), "app")
+    command = ("probe", "-x", "./app", "-D", "has_cold_part $params")
+    expected = truestack(*command).stdout
+    run("strip", "app")
+    assert truestack(*command).stdout == expected
+
+
 @pytest.mark.slow
 def test_every_function_of_a_real_program(cache):
     shutil.copy(need("/usr/bin/python3.11d"), "app")
