@@ -194,3 +194,13 @@ def test_advice_names_the_variables_that_would_work():
     assert "at dead.c:4, found would work" in advice and "--capture entry" in advice
     assert not truestack("recipe", "check", "--frame", "run=name", "--capture", "entry",
                          "-x", "dead.so").stderr
+
+
+def test_a_users_runtime_replaces_the_built_in_one_of_its_name(monkeypatch, tmp_path):
+    assert re.search(r"^perl +built-in", truestack("recipe", "list").stdout, re.M)
+    folder = tmp_path / "truestack" / "recipes"
+    folder.mkdir(parents=True)
+    (folder / "mine.recipe").write_text('runtime perl { match symbol "mine"; }')
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    assert re.findall(r"^perl +(\S+)", truestack("recipe", "list").stdout, re.M) == [
+        str(folder / "mine.recipe")]

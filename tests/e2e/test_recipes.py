@@ -170,3 +170,15 @@ def test_a_recipe_that_matches_nothing_is_an_error():
                        compiled(TOY / "vm.c", "-g", "-O2"), 0.05, status=1)
     assert "typo.recipe:2:18: runtime toy does not match" in result.stderr
     assert "did you mean 'toy_run'?" in result.stderr
+
+
+@needs_root
+def test_bound_forms_serve_a_stripped_program(monkeypatch, tmp_path):
+    monkeypatch.setenv("TRUESTACK_CACHE_DIR", str(tmp_path / "cache"))
+    shutil.copy(compiled(TOY / "vm.c", "-g", "-O2"), "toy")
+    recipe, flag = ("--recipe", TOY / "toy.recipe"), ("--frame", "toy_run=fn->name")
+    truestack("cache", "add", "toy", *recipe, *flag)
+    run("strip", "toy")
+    for options, wanted in [(recipe, ("main", "move", "collide")),
+                            ((*flag, "--capture", "entry"), ("main", "move"))]:
+        assert wanted in map(script_names, record(*options, "--", "./toy", 0.2).stacks)
