@@ -60,6 +60,11 @@ static const struct term *find_dollar_name(struct binder *b, const char *name, s
 	}
 	if (streq(name, "$sp") || streq(name, "$pc"))
 		return term_input(b, FETCH_REGISTER, name[1] == 's' ? arch->sp : arch->pc);
+	if (streq(name, "$thread_locals")) {
+		struct symbol first = {.name = "", .kind = SYMBOL_THREAD_LOCAL};
+		return term_retyped(b, global_address(b, b->modules.items, &first, span),
+				    binder_pointer_to(b, &type_void));
+	}
 	uint64_t number;
 	if (starts_with(name, "$arg") && text_to_number(name + 4, MOST_ARGUMENTS, &number) &&
 	    number)
@@ -242,7 +247,7 @@ static void offer_names(struct binder *b, struct near *near)
 	if (b->site.offer)
 		b->site.offer(b->site.context, near);
 	if (near->wanted[0] == '$') {
-		static const char *const others[] = {"$sp", "$pc", "$arg1"};
+		static const char *const others[] = {"$sp", "$pc", "$arg1", "$thread_locals"};
 		for (size_t i = 0; i < ARRAY_SIZE(inputs); i++)
 			near_offer(near, inputs[i].name);
 		for (size_t i = 0; i < ARRAY_SIZE(others); i++)

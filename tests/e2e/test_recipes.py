@@ -56,6 +56,7 @@ def test_globals_of_every_kind(engine):
                                   "-mtls-dialect=gnu2"])
 def test_thread_locals_of_a_library(flag):
     assert_yields({"library_tls": "library_tls", "hidden_tls": "hidden_tls", "copied": "copied",
+                   "3": "((long *)$thread_locals)[2]",
                    "program_tls": '@var("program_tls", "reachable")'},
                   reachable(flag), "bpf", function="library_run")
 
