@@ -159,6 +159,13 @@ def test_threads(perl):
     check_backtraces(SPIN, perl, SCRIPTS / "workers.pl", "threads")
 
 
+def test_time_to_create_a_thread_goes_to_its_creator(stripped):
+    result = record("--", stripped, "-Mthreads", "-e",
+                    "@data = 1 .. 200000; sub start { async {} } start()->join for 1 .. 5")
+    assert share(result.stacks, lambda stack: script_names(stack)[1:2] == ("main::start",),
+                 among=lambda stack: "perl_clone" in stack) > 0.95
+
+
 def test_deep_recursion(stripped):
     check_backtraces(SPIN, stripped, "-MSpin", "-e",
                      "sub down { $_[0] ? down($_[0] - 1) : spin() } down(1000)")

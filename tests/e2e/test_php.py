@@ -56,6 +56,14 @@ def test_with_opcache(php):
                      "opcache.file_update_protection=0", SCRIPTS / "callers.php")
 
 
+def test_jit_code_has_its_script_frames(php):
+    result = record("--", php, "-d", "opcache.enable_cli=1", "-d", "opcache.jit=function", "-d",
+                    "opcache.jit_buffer_size=16M", "-d", "opcache.file_update_protection=0",
+                    SCRIPTS / "busy.php", 3000)
+    assert share(result.stacks, lambda stack: script_names(stack)[:2] == ("{main}", "index"),
+                 among=lambda stack: "zend_sort" in stack) >= 0.99
+
+
 def test_deep_recursion(php):
     check_backtraces(SPIN, php, "-r", f"""require '{SCRIPTS}/spin.php';
         function cross($n) {{ $n ? array_map('down', [$n - 1]) : spin(); }}
