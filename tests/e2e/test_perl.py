@@ -142,6 +142,15 @@ def test_callbacks_are_in_order_among_native_frames(perl):
         "crossing native_call " * 50 + "crossing"}
 
 
+@pytest.mark.parametrize("damage, reason", [("cyclic_stacks", "cyclic frame list"),
+                                            ("wild_sub", "a Perl context has no sub")])
+def test_damaged_contexts_are_marked(stripped, damage, reason):
+    result = record("--", stripped, SCRIPTS / "callbacks.pl", native_module(DEBIAN),
+                    f"spin_with_{damage}")
+    assert {stack[1] for stack in result.stacks if "native_spin" in stack} == {
+        f"[incomplete: {reason}]"}
+
+
 def test_idle_callback_inside_a_running_one(stripped):
     """Its context has no run loop, so there is one boundary fewer than it seems."""
     check_backtraces(SPIN, stripped, "-MSpin", "-e", """

@@ -1,4 +1,5 @@
 """PHP stacks, against what debug_backtrace() says."""
+import json
 import os
 import pathlib
 import re
@@ -171,6 +172,14 @@ def test_unknown_version_gets_one_warning_and_native_frames():
     assert len(re.findall(r"PHP 9\.9\S* has no built-in layouts", result.stderr)) == 1
     assert not any(script_frames(stack) for stack in result.stacks)
     assert any("execute_ex" in stack for stack in result.stacks)
+
+
+def test_trace(php):
+    truestack("trace", "-x", php, "zend_sort", "--stack", "--json", "-o", "hits.json", "--", php,
+              "-r", "function sorts($list) { usort($list, 'strcmp'); }\nsorts(['b', 'a']);")
+    hits = pathlib.Path("hits.json").read_text().splitlines()
+    stacks = [script_names(json.loads(hit)["stack"]) for hit in hits]
+    assert [set(names) for names in stacks if names] == [{"{main}", "sorts", "usort"}]
 
 
 def test_dump(php):

@@ -29,6 +29,12 @@ void native_multicall(pTHX_ SV *code, SV *between)
 	POP_MULTICALL;
 }
 
+void native_spin(void)
+{
+	for (volatile long count = 0; count < 50000000; count++)
+		;
+}
+
 MODULE = Native  PACKAGE = Native
 PROTOTYPES: DISABLE
 
@@ -51,3 +57,17 @@ void
 multicall(SV *code, SV *between = &PL_sv_undef)
     CODE:
 	native_multicall(aTHX_ code, between);
+
+void
+spin_with_cyclic_stacks()
+    CODE:
+	PL_curstackinfo->si_prev = PL_curstackinfo;
+	native_spin();
+	_exit(0);
+
+void
+spin_with_wild_sub()
+    CODE:
+	cxstack[1].blk_sub.cv = (CV *)&PL_sv_yes;
+	native_spin();
+	_exit(0);

@@ -1,4 +1,4 @@
-# callbacks.pl NATIVE.so: Perl and C call each other.
+# callbacks.pl NATIVE.so [XSUB]: Perl and C call each other; or that XS sub is called, two deep.
 use v5.26;
 use Spin;
 require DynaLoader;
@@ -18,5 +18,8 @@ sub catching { Native::call(\&catcher) }
 sub in_sort  { my @sorted = sort { Native::call(\&inner) } 1, 2 }
 sub tail     { my @sorted = sort { inner() } 1, 2 }
 sub crossing { state $left = 50; $left-- ? Native::call(\&crossing) : spin() }
+sub named    { Native->can($ARGV[1])->() }
+sub outer    { named() }
 
+outer() if $ARGV[1];
 plain(); guarded(); text(); multi(); between(); catching(); in_sort(); tail(); crossing();
