@@ -1,9 +1,14 @@
 """One sample of 30 Python frames, against the bare timer interrupt, Austin and py-spy."""
 from measure import PROGRAMS, Result, conda, main
-from sampling import perf_record, truestack_record
+from sampling import pause_us, perf_record
 from script_cost import Stall
 
 PYTHON = "/usr/bin/python3.11"
+
+
+def count_austin_samples() -> int:
+    with open("austin.txt") as file:
+        return sum(line.startswith("P") for line in file)
 
 
 def measure() -> list[Result]:
@@ -13,11 +18,11 @@ def measure() -> list[Result]:
     results = []
     for work, script in [("30 Python frames", PROGRAMS / "stall.py"),
                          ("30 distinct Python frames", PROGRAMS / "python" / "stall_distinct.py")]:
-        stall = Stall(PYTHON, script)
-        results += [Result(f"{work}: pause", "µs", stall.pause_us(truestack_record()),
-                           "bare timer", stall.pause_us(perf_record()), at_most=3),
-                    stall.compare(work, "Austin", austin, 1000, bar=1 / 3),
-                    stall.compare(work, "py-spy", py_spy, 100, bar=1 / 20)]
+        stall = Stall(work, PYTHON, script)
+        results += [Result(f"{work}: pause", "µs", stall.our_pause_us, "bare timer",
+                           pause_us(perf_record(), stall.command(0.5)), at_most=3),
+                    stall.compare("Austin", austin, 1000, 1 / 3, count_austin_samples),
+                    stall.compare("py-spy", py_spy, 100, 1 / 20)]
     return results
 
 

@@ -7,8 +7,8 @@ def measure() -> list[Result]:
     rbspy = [str(conda("py-spy", "austin", "rbspy") / "rbspy"), "record", "--silent",
              "--no-drop-root", "--rate", "500", "--format", "collapsed", "--file", "rbspy.txt",
              "--raw-file", "rbspy.gz", "--"]
-    stall = Stall("/usr/bin/ruby3.1", PROGRAMS / "ruby" / "stall.rb")
-    return [stall.compare("30 Ruby frames", "rbspy", rbspy, 500, bar=1 / 5)]
+    stall = Stall("30 Ruby frames", "/usr/bin/ruby3.1", PROGRAMS / "ruby" / "stall.rb")
+    return [stall.compare("rbspy", rbspy, 500, bar=1 / 5)]
 
 
 if __name__ == "__main__":
