@@ -18,6 +18,7 @@ struct finder {
 	struct places *out;
 	struct error *refusal; // why the first place that was passed over was
 	size_t refused;
+	bool has_warned_of_loop;
 };
 
 void places_drop(struct places *places)
@@ -133,6 +134,15 @@ static bool is_in_file(const char *wanted, const char *path)
 	return !wanted || (path && (matches(wanted, path) || matches(tail, path)));
 }
 
+// Who asks for malloc is shown malloc, and not __libc_malloc. A C++ name is shown in full.
+static const char *name_as_asked(const struct finder *f, const struct function *function)
+{
+	const char *asked = f->spec->name;
+	return spec_is_glob(asked) || starts_with(asked, "_Z") || strstr(function->name, "::")
+		       ? function->name
+		       : asked;
+}
+
 static void add_described_functions(struct finder *f, struct map *seen)
 {
 	AUTO(vec) struct function_list functions = {0};
@@ -147,8 +157,8 @@ static void add_described_functions(struct finder *f, struct map *seen)
 			continue;
 		if (!function->inline_depth)
 			map_slot(seen, function->entry, NULL);
-		vec_push(&f->out->list, (struct place){function->name, function->entry, function,
-						       function->is_call_entry});
+		vec_push(&f->out->list, (struct place){name_as_asked(f, function), function->entry,
+						       function, function->is_call_entry});
 	}
 }
 
@@ -376,6 +386,23 @@ static struct error *name_in_kernel(struct finder *f, struct place *place)
 	return NULL;
 }
 
+// A probe cannot tell such a jump from a call. Go's is dealt with by probing after its stack check.
+static void warn_of_loop_to_entry(struct finder *f, const struct place *place)
+{
+	const struct instruction_list *code = NULL;
+	if (f->subject->in_kernel || subject_is_go_function(f->subject, place->address) ||
+	    !succeeded(subject_instructions(f->subject, place->address, &code)))
+		return;
+	vec_for_each(insn, code)
+		if (insn->target == place->address && !f->has_warned_of_loop) {
+			f->has_warned_of_loop = true;
+			notice(NOTICE_WARNING,
+			       "%s loops back to its first instruction, so each round looks like a "
+			       "new call",
+			       place->name);
+		}
+}
+
 static struct error *check_place(struct finder *f, struct place *place)
 {
 	enum spec_place kind = f->spec->place;
@@ -387,6 +414,8 @@ static struct error *check_place(struct finder *f, struct place *place)
 		return error_create(ERROR_UNSUPPORTED, "it is never called, so it has no return");
 	if (kind == SPEC_OFFSET)
 		TRY(move_to_offset(f, place));
+	if (place->is_entry && kind <= SPEC_RETURN)
+		warn_of_loop_to_entry(f, place);
 	if (f->subject->in_kernel && !place->symbol)
 		TRY(name_in_kernel(f, place));
 	// The running kernel checks for itself.

@@ -35,7 +35,7 @@ XZ_MAGIC = b"\xfd7zXZ\0"
 INIT = f"""#!/boot/busybox sh
 /boot/busybox --install -s /boot
 export PATH=/boot
-mkdir -p /proc /sys /dev /tmp /batch /scratch
+mkdir -p /proc /sys /dev /run /tmp /batch /scratch
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs dev /dev

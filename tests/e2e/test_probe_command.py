@@ -118,10 +118,12 @@ def test_instructions_that_a_probe_would_break_are_refused():
     pathlib.Path("odd.s").write_text("".join(
         f".globl {name}\n.type {name}, @function\n{name}: {code}; ret\n.size {name}, . - {name}\n"
         for name, code in [("locked", "lock incl (%rdi)"), ("vector", "vpbroadcastb %esi, %ymm16"),
+                           ("spin", "1: dec %edi; jnz 1b"),
                            ("data", "jmp 1f + 1; 1: .byte 0xb8; nop; nop; nop; nop")]))
     run("gcc", "-shared", "-nostdlib", "odd.s", "-o", "odd.so")
     for spec, reason in [("locked", "lock"), ("vector", "wrongly"), ("data+2", "may hold data")]:
         assert reason in truestack("probe", "-x", "odd.so", "-D", spec, status=1).stderr
+    assert "loops back" in truestack("probe", "-x", "odd.so", "-D", "spin").stderr
 
 
 def in_tracefs(script):

@@ -193,7 +193,8 @@ def test_which_perl_sub_writes_most():
 
 
 def test_a_function_of_a_library_is_found_by_itself():
-    assert trace("puts text=$arg1:string", "--", probed()).args == [{"text": "done"}]
+    hit, = trace("puts text=$arg1:string", "--", probed()).hits
+    assert (hit["probe"], hit["args"]) == ("puts", {"text": "done"})
     assert "IFUNC" in truestack("trace", "strlen", "--", probed(), status=1).stderr
 
 
