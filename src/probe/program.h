@@ -5,28 +5,14 @@
 // thousand traps of a glob need only a few programs.
 #pragma once
 
-#include "base/map.h"
-#include "probe/hit.h"
+#include "probe/hit_maps.h"
 #include "sample/bpf_asm.h"
-#include "sample/kernel.h"
 
 struct action {
 	uint64_t address; // of the trap; link-time
 	const struct live_point *live;
 	const struct function_exit *exit; // NULL at the point itself
 };
-
-// The maps of one run, made as they are needed. Set the first three members; zero the rest.
-struct hit_maps {
-	const struct kernel_maps *shared;
-	uint32_t ring_size;
-	uint64_t seed;	// of the keys' hashes
-	struct map fds; // by kind and size
-};
-void hit_maps_drop(struct hit_maps *maps);
-MUST_USE struct error *hit_maps_counters(struct hit_maps *maps, int *ret); // a struct hit_counters
-MUST_USE struct error *hit_maps_counts(struct hit_maps *maps, int *ret);   // key -> hits
-#define MOST_COUNTED_KEYS (1 << 18)
 
 enum program_task {
 	PROGRAM_SENDS,
