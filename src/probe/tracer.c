@@ -35,12 +35,12 @@ struct tracer {
 };
 
 // Not by device: each container sees the files of an image on one of its own.
-static uint64_t file_key(const struct object *object)
+static uint64_t file_key(int fd)
 {
 	struct stat about = {0};
-	fstat(object_fd(object), &about);
-	uint64_t parts[] = {about.st_ino, about.st_size, about.st_mtim.tv_sec, about.st_ctim.tv_sec,
-			    about.st_ctim.tv_nsec};
+	fstat(fd, &about);
+	uint64_t parts[] = {about.st_ino, about.st_size, about.st_mtim.tv_sec,
+			    about.st_mtim.tv_nsec};
 	return hash_bytes(parts, sizeof(parts), 0);
 }
 
@@ -81,12 +81,20 @@ static struct error *add_points(struct tracer *t, struct subject *subject,
 	return TAKE(first);
 }
 
-// Only the program's own debuginfo is searched, for what has no symbol: a line or an inlined
-// function.
+static bool names_line(const struct spec *spec)
+{
+	return spec->place == SPEC_LINE || spec->place == SPEC_PATTERN;
+}
+
+// Debuginfo is slow to open, so a library's is searched only for a source file. The program's is
+// also searched for a function that has no symbol.
 static bool may_hold(struct subject *subject, const struct spec *spec)
 {
 	if (places_seem_present(subject, spec) || stored_probe_exists(subject->object, spec))
 		return true;
+	subject_prefer_index(subject, !names_line(spec));
+	if (names_line(spec) && strchr(spec->name, '.'))
+		return subject_debuginfo(subject);
 	return spec->place != SPEC_EVENT && object_linkage(subject->object)->is_program &&
 	       (spec->place == SPEC_ADDRESS || subject_debuginfo(subject));
 }
@@ -95,11 +103,15 @@ static struct error *bind_spec(struct tracer *t, struct subject *subject, const 
 			       struct live_points *added)
 {
 	bool is_searching = !t->options.subject;
-	if (is_searching && !may_hold(subject, spec))
+	// Why a line is not in the program itself is worth saying, if it is nowhere else.
+	bool wants_reason = names_line(spec) && !t->is_running && is_searching &&
+			    object_linkage(subject->object)->is_program;
+	if (is_searching && !wants_reason && !may_hold(subject, spec))
 		return NULL;
 	struct probe *probe = *vec_push(&t->probes, NEW(struct probe));
 	AUTO(error) struct error *err = probe_bind(subject, spec, t->options.query, probe);
-	if (err && is_searching && err->kind == ERROR_NOT_FOUND && !probe->points.count)
+	if (err && is_searching && !wants_reason && err->kind == ERROR_NOT_FOUND &&
+	    !probe->points.count)
 		return NULL;
 	TRY(TAKE(err));
 	python_quirk_apply(subject, probe);
@@ -160,7 +172,8 @@ static struct error *bind_module(struct tracer *t, const struct module *module,
 	bool is_new;
 	union map_value *known = map_slot(&t->modules, module->number, &is_new);
 	bool has_file = module->object && object_fd(module->object) >= 0;
-	*key = known->number = is_new && has_file ? file_key(module->object) : known->number;
+	*key = known->number =
+		is_new && has_file ? file_key(object_fd(module->object)) : known->number;
 	if (!has_file || map_find(&t->files, *key) || !is_named_file(t, module))
 		return NULL;
 	AUTO(subject) struct subject subject = {module->object, t->cache};
@@ -190,7 +203,9 @@ static struct error *search_modules(struct tracer *t, const struct module_list *
 	vec_for_each(module, modules)
 		note_trouble(t, bind_module(t, *module, failures, &key));
 	for (size_t i = 0; i < count; i++) {
-		if (t->is_found[i])
+		if (t->is_found[i] && names_line(&t->options.specs->items[i]))
+			error_destroy(failures[i]);
+		else if (t->is_found[i])
 			notice_error(failures[i]);
 		else if (failures[i] || target->command || target->pids.count)
 			note_trouble(t,
@@ -209,6 +224,9 @@ static void attach_file(struct tracer *t, pid_t pid, uint64_t key)
 {
 	const struct traps *traps = map_pointer(&t->files, key);
 	if (!traps || pid == getpid() || t->counters->is_over)
+		return;
+	// In a file that was rewritten in place, the old offsets would fall inside instructions.
+	if (file_key(traps->file_fd) != key)
 		return;
 	union map_value *slot = map_slot(&t->processes, (uint64_t)pid, NULL);
 	struct probed_process *process = slot->pointer =
@@ -308,7 +326,8 @@ struct error *tracer_create(const struct tracer_options *options, struct session
 	allow_many_files();
 	TRY(map_counters(t));
 	if (options->subject)
-		TRY(bind_file(t, options->subject, file_key(options->subject->object), NULL));
+		TRY(bind_file(t, options->subject, file_key(object_fd(options->subject->object)),
+			      NULL));
 	AUTO(vec) struct module_list modules = {0};
 	session_modules(session, &modules);
 	TRY(search_modules(t, &modules));

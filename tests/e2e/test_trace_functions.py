@@ -63,6 +63,14 @@ def test_lines(cc):
     assert list(found[f"handle:{below}"][0]) == ["req", "verb", "tag", "retry", "doubled"]
 
 
+def test_a_line_of_a_library_is_found_by_itself():
+    pathlib.Path("empty.c").write_text("")
+    run("gcc", "empty.c", probed("-O0", "-shared", "-fPIC"), "-o", "host")
+    result = trace(f"probed.c:{line_with('the marked line')} doubled", "--", "./host")
+    assert result.args == [{"doubled": 42}, {"doubled": 8}] and "warning" not in result.stderr
+    assert "debuginfo" in truestack("trace", "other.c:3", "--", "./host", status=1).stderr
+
+
 def test_structs_arrays_and_types():
     found = by_probe(trace("handle req->body *req->user req->path:u8[3] req->delta:x8 "
                            "raw=+0(+0(%di)):s32 bits=req->colour:b2@1/32 $comm",

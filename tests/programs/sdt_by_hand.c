@@ -1,6 +1,7 @@
 // Markers with operands that no compiler could be made to emit, and notes that are malformed.
 #include <sys/sdt.h>
 
+// clang-format off
 #define NOTE(site, semaphore, strings)                                                    \
 	".pushsection .note.stapsdt, \"\", @note\n.balign 4\n.4byte 8, 994f - 993f, 3\n"  \
 	".asciz \"stapsdt\"\n993: .8byte " site ", _.stapsdt.base, " semaphore "\n" strings \
@@ -28,6 +29,7 @@ __asm__(".text\n.globl by_hand\n.type by_hand, @function\nby_hand:\n"
 	NOTE("numbers", "0", NAMED("in_data", ""))
 	"990: nop\n" NOTE("990b", "by_hand", NAMED("bad_semaphore", "-4@$6"))
 	"ret\n.size by_hand, . - by_hand\n");
+// clang-format on
 
 void by_hand(long *base, long index);
 
