@@ -2,6 +2,7 @@
 import re
 import shlex
 import shutil
+import statistics
 
 from measure import PROGRAMS, TRUESTACK, Result, Run, Word, main, median_of, run
 
@@ -32,6 +33,10 @@ def hit_us(done: Run) -> float:
     return number_before("ns a hit", done.stderr) / 1000
 
 
+def typical(runs: list[Run]) -> Run:
+    return sorted(runs, key=lambda done: done.seconds)[len(runs) // 2]
+
+
 def measure() -> list[Result]:
     if not shutil.which("bpftrace"):
         raise RuntimeError("needs bpftrace")
@@ -39,10 +44,9 @@ def measure() -> list[Result]:
     count = ("sdt_loop:tick", "--count")
     show = ("sdt_loop:tick arg1",)
     printed = [ours(HITS, *show) for _ in range(ROUNDS)]
-    printed_us = median_of(ROUNDS, iter(map(hit_us, printed)).__next__)
-    starts = [(ours(1, *show), bpftrace(1, 'printf("%d\\n", arg0)')) for _ in range(ROUNDS)]
-    our_start, their_start = (sorted(runs, key=lambda done: done.seconds)[ROUNDS // 2]
-                              for runs in zip(*starts))
+    printed_us = statistics.median(map(hit_us, printed))
+    our_start = typical([ours(1, *show) for _ in range(ROUNDS)])
+    their_start = typical([bpftrace(1, 'printf("%d\\n", arg0)') for _ in range(ROUNDS)])
 
     def theirs(action: str) -> float:
         return median_of(ROUNDS, lambda: hit_us(bpftrace(HITS, action)))

@@ -13,10 +13,16 @@ void live_point_drop(struct live_point *live)
 	function_exits_drop(&live->exits);
 }
 
+static bool is_same_value(struct kept_value a, struct kept_value b)
+{
+	return a.number == b.number && a.size == b.size && a.is_signed == b.is_signed &&
+	       a.offset == b.offset;
+}
+
 static void read_kept(struct live_point *live, struct kept_value value, struct fetch_insn *insn)
 {
 	size_t i = 0;
-	while (i < live->kept_count && memcmp(&live->kept[i], &value, sizeof(value)) != 0)
+	while (i < live->kept_count && !is_same_value(live->kept[i], value))
 		i++;
 	if (i == ARRAY_SIZE(live->kept)) {
 		notice(NOTICE_WARNING,
@@ -25,7 +31,7 @@ static void read_kept(struct live_point *live, struct kept_value value, struct f
 		insn->op = FETCH_JUMP;
 		return;
 	}
-	memcpy(&live->kept[i], &value, sizeof(value));
+	live->kept[i] = value;
 	live->kept_count = MAX(live->kept_count, i + 1);
 	*insn = (struct fetch_insn){FETCH_REGISTER, .dst = insn->dst, .target = insn->target,
 				    .value = (int64_t)i};
@@ -41,21 +47,17 @@ static void keep_entry_values(struct live_point *live, const struct arch *arch)
 	} from_sp[FETCH_MOST_SLOTS] = {0};
 	vec_for_each(insn, &live->program.insns) {
 		__typeof__(*from_sp) a = from_sp[insn->a % FETCH_MOST_SLOTS], result = {0};
-		struct kept_value value;
-		memset(&value, 0, sizeof(value));
 		uint64_t offset = (uint64_t)a.offset + (uint64_t)insn->value;
 		bool writes = fetch_traits(insn->op) & FETCH_WRITES_DST;
 		if (insn->op == FETCH_REGISTER && insn->detail == HIT_OWN) {
 			result.is_known = insn->value == arch->sp;
-			value.number = insn->value;
-			read_kept(live, value, insn);
+			read_kept(live, (struct kept_value){insn->value}, insn);
 		} else if (insn->op == FETCH_LOAD && a.is_known &&
 			   offset < MOST_STACK_ARGUMENT_BYTES) {
-			value.number = arch->sp;
-			value.size = insn->size;
-			value.is_signed = insn->is_signed;
-			value.offset = (int32_t)offset;
-			read_kept(live, value, insn);
+			read_kept(live,
+				  (struct kept_value){arch->sp, insn->size, insn->is_signed,
+						      (int32_t)offset},
+				  insn);
 		} else if (insn->op == FETCH_ADD && insn->b == FETCH_CONSTANT) {
 			result = (__typeof__(result)){a.is_known, (int64_t)offset};
 		} else if (insn->op == FETCH_MOVE && insn->b != FETCH_CONSTANT) {

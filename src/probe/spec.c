@@ -191,8 +191,8 @@ static struct error *parse_place(struct spec *spec, size_t *position)
 static bool take_decimal(const char **at, unsigned most, uint8_t *ret)
 {
 	char *end;
-	unsigned long number = isdigit((unsigned char)**at) ? strtoul(*at, &end, 10) : most + 1UL;
-	if (number > most)
+	unsigned long number = strtoul(*at, &end, 10);
+	if (!isdigit((unsigned char)**at) || number > most)
 		return false;
 	*at = end;
 	*ret = (uint8_t)number;

@@ -205,7 +205,7 @@ static struct error *attach_run(const struct traps *traps, const struct trap *ru
 	int link;
 	if (traps->file_fd < 0)
 		TRY(kernel_point_attach(run->first.live->point, run->offset, run->first.exit,
-					run->program_fd, probes.items[0].cookie, &link));
+					run->program_fd, program_cookie(&run->first, 0), &link));
 	else if (traps->share_links)
 		TRY(uprobes_attach_shared(probes.items, count, &link));
 	else

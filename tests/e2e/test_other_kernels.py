@@ -19,7 +19,8 @@ COMMANDS = {
     "frame": RECORD.format("--frame 'execute_fn=fn->name' -- ./vm 1"),
     "python": RECORD.format("-- python3 -ISc 'def inner(): return sum(range(999))\n"
                             "def outer(): [inner() for _ in range(5000)]\nouter()'"),
-    "perl": RECORD.format("-- perl -e 'sub inner { $x++ for 1..2e6 } sub outer { inner() } outer()'"),
+    "perl": RECORD.format(
+        "-- perl -e 'sub inner { $x++ for 1..2e6 } sub outer { inner() } outer()'"),
     "markers": TRACE.format("'sdt_forms:*' -- ./sdt_forms"),
     "returns": TRACE.format("'tail*%return $retval' 'say text' --stack -- ./probed"),
     "counts": TRACE.format("sdt_loop:tick --count-by arg2:string --hist arg1 -- ./probed_loop 9"),
@@ -30,7 +31,7 @@ COMMANDS = {
     "tracefs": f"""truestack probe -k --add 'vfs_write $params' && cd /sys/kernel/tracing &&
         echo 1 >events/probe/enable && (cd /tmp; {WRITE}) && echo 0 >events/probe/enable &&
         cat trace && truestack probe --del vfs_write && ! grep . kprobe_events""",
-    "cgroup": f"""mkdir /sys/fs/cgroup/own
+    "cgroup": """mkdir /sys/fs/cgroup/own
         (until grep -q Ctrl-C log; do sleep 0.2; done; ./probed_loop 2
          sh -c 'echo $$ >/sys/fs/cgroup/own/cgroup.procs; exec ./probed_loop 3'
          kill $(cat tracer)) &

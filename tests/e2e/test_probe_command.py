@@ -128,8 +128,8 @@ def test_instructions_that_a_probe_would_break_are_refused():
 
 def in_tracefs(script):
     """Runs a script where tracefs is mounted, whether or not the machine has it."""
-    return [need("unshare"), "--mount", "sh", "-ec",
-            f"mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing\n{script}"]
+    mount = "mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing"
+    return [need("unshare"), "--mount", "sh", "-ec", f"{mount}\n{script}"]
 
 
 def defined():
@@ -149,7 +149,8 @@ def own_group():
 
 
 def add(program, *specs, **options):
-    return truestack("probe", "-x", program, *(f"--add={GROUP}:{spec}" for spec in specs), **options)
+    words = [f"--add={GROUP}:{spec}" for spec in specs]
+    return truestack("probe", "-x", program, *words, **options)
 
 
 @needs_root
