@@ -172,11 +172,19 @@ static struct error *add_group(struct binder *b, struct scope *scope,
 	return NULL;
 }
 
+// From the cache, arguments come bound, and their expressions mean nothing here.
+static const struct spec *aliases_of(const struct binder *b, const struct scope *scope)
+{
+	static const struct spec none;
+	return scope->bound ? &none : b->spec;
+}
+
 static void add_arguments(struct binder *b, struct scope *scope, const struct spec *spec,
 			  struct columns *columns)
 {
 	vec_for_each(argument, &spec->arguments) {
-		struct written written = {spec, *argument, spec == b->spec ? NULL : b->spec};
+		struct written written = {spec, *argument,
+					  spec == b->spec ? NULL : aliases_of(b, scope)};
 		struct column column;
 		if (is_group(argument->expression)) {
 			struct error *err = add_group(b, scope, argument, columns);
@@ -193,11 +201,19 @@ static void add_arguments(struct binder *b, struct scope *scope, const struct sp
 static void add_filter(struct binder *b, struct scope *scope, struct probe_point *point)
 {
 	const char *text = b->query->filter;
-	struct written written = {.argument.expression = text, .aliases = b->spec};
+	struct written written = {.argument.expression = text, .aliases = aliases_of(b, scope)};
 	struct column column;
 	if (!judge(b, column_of_condition(scope, &written, b->probe, &column)))
 		column_of_nothing(true, &column);
 	point->filter = column.program;
+}
+
+static void add_query(struct binder *b, struct scope *scope, struct probe_point *point)
+{
+	add_arguments(b, scope, &b->query->keys, &point->keys);
+	add_arguments(b, scope, &b->query->bucket, &point->keys);
+	if (b->query->filter)
+		add_filter(b, scope, point);
 }
 
 // Names
@@ -281,41 +297,59 @@ static void bind_place(struct binder *b, const struct place *place)
 	    !b->query->bucket.text)
 		add_event_arguments(b, &scope, &point.arguments);
 	add_arguments(b, &scope, b->spec, &point.arguments);
-	add_arguments(b, &scope, &b->query->keys, &point.keys);
-	add_arguments(b, &scope, &b->query->bucket, &point.keys);
-	if (b->query->filter)
-		add_filter(b, &scope, &point);
+	add_query(b, &scope, &point);
 	vec_push(&b->probe->points, point);
 }
 
-static struct error *bind_places(struct binder *b)
+static struct error *give_verdicts(struct binder *b)
 {
-	AUTO(places) struct places places = {0};
-	TRY(places_find(b->subject, b->spec, &places));
-	vec_for_each(place, &places.list)
-		bind_place(b, place);
+	size_t count = b->probe->points.count;
 	vec_for_each(verdict, &b->verdicts)
-		if (verdict->failures == places.list.count)
+		if (verdict->failures == count)
 			return TAKE(verdict->first_failure);
 	vec_for_each(verdict, &b->verdicts)
 		if (verdict->failures)
 			notice_error(error_wrap(TAKE(verdict->first_failure),
 						"at %zu of the %zu places of %s", verdict->failures,
-						places.list.count, b->spec->name));
+						count, b->spec->name));
 	if (!object_is_intact(b->subject->object))
 		return error_create(ERROR_FAILED, "%s changed while it was being read",
 				    object_path(b->subject->object));
 	return NULL;
 }
 
-static struct error *bind_with(struct subject *subject, const struct spec *spec,
+static struct error *bind_anew(struct subject *subject, const struct spec *spec,
 			       const struct probe_query *query, bool prefers_index,
 			       struct probe *ret)
 {
 	AUTO(binder) struct binder b = {subject, spec, query, ret};
+	AUTO(places) struct places places = {0};
 	probe_drop(ret);
 	subject_prefer_index(subject, prefers_index);
-	return bind_places(&b);
+	TRY(places_find(subject, spec, &places));
+	vec_for_each(place, &places.list)
+		bind_place(&b, place);
+	return give_verdicts(&b);
+}
+
+static struct error *bind_stored(struct subject *subject, const struct spec *spec,
+				 const struct probe_query *query, struct probe *ret)
+{
+	AUTO(binder) struct binder b = {subject, spec, query, ret};
+	TRY(stored_probe_load(subject, spec, ret));
+	vec_for_each(point, &ret->points) {
+		AUTO(arena) struct arena arena = {0};
+		struct place place = {point->label, point->address};
+		struct scope scope;
+		scope_init(&scope, subject, &place, point->is_return, &arena);
+		scope.bound = &point->arguments;
+		b.next_verdict = 0;
+		add_query(&b, &scope, point);
+	}
+	struct error *err = give_verdicts(&b);
+	return err ? error_hint(err, "the probe comes from the cache, so its options can use its "
+				     "arguments by name, and no other variable")
+		   : NULL;
 }
 
 static bool has_dwarf(struct subject *subject)
@@ -329,19 +363,14 @@ struct error *probe_bind(struct subject *subject, const struct spec *spec,
 {
 	*ret = (struct probe){0};
 	bool is_stored = stored_probe_exists(subject->object, spec) && !has_dwarf(subject);
-	bool has_query = query->filter || query->keys.text || query->bucket.text;
-	if (is_stored && !has_query)
-		return stored_probe_load(subject, spec, ret);
+	AUTO(error)
+	struct error *stored_err = is_stored ? bind_stored(subject, spec, query, ret) : NULL;
+	if (is_stored && !stored_err)
+		return NULL;
 	bool at_entry = spec->place == SPEC_ENTRY || spec->place == SPEC_RETURN;
-	struct error *err = bind_with(subject, spec, query, at_entry, ret);
-	if (err && subject->info && debuginfo_format(subject->info) == DEBUGINFO_INDEX &&
-	    has_dwarf(subject)) {
-		error_destroy(err);
-		err = bind_with(subject, spec, query, false, ret);
-	}
-	if (err && is_stored)
-		return error_hint(err,
-				  "the cache has this probe, but only without --if, --count-by "
-				  "and --hist");
-	return err;
+	AUTO(error) struct error *err = bind_anew(subject, spec, query, at_entry, ret);
+	bool used_index = subject->info && debuginfo_format(subject->info) == DEBUGINFO_INDEX;
+	if (err && used_index && has_dwarf(subject))
+		return bind_anew(subject, spec, query, false, ret);
+	return err && stored_err ? TAKE(stored_err) : TAKE(err);
 }

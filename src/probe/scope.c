@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "lang/base_types.h"
-#include "probe/probe.h"
 #include "probe/sdt_bind.h"
 #include "probe/splice.h"
 #include "probe/tracepoint.h"
@@ -97,7 +96,7 @@ static void emit_field(const struct supplied_name *name, struct emitter *emitter
 		       fetch_label fail)
 {
 	const struct tracepoint_field *field = name->context;
-	struct fetch_insn load = {FETCH_LOAD,	     .size = field->size,
+	struct fetch_insn load = {FETCH_LOAD,	     .size = type_size(field->type),
 				  .in_kernel = true, .is_signed = field->type->is_signed,
 				  .dst = dst,	     .a = dst,
 				  .target = fail,    .value = field->offset};
@@ -113,6 +112,73 @@ static void emit_field(const struct supplied_name *name, struct emitter *emitter
 	emit_binary_constant(emitter, FETCH_ADD, dst, dst,
 			     field->is_relative ? field->offset + field->size : 0);
 	emit_release_slot(emitter, load.dst);
+}
+
+// Arguments that are bound already
+
+struct borrowing {
+	fetch_slot slots[FETCH_MOST_SLOTS], dst;
+	fetch_label done, fail;
+};
+
+static bool emits_value(const struct fetch_insn *insn)
+{
+	return insn->op == FETCH_EMIT_STRING ||
+	       (insn->op == FETCH_EMIT_NUMBER && insn->form != FETCH_FORM_UNREAD_TEXT);
+}
+
+// What the column would emit goes to a slot instead.
+static void borrow(void *context, struct emitter *to, struct fetch_insn insn)
+{
+	const struct borrowing *b = context;
+	insn.dst = b->slots[insn.dst % FETCH_MOST_SLOTS];
+	insn.a = b->slots[insn.a % FETCH_MOST_SLOTS];
+	insn.b = insn.b == FETCH_CONSTANT ? insn.b : b->slots[insn.b % FETCH_MOST_SLOTS];
+	if (emits_value(&insn)) {
+		emit_move(to, b->dst, insn.a);
+		emit_jump(to, b->done);
+	} else if (insn.op >= FETCH_EMIT_NUMBER) {
+		emit_jump(to, b->fail);
+	} else {
+		emit(to, insn);
+	}
+}
+
+static void emit_bound(const struct supplied_name *name, struct emitter *emitter, fetch_slot dst,
+		       fetch_label fail)
+{
+	const struct fetch_program *program = name->context;
+	struct borrowing b = {.dst = dst, emit_new_label(emitter), fail};
+	for (uint32_t i = 0; i < program->slot_count; i++)
+		b.slots[i] = emit_take_slot(emitter);
+	splice_program(emitter, program, borrow, &b);
+	emit_jump(emitter, fail);
+	emit_bind(emitter, b.done);
+	for (uint32_t i = 0; i < program->slot_count; i++)
+		emit_release_slot(emitter, b.slots[i]);
+}
+
+static struct error *supply_bound(const struct scope *scope, struct column *column,
+				  struct supplied_name *ret)
+{
+	*ret = (struct supplied_name){number_type(scope, 8, true), .emit = emit_bound,
+				      &column->program};
+	vec_for_each(insn, &column->program.insns) {
+		if (insn->field != COLUMN_VALUE || insn->op == FETCH_EMIT_TEXT ||
+		    (emits_value(insn) &&
+		     (insn->form == FETCH_FORM_FLOAT || insn->form == FETCH_FORM_BYTES)))
+			return error_create(ERROR_UNSUPPORTED,
+					    "from the cache, only a number or a pointer to a "
+					    "string can be used here");
+		if (insn->op == FETCH_EMIT_STRING)
+			ret->type = type_create_pointer(scope->arena, base_type("char", 8),
+							scope->site.arch->word_size);
+		else if (emits_value(insn))
+			ret->type = number_type(scope, 8,
+						insn->form == FETCH_FORM_SIGNED ||
+							insn->form == FETCH_FORM_ENUM);
+	}
+	return NULL;
 }
 
 // Results
@@ -196,6 +262,9 @@ static struct error *supply(void *context, const char *name, struct supplied_nam
 	uint64_t number = 0;
 	bool is_numbered =
 		starts_with(bare, "arg") && text_to_number(bare + 3, UINT16_MAX, &number);
+	for (size_t i = 0; scope->bound && i < scope->bound->count; i++)
+		if (streq(scope->bound->items[i].name, name))
+			return supply_bound(scope, &scope->bound->items[i], ret);
 	if (is_numbered && scope->place->note)
 		return supply_marker_argument(scope, number, ret);
 	if (is_numbered && *name == '$' && scope->is_go && scope->site.is_entry &&

@@ -6,6 +6,7 @@
 
 #include "lang/expression.h"
 #include "probe/place.h"
+#include "probe/probe.h"
 #include "probe/sdt_argument.h"
 
 // It points into itself, so it cannot be moved.
@@ -16,6 +17,7 @@ struct scope {
 	bool is_return, is_go;
 	struct sdt_arguments marker;
 	struct expression_site site;
+	const struct columns *bound; // if set, arguments from the cache, which can be used by name
 	bool gave_warning; // since this was last cleared, a name was used that cannot be read
 };
 

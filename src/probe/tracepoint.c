@@ -51,6 +51,9 @@ static const struct type *field_type(struct arena *arena, const char *declared, 
 			elements);
 	if (star)
 		return type_create_pointer(arena, is_text ? character : &type_void, sizeof(void *));
+	// A system call's arguments are all listed as unsigned words.
+	if (streq(declared, "int ") || streq(declared, "pid_t "))
+		return number_type(arena, MIN(field->size, sizeof(int)), true);
 	return number_type(arena, field->size, is_signed);
 }
 
@@ -95,7 +98,9 @@ struct error *tracepoint_read(struct arena *arena, const char *name, const struc
 		if (!starts_with(line, "\tfield:"))
 			continue;
 		struct tracepoint_field field = parse_field(arena, line + strlen("\tfield:"));
-		if (!starts_with(field.name, "common_") && field.size)
+		// BPF is not given the copies of a system call's strings that ftrace makes.
+		bool is_given = !field.is_located || !starts_with(name, "syscalls:");
+		if (!starts_with(field.name, "common_") && field.size && is_given)
 			vec_push(&fields, field);
 	}
 	tracepoint->field_count = fields.count;

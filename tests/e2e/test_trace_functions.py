@@ -177,6 +177,9 @@ def test_a_cached_probe_needs_no_debuginfo(monkeypatch):
     found = by_probe(trace("-x", bare, spec, "many $params", "--", bare))
     assert list(found.values()) == [
         [{"doubled": 42, "colour": "GREEN"}, {"doubled": 8, "colour": "GREEN"}], [MANY]]
+    counted, = trace("-x", bare, spec, "--if", "doubled < 10", "--count-by", "doubled + colour",
+                     "--", bare).hits
+    assert (*counted["key"].values(), counted["count"]) == (13, 1)
 
 
 @pytest.mark.parametrize("spec, words", [

@@ -49,6 +49,11 @@ def test_only_the_target_is_traced(options, bystander_pays):
         assert (step(target), step(bystander)) == (0, 0)
 
 
+def test_a_launched_command_is_probed_from_its_first_instruction():
+    program = compiled("probed.c", "-O2", "-static")
+    assert [hit["probe"] for hit in trace("_start", "--", program).hits] == ["_start"]
+
+
 def test_threads_arrive_whole_and_in_time_order():
     hits = trace("tick number", "--", looper(), 2000, "threads", 8).hits
     times = [hit["time_ns"] for hit in hits]
@@ -203,6 +208,9 @@ def test_tracepoints():
                    "buf:char[4]", "--stack", "--", probed())
     assert result.args == [{"filename": str(probed())}, {"count": 5, "buf": list(b"done")}]
     assert "_IO_file_write" in "".join(result.hits[1]["stack"]).replace("_new", "")
+    opened = trace("-k", "syscalls:sys_enter_openat", "--", probed()).args[0]
+    assert list(opened) == ["__syscall_nr", "dfd", "filename", "flags", "mode"]
+    assert opened["dfd"] == -100
     assert "sched:sched_switch(" in truestack("list", "-k", "sched:*").stdout
 
 
