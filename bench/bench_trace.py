@@ -29,7 +29,7 @@ def number_before(words: str, text: str) -> float:
 
 
 def hit_us(done: Run) -> float:
-    """As the target itself timed it."""
+    """As the target itself timed it: the median over batches of about a thousand hits."""
     return number_before("ns a hit", done.stderr) / 1000
 
 

@@ -76,6 +76,14 @@ def test_file_wide_misses_no_short_process():
     assert result.hits == [{"probe": "tick", "key": {}, "count": 30}]
 
 
+def test_old_offsets_are_not_probed_in_a_file_that_was_rewritten():
+    shutil.copy(probed("-O0"), "program")
+    result = trace("-x", "program", "*", "--count", "--", "sh", "-c",
+                   f"cat {looper()} >program; ./program 3 fork; echo $?")
+    assert result.stdout == "0\n"
+    assert {hit["probe"] for hit in result.hits}.isdisjoint({"handle", "many", "choose"})
+
+
 def test_all_means_the_pid_namespace():
     script = f"""mkfifo in; {looper()} 4 wait <in >out & exec 3>in; target=$!
         echo >&3; until [ -s out ]; do sleep 0.05; done

@@ -29,12 +29,28 @@ static double now_ns(void)
 	return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
 }
 
+static int compare(const void *a, const void *b)
+{
+	return (*(const double *)a > *(const double *)b) -
+	       (*(const double *)a < *(const double *)b);
+}
+
+// The median over batches leaves out the time when others had the CPU.
 static void *run(void *unused)
 {
-	double start = now_ns();
-	for (long number = 0; number < hits; number++)
-		tick(number);
-	fprintf(stderr, "%.0f ns a hit\n", (now_ns() - start) / (double)hits);
+	enum { BATCHES = 301 };
+	double took[BATCHES];
+	long number = 0, size = hits / BATCHES + 1;
+	size_t done = 0;
+	while (number < hits) {
+		double start = now_ns();
+		long first = number;
+		while (number < hits && number < first + size)
+			tick(number++);
+		took[done++] = (now_ns() - start) / (double)(number - first);
+	}
+	qsort(took, done, sizeof(*took), compare);
+	fprintf(stderr, "%.0f ns a hit\n", done ? took[done / 2] : 0);
 	return unused;
 }
 
