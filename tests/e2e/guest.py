@@ -124,7 +124,8 @@ def boot(kernel, folder, timeout):
         harness.need("qemu-system-x86_64"), "-accel", "tcg", "-m", "1536", "-smp", "1",
         "-nodefaults", "-display", "none", "-serial", "stdio", "-nic", "none", "-no-reboot",
         "-kernel", kernel_folder(kernel) / "kernel", "-initrd", make_initramfs(kernel, folder),
-        "-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests",
+        # On a busy host, the guest's check of its timer fails, and it panics.
+        "-append", "console=ttyS0 quiet panic=-1 no_timer_check mitigations=off cryptomgr.notests",
         *(word for share in shares
           for word in ("-virtfs", f"local,security_model=none,multidevs=remap,{share}")),
         timeout=timeout).stdout
