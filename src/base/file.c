@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <linux/openat2.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -62,6 +63,15 @@ struct error *file_read(const char *path, size_t limit, struct buffer *out)
 	if (fd < 0)
 		return error_from_errno(errno, "cannot open %s", path);
 	return file_read_fd(fd, path, limit, out);
+}
+
+void file_allow_many(void)
+{
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
 }
 
 bool file_write_all(int fd, const void *data, size_t size)

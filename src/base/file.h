@@ -16,6 +16,9 @@ MUST_USE struct error *file_open_regular(int root_fd, const char *path, int *ret
 MUST_USE struct error *file_read_fd(int fd, const char *name, size_t limit, struct buffer *out);
 MUST_USE struct error *file_read(const char *path, size_t limit, struct buffer *out);
 
+// Raises the limit on open files as far as it goes: each module holds one.
+void file_allow_many(void);
+
 // Writes every byte, or fails with errno set.
 bool file_write_all(int fd, const void *data, size_t size);
 

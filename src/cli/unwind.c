@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 static const char help[] =
@@ -193,15 +192,6 @@ static struct error *open_output(const struct unwind *unwind, struct output_file
 }
 
 // Each file that the recording maps stays open.
-static void raise_file_limit(void)
-{
-	struct rlimit limit;
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
-	}
-}
-
 static struct error *run_filter(const struct unwind *unwind, struct output_file *output)
 {
 	AUTO(stream_filter) struct stream_filter filter;
@@ -237,7 +227,7 @@ static struct error *run(int argc, char **argv)
 	TRY(open_output(&unwind, &output));
 	signal(SIGPIPE, SIG_IGN);
 	interrupts_catch();
-	raise_file_limit();
+	file_allow_many();
 	AUTO(cache) struct cache *cache = cache_open();
 	unwind.filter.input_fd = input;
 	unwind.filter.output_fd = fileno(output.stream);

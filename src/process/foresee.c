@@ -7,9 +7,11 @@
 #include "process/live_module.h"
 
 #include <fnmatch.h>
+#include <glob.h>
 #include <libgen.h>
 
 enum { MOST_SCRIPT_LEVELS = 4, LONGEST_SHEBANG = 256, MOST_MODULES = 1024 };
+enum { MOST_PROGRAMS = 8, LONGEST_WRAPPER = 32 << 10 };
 enum { LOADER_CACHE_LIMIT = 16 << 20, LOADER_CACHE_HEADER = 48, LOADER_CACHE_ENTRY = 24 };
 #define LOADER_CACHE_MAGIC "glibc-ld.so.cache1.1"
 
@@ -143,6 +145,63 @@ void foresee_modules(struct modules *modules, const char *path, struct module_li
 		return;
 	search.program = out->items[first];
 	add_libraries(&search, first);
+}
+
+void path_list_drop(struct path_list *paths)
+{
+	vec_for_each(path, paths)
+		free(*path);
+	vec_drop(paths);
+}
+
+static void add_program(struct path_list *out, const char *path)
+{
+	vec_for_each(known, out)
+		if (streq(*known, path))
+			return;
+	if (out->count < MOST_PROGRAMS)
+		vec_push(out, xstrdup(path));
+}
+
+// ROOT/shims/NAME runs ROOT/versions/VERSION/bin/NAME.
+static void add_shimmed(struct path_list *out, const char *path)
+{
+	const char *shims = strstr(path, "/shims/");
+	if (!shims)
+		return;
+	AUTO(heap) char *root = xstrndup(path, (size_t)(shims - path));
+	AUTO(heap) char *chosen = xasprintf("%s/version", root);
+	AUTO(buffer) struct buffer version = {0};
+	error_destroy(file_read(chosen, LONGEST_SHEBANG, &version));
+	buffer_truncate(&version, strcspn(buffer_text(&version), "\n"));
+	AUTO(heap)
+	char *pattern = xasprintf("%s/versions/%s*/bin/%s", root, buffer_text(&version),
+				  path_basename(path));
+	glob_t found;
+	if (glob(pattern, 0, NULL, &found) == 0)
+		add_program(out, found.gl_pathv[found.gl_pathc - 1]);
+	globfree(&found);
+}
+
+void foresee_programs(const char *path, char *const *arguments,
+		      bool (*is_wanted)(const char *word, void *context), void *context,
+		      struct path_list *out)
+{
+	AUTO(buffer) struct buffer words = {0};
+	AUTO(heap) char *interpreter = interpreter_of(path);
+	for (char *const *word = arguments; *word && words.size < LONGEST_WRAPPER; word++)
+		buffer_printf(&words, "%s ", *word);
+	if (interpreter && ends_with(interpreter, "sh"))
+		error_destroy(file_read(path, LONGEST_WRAPPER, &words));
+	add_shimmed(out, interpreter && !strstr(path, "/shims/") ? interpreter : path);
+	for (char *rest = words.data, *word; (word = strsep(&rest, " \t\n;&|()='\"`"));) {
+		AUTO(heap) char *program = NULL;
+		if (*word && is_wanted(word, context) &&
+		    succeeded(launch_find_program(word, &program))) {
+			add_program(out, program);
+			add_shimmed(out, program);
+		}
+	}
 }
 
 static bool loads_code(const char *symbol)

@@ -12,5 +12,14 @@ struct module_list VEC_OF(struct module *);
 // Appends the program (for a script, its interpreter), then its libraries.
 void foresee_modules(struct modules *modules, const char *path, struct module_list *out);
 
+struct path_list VEC_OF(char *);
+void path_list_drop(struct path_list *paths);
+
+// Appends programs that a command may go on to run: those among its arguments and, if it is a
+// script, among its words that is_wanted picks, and whatever a shim like pyenv's stands for.
+void foresee_programs(const char *path, char *const *arguments,
+		      bool (*is_wanted)(const char *word, void *context), void *context,
+		      struct path_list *out);
+
 // Whether a process of these could load other code, with dlopen or by running a program.
 bool foresee_may_load_more(const struct module_list *list);

@@ -16,7 +16,7 @@ struct process *processes_find(const struct processes *all, pid_t pid)
 static void tell_mapped(struct processes *all, struct process *process,
 			const struct mapping *mapping)
 {
-	if (mapping && mapping->module && all->listener.mapped)
+	if (mapping && all->listener.mapped)
 		all->listener.mapped(all->listener.context, process, mapping);
 }
 

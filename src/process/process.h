@@ -13,7 +13,7 @@ struct process {
 	bool is_gone;
 };
 
-// Any of these may be NULL. `mapped` comes for each piece of code that has a module, inherited
+// Any of these may be NULL. `mapped` comes for each piece of code, inherited
 // ones too. An exec is `ended` without is_gone, and then `started`.
 struct process_listener {
 	void (*started)(void *context, struct process *process);

@@ -119,6 +119,18 @@ static bool has_hooks(const struct bpf_engine *engine, const struct process *pro
 	return false;
 }
 
+static void send_runtime(struct bpf_engine *engine, const struct process *process,
+			 const struct module_hooks *hooks)
+{
+	bool pauses = false;
+	vec_for_each(hook, &hooks->list)
+		pauses |= fetch_program_pauses(&hook->program);
+	vec_for_each(mapping, &process->space)
+		if (pauses && mapping->module && mapping->module->number == hooks->module)
+			bpf_map_update_elem(engine->engine.maps->runtimes, &process->pid,
+					    &mapping->start, BPF_ANY);
+}
+
 // On a whole host most files never show up in a sample, so a table waits for the first one, which
 // user space finishes. But script frames cannot be read afterwards.
 static struct error *module_in_use(struct engine *base, struct process *process,
@@ -135,6 +147,8 @@ static struct error *module_in_use(struct engine *base, struct process *process,
 	const struct module_hooks *hooks = bindings_of(&recording->bindings, module);
 	if (!is_host_wide(recording) || has_hooks(engine, process))
 		TRY(publish(engine, module));
+	if (hooks && process)
+		send_runtime(engine, process, hooks);
 	if (hooks && is_host_wide(recording))
 		vec_for_each(mapping, &process->space)
 			bpf_engine_publish(engine, mapping->module);
@@ -155,6 +169,7 @@ static void process_ended(struct engine *base, struct process *process)
 		uint64_t key = translate_bias_key((uint32_t)process->pid, home->data);
 		bpf_map_delete_elem(base->maps->biases, &key);
 	}
+	bpf_map_delete_elem(base->maps->runtimes, &process->pid);
 	if (process->is_gone) // a uprobe outlives an exec
 		captures_detach(&engine->captures, process->pid);
 }

@@ -43,6 +43,8 @@ void live_stack_read(struct live_stack *out, struct recording *recording,
 				   .thread = *thread,
 				   .frames = &out->walked,
 				   .is_complete = status == WALK_COMPLETE};
+	vec_for_each(frame, &out->walked)
+		input.is_complete &= frame->module != NULL;
 	buffer_truncate(&out->output, 0);
 	run_hooks(&input, &out->output);
 	out->native.count = 0;

@@ -139,6 +139,8 @@ void jits_update(struct jits *jits)
 {
 	map_for_each(entry, &jits->by_number) {
 		struct jit *jit = entry->value.pointer;
+		if (!jit->is_sampled)
+			continue;
 		update(jit);
 		if (jit->advice && (!jit->map.links.count || jit->lacks_frame_pointers))
 			notice(NOTICE_WARNING, "compiled script code has no %s: %s",

@@ -11,6 +11,7 @@
 struct jit {
 	uint32_t number; // from 1
 	pid_t pid;
+	bool is_sampled;
 	bool lacks_frame_pointers; // so a walk through its code may have skipped frames
 	const char *advice;	   // for when there is no map; NULL if the runtime is not known
 	int root;		   // the process's, or -1
@@ -27,6 +28,7 @@ struct jits {
 	uint32_t last_number;
 };
 
+// Call it as soon as a process has generated code: its map is found through the live process.
 NEVER_NULL struct jit *jits_of(struct jits *jits, const struct process *process);
 struct jit *jits_at(const struct jits *jits, uint32_t number);
 // Adds the frame for an address to the profile, if the map has it.

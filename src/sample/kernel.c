@@ -165,6 +165,7 @@ static struct error *find_maps(struct kernel *kernel)
 	maps->cgroup = bpf_map__fd(bpf->maps.cgroup);
 	maps->scratches = bpf_map__fd(bpf->maps.scratches);
 	maps->entry_scratches = bpf_map__fd(bpf->maps.entry_scratches);
+	maps->runtimes = bpf_map__fd(bpf->maps.runtimes);
 	maps->files = bpf_map__fd(bpf->maps.files);
 	maps->table_pages = bpf_map__fd(bpf->maps.table_pages);
 	LIBBPF_OPTS(bpf_test_run_opts, run);

@@ -28,7 +28,7 @@ struct kernel_options {
 
 // The descriptors of maps, for generated programs and for publishing modules. Not owned.
 struct kernel_maps {
-	int ring, threads, cgroup, scratches, entry_scratches, files, table_pages;
+	int ring, threads, cgroup, scratches, entry_scratches, files, table_pages, runtimes;
 	int biases, tables, remembered; // see struct translation
 	int programs[LANE_COUNT];	// -1 for a lane that is not loaded
 	uint32_t scratches_per_cpu;

@@ -145,7 +145,7 @@ _Static_assert(sizeof(struct entry_scratch) < 7900,
 
 // In the running kernel's struct task_struct, for generated programs.
 struct task_offsets {
-	__u32 fs_base, gs_base;
+	__u32 fs_base, tls_array;
 };
 
 struct sampler_settings {

@@ -13,7 +13,7 @@ struct hook_input {
 	struct fetch_thread thread;
 	const struct walked_frames *frames;
 	uint32_t first_depth; // how many frames of the stack come before these
-	bool is_complete;
+	bool is_complete;     // and through no generated code, which may have hidden a frame
 };
 
 // Appends to *out. On a mere copy of a stack, hooks that pause are left out: what they follow has

@@ -1,5 +1,6 @@
 #include "sample/session.h"
 
+#include "base/file.h"
 #include "base/notice.h"
 #include "base/util.h"
 #include "cache/cache.h"
@@ -15,6 +16,8 @@
 // Short-lived programs come back; their tables are kept that long after the last one.
 #define UNUSED_MODULE_NS (20 * NS_PER_SECOND)
 enum { MOST_UNUSED_MODULES = 256 };
+// On a busy host, new code has to reach the kernel before its process is over.
+enum { SAMPLING_NICENESS = -15 };
 
 struct session {
 	struct recording recording;
@@ -22,6 +25,7 @@ struct session {
 	struct module_list foreseen;
 	struct fd_list exits;  // a pidfd for each named process that is still there
 	struct error *failure; // the first mistake in a --frame or --recipe
+	int niceness;
 	bool has_started;
 	uint64_t swept_ns, taken_ns, stopped_ns, lost_before;
 };
@@ -62,6 +66,11 @@ static void use_module(struct session *session, struct process *process, struct 
 static void on_mapped(void *context, struct process *process, const struct mapping *mapping)
 {
 	struct session *session = context;
+	if (!mapping->module) {
+		if (mapping->start <= INT64_MAX) // not [vsyscall]
+			jits_of(&session->recording.tally.jits, process);
+		return;
+	}
 	const struct bindings *bindings = &session->recording.bindings;
 	AUTO(vec) struct module_list group = {0};
 	if (bindings->waiting.count || bindings_are_due(bindings, mapping->module))
@@ -108,16 +117,6 @@ static struct error *watch_exit(struct session *session, pid_t pid)
 	return NULL;
 }
 
-// Each module and probe holds a descriptor. A launched command has been forked by now.
-static void allow_many_files(void)
-{
-	struct rlimit limit;
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
-	}
-}
-
 static struct error *find_target(struct session *session)
 {
 	struct recording *recording = &session->recording;
@@ -126,7 +125,12 @@ static struct error *find_target(struct session *session)
 		TRY(launch_hold(target->command, &recording->launch));
 		TRY(watch_exit(session, recording->launch.pid));
 	}
-	allow_many_files();
+	// Only now, so that a launched command does not inherit these.
+	file_allow_many();
+	session->niceness = getpriority(PRIO_PROCESS, 0);
+	setpriority(PRIO_PROCESS, 0,
+		    session->niceness > 0 ? session->niceness
+					  : MIN(session->niceness, SAMPLING_NICENESS));
 	vec_for_each(pid, &target->pids)
 		TRY(watch_exit(session, *pid));
 	return target->cgroup ? cgroup_open(target->cgroup, &recording->cgroup) : NULL;
@@ -151,26 +155,37 @@ static struct error *choose_engine(struct session *session)
 	return NULL;
 }
 
-// A command such as `timeout 5 perl x.pl` or `sh -c 'python3 y.py'` names its interpreter too.
-static void foresee_named_interpreters(struct session *session)
+static bool names_a_runtime(const char *word, void *recipes)
+{
+	struct recipe_summary summary;
+	for (size_t i = 0; recipe_set_summary(recipes, i, &summary); i++)
+		if (starts_with(path_basename(word), summary.name))
+			return true;
+	return false;
+}
+
+static bool is_a_path(const char *word, void *recipes)
+{
+	return strchr(word, '/') || names_a_runtime(word, recipes);
+}
+
+// Binding takes some milliseconds, in which a new interpreter would go without script frames.
+static void prepare_likely_interpreters(struct session *session)
 {
 	struct recording *recording = &session->recording;
-	enum { MOST_WORDS = 16 };
-	AUTO(buffer) struct buffer words = {0};
-	for (char **word = recording->options.target->command + 1; *word; word++)
-		buffer_printf(&words, "%.256s ", *word);
-	char *rest = words.data;
-	for (int i = 0; i < MOST_WORDS && rest && recording->options.recipes; i++) {
-		AUTO(heap) char *path = NULL;
+	const struct session_options *options = &recording->options;
+	AUTO(path_list) struct path_list paths = {0};
+	foresee_programs(recording->launch.path, options->target->command + 1,
+			 options->has_own_recipes ? is_a_path : names_a_runtime, options->recipes,
+			 &paths);
+	vec_for_each(path, &paths) {
 		AUTO(vec) struct module_list group = {0};
-		if (succeeded(launch_find_program(strsep(&rest, " ;&|('\""), &path)))
-			foresee_modules(&recording->modules, path, &group);
+		foresee_modules(&recording->modules, *path, &group);
 		bool has_hooks = false;
 		vec_for_each(module, &group)
-			has_hooks |=
-				recipe_set_matches(recording->options.recipes, (*module)->object);
-		for (size_t j = 0; has_hooks && j < group.count; j++)
-			use_module(session, NULL, group.items[j], &group);
+			has_hooks |= recipe_set_matches(options->recipes, (*module)->object);
+		for (size_t i = 0; has_hooks && i < group.count; i++)
+			use_module(session, NULL, group.items[i], &group);
 	}
 }
 
@@ -185,7 +200,8 @@ static void prepare_launch(struct session *session)
 	struct module *vdso = live_vdso(&recording->modules);
 	if (vdso)
 		use_module(session, NULL, vdso, &session->foreseen);
-	foresee_named_interpreters(session);
+	if (recording->options.recipes)
+		prepare_likely_interpreters(session);
 }
 
 // What matches nothing now is an error, unless the target could still load it.
@@ -397,6 +413,7 @@ void session_stop(struct session *session)
 {
 	session->engine->ops->stop(session->engine);
 	session->stopped_ns = monotonic_ns();
+	setpriority(PRIO_PROCESS, 0, session->niceness);
 	session->recording.tally.namer.awaits_downloads = true;
 }
 

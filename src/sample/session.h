@@ -42,7 +42,7 @@ struct session_options {
 	uint32_t ring_size;   // a power of two; 0 for one that suits the rate
 };
 
-// Any of these may be NULL.
+// Any of these may be NULL. Only code that has a module is reported as mapped.
 struct session_listener {
 	struct process_listener processes;
 	// A record of the ring whose kind is RECORD_FIRST_FOREIGN or above.

@@ -59,6 +59,15 @@ static uint32_t add_script_frames(struct tally *tally, uint32_t path, const stru
 	return path;
 }
 
+static uint32_t add_segments_at(struct tally *tally, uint32_t path, size_t depth, size_t *next)
+{
+	const struct weave *weave = &tally->weave;
+	for (; *next < weave->segments.count && weave->segments.items[*next].depth >= depth;
+	     ++*next)
+		path = add_script_frames(tally, path, &weave->segments.items[*next]);
+	return path;
+}
+
 static uint32_t add_generated(struct tally *tally, uint32_t path, uint64_t place)
 {
 	uint32_t id;
@@ -77,6 +86,7 @@ static size_t look_for_jit(struct tally *tally, const struct raw_stack *stack)
 	for (size_t depth = 0; stack->process && depth < stack->native->count; depth++) {
 		if (!stack->native->items[depth].module) {
 			tally->jit = jits_of(&tally->jits, stack->process);
+			tally->jit->is_sampled = true;
 			return tally->jit->lacks_frame_pointers ? depth + 1 : stack->native->count;
 		}
 	}
@@ -88,7 +98,8 @@ static uint32_t add_native(struct tally *tally, uint32_t path, const struct nati
 			   size_t depth, size_t *next)
 {
 	if (!frame->module)
-		return add_generated(tally, path, frame->place);
+		return add_generated(tally, add_segments_at(tally, path, depth, next),
+				     frame->place);
 	struct address rest = {
 		.place = frame->place, .module = frame->module->number, .to = INNERMOST};
 	for (; *next < tally->weave.segments.count; ++*next) {
@@ -112,12 +123,8 @@ uint32_t tally_stack(struct tally *tally, const struct raw_stack *stack)
 	struct profile *profile = tally->unnamed.profile;
 	struct weave *weave = &tally->weave;
 	weave_stack(weave, stack, profile);
-	uint32_t path = PROFILE_ROOT;
-	size_t next = 0;
-	while (next < weave->segments.count &&
-	       weave->segments.items[next].depth == FETCH_BEYOND_DEPTH)
-		path = add_script_frames(tally, path, &weave->segments.items[next++]);
-	size_t believed = look_for_jit(tally, stack);
+	size_t next = 0, believed = look_for_jit(tally, stack);
+	uint32_t path = add_segments_at(tally, PROFILE_ROOT, believed, &next);
 	for (size_t depth = believed; depth--;)
 		path = add_native(tally, path, &stack->native->items[depth], depth, &next);
 	for (size_t depth = stack->kernel_count; depth--;) {

@@ -26,6 +26,7 @@ static void decode_run(struct weave *weave, const struct run *run, const struct 
 	const struct hook *hook = bindings_hook(weave->bindings, run->hook);
 	if (!hook || (run->depth >= stack->native->count && run->depth != FETCH_BEYOND_DEPTH))
 		return;
+	weave->has_run_live |= run->depth < stack->live_count || run->depth == FETCH_BEYOND_DEPTH;
 	struct yielded *yielded = &weave->yielded;
 	struct yield_context context = {weave->tables, read_file_text,
 					stack->process ? (void *)&stack->process->space : NULL};
@@ -85,8 +86,17 @@ static bool looks_at_its_frame(const struct fetch_program *program)
 	return false;
 }
 
+static size_t innermost_generated(const struct raw_stack *stack)
+{
+	for (size_t depth = 0; depth < stack->native->count; depth++)
+		if (!stack->native->items[depth].module)
+			return depth;
+	return FETCH_BEYOND_DEPTH;
+}
+
 // Pairs a hook's segments that are at from_depth or beyond with its native frames there, from
-// the outermost. One segment too many is a call that was pushed and not yet entered.
+// the outermost. One segment too many is a call that was pushed and not yet entered, unless a JIT
+// that keeps no frame pointer hides the frame that called it.
 static void align_outermost(struct weave *weave, uint32_t number, const struct raw_stack *stack,
 			    size_t from_depth)
 {
@@ -94,7 +104,7 @@ static void align_outermost(struct weave *weave, uint32_t number, const struct r
 	uint32_t module = weave->bindings->by_number.items[number]->module;
 	uint32_t innermost = FETCH_BEYOND_DEPTH;
 	struct segment *extra = NULL;
-	size_t depth = stack->native->count, extras = 0;
+	size_t depth = stack->native->count, extras = 0, generated = innermost_generated(stack);
 	for (size_t i = weave->segments.count; i--;) {
 		struct segment *segment = &weave->segments.items[i];
 		if (segment->hook != number || segment->depth < from_depth)
@@ -107,6 +117,8 @@ static void align_outermost(struct weave *weave, uint32_t number, const struct r
 		}
 		if (found)
 			innermost = (uint32_t)depth;
+		else if (generated != FETCH_BEYOND_DEPTH && generated <= innermost)
+			innermost = (uint32_t)generated;
 		else if (extras++ == 0)
 			extra = segment;
 		segment->depth = innermost;
@@ -123,6 +135,20 @@ static void align_hook(struct weave *weave, uint32_t number, const struct raw_st
 				looks_at_its_frame(program) ? stack->live_count : 0);
 }
 
+// Whether user space finished the walk through an interpreter that the kernel did not yet know.
+static bool misses_script_frames(const struct weave *weave, const struct raw_stack *stack)
+{
+	for (size_t depth = stack->live_count; depth < stack->native->count; depth++) {
+		const struct native_frame *frame = &stack->native->items[depth];
+		const struct module_hooks *hooks = bindings_of(weave->bindings, frame->module);
+		for (size_t i = 0; hooks && !weave->has_run_live && i < hooks->list.count; i++)
+			if (hook_covers(&hooks->list.items[i], frame->place) &&
+			    fetch_program_pauses(&hooks->list.items[i].program))
+				return true;
+	}
+	return false;
+}
+
 static int outermost_first(const void *left, const void *right)
 {
 	const struct segment *a = left, *b = right;
@@ -135,7 +161,10 @@ void weave_stack(struct weave *weave, const struct raw_stack *stack, struct prof
 {
 	weave->segments.count = weave->frames.count = 0;
 	weave->incomplete = NULL;
+	weave->has_run_live = false;
 	decode_output(weave, stack, profile);
+	if (misses_script_frames(weave, stack))
+		weave->incomplete = "recipe not loaded yet";
 	if (stack->status == WALK_COMPLETE && !weave->incomplete) {
 		AUTO(map) struct map aligned = {0};
 		bool is_new;

@@ -28,6 +28,7 @@ struct weave {
 	struct id_vec frames;
 	const char *incomplete;
 	VEC(uint64_t) missing_tables; // grows until its user empties it
+	bool has_run_live;
 	struct yielded yielded;
 };
 

@@ -116,8 +116,13 @@ struct uprobe_task {
 	struct uprobe *active_uprobe;
 };
 
+struct desc_struct {
+	__u16 limit0;
+};
+
 struct thread_struct {
-	unsigned long fsbase, gsbase;
+	struct desc_struct tls_array[3];
+	unsigned long fsbase;
 };
 
 struct kernfs_node {

@@ -144,11 +144,21 @@ static __always_inline bool descends_from_seed(struct task_struct *task)
 	return false;
 }
 
+// thread.gsbase is not kept up to date for i386 code, whose base is in its first TLS descriptor.
+static __always_inline __u64 thread_pointer(struct task_struct *task, bool is_i386)
+{
+	__u64 descriptor = 0;
+	if (!is_i386)
+		return task->thread.fsbase;
+	bpf_core_read(&descriptor, sizeof(descriptor), &task->thread.tls_array);
+	return (descriptor >> 16 & 0xffffff) | descriptor >> 56 << 24;
+}
+
 static __always_inline void describe_thread(struct task_struct *task,
 					    const struct target_thread *ids, bool is_i386,
 					    struct fetch_thread *out)
 {
-	*out = (struct fetch_thread){is_i386 ? task->thread.gsbase : task->thread.fsbase,
+	*out = (struct fetch_thread){thread_pointer(task, is_i386),
 				     task->mm->context.ctx_id,
 				     ids->pid,
 				     ids->tid,
@@ -164,7 +174,7 @@ int find_offsets(void *context)
 	(void)context;
 	task_offsets =
 		(struct task_offsets){bpf_core_field_offset(struct task_struct, thread.fsbase),
-				      bpf_core_field_offset(struct task_struct, thread.gsbase)};
+				      bpf_core_field_offset(struct task_struct, thread.tls_array)};
 	return 0;
 }
 

@@ -18,7 +18,7 @@ struct cached_rule {
 struct hooked_module {
 	__u64 bias;
 	__u32 number;
-	__u16 program, resumes;
+	__u32 program;
 };
 
 struct scratch {
@@ -29,30 +29,33 @@ struct scratch {
 	__u32 hooked_count, hooked_done;
 	bool entry_is_remembered;
 	struct hooked_module hooked[MOST_HOOKED_MODULES];
-	__u64 last_runtime_space; // what this CPU last wrote to `runtimes`
+	struct file_key stopped_in;
 	__u64 copy_from, copy_end;
 	struct walker walker;
 	struct mapping_finder finder;
 	struct cached_rule rules[CACHED_RULES];
 };
 
-// The interpreter last seen in each address space. Its frames cannot be read after the interrupt,
-// so it is asked for them even when the native walk has not reached it.
+// By pid: an address in the code of the process's interpreter, if that is a library.
 struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 2048);
-	__type(key, __u64);
-	__type(value, struct hooked_module);
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 1 << 15);
+	__type(key, __u32);
+	__type(value, __u64);
 } runtimes SEC(".maps");
 
-static __always_inline void add_hooked_module(struct scratch *s, const struct hooked_module *module)
+// Has the hooks of the mapping at hand run.
+static __always_inline void add_hooked_module(struct scratch *s)
 {
+	const struct code_mapping *in = &s->finder.found;
 	__u64 count = s->hooked_count;
 	for (__u32 i = 0; i < MOST_HOOKED_MODULES && i < count; i++)
-		if (s->hooked[i].number == module->number)
+		if (s->hooked[i].number == in->module.number)
 			return;
 	if (count < MOST_HOOKED_MODULES) {
-		s->hooked[count] = *module;
+		s->hooked[count] =
+			(struct hooked_module){in->bias, in->module.number, in->module.program};
 		s->hooked_count = count + 1;
 	}
 }
@@ -82,9 +85,7 @@ __attribute__((noinline)) int save_frame(struct scratch *s, __u32 site)
 	if (site) {
 		if (s->callers_wanted < in->module.reach)
 			s->callers_wanted = in->module.reach;
-		add_hooked_module(s,
-				  &(struct hooked_module){in->bias, in->module.number,
-							  in->module.program, in->module.resumes});
+		add_hooked_module(s);
 	}
 	return true;
 }
@@ -142,6 +143,7 @@ __attribute__((noinline)) enum walk_status walk_frame(struct scratch *s)
 		site = look_up_frame(s, frame, place);
 	} else {
 		w->rule = (struct unwind_rule){.kind = RULE_NONE};
+		s->hooks.walk_is_partial = true;
 	}
 	bool is_saved = site || s->callers_wanted;
 	if (is_saved && !save_frame(s, site))
@@ -207,18 +209,16 @@ static __always_inline void rewind_trap(struct scratch *s)
 	registers[X86_64_IP] = breakpoint;
 }
 
-static __always_inline void note_runtime(struct scratch *s)
+// Script frames cannot be read after the interrupt, so the interpreter is asked for them even
+// where the native walk stopped short of it, or may have skipped it.
+static __always_inline void add_runtime(struct scratch *s)
 {
-	__u64 space = s->hooks.state.thread.space;
-	if (s->hooks.walk_is_partial) {
-		const struct hooked_module *last = bpf_map_lookup_elem(&runtimes, &space);
-		if (last)
-			add_hooked_module(s, last);
-	} else if (s->hooked_count && s->hooked[0].resumes && s->last_runtime_space != space) {
-		s->last_runtime_space = space;
-		struct hooked_module runtime = s->hooked[0];
-		bpf_map_update_elem(&runtimes, &space, &runtime, BPF_ANY);
-	}
+	struct mm_struct *mm = (void *)s->finder.mm;
+	__u32 pid = s->hooks.state.thread.pid;
+	const __u64 *code = bpf_map_lookup_elem(&runtimes, &pid);
+	__u64 address = code ? *code : BPF_CORE_READ(mm, start_code);
+	if (find_code(&s->finder, address) == WALK_GOING_ON && s->finder.found.module.resumes)
+		add_hooked_module(s);
 }
 
 // A thread's control block lies just above its stack.
@@ -246,13 +246,13 @@ __attribute__((noinline)) int walk_user_stack(struct scratch *s)
 		return 0;
 
 	bool is_i386 = (__u16)registers->cs == USER32_CS;
-	s->hooks.state.thread.pointer = is_i386 ? task->thread.gsbase : task->thread.fsbase;
+	s->hooks.state.thread.pointer = thread_pointer(task, is_i386);
 	s->hooks.state.thread.space = mm->context.ctx_id;
 	take_registers(&w->frame, registers);
 	w->interrupted = true;
 	w->descents = w->target.window_size = 0;
 	w->rule.kind = RULE_OUTERMOST;
-	s->entry_is_remembered = false;
+	s->entry_is_remembered = s->hooks.walk_is_partial = false;
 	finder_begin(&s->finder, mm);
 	if (is_i386) {
 		record->flags |= STACK_I386;
@@ -269,8 +269,10 @@ __attribute__((noinline)) int walk_user_stack(struct scratch *s)
 	if (record->status == WALK_ZERO_RETURN_ADDRESS &&
 	    own_stack_top(s) - w->cfa > WALK_THREAD_STACK_SIZE)
 		record->status = WALK_COMPLETE;
-	s->hooks.walk_is_partial = record->status != WALK_COMPLETE;
-	note_runtime(s);
+	s->stopped_in = s->finder.file;
+	s->hooks.walk_is_partial |= record->status != WALK_COMPLETE;
+	if (s->hooks.walk_is_partial)
+		add_runtime(s);
 	return 0;
 }
 
@@ -305,7 +307,7 @@ __attribute__((noinline)) int append_deferred_walk(struct scratch *s)
 	}
 	struct deferred_walk *walk = (void *)(s->hooks.data + at);
 	walk->registers = s->walker.frame;
-	walk->file = s->finder.file;
+	walk->file = s->stopped_in;
 	walk->thread = state->thread;
 	walk->stack_start = (sp - RED_ZONE) & ~7ULL;
 	walk->in_call = !s->walker.interrupted;

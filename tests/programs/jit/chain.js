@@ -2,7 +2,7 @@
 const seconds = Number(process.argv[2]) / 2;
 
 function spin() {
-	const names = [...new Error().stack.matchAll(/at (\w+) \(\//g)].map((found) => found[1]);
+	const names = [...new Error().stack.matchAll(/at (?:Object\.)?(\w+) \(\//g)].map((found) => found[1]);
 	console.log(names.reverse().join(';'));
 	const end = process.cpuUsage().user + seconds * 1e6;
 	let sum = 0;
