@@ -42,6 +42,6 @@ def outlines(spin, stacks, landmarks):
 def check_layouts(runtime):
     """The committed layouts are what their script writes."""
     run(ROOT / "scripts" / "layouts" / runtime, ".", timeout=600,
-        env=os.environ | {"TRUESTACK": str(TRUESTACK)})
+        env=os.environ | {"TRUESTACK_UNDER_TEST": str(TRUESTACK)})
     name = f"{runtime}.layout"
     assert pathlib.Path(name).read_text() == (ROOT / "recipes" / "layouts" / name).read_text()

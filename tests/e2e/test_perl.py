@@ -68,7 +68,7 @@ def in_interpreter(stack):
 
 
 def test_chains(perl):
-    result = record("--", perl, PROGRAMS / "chains.pl", 0.8)
+    result = record("--", perl, PROGRAMS / "chains.pl", 1.6)
     expected = {(ROOT_FRAME, *names[:-1]) for names in printed(result.stdout)}
     assert len(expected) == 8
     assert callers_of(SPIN, result.stacks, script_names) == expected

@@ -104,12 +104,13 @@ def test_busy_program_has_only_true_and_whole_stacks(php):
 def test_every_instruction_has_a_true_stack(php):
     source = (SCRIPTS / "steps.php").read_text().splitlines()
     calls = {
-        "{main}": {"maps", "iterates", "catches", "posix_kill", "getmypid"},
+        "{main}": {"maps", "iterates", "catches", "evaluates", "posix_kill", "getmypid"},
+        "evaluates": {"eval"},
         "maps": {"array_map"}, "array_map": {"mapped", "Guard::__destruct"},
         "iterates": {"outer", "leaf"}, "outer": {"inner"}, "catches": {"throws", "leaf"},
-        **{name: {"leaf"} for name in ("mapped", "Guard::__destruct", "inner")}}
+        **{name: {"leaf"} for name in ("mapped", "Guard::__destruct", "inner", "eval")}}
     seen = {}
-    for stack in single_step("--lines", "--", php, SCRIPTS / "steps.php"):
+    for stack in single_step("--lines", "--", php, SCRIPTS / "steps.php", steps=50000):
         assert is_complete(stack) and has_root(stack), stack
         names = script_names(stack)
         for caller, name in zip(names, names[1:]):

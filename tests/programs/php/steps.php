@@ -10,10 +10,11 @@ function outer() { yield from inner(); }
 function iterates() { foreach (outer() as $value) leaf($value); }
 function throws($error) { throw $error; }
 function catches($error) { try { throws($error); } catch (Exception) { leaf(1); } }
+function evaluates() { eval('leaf(1);'); }
 
 $error = new Exception;
 foreach ([0, 23] as $signal) { // the first round binds symbols and fills caches; 23 is SIGURG
     posix_kill(getmypid(), $signal);
-    maps(); iterates(); catches($error);
+    maps(); iterates(); catches($error); evaluates();
     posix_kill(getmypid(), $signal);
 }
