@@ -29,6 +29,7 @@ void binder_drop(struct binder *b)
 		if (module->owns_info)
 			debuginfo_destroy(module->info);
 	vec_drop(&b->modules);
+	vec_drop(&b->unnamed);
 	map_drop(&b->declarations);
 	map_drop(&b->tags);
 	map_drop(&b->struct_numbers);

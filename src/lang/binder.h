@@ -72,6 +72,7 @@ struct binder {
 
 	struct map declarations, tags; // by the hash of the name
 	struct map struct_numbers;     // for FETCH_LOAD's detail
+	struct copy_list unnamed;      // functions without a symbol that find_function() found
 
 	// The program runs in frames of the chosen copies, or else at site.pc.
 	struct copy_list *copies;
@@ -236,6 +237,12 @@ const struct type *lay_out(struct binder *b, const struct node *node);
 const struct term *evaluate(struct binder *b, const struct node *node);
 int64_t evaluate_integer(struct binder *b, const struct node *node);
 const char *evaluate_text(struct binder *b, const struct node *node);
+
+// find_function.c
+const struct term *check_find_function(struct binder *b, const struct node *call);
+// NULL if the bytes are not there, or if object is NULL.
+const uint8_t *find_in_rodata(struct object *object, const char *text, size_t size,
+			      uint64_t *address);
 
 // copies.c: appends the copies of the functions that a name or a glob means.
 void find_copies(struct binder *b, const char *pattern, struct copy_list *out);

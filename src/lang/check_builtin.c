@@ -146,14 +146,9 @@ static const struct term *check_find_text(struct binder *b, const struct node *c
 {
 	const char *text = evaluate_text(b, call->list);
 	const struct type *type = binder_pointer_to(b, binder_base_type(b, "char"));
-	struct object *object = b->site.object;
-	struct object_section data;
-	const uint8_t *found = object && object_section(object, ".rodata", &data) && data.data
-				       ? memmem(data.data, data.size, text, strlen(text))
-				       : NULL;
-	if (!found)
+	struct symbol place = {.name = ""};
+	if (!find_in_rodata(b->site.object, text, strlen(text), &place.address))
 		return term_constant(b, type, 0);
-	struct symbol place = {.name = "", .address = data.address + (found - data.data)};
 	return term_retyped(b, global_address(b, b->modules.items, &place, call->span), type);
 }
 
@@ -191,6 +186,11 @@ static const struct term *check_misplaced_table(struct binder *b, const struct n
 	return binder_fail(b, call->span, "line_table() can only be the whole of a yield's line:");
 }
 
+static const struct term *check_misplaced_cache(struct binder *b, const struct node *call)
+{
+	return binder_fail(b, call->span, "cached() can only be the whole of a yield's name:");
+}
+
 enum { MANY = 1000 };
 
 static const struct builtin {
@@ -203,6 +203,7 @@ static const struct builtin {
 	{"incomplete", check_incomplete, 1, 1, true},
 	{"unsupported", check_unsupported, 1, MANY},
 	{"line_table", check_misplaced_table, 0, MANY},
+	{"cached", check_misplaced_cache, 0, MANY},
 	{"@var", check_var, 1, 2},
 	{"readable", check_readable, 1, 1},
 	{"fail", check_fail, 0, 0},
@@ -219,6 +220,7 @@ static const struct builtin {
 	{"has_symbol", check_symbol_size, 1, 1},
 	{"symbol_size", check_symbol_size, 1, 1},
 	{"find_text", check_find_text, 1, 1},
+	{"find_function", check_find_function, 3, 3},
 	{"in_function", check_in_function, 1, MANY},
 	{"called_from", check_in_function, 1, MANY},
 	{"pthread_getspecific", check_thread_key, 1, 1},

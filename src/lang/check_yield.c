@@ -1,4 +1,4 @@
-// yield(), and the line_table() that it can take.
+// yield(), and the line_table() and cached() that it can take.
 #include "lang/binder.h"
 #include "lang/line_tables.h"
 
@@ -68,6 +68,38 @@ static void check_line_table(struct binder *b, const struct node *call, struct y
 		binder_fail(b, call->span, "line_table needs data:, size: and at:");
 }
 
+static const struct term *check_shown(struct binder *b, const struct node *node)
+{
+	return as_showable(b, check_expression(b, node), node->span);
+}
+
+static void check_cached(struct binder *b, const struct node *call, struct yield *yield)
+{
+	enum { OTHERWISE, OF, KEY };
+	static const char *const labels[] = {"otherwise", "of", "key", NULL};
+	struct sequence keys = {0};
+	unsigned seen = 0;
+	if (call->list && !call->list->label)
+		yield->cached = check_shown(b, call->list);
+	node_for_each(argument, yield->cached ? call->list->next : NULL) {
+		int label = label_index(b, argument, labels, &seen);
+		if (label == OTHERWISE)
+			yield->name = check_shown(b, argument);
+		else if (label == OF)
+			yield->cached_of = check_word(b, argument);
+		else if (label == KEY)
+			sequence_add(b, &keys, check_word(b, argument));
+	}
+	yield->cached_keys = keys.first;
+	if (!yield->name || !yield->cached_of)
+		binder_fail(b, call->span, "cached needs a text, and then of: and otherwise:");
+}
+
+static bool is_call_of(const struct node *node, const char *name)
+{
+	return node->kind == NODE_CALL && streq(node->name, name);
+}
+
 const struct term *check_yield(struct binder *b, const struct node *call)
 {
 	enum { NAME, FILE_NAME, LINE, START };
@@ -77,9 +109,10 @@ const struct term *check_yield(struct binder *b, const struct node *call)
 	unsigned seen = 0, outputs = b->outputs;
 	node_for_each(argument, call->list) {
 		int label = label_index(b, argument, labels, &seen);
-		if (label == LINE && argument->kind == NODE_CALL &&
-		    streq(argument->name, "line_table"))
+		if (label == LINE && is_call_of(argument, "line_table"))
 			check_line_table(b, argument, yield);
+		else if (label == NAME && is_call_of(argument, "cached"))
+			check_cached(b, argument, yield);
 		else if (label >= 0)
 			*parts[label] = (label >= LINE ? as_integer : as_showable)(
 				b, check_expression(b, argument), argument->span);

@@ -129,6 +129,12 @@ void find_copies(struct binder *b, const char *pattern, struct copy_list *out)
 		add_whole_file(b, out);
 		return;
 	}
+	vec_for_each(copy, &b->unnamed) {
+		if (streq(copy->name, pattern)) {
+			vec_push(out, *copy);
+			return;
+		}
+	}
 	AUTO(vec) struct symbol_list symbols = {0};
 	find_function_symbols(b->site.object, pattern, &symbols);
 	// Indexing an interpreter's DWARF takes longer than all the rest of start-up.

@@ -200,6 +200,15 @@ static void mix_into(struct generator *g, fetch_slot key, fetch_slot word)
 	emit_binary_constant(g->emitter, FETCH_MULTIPLY, key, key, (int64_t)KEY_MULTIPLIER);
 }
 
+static void mix_keys(struct generator *g, fetch_slot key, const struct term *keys)
+{
+	for (const struct term *step = keys; step; step = step->b) {
+		struct operand word = generate_slot(g, step->a);
+		mix_into(g, key, word.slot);
+		operand_release(g, word);
+	}
+}
+
 // One part of a frame. With a line table, that part goes into the table's key.
 static void generate_part(struct generator *g, const struct term *term, struct item_sink sink,
 			  fetch_slot key)
@@ -245,11 +254,7 @@ static void generate_table(struct generator *g, const struct yield *yield, fetch
 {
 	fetch_label no_line = emit_new_label(g->emitter), fits = emit_new_label(g->emitter);
 	struct catch catch = catch_begin(g, no_line);
-	for (const struct term *step = yield->keys; step; step = step->b) {
-		struct operand word = generate_slot(g, step->a);
-		mix_into(g, key, word.slot);
-		operand_release(g, word);
-	}
+	mix_keys(g, key, yield->keys);
 	generate_items(g, yield->place, (struct item_sink){YIELD_TABLE_PLACE});
 	struct operand data = generate_slot(g, yield->data);
 	fetch_slot size = emit_take_slot(g->emitter);
@@ -270,6 +275,47 @@ static void generate_table(struct generator *g, const struct yield *yield, fetch
 	emit_bind(g->emitter, no_line);
 }
 
+// Goes to `known` unless the key is new. One byte of the object is sent as a table, because the
+// size of that item is how a program can tell.
+static void generate_cache_key(struct generator *g, const struct yield *yield, fetch_slot key,
+			       fetch_label known)
+{
+	mix_keys(g, key, yield->cached_keys);
+	struct operand object = generate_slot(g, yield->cached_of);
+	mix_into(g, key, object.slot);
+	fetch_slot size = emit_take_slot(g->emitter), before = generate_tell(g);
+	emit_constant(g->emitter, size, 1);
+	emit(g->emitter,
+	     (struct fetch_insn){FETCH_EMIT_TABLE, .field = YIELD_CACHED, .form = FETCH_FORM_TABLE,
+				 .dst = key, .a = object.slot, .b = size, .target = known});
+	emit(g->emitter, (struct fetch_insn){FETCH_TELL, .dst = size});
+	emit_binary(g->emitter, FETCH_SUBTRACT, size, size, before);
+	emit_jump_if(g->emitter, FETCH_JUMP_EQUAL, size,
+		     sizeof(struct fetch_item) + sizeof(uint64_t), known);
+	emit_release_slot(g->emitter, before);
+	emit_release_slot(g->emitter, size);
+	operand_release(g, object);
+}
+
+static void generate_cached_name(struct generator *g, const struct yield *yield)
+{
+	struct item_sink sink = {YIELD_NAME, g->most_text};
+	fetch_label failed = emit_new_label(g->emitter), end = emit_new_label(g->emitter);
+	fetch_slot key = emit_take_slot(g->emitter);
+	emit_input(g->emitter, key, FETCH_INPUT_SPACE, 0, g->fail);
+	generate_part(g, yield->name, sink, key);
+	generate_cache_key(g, yield, key, end);
+	emit_release_slot(g->emitter, key);
+
+	sink.has_fallback = true;
+	fetch_slot mark = generate_tell(g);
+	struct catch catch = catch_begin(g, failed);
+	generate_items(g, yield->cached, sink);
+	catch_end(g, catch);
+	generate_recovery(g, failed, mark, end);
+	emit_bind(g->emitter, end);
+}
+
 static void generate_frame(struct generator *g, const struct yield *yield)
 {
 	fetch_slot key = FETCH_CONSTANT;
@@ -277,7 +323,10 @@ static void generate_frame(struct generator *g, const struct yield *yield)
 		key = emit_take_slot(g->emitter);
 		emit_input(g->emitter, key, FETCH_INPUT_SPACE, 0, g->fail);
 	}
-	generate_part(g, yield->name, (struct item_sink){YIELD_NAME, g->most_text}, key);
+	if (yield->cached)
+		generate_cached_name(g, yield);
+	else
+		generate_part(g, yield->name, (struct item_sink){YIELD_NAME, g->most_text}, key);
 	generate_part(g, yield->file, (struct item_sink){YIELD_FILE, .may_be_null = true}, key);
 	generate_part(g, yield->start, (struct item_sink){YIELD_START}, FETCH_CONSTANT);
 	generate_part(g, yield->line, (struct item_sink){YIELD_LINE}, FETCH_CONSTANT);

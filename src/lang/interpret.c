@@ -204,13 +204,26 @@ static enum step emit_text(const struct machine *m, const struct fetch_insn *ins
 	return emit(m, insn, size < whole, text, size);
 }
 
+// In a recursion the host has not yet been given what was sent a frame ago.
+static bool was_just_sent(const struct machine *m, uint64_t key)
+{
+	const struct buffer *out = m->run->out;
+	struct fetch_output output = {(const uint8_t *)out->data, out->size};
+	struct fetch_item item;
+	for (const uint8_t *payload; fetch_output_next(&output, &item, &payload);)
+		if (item.form == FETCH_FORM_TABLE && item.size >= sizeof(key) &&
+		    !memcmp(payload, &key, sizeof(key)))
+			return true;
+	return false;
+}
+
 static enum step emit_table(const struct machine *m, const struct fetch_insn *insn, uint64_t size)
 {
 	const struct fetch_host *host = m->run->host;
 	uint64_t key = m->slots[insn->dst];
 	if (size > FETCH_MOST_TABLE)
 		return STEP_TO_TARGET;
-	if (host->has_table && host->has_table(host->context, key))
+	if (host->has_table && (host->has_table(host->context, key) || was_just_sent(m, key)))
 		return emit(m, insn, 0, &key, sizeof(key));
 	AUTO(heap) char *payload = xmalloc(sizeof(key) + size);
 	memcpy(payload, &key, sizeof(key));

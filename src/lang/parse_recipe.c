@@ -167,15 +167,21 @@ static struct node *parse_string(struct parser *p, enum node_kind kind, const ch
 	return node;
 }
 
-// match = "match" [ "any" | "all" ] "symbol" STRING { "," STRING } ";"
+// match = "match" [ "any" | "all" ] ( "symbol" | "text" ) STRING { "," STRING } ";"
 static struct node *parse_match(struct parser *p)
 {
 	struct node *node = parser_node(p, NODE_MATCH), **end = &node->list;
 	if (!parser_accept(p, "all") && parser_accept(p, "any"))
 		node->flags = NODE_IS_ANY;
-	parser_expect(p, "symbol");
+	if (parser_accept(p, "text"))
+		node->flags |= NODE_IS_TEXT;
+	else
+		parser_expect(p, "symbol");
 	do
-		end = node_append(end, parse_string(p, NODE_STRING, "a symbol's name in quotes"));
+		end = node_append(end, parse_string(p, NODE_STRING,
+						    node->flags & NODE_IS_TEXT
+							    ? "text in quotes"
+							    : "a symbol's name in quotes"));
 	while (parser_accept(p, ","));
 	parser_expect(p, ";");
 	return node;

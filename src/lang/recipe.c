@@ -4,13 +4,32 @@
 #include "object/attachment.h"
 
 enum { MOST_INCLUDE_DEPTH = 16, MOST_INCLUDES = 1024 };
+enum { MOST_SEARCHED_BYTES = 32 << 20 };
 enum { SHORTEST_SHARED_STRING = 4 }; // gcc writes shorter names in place
+
+static bool is_system_library(struct object *object)
+{
+	const char *path = object_path(object);
+	return (starts_with(path, "/usr/lib") || starts_with(path, "/lib")) &&
+	       !object_linkage(object)->is_program;
+}
+
+// Every file that is mapped is asked, so the search leaves out what would slow start-up most.
+static bool holds_text(struct object *object, const char *text)
+{
+	struct object_section data;
+	uint64_t address;
+	return !is_system_library(object) && object_section(object, ".rodata", &data) &&
+	       data.size <= MOST_SEARCHED_BYTES &&
+	       find_in_rodata(object, text, strlen(text), &address);
+}
 
 static bool match_holds(const struct node *match, struct object *object)
 {
 	bool wants_any = match->flags & NODE_IS_ANY;
 	node_for_each(symbol, match->list)
-		if (object_defines(object, symbol->name) == wants_any)
+		if ((match->flags & NODE_IS_TEXT ? holds_text : object_defines)(
+			    object, symbol->name) == wants_any)
 			return wants_any;
 	return !wants_any;
 }
@@ -22,11 +41,9 @@ static bool may_be_inlined(struct object *object, const char *name)
 	size_t size;
 	if (object_attachment(object, ATTACHMENT_DEBUGINFO, &size))
 		return true;
-	const char *path = object_path(object);
-	bool is_system = starts_with(path, "/usr/lib") || starts_with(path, "/lib");
 	struct object_section strings, shared;
-	if ((is_system && !object_linkage(object)->is_program) ||
-	    !object_section(object, ".debug_str", &strings) || !strings.data)
+	if (is_system_library(object) || !object_section(object, ".debug_str", &strings) ||
+	    !strings.data)
 		return false;
 	const char *colon = strrchr(name, ':'), *last = colon ? colon + 1 : name;
 	size_t length = strcspn(last, "*?[<");
@@ -195,6 +212,10 @@ static struct error *missing_symbol(const struct recipe *recipe, const struct no
 				    struct object_group objects)
 {
 	const struct node *symbol = match->list;
+	if (match->flags & NODE_IS_TEXT)
+		return span_error(symbol->span,
+				  "runtime %s does not match: no file holds this text",
+				  recipe->name);
 	for (size_t i = 0; i < objects.count; i++)
 		while (symbol->next && object_defines(objects.items[i], symbol->name))
 			symbol = symbol->next;

@@ -319,7 +319,8 @@ bool recipe_set_summary(struct recipe_set *set, size_t index, struct recipe_summ
 	node_for_each(node, recipe->node->list) {
 		const char *joint = symbols.size ? ", or " : "";
 		node_for_each(symbol, node->kind == NODE_MATCH ? node->list : NULL) {
-			buffer_printf(&symbols, "%s%s", joint, symbol->name);
+			buffer_printf(&symbols, node->flags & NODE_IS_TEXT ? "%s\"%s\"" : "%s%s",
+				      joint, symbol->name);
 			joint = node->flags & NODE_IS_ANY ? " or " : " and ";
 		}
 	}

@@ -42,7 +42,7 @@ enum node_kind {
 	NODE_CONTROL, // name: break, continue, pause, stop, keep or retract
 
 	NODE_RUNTIME,  // name, list
-	NODE_MATCH,    // list, NODE_IS_ANY
+	NODE_MATCH,    // list, NODE_IS_ANY, NODE_IS_TEXT
 	NODE_FRAMES,   // list, body a
 	NODE_WHEN,     // a, then the block b, else the block c
 	NODE_INCLUDE,  // name
@@ -63,6 +63,7 @@ enum node_flag {
 	NODE_IS_ANY = 1 << 7,
 	NODE_IS_CHARACTER = 1 << 8,
 	NODE_SHARES_TYPE = 1 << 9, // with the field before it, as y does in `int x, y;`
+	NODE_IS_TEXT = 1 << 10,
 };
 
 struct node {

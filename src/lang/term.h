@@ -62,6 +62,8 @@ struct yield {
 	const char *decoder;
 	const struct term *data, *size, *place, *keys;
 	uint32_t compared; // how many of its first bytes go into its key
+	// From cached(): a better name, which is worked out once for an object and its keys.
+	const struct term *cached, *cached_of, *cached_keys;
 };
 
 struct range_list {

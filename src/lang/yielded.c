@@ -81,6 +81,9 @@ struct draft {
 	size_t text_start;
 	bool in_file, has_table, is_nameless;
 	uint64_t numbers[YIELD_END]; // by field
+	bool has_cache_key, is_first_sight;
+	uint64_t cache_key;
+	size_t cached_start; // where the name to be cached starts, after the other
 };
 
 struct decoding {
@@ -171,10 +174,30 @@ static bool put_text(const struct decoding *d, const struct fetch_item *item,
 	}
 }
 
+// An empty one says that there is no better name.
+static void use_cached_name(const struct decoding *d)
+{
+	const struct draft *draft = &d->draft;
+	struct buffer *text = &d->yielded->text;
+	if (draft->is_first_sight)
+		add_table(d->context->tables, draft->cache_key,
+			  (const uint8_t *)buffer_text(text) + draft->cached_start,
+			  text->size - draft->cached_start);
+	const struct table *name = find_table(d->context->tables, draft->cache_key);
+	if (!name) {
+		vec_push(&d->yielded->missing_tables, draft->cache_key);
+	} else if (name->size && !memchr(name->data, 0, name->size)) {
+		buffer_truncate(text, draft->text_start);
+		buffer_append(text, name->data, name->size);
+	}
+}
+
 static void start_file(struct decoding *d)
 {
 	if (d->draft.in_file)
 		return;
+	if (d->draft.has_cache_key)
+		use_cached_name(d);
 	d->draft.in_file = true;
 	d->draft.is_nameless |= d->yielded->text.size == d->draft.text_start;
 	buffer_putc(&d->yielded->text, '\0');
@@ -233,6 +256,12 @@ static void take_item(struct decoding *d, const struct fetch_item *item, const u
 		if (item->form == FETCH_FORM_TABLE && item->detail)
 			add_table(d->context->tables, draft->numbers[item->field],
 				  payload + sizeof(uint64_t), item->size - sizeof(uint64_t));
+		break;
+	case YIELD_CACHED:
+		draft->has_cache_key = d->context->tables;
+		draft->is_first_sight = item->detail;
+		draft->cache_key = number_in(item, payload);
+		draft->cached_start = d->yielded->text.size;
 		break;
 	case YIELD_END:
 		end_frame(d, item);

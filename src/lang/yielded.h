@@ -17,6 +17,9 @@ enum yield_field {
 	YIELD_RETRACT,	  // forget the frames so far
 	YIELD_INCOMPLETE, // the literal reason
 	YIELD_CYCLE,	  // the latest frames may repeat earlier ones
+	// Follows a name: a table item with the key of a better one. On its first sight, that
+	// name's items come next.
+	YIELD_CACHED,
 };
 
 struct script_frame {
@@ -24,7 +27,8 @@ struct script_frame {
 	uint32_t line, start;	 // start is the function's first line; 0 if unknown
 };
 
-// Line tables by key. When they outgrow their bound, the ones least recently used go.
+// Line tables and cached names, by key. When they outgrow their bound, the ones least recently used
+// go.
 struct table_store;
 NEVER_NULL struct table_store *table_store_create(void);
 void table_store_destroy(struct table_store *store); // NULL is fine

@@ -1,0 +1,43 @@
+"""match text, find_function() and cached(), in a user's own recipe."""
+import pathlib
+
+import pytest
+
+from harness import compiled, needs_root, record, script_names, truestack
+
+
+def program(*flags):
+    return compiled("unnamed_loop.c", "-O2", "-s", "-rdynamic", *flags)
+
+
+def recipe(name, text="bad opcode", size=512):
+    pathlib.Path("own.recipe").write_text(f"""
+        runtime own {{
+            match text "{text}";
+            struct object {{ char *name; }};
+            extern struct object *current;
+            when !find_function("dispatch", "bad opcode", {size}) {{ unsupported("no loop"); }}
+            frames dispatch {{ let count = 0; yield(name: {name}); yield(name: count); }}
+        }}""")
+    return "own.recipe"
+
+
+@needs_root
+@pytest.mark.parametrize("flags, engine", [((), "bpf"), (("-fno-pie", "-no-pie"), "ptrace")])
+def test_cached_name_is_worked_out_once(flags, engine):
+    own = recipe('cached(++count ? current->name : "", of: current, otherwise: "plain")')
+    stacks = record("--engine", engine, "--recipe", own, "--", program(*flags), rate=199).stacks
+    counts = {script_names(stack): count for stack, count in stacks.items() if script_names(stack)}
+    assert set(counts) == {(count, name) for count in "01" for name in ("named", "plain")}
+    assert counts["1", "named"] == counts["1", "plain"] == 1
+
+
+@pytest.mark.parametrize("changes, message", [
+    ({"text": "no such text"}, "no file holds this text"),
+    ({"size": 100000}, "no loop"),
+    ({"name": 'cached("a", of: current)'}, "cached needs a text, and then of: and otherwise:"),
+    ({"name": 'concat(cached("a"), "b")'}, "cached() can only be the whole of a yield's name:"),
+])
+def test_what_does_not_fit_is_explained(changes, message):
+    own = recipe(**{"name": '"a"', **changes})
+    assert message in truestack("recipe", "check", own, "-x", program(), status=None).stderr
