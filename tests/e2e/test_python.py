@@ -82,6 +82,39 @@ def test_needs_no_symbols_debuginfo_or_name(version):
     check_places(*stripped(interpreter(version)), "callbacks", "threads", "subinterpreter")
 
 
+def test_throw_that_unlinks_the_callers_is_marked():
+    python = interpreter("3.9")
+    stacks = record("--", python, PLACES, "delegated_throw", env=environment(python)).stacks
+    assert {(stack[1], *script_names(stack)) for stack in stacks if "burn" in stack} == {
+        ("[incomplete: generator without a caller]", "catcher", "spin")}
+
+
+@pytest.mark.parametrize("version", ["debian", "3.13"])
+@pytest.mark.parametrize("damage, reason", [("cyclic", "cyclic frame list"),
+                                            ("wild", "script frame unreadable")])
+def test_damaged_frame_list_is_marked(version, damage, reason):
+    python = interpreter(version)
+    stacks = record("--", python, PLACES.with_name("damaged.py"), damage,
+                    env=environment(python)).stacks
+    assert {(stack[1], *script_names(stack)) for stack in stacks if "burn" in stack} == {
+        (f"[incomplete: {reason}]", "damaged")}
+
+
+@pytest.mark.parametrize("version", ["3.14", "3.15"])
+def test_jit_code_keeps_its_python_frames(version):
+    script = ("import sys, time\n"
+              "def add(x): return x + 1\n"
+              "def loop():\n"
+              "    for i in range(100000): add(i)\n"
+              "assert sys._jit.is_enabled()\n"
+              "while time.process_time() < 0.3: loop()")
+    stacks = record("--", interpreter(version), "-S", "-c", script,
+                    env={**os.environ, "PYTHON_JIT": "1"}).stacks
+    in_jit = {script_names(stack) for stack in stacks if "[unknown]" in stack}
+    assert ("<module>", "loop") in in_jit
+    assert in_jit <= {("<module>", "loop"), ("<module>", "loop", "add")}
+
+
 def test_interpreter_embedded_in_another_program():
     flags = run(need(DEBIAN + "-config"), "--embed", "--includes", "--ldflags").stdout.split()
     embedder = compiled("python/embedder.c", "-O2", *flags)

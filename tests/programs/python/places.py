@@ -114,16 +114,17 @@ def coroutines():
     asyncio.run(task())
 
 
+def catcher():
+    try:
+        yield
+    except KeyError:
+        yield spin()
+
+
 def exceptions():
     class Finalized:
         def __del__(self):
             spin()
-
-    def catcher():
-        try:
-            yield
-        except KeyError:
-            yield spin()
 
     try:
         through_c(lambda: 1 / 0)
@@ -133,6 +134,29 @@ def exceptions():
     next(generator)
     generator.throw(KeyError())
     Finalized()
+
+
+def delegated_throw():
+    def delegator():
+        yield from catcher()
+
+    generator = delegator()
+    next(generator)
+    generator.throw(KeyError())
+
+
+def traced():
+    def tracer(frame, event, argument):
+        if event == "line":
+            spin()
+        return tracer
+
+    def generator():
+        yield
+
+    sys.settrace(tracer)
+    next(generator())
+    sys.settrace(None)
 
 
 def callbacks():
@@ -208,11 +232,12 @@ def subinterpreter():
     interpreters.destroy(child)
 
 
-PLACES = [lines, qualified, non_ascii, generators, coroutines, exceptions, callbacks, threads,
-          forked, deep, crossings, reused, subinterpreter]
+PLACES = [lines, qualified, non_ascii, generators, coroutines, exceptions, traced, callbacks,
+          threads, forked, deep, crossings, reused, subinterpreter]
+if sys.version_info >= (3, 10):
+    PLACES.append(delegated_throw)
 
 if __name__ == "__main__":
     sys.setrecursionlimit(5000)
-    for place in PLACES:
-        if place.__name__ in sys.argv[1:] or len(sys.argv) == 1:
-            place()
+    for place in [globals()[name] for name in sys.argv[1:]] or PLACES:
+        place()
