@@ -50,6 +50,18 @@ def test_half_pushed_frames_are_skipped():
                            at_least=0.98)
 
 
+def test_jit_code_keeps_its_ruby_frames():
+    script = ("def leaf(n) = n.to_s\n"
+              "def work = 1000.times { |n| leaf(n) }\n"
+              "work while Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) < 0.4")
+    stacks = record("--", need(DEBIAN), "--disable-gems", "--yjit", "--yjit-exec-mem-size=1", "-e",
+                    script).stacks
+    chain = ("<main>", "work", "times", "block in work", "leaf", "to_s")
+    in_jit = {script_names(stack) for stack in stacks if "[unknown]" in stack}
+    assert chain in in_jit
+    assert in_jit <= {chain[:count] for count in range(1, 7)} | {("<main>", "clock_gettime")}
+
+
 def test_other_version_works_from_its_dwarf():
     """The package has no DWARF for the VM, so a copy of it gets that of its own JIT header."""
     ruby = conda("ruby=3.2") / "ruby"
