@@ -15,6 +15,8 @@
 #include "object/symbol_index.h"
 #include "object/symbols.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <pwd.h>
 
 #define DEFAULT_SIZE_LIMIT (512ULL << 20)
@@ -63,6 +65,8 @@ static struct error *find_shelves(struct cache *cache)
 		return error_create(ERROR_FAILED, "there is no home folder for the cache");
 	cache->added = (struct shelf){xasprintf("%s/added", folder), true};
 	cache->automatic = (struct shelf){xasprintf("%s/automatic", folder)};
+	if (faccessat(AT_FDCWD, folder, X_OK, AT_EACCESS) < 0 && errno == EACCES)
+		return error_from_errno(errno, "cannot use the cache in %s", folder);
 	const char *paths[] = {folder, cache->added.path, cache->automatic.path};
 	for (size_t i = 0; geteuid() == 0 && i < ARRAY_SIZE(paths); i++) {
 		struct error *err = check_trusted(paths[i]);

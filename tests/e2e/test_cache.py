@@ -342,6 +342,19 @@ def test_root_does_not_use_a_cache_that_another_user_can_write_to(cache, place, 
     assert "another user can write" in truestack("cache", "export", "-o", "x", status=1).stderr
 
 
+@needs_root
+def test_a_cache_that_is_out_of_reach_gets_one_warning(cache):
+    """As when privileges are dropped and HOME stays root's."""
+    cache.mkdir(exist_ok=True)
+    cache.chmod(0o700)
+    with open(TRUESTACK, "rb") as binary:
+        result = truestack("record", "--format", "folded", "-o", "-", "--", "true",
+                           binary=f"/proc/self/fd/{binary.fileno()}", pass_fds=[binary.fileno()],
+                           user=NOBODY, group=NOBODY, extra_groups=[])
+    about_cache = [line for line in result.stderr.splitlines() if str(cache) in line]
+    assert len(about_cache) == 1 and "cannot use the cache" in about_cache[0]
+
+
 def test_the_cache_is_under_xdg_cache_home(tmp_path, monkeypatch):
     monkeypatch.delenv("TRUESTACK_CACHE_DIR")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "xdg"))
