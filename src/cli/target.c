@@ -5,7 +5,7 @@
 
 #include <sys/wait.h>
 
-enum { LONGEST_POLL_MS = 250, EXIT_GRACE_MS = 100 };
+enum { LONGEST_POLL_MS = 500, EXIT_GRACE_MS = 100 };
 enum { HIGHEST_RATE = 25000 }; // beyond it, the timer's interrupts alone take most of a CPU
 
 bool target_owns_option(int option)

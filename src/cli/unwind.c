@@ -191,7 +191,6 @@ static struct error *open_output(const struct unwind *unwind, struct output_file
 	return NULL;
 }
 
-// Each file that the recording maps stays open.
 static struct error *run_filter(const struct unwind *unwind, struct output_file *output)
 {
 	AUTO(stream_filter) struct stream_filter filter;

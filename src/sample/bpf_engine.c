@@ -7,7 +7,8 @@
 #include <bpf/bpf.h>
 #include <sys/sysinfo.h>
 
-#define DRAIN_INTERVAL_NS (100 * NS_PER_MS)
+#define DRAIN_INTERVAL_NS (500 * NS_PER_MS)
+#define PROMPT_DRAIN_INTERVAL_NS (50 * NS_PER_MS) // for probes' lines, and names of JIT code
 #define LONGEST_QUIET_NS (20 * NS_PER_MS)
 #define QUIET_STEP_NS (20 * NS_PER_US)
 enum { SMALLEST_RING = 4 << 20, LARGEST_RING = 64 << 20, RING_FOR_EVENTS = 16 << 20 };
@@ -198,7 +199,10 @@ static uint64_t prepare_wait(struct engine *base, struct pollfd_list *fds)
 		return engine->quiet_until_ns;
 	vec_for_each(fd, &engine->sideband.fds)
 		vec_push(fds, (struct pollfd){*fd, POLLIN, 0});
-	return now + DRAIN_INTERVAL_NS;
+	const struct recording *recording = engine->recording;
+	bool is_prompt =
+		recording->options.kind == PROFILE_EVENTS || recording->tally.jits.by_number.count;
+	return now + (is_prompt ? PROMPT_DRAIN_INTERVAL_NS : DRAIN_INTERVAL_NS);
 }
 
 // New code is wanted in the kernel at once. But where processes come and go all the time and bring

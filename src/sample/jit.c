@@ -59,14 +59,21 @@ struct jit *jits_of(struct jits *jits, const struct process *process)
 	if (jit)
 		return jit;
 	struct task_status status = {0};
-	bool is_there = succeeded(procfs_status(process->pid, &status));
+	pid_t living = process->pid;
+	if (!succeeded(procfs_status(living, &status)) || status.state == 'Z') {
+		// Its parent is a guide only if that is in truestack's own PID namespace.
+		bool is_guide = succeeded(procfs_status(process->parent, &status)) &&
+				status.own_pid == status.pid;
+		living = is_guide ? process->parent : 0;
+		status.own_pid = process->pid;
+	}
 	jit = NEW(struct jit);
 	*jit = (struct jit){.number = ++jits->last_number,
 			    .pid = process->pid,
-			    .root = is_there ? procfs_open_root(process->pid) : -1,
+			    .root = procfs_open_root(living),
 			    .path = xasprintf("/tmp/perf-%d.map", status.own_pid),
 			    .owner = status.uid,
-			    .started_ns = procfs_start_time(process->pid)};
+			    .started_ns = procfs_start_time(living)};
 	recognise_runtime(jit, process);
 	map_slot(&jits->by_space, process->space_number, NULL)->pointer = jit;
 	map_slot(&jits->by_number, jit->number, NULL)->pointer = jit;

@@ -3,8 +3,8 @@ import os
 import pathlib
 import shutil
 
-from harness import (PROGRAMS, compiled, is_complete, need, needs_root, record, run, script_frames,
-                     script_names, share)
+from harness import (PROGRAMS, RELEASE, compiled, is_complete, need, needs_root, record, run,
+                     script_frames, script_names, share)
 
 pytestmark = needs_root
 # The scratch folder is under /tmp too, and stays the working folder.
@@ -15,8 +15,9 @@ JAVA_FLAGS = ("-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit", "-XX:-
 
 
 def record_runtime(*command):
+    """With sanitizers, these large programs could end before their tables were built."""
     try:
-        return record("--", "sh", "-c", 'echo $$ > pid; exec "$@"', "sh", *command)
+        return record("--", "sh", "-c", 'echo $$ > pid; exec "$@"', "sh", *command, binary=RELEASE)
     finally:
         pid = int(pathlib.Path("pid").read_text())
         pathlib.Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
@@ -59,13 +60,13 @@ def test_node_has_named_mixed_stacks():
 
 
 def test_node_without_a_map_gets_advice():
-    result = record("--", need("node"), PROGRAMS / "jit" / "chain.js", 0.2)
+    result = record_runtime(need("node"), PROGRAMS / "jit" / "chain.js", 0.8)
     assert result.stderr.count("--perf-basic-prof") == 1
 
 
 def java(*flags):
     run(need("javac"), "-d", ".", PROGRAMS / "jit" / "Chain.java")
-    return record_runtime(need("java"), *flags, "-cp", ".", "Chain", 1)
+    return record_runtime(need("java"), *flags, "-cp", ".", "Chain", 1.5)
 
 
 def test_java_has_named_mixed_stacks():
