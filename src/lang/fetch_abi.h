@@ -53,7 +53,7 @@ enum fetch_form {
 	FETCH_FORM_MARK,    // only the field and detail matter
 	FETCH_FORM_LITERAL, // detail indexes the program's strings
 	FETCH_FORM_UNAVAILABLE,
-	// Text follows, with no terminator. detail is 1 if the text went on past the limit.
+	// Text follows, with no terminator. detail is 1 if it was cut at FETCH_MOST_TEXT.
 	FETCH_FORM_UTF8,
 	FETCH_FORM_LATIN1,
 	FETCH_FORM_UCS2,

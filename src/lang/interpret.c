@@ -190,9 +190,7 @@ static enum step emit_string(const struct machine *m, const struct fetch_insn *i
 		if (length < chunk)
 			return emit(m, insn, 0, text, size);
 	}
-	char next = 0;
-	bool goes_on = read_target(m, insn, address + size, &next, 1) && next;
-	return emit(m, insn, goes_on, text, size);
+	return emit(m, insn, size == FETCH_MOST_TEXT, text, size);
 }
 
 static enum step emit_text(const struct machine *m, const struct fetch_insn *insn, uint64_t whole)

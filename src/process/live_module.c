@@ -5,16 +5,20 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <linux/fs.h>
 #include <sys/auxv.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 enum { KEY_VDSO = 1, KEY_VDSO_32, LARGEST_VDSO = 1 << 20 };
 #define VDSO_NAME "[vdso]"
 #define DELETED " (deleted)"
 
-static uint64_t key_of_file(uint64_t device, uint64_t inode)
+// The layers of an overlay and the subvolumes of btrfs share a device, and repeat inode numbers.
+static uint64_t key_of_file(uint64_t device, uint64_t inode, const char *path)
 {
-	return hash_bytes(&inode, sizeof(inode), device);
+	return hash_bytes(&inode, sizeof(inode), device) + (major(device) ? 0 : hash_string(path));
 }
 
 // A file that was rewritten in place is another module from then on.
@@ -55,6 +59,24 @@ static struct module *vdso_32(struct modules *modules, pid_t pid, const struct m
 		       : NULL;
 }
 
+// By the time that a mapping's event is read, a build can have put another file in its place, and
+// that one often gets the same inode.
+static bool is_successor(int fd, const struct mapped_code *code)
+{
+	struct stat status;
+	if (fstat(fd, &status) < 0)
+		return true;
+	long generation = 0;
+	if (code->generation && ioctl(fd, FS_IOC_GETVERSION, &generation) == 0 &&
+	    (uint32_t)generation != (uint32_t)code->generation)
+		return true;
+	uint64_t written_ns =
+		(uint64_t)status.st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status.st_mtim.tv_nsec;
+	uint64_t age_ns =
+		clock_ns(CLOCK_REALTIME) - written_ns; // huge if it is dated in the future
+	return code->mapped_ns && age_ns < monotonic_ns() - code->mapped_ns;
+}
+
 // Overlay and btrfs mounts give stat another device than the mapping's, so inside the process's
 // own root the inode has to do. Anywhere else only the same file will.
 static int open_if_mapped(int root_fd, const char *path, const struct mapped_code *code,
@@ -90,6 +112,8 @@ static struct error *open_mapped(pid_t pid, pid_t relative, const struct mapped_
 	char magic[SELFMAG];
 	if (pread(fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0)
 		return NULL;
+	if (is_successor(fd, code))
+		return error_create(ERROR_NOT_FOUND, "it was replaced before it could be read");
 	return object_open_fd(fd, path, root < 0 ? HOST_ROOT : root, ret);
 }
 
@@ -106,14 +130,14 @@ struct module *live_module(struct modules *modules, pid_t pid, pid_t relative,
 		return code->end > UINT32_MAX ? live_vdso(modules) : vdso_32(modules, pid, code);
 	if (is_anonymous(code))
 		return NULL;
-	uint64_t key = key_of_file(code->device, code->inode);
+	AUTO(heap) char *path = xstrdup(code->path);
+	if (ends_with(path, DELETED))
+		path[strlen(path) - strlen(DELETED)] = '\0';
+	uint64_t key = key_of_file(code->device, code->inode, path);
 	struct module *module = find_current(modules, key);
 	if (module)
 		return module;
 
-	AUTO(heap) char *path = xstrdup(code->path);
-	if (ends_with(path, DELETED))
-		path[strlen(path) - strlen(DELETED)] = '\0';
 	struct object *object = NULL;
 	struct error *err = open_mapped(pid, relative, code, path, &object);
 	if (!err && !object)
@@ -134,7 +158,7 @@ struct error *live_module_at_path(struct modules *modules, const char *path, str
 	struct stat status;
 	if (!real_path || fstat(fd, &status) < 0)
 		return error_from_errno(errno, "cannot open %s", path);
-	uint64_t key = key_of_file(status.st_dev, status.st_ino);
+	uint64_t key = key_of_file(status.st_dev, status.st_ino, real_path);
 	*ret = find_current(modules, key);
 	if (*ret)
 		return NULL;

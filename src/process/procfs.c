@@ -42,7 +42,7 @@ struct error *procfs_read_code(pid_t pid, void (*visit)(void *context, const str
 		const char *protection = strchr(line, ' ');
 		if (!protection || strnlen(protection, 4) < 4 || protection[3] != 'x')
 			continue;
-		struct mapped_code code;
+		struct mapped_code code = {0};
 		unsigned major, minor;
 		int path_start = 0;
 		if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %x:%x %" SCNu64 " %n",

@@ -15,6 +15,7 @@ struct mapped_code {
 	uint64_t start, end, offset;
 	uint64_t device, inode; // the inode is 0 where there is no file
 	const char *path;
+	uint64_t mapped_ns, generation; // the latter is the inode's; 0 if unknown
 };
 
 // Calls visit for each executable mapping.

@@ -121,19 +121,31 @@ static bool take_stack(struct ptrace_engine *engine, struct process *process, pi
 	return false;
 }
 
+// A sleeper's system call without its number, which changes when the call is restarted.
+static const char *read_wait(pid_t pid, pid_t tid, struct buffer *text)
+{
+	return read_task_file(pid, tid, "syscall", text) ? strchrnul(buffer_text(text), ' ') : "";
+}
+
 // Being stopped gave the thread a turn or two, which must not be taken for the end of its wait.
+// If it has gone on to another wait meanwhile, though, the next tick has to notice.
 static void begin_wait(struct ptrace_engine *engine, struct process *process, pid_t tid,
 		       struct watched_thread *thread, uint64_t since_ns)
 {
+	AUTO(buffer) struct buffer before = {0}, after = {0};
+	const char *call = read_wait(process->pid, tid, &before);
 	uint32_t stack;
 	if (!take_stack(engine, process, tid, true, &stack))
 		return;
 	waits_begin(&engine->waits, (uint32_t)tid, stack, since_ns);
 	thread->is_waiting = true;
 	uint64_t deadline = monotonic_ns() + SETTLE_NS;
-	while (read_activity(process->pid, tid, &thread->last) && thread->last.is_running &&
+	struct activity settled = thread->last;
+	while (read_activity(process->pid, tid, &settled) && settled.is_running &&
 	       monotonic_ns() < deadline)
 		sched_yield();
+	if (!settled.is_running && streq(call, read_wait(process->pid, tid, &after)))
+		thread->last = settled;
 }
 
 static void sample_thread(struct ptrace_engine *engine, struct process *process, pid_t tid,

@@ -149,7 +149,8 @@ static struct error *choose_engine(struct session *session)
 	TRY(ptrace_engine_create(recording, &session->engine));
 	if (options->kind != PROFILE_EVENTS)
 		notice(NOTICE_INFO,
-		       "BPF is not %s here, so using --engine ptrace: threads stop briefly, and "
+		       "BPF is not %s here, so using --engine ptrace: threads stop briefly, a "
+		       "large read or write may return short, and "
 		       "there are no kernel frames ('truestack doctor' says why)",
 		       err->kind == ERROR_PERMISSION ? "permitted" : "usable");
 	return NULL;

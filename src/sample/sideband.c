@@ -66,7 +66,8 @@ static void parse_code(struct cursor *c, struct mapped_code *code)
 	uint32_t major = cursor_le32(c), minor = cursor_le32(c);
 	code->device = makedev(major, minor);
 	code->inode = cursor_le64(c);
-	cursor_take(c, sizeof(uint64_t) + 2 * sizeof(uint32_t)); // generation, protection, flags
+	code->generation = cursor_le64(c);
+	cursor_take(c, 2 * sizeof(uint32_t)); // protection, flags
 	code->path = xstrdup(cursor_string(c));
 }
 
@@ -90,6 +91,7 @@ static bool parse_change(const struct perf_event_header *header, struct process_
 		return header->misc & PERF_RECORD_MISC_COMM_EXEC;
 	case PERF_RECORD_MMAP2:
 		change->kind = CHANGE_MAP;
+		change->code.mapped_ns = change->time_ns;
 		parse_code(&c, &change->code);
 		return true;
 	default:

@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/user.h>
 #include <sys/wait.h>
@@ -143,8 +144,14 @@ static struct error *read_stopped(struct stopper *stopper, const struct process 
 	return NULL;
 }
 
-static bool may_end_early(long call)
+// From the text of /proc/TID/syscall.
+static bool may_end_early(const char *text)
 {
+	long call = -1;
+	unsigned long third = 0, fourth = 0;
+	sscanf(text, "%ld %*x %*x %lx %lx", &call, &third, &fourth);
+	if (call == SYS_recvfrom || call == SYS_recvmsg)
+		return (call == SYS_recvmsg ? third : fourth) & MSG_WAITALL;
 	static const long transfers[] = {SYS_write,    SYS_writev,   SYS_sendto, SYS_sendmsg,
 					 SYS_sendmmsg, SYS_sendfile, SYS_splice, SYS_connect};
 	for (size_t i = 0; i < ARRAY_SIZE(transfers); i++)
@@ -169,7 +176,7 @@ static bool read_without_stopping(struct stopper *stopper, const struct process 
 		return false;
 	const char *text = buffer_text(&before), *pc = strrchr(text, ' ');
 	const char *sp = pc ? memrchr(text, ' ', (size_t)(pc - text)) : NULL;
-	if (!sp || !(status->state == 'D' || may_end_early(strtol(text, NULL, 10))))
+	if (!sp || !(status->state == 'D' || may_end_early(text)))
 		return false;
 	struct registers registers = {.known = REGISTER_BIT(X86_64_SP) | REGISTER_BIT(X86_64_IP)};
 	registers.value[X86_64_SP] = strtoull(sp, NULL, 16);

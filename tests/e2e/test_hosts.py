@@ -76,6 +76,18 @@ def test_a_container_has_its_own_files(tmp_path):
                  lambda stack: stack[0] == "program") > 0.9
 
 
+def test_two_files_of_an_overlay_with_one_inode_number_keep_their_names():
+    script = "mkdir merged; "
+    for layer in ("upper", "lower"):
+        program = compiled("shapes.c", "-O2", "-pthread", f"-Dspin=spin_{layer}", name=layer)
+        script += f"mkdir {layer}; mount -t tmpfs none {layer}; cp {program} {layer}/{layer}; "
+    script += ("mount -t overlay -o lowerdir=upper:lower,xino=off none merged; "
+               "merged/upper 0.1 work; merged/lower 0.1 work")
+    stacks = record("--", "unshare", "-m", "sh", "-ec", script).stacks
+    assert {(stack[0], frame) for stack in stacks for frame in stack if frame.startswith("spin_")
+            and not frame.endswith("]")} == {("upper", "spin_upper"), ("lower", "spin_lower")}
+
+
 def test_files_on_an_overlay_are_walked_in_the_kernel():
     """Frames this large do not fit in the copy that user space would get."""
     for folder in ("lower", "other", "merged"):

@@ -102,6 +102,15 @@ def test_names_outlive_a_deleted_program():
         assert "realigned" in functions(record("-d", 0.1, "-p", target.pid).stacks)
 
 
+@pytest.mark.parametrize("removal", ["rm built", "true"])
+def test_a_rebuilt_program_does_not_lend_its_names_to_the_one_before(removal):
+    second = compiled("shapes.c", "-O2", "-pthread", "-Dspin=spin_again", name="again")
+    script = (f"kill -STOP $PPID; ln -s built first; cp {shapes()} built; ./first 0.1 work; "
+              f"{removal}; cp {second} built; kill -CONT $PPID; ./built 0.1 work")
+    stacks = record("--", "sh", "-c", script).stacks
+    assert {stack[0] for stack in stacks if "spin_again" in stack} == {"built"}
+
+
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_writes_the_profile(ending):
     with running(shapes(), 30, "work") as target, recording("-p", target.pid) as profiler:

@@ -36,6 +36,14 @@ def test_off_cpu_time_is_the_time_slept(engine, error):
     assert seconds_in(result.stacks, "spin") < 0.01
 
 
+def test_a_receive_that_waits_for_all_is_not_cut_short():
+    script = ("import socket, threading; ours, theirs = socket.socketpair(); theirs.send(b'a'); "
+              "threading.Timer(0.3, theirs.send, [b'b']).start(); "
+              "print(ours.recv(2, socket.MSG_WAITALL))")
+    result = record("--engine", "ptrace", "--off-cpu", "--", "/usr/bin/python3", "-c", script)
+    assert result.stdout == "b'ab'\n"
+
+
 def test_wall_time_has_both_in_microseconds():
     result = record("--wall", "--", waiter(), "alternate", 0.6)
     assert seconds_in(result.stacks, "nap") == pytest.approx(float(result.stdout.split()[1]), rel=0.05)

@@ -1,0 +1,91 @@
+// The walker and every built-in recipe, on real interpreters' code and on memory that is the input.
+// TRUESTACK_FUZZ_PROGRAMS names the interpreters, with colons between.
+#include "base/util.h"
+#include "process/live_module.h"
+#include "sample/engine.h"
+#include "sample/run_hooks.h"
+
+enum { BIAS_SHIFT = 32, MOST_FRAMES = 8 };
+
+static struct modules modules;
+static struct bindings bindings;
+static struct process process;
+static VEC(uint64_t) hooked_places;
+
+static void map_program(const char *path)
+{
+	struct module *module;
+	struct module_list group = {&module, 1};
+	if (!succeeded(live_module_at_path(&modules, path, &module)) ||
+	    !succeeded(bindings_bind(&bindings, module, &group)) ||
+	    !bindings_of(&bindings, module)) {
+		fprintf(stderr, "no recipe binds to %s\n", path);
+		abort();
+	}
+	uint64_t bias = (uint64_t)module->number << BIAS_SHIFT;
+	const struct object_layout *layout = object_layout(module->object);
+	for (const struct object_segment *s = layout->segments;
+	     s < layout->segments + layout->segment_count; s++)
+		if (s->flags & PF_X)
+			address_space_map(&process.space, bias + s->address,
+					  bias + s->address + s->file_size, s->offset, module);
+	vec_for_each(hook, &bindings_of(&bindings, module)->list)
+		vec_push(&hooked_places,
+			 bias + (hook->ranges.items[0].start + hook->ranges.items[0].end) / 2);
+}
+
+static void set_up(void)
+{
+	bindings.recipes = recipe_set_create();
+	recipe_set_add_defaults(bindings.recipes);
+	AUTO(heap) char *paths = xstrdup(getenv("TRUESTACK_FUZZ_PROGRAMS") ?: "/usr/bin/perl");
+	for (char *rest = paths, *path; (path = strsep(&rest, ":"));)
+		map_program(path);
+}
+
+// The input repeats through all of memory, so that any pointer leads somewhere.
+static bool read_input(void *context, uint64_t address, void *out, size_t size)
+{
+	const struct buffer *input = context;
+	for (size_t i = 0; i < size; i++)
+		((char *)out)[i] = input->data[(address + i) % input->size];
+	return address >= 4096 && address <= INT64_MAX;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	if (!bindings.recipes)
+		set_up();
+	struct buffer input = {(char *)data, size};
+	struct thread_view view = {ARCH_HOST, &process.space, .read = read_input,
+				   .context = &input};
+	if (size < sizeof(view.registers.value))
+		return 0;
+	memcpy(view.registers.value, data, sizeof(view.registers.value));
+	view.registers.known = REGISTER_BIT(REGISTER_COUNT) - 1;
+	uint64_t *pc = &view.registers.value[X86_64_IP];
+	if (!address_space_find(&process.space, *pc))
+		*pc = hooked_places.items[*pc % hooked_places.count] +
+		      (uint64_t)(int16_t)(*pc >> 8);
+
+	AUTO(tally) struct tally tally;
+	AUTO(vec) struct walked_frames walked = {0};
+	AUTO(vec) struct native_frames native = {0};
+	AUTO(buffer) struct buffer output = {0};
+	tally_init(&tally, &modules, &bindings, profile_create(PROFILE_CPU, 1), 1);
+	enum walk_status status = walk_thread(&view, &walked, NULL);
+	walked.count = MIN(walked.count, MOST_FRAMES);
+	struct fetch_thread thread = {view.registers.value[X86_64_AX], 1, 2, 2, 2, 2};
+	run_hooks(&(struct hook_input){&bindings, tally.weave.tables, &view, thread, &walked, 0,
+				       true},
+		  &output);
+	native_frames_append(&native, &walked);
+	tally_stack(&tally, &(struct raw_stack){.native = &native,
+						.live_count = native.count,
+						.status = data[0] & 1 ? WALK_COMPLETE : status,
+						.output = output.data,
+						.output_size = output.size});
+	return 0;
+}
