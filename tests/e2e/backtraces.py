@@ -24,8 +24,9 @@ def check_against_backtraces(result, frames_of=script_frames):
 
 def outline(stack, script, native):
     """The order in a stack of some script frames and a native function: a string of s and n."""
-    return "".join("n" if frame == native else "s" for frame in stack
-                   if frame == native or frame.endswith("_[j]") and frame.startswith(script))
+    return "".join("n" if frame in (native, f"{native}_[i]") else
+                   "s" if frame.endswith("_[j]") and frame.startswith(script) else ""
+                   for frame in stack)
 
 
 def warnings_about(result, runtime):

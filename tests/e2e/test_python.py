@@ -9,8 +9,8 @@ import pytest
 
 from backtraces import (check_against_backtraces, check_each_instruction, outline,
                         share_with_all_frames, warnings_about)
-from harness import (PROGRAMS, ROOT, TRUESTACK, compiled, conda, need, needs_root, record, run,
-                     script_frames, script_names)
+from harness import (PROGRAMS, ROOT, TRUESTACK, compiled, conda, is_complete, need, needs_root,
+                     record, run, script_frames, script_names)
 
 PLACES = PROGRAMS / "python" / "places.py"
 STEPPED = PROGRAMS / "python" / "stepped.py"
@@ -104,15 +104,18 @@ def test_damaged_frame_list_is_marked(version, damage, reason):
 def test_jit_code_keeps_its_python_frames(version):
     script = ("import sys, time\n"
               "def add(x): return x + 1\n"
-              "def loop():\n"
+              "def loop(_):\n"
               "    for i in range(100000): add(i)\n"
+              "    return 0\n"
               "assert sys._jit.is_enabled()\n"
-              "while time.process_time() < 0.3: loop()")
+              "while time.process_time() < 0.3: max([0], key=loop)")
     stacks = record("--", interpreter(version), "-S", "-c", script,
                     env={**os.environ, "PYTHON_JIT": "1"}).stacks
     in_jit = {script_names(stack) for stack in stacks if "[unknown]" in stack}
     assert ("<module>", "loop") in in_jit
     assert in_jit <= {("<module>", "loop"), ("<module>", "loop", "add")}
+    for stack in filter(is_complete, stacks):
+        assert outline(stack, "loop ", "min_max") in ("", "n", "ns")
 
 
 def test_interpreter_embedded_in_another_program():
