@@ -85,9 +85,11 @@ static void add_read_code(void *context, const struct mapped_code *code)
 struct error *processes_read(struct processes *all, pid_t pid)
 {
 	struct reading reading = {all, {.pid = pid}};
+	// What changes while its files are being opened is not in what was read.
+	uint64_t began_ns = monotonic_ns();
 	TRY(procfs_read_code(pid, add_read_code, &reading));
 	struct process *process = processes_find(all, pid) ?: processes_add(all, pid, 0);
-	process->read_ns = monotonic_ns();
+	process->read_ns = began_ns;
 	if (!reading.process.space.count) // it is exiting: what was known is all there will be
 		return NULL;
 

@@ -127,7 +127,7 @@ struct error *bpf_snapshot(struct bpf_engine *engine)
 			processes_find(&engine->recording->processes, (pid_t)task->thread.pid);
 		if (stack)
 			recording_add(engine->recording, (uint32_t)stack->number, monotonic_ns());
-		else if (process)
+		else if (process && process->pid != getpid())
 			notice_error(stopper_snapshot(&stopper, process, (pid_t)task->thread.tid));
 	}
 	return NULL;

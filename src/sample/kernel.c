@@ -84,8 +84,19 @@ static struct lane_parts parts_of(const struct sampler *bpf, enum lane lane)
 #undef PARTS
 }
 
+// The kernel's times would not be those of truestack's own clock.
+static struct error *refuse_shifted_clock(void)
+{
+	AUTO(buffer) struct buffer offsets = {0};
+	error_destroy(file_read("/proc/self/timens_offsets", 1024, &offsets));
+	if (strcspn(buffer_text(&offsets), "123456789") >= strcspn(buffer_text(&offsets), "\n"))
+		return NULL;
+	return error_create(ERROR_UNSUPPORTED, "BPF cannot be used from inside a time namespace");
+}
+
 static struct error *configure(struct kernel *kernel)
 {
+	TRY(refuse_shifted_clock());
 	const struct kernel_options *options = &kernel->options;
 	struct sampler *bpf = kernel->bpf;
 	struct stat namespace;

@@ -22,6 +22,7 @@ struct target_thread {
 	__u32 pid, tid;		// in truestack's PID namespace
 	__u32 own_pid, own_tid; // in the thread's own
 	__u64 started_ns;
+	__u64 is_known_awake; // no wait of it has been sent since its last wake_record
 };
 
 // Tells apart the files that the kernel has mapped, and one file before and after a rewrite.

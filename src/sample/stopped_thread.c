@@ -119,7 +119,6 @@ static struct error *read_stopped(struct stopper *stopper, const struct process 
 				  const struct task_status *status, struct fetch_thread *thread)
 {
 	pid_t tid = (pid_t)thread->tid;
-	watch_for_stops(stopper);
 	if (ptrace(PTRACE_SEIZE, tid, 0, 0) < 0)
 		return explain_refusal(status, tid, errno);
 	ptrace(PTRACE_INTERRUPT, tid, 0, 0);
@@ -142,6 +141,21 @@ static struct error *read_stopped(struct stopper *stopper, const struct process 
 	resume(tid, signal);
 	map_slot(&stopper->thread_pointers, thread->tid, NULL)->number = thread->pointer;
 	return NULL;
+}
+
+// Ctrl-Z has to wait, or the thread would stay stopped for as long as truestack is.
+static struct error *read_unsuspended(struct stopper *stopper, const struct process *process,
+				      const struct task_status *status, struct fetch_thread *thread)
+{
+	sigset_t suspensions, before;
+	sigemptyset(&suspensions);
+	sigaddset(&suspensions, SIGTSTP);
+	sigaddset(&suspensions, SIGTTOU);
+	watch_for_stops(stopper);
+	sigprocmask(SIG_BLOCK, &suspensions, &before);
+	struct error *err = read_stopped(stopper, process, status, thread);
+	sigprocmask(SIG_SETMASK, &before, NULL);
+	return err;
 }
 
 // From the text of /proc/TID/syscall.
@@ -204,7 +218,7 @@ struct error *stopper_take(struct stopper *stopper, const struct process *proces
 				      .own_pid = (uint32_t)status.own_pid,
 				      .own_tid = (uint32_t)status.own_tid};
 	if (!read_without_stopping(stopper, process, &status, &thread))
-		TRY(read_stopped(stopper, process, &status, &thread));
+		TRY(read_unsuspended(stopper, process, &status, &thread));
 	struct labels *labels = &stopper->stack.raw.labels;
 	labels->comm = leader.name;
 	labels->thread = status.name;

@@ -235,6 +235,8 @@ static void thread_value(struct translator *x, const struct fetch_insn *insn)
 				      IN_STATE(thread.own_pid), IN_STATE(thread.own_tid)};
 	asm_load(x->a, insn->value < FETCH_INPUT_PID ? WORD : 4, R0, STATE,
 		 members[insn->value - FETCH_INPUT_THREAD_POINTER]);
+	if (insn->value == FETCH_INPUT_THREAD_POINTER)
+		asm_jump_if_constant(x->a, R0, BPF_JEQ, 0, target_of(x, insn));
 	set_slot(x, insn->dst, R0);
 }
 

@@ -50,6 +50,25 @@ def test_wall_time_has_both_in_microseconds():
     assert seconds_in(result.stacks, "spin") == pytest.approx(0.3, rel=0.25)
 
 
+def test_a_wait_that_ends_while_the_ring_is_full_does_end():
+    script = """if True:
+        import os, signal, threading, time
+        def naps(depth):
+            return naps(depth - 1) if depth else [time.sleep(1e-6) for _ in range(4000)]
+        def brief():
+            done.wait()
+        done, began = threading.Event(), time.monotonic()
+        threading.Thread(target=brief).start()
+        os.kill(os.getppid(), signal.SIGSTOP)
+        naps(200), naps(0), done.set(), time.sleep(0.05)
+        print(time.monotonic() - began)
+        os.kill(os.getppid(), signal.SIGCONT)
+        time.sleep(0.3)"""
+    result = record("--off-cpu", "--", "/usr/bin/python3", "-c", script)
+    assert " 0 lost" not in result.stderr
+    assert 0 < seconds_in(result.stacks, "brief (<string>)_[j]") < float(result.stdout) + 0.2
+
+
 def test_a_wait_ends_in_the_scheduler_and_not_in_truestack():
     stacks = record("--off-cpu", "--", waiter(), "alternate", 0.05).stacks
     assert {stack[-1] for stack in stacks if "nap" in stack} == {"__schedule_[k]"}

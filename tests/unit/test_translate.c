@@ -76,7 +76,7 @@ static void make_program(struct fetch_program *program, uint64_t *seed)
 						 .value = (int64_t)unit_random(seed) >> slot * 12});
 	for (uint32_t at = BODY; at < SHOW; at++) {
 		struct fetch_insn insn = random_insn(seed, MIN(at + 2, SHOW));
-		if ((fetch_traits(insn.op) & FETCH_WRITES_DST) && unit_random(seed) % 8 == 0)
+		if (insn.op == FETCH_INPUT) // its slot is undefined if it fails
 			insn.target = NEXT;
 		add(program, insn);
 	}

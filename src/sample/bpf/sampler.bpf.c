@@ -75,6 +75,12 @@ static __always_inline void send(void *record, __u64 size, bool is_urgent)
 		__sync_fetch_and_add(&stacks_lost, 1);
 }
 
+// The end of the ring is kept for the ends of waits: one that was lost would last for ever.
+static __always_inline bool ring_is_crowded(void)
+{
+	return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.ring_size / 8 * 7;
+}
+
 static __always_inline void finish_stack(struct scratch *s)
 {
 	struct stack_record *record = &s->hooks.record;
@@ -119,15 +125,17 @@ static __always_inline int continue_stack(void *context, void *programs, struct 
 
 static __always_inline int take_stack(void *context, void *programs, bool in_kernel, __u8 flags)
 {
-	const struct target_thread *ids = scope_current();
+	struct target_thread *ids = scope_current();
 	if (!ids)
 		return 0;
-	struct scratch *s = claim_scratch();
+	struct scratch *s = flags != STACK_AT_PROBE && ring_is_crowded() ? NULL : claim_scratch();
 	__u64 now = bpf_ktime_get_ns();
 	if (!s || (!flags && now < s->resting_until_ns)) {
 		__sync_fetch_and_add(&stacks_lost, 1);
 		return 0;
 	}
+	if (flags == STACK_OFF_CPU)
+		ids->is_known_awake = false;
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct stack_record *record = &s->hooks.record;
 	*record = (struct stack_record){.kind = RECORD_STACK,
@@ -203,8 +211,9 @@ SEC("raw_tp/sched_switch")
 int on_switch(struct bpf_raw_tracepoint_args *context)
 {
 	struct task_struct *incoming = (void *)context->args[2];
-	const struct target_thread *woken = scope_find(BPF_CORE_READ(incoming, pid));
-	if (woken) {
+	struct target_thread *woken = scope_find(BPF_CORE_READ(incoming, pid));
+	if (woken && !(woken->is_known_awake && ring_is_crowded())) {
+		woken->is_known_awake = true;
 		struct wake_record wake = {RECORD_WAKE, woken->tid, bpf_ktime_get_ns()};
 		send(&wake, sizeof(wake), false);
 	}

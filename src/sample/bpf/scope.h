@@ -72,7 +72,7 @@ static __always_inline void scope_add(struct task_struct *task)
 	struct task_struct *leader = BPF_CORE_READ(task, group_leader);
 	struct target_thread thread = {visible_id((__u64)leader), visible_id((__u64)task),
 				       own_id(leader), own_id(task),
-				       BPF_CORE_READ(task, start_time)};
+				       .started_ns = BPF_CORE_READ(task, start_time)};
 	__u32 key = BPF_CORE_READ(task, pid);
 	if (!thread.tid)
 		bpf_map_delete_elem(&threads, &key);
