@@ -10,7 +10,11 @@ from bench_record import kernel_memory_mb, summary
 from measure import PROGRAMS, TRUESTACK, Result, main, run
 from sampling import cpu_seconds
 
-PYTHON = "import json, sys, time\nwhile time.process_time() < float(sys.argv[1]): json.dumps([str(n) for n in range(99)])"
+PYTHON = """
+import json, sys, time
+while time.process_time() < float(sys.argv[1]):
+    json.dumps([str(n) for n in range(99)])
+"""
 PERL = "sub work { join ',', map { $_ * 2 } 1 .. 99 } work() while (times)[0] < $ARGV[0]"
 # 180 that stay, and 20 loops of ones that live for 20 ms of CPU time.
 LOAD = f"""
@@ -33,9 +37,10 @@ def resident_mb(pid: int) -> float:
 def busy_host() -> list[Result]:
     seconds = float(sys.argv[1]) if sys.argv[1:] else 600
     run("cc", "-O2", "-pthread", PROGRAMS / "shapes.c", "-o", "shapes")
-    with subprocess.Popen(["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "bash", "-c",
-                           LOAD, "load", str(seconds + 10)], stderr=subprocess.PIPE, text=True,
-                          env={**os.environ, "PYTHON": PYTHON, "PERL": PERL}) as namespace:
+    unshare = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    with subprocess.Popen([*unshare, "bash", "-c", LOAD, "load", str(seconds + 10)],
+                          env={**os.environ, "PYTHON": PYTHON, "PERL": PERL},
+                          stderr=subprocess.PIPE, text=True) as namespace:
         time.sleep(seconds / 5)
         pid = int(pathlib.Path(f"/proc/{namespace.pid}/task/{namespace.pid}/children").read_text())
         warm = resident_mb(pid)
@@ -57,7 +62,8 @@ def off_cpu() -> list[Result]:
                       "./waiter", "alternate", 2).stdout.split()[1])
     lines = pathlib.Path("off.folded").read_text().splitlines()
     counted = sum(int(line.rsplit(" ", 1)[1]) for line in lines if ";nap;" in line) / 1e6
-    return [Result("--off-cpu, error against the time slept", "%", 100 * abs(counted / slept - 1), at_most=5)]
+    return [Result("--off-cpu, error against the time slept", "%", 100 * abs(counted / slept - 1),
+                   at_most=5)]
 
 
 if __name__ == "__main__":

@@ -18,7 +18,10 @@ while time.process_time() < float(sys.argv[1]):
 CPP_SOURCE = """
 #include <map>
 #include <regex>
-bool f(const std::string &s) { static std::map<std::string, std::regex> m; return std::regex_match(s, m[s] = s); }
+bool f(const std::string &s) {
+    static std::map<std::string, std::regex> m;
+    return std::regex_match(s, m[s] = s);
+}
 """
 
 
@@ -42,9 +45,11 @@ def pauses() -> list[Result]:
     ours, bare = sorted(rounds, key=lambda pair: pair[0] / pair[1])[len(rounds) // 2]
     dwarf = pause_us(perf_record("--call-graph", "dwarf"), [chain, 1], 3)
     return [
-        Result("pause per sample, 40 distinct native frames", "µs", ours, "bare timer", bare, at_most=1.5),
+        Result("pause per sample, 40 distinct native frames", "µs", ours, "bare timer", bare,
+               at_most=1.5),
         Result("the same", "µs", ours, "perf --call-graph dwarf", dwarf),
-        Result("own CPU per sample, steady state", "µs", own_cpu_us(truestack_record(), [chain, 4]), at_most=3),
+        Result("own CPU per sample, steady state", "µs", own_cpu_us(truestack_record(), [chain, 4]),
+               at_most=3),
     ]
 
 
@@ -68,15 +73,16 @@ def no_losses() -> list[Result]:
     chain = build_chain()
     both = f"{chain} 60 & {chain} 60; wait"
     samples, _, lost = summary(run(*truestack_record(), "sh", "-c", both).stderr)
-    return [Result(f"lost of {samples} at {RATE} Hz on two cores for a minute", "samples", lost, at_most=0)]
+    return [Result(f"lost of {samples} at {RATE} Hz on two cores for a minute", "samples", lost,
+                   at_most=0)]
 
 
 def completeness() -> list[Result]:
     pathlib.Path("work.cc").write_text(CPP_SOURCE)
-    pods = sorted(pathlib.Path("/usr/share/perl").glob("*/*.pod"))[:1] or [pathlib.Path("/usr/bin/pod2man")]
+    pages: list[Word] = ["/usr/share/perl/5.36/Pod/Man.pm", "page.man"]
     commands: dict[str, list[Word]] = {
         "python3": ["/usr/bin/python3", "-c", PYTHON_WORK, 2],
-        "perl": ["/usr/bin/perl", "/usr/bin/pod2man", *[pods[0], "page.man"] * 100],
+        "perl": ["/usr/bin/perl", "/usr/bin/pod2man", *pages * 30],
         "gcc's cc1": ["sh", "-c", f"for i in 1 2 3 4 5 6; do gcc -O2 -S {PROGRAMS}/shapes.c; done"],
         "clang": ["clang++", "-O2", "-c", "work.cc"],
     }
@@ -112,7 +118,8 @@ def memory_mb(*command: Word, after: float) -> float:
         time.sleep(after)
         in_kernel, peak = kernel_memory_mb(process.pid), 0.0
         while process.poll() is None:
-            found = re.search(r"VmHWM:\s+(\d+)", pathlib.Path(f"/proc/{process.pid}/status").read_text())
+            found = re.search(r"VmHWM:\s+(\d+)",
+                              pathlib.Path(f"/proc/{process.pid}/status").read_text())
             peak = int(found[1]) / 1024 if found else peak
             time.sleep(0.002)
     return peak + in_kernel
@@ -128,21 +135,23 @@ def start_up() -> list[Result]:
         return run(TRUESTACK, "record", "--", "true").seconds
 
     results = [Result("record -- true, cold cache", "s", median_of(3, cold), at_most=1),
-               Result("the same, warm", "s", median_of(5, lambda: run(TRUESTACK, "record", "--", "true").seconds),
+               Result("the same, warm", "s",
+                      median_of(5, lambda: run(TRUESTACK, "record", "--", "true").seconds),
                       "perf record", median_of(3, lambda: run(*perf_record(), "true").seconds))]
     empty_cache()
     for state, seconds in (("cold cache, 3 s", 3), ("warm, 3 s", 3), ("warm, 30 s", 30)):
-        results.append(Result(f"memory with BPF maps, python3, {state}", "MB",
-                              memory_mb("/usr/bin/python3", "-c", PYTHON_WORK, seconds, after=2), at_most=64))
+        used = memory_mb("/usr/bin/python3", "-c", PYTHON_WORK, seconds, after=2)
+        results.append(Result(f"memory with BPF maps, python3, {state}", "MB", used, at_most=64))
     return results
 
 
 def first_clang() -> list[Result]:
-    """A launched command is held until its tables are in, so its start marks the first whole stack."""
+    """A launched command is held until its tables are in, so its first stack is whole."""
     pathlib.Path("work.cc").write_text(CPP_SOURCE)
     empty_cache()
     start = time.monotonic()
-    with subprocess.Popen([str(word) for word in truestack_record(rate=99)] + ["clang++", "--version"],
+    command = (*truestack_record(rate=99), "clang++", "--version")
+    with subprocess.Popen([str(word) for word in command],
                           stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         assert process.stdout
         process.stdout.readline()

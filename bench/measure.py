@@ -47,7 +47,7 @@ HEADING = "| Work | truestack | Peer | Ratio | Bar |\n|---|---|---|---|---|"
 
 
 def number(value: float) -> str:
-    return f"{value:.4g}" if 10 <= value < 1000 else f"{value:.3g}" if value < 10 else f"{value:.0f}"
+    return f"{value:.3g}" if abs(value) < 100 else f"{value:.0f}"
 
 
 @dataclasses.dataclass

@@ -16,7 +16,8 @@ def truestack_record(*options: Word, rate: int = RATE) -> list[Word]:
 
 def perf_record(*options: Word, rate: int = RATE) -> list[Word]:
     """With no options, this is the bare timer interrupt."""
-    return ["perf", "record", "-q", "-e", "cpu-clock", "-F", rate, "-o", "perf.data", *options, "--"]
+    return ["perf", "record", "-q", "-e", "cpu-clock", "-F", rate, "-o", "perf.data",
+            *options, "--"]
 
 
 def build_stall(*flags: str, name: str = "stall") -> pathlib.Path:

@@ -32,7 +32,8 @@ def calls(stack):
 
 
 def check_names(stacks, named):
-    shown = [(name, frame, count) for stack, count in stacks.items() for name, frame in calls(stack)]
+    shown = [(name, frame, count) for stack, count in stacks.items()
+             for name, frame in calls(stack)]
     assert {(name, frame) for name, frame, _ in shown
             if frame.endswith("_[j]") and frame != f"{name}_[j]"} == set()
     right = sum(count for _, frame, count in shown if frame.endswith("_[j]"))
@@ -42,7 +43,8 @@ def check_names(stacks, named):
 @pytest.mark.parametrize("engine", ["bpf", "ptrace"])
 def test_script_frames_replace_native_ones(engine):
     program = compiled("vm.c", "-g", "-O2", "-DKEEP_NAME")
-    stacks = record("--engine", engine, "--frame", "execute_fn=real_fn_name", "--", program, 0.5).stacks
+    stacks = record("--engine", engine, "--frame", "execute_fn=real_fn_name",
+                    "--", program, 0.5).stacks
     check_vm(stacks)
     chain = r";main;script_\[j\];load_\[j\];parse_\[j\];read_chunk_\[j\];read"
     kernel = r";.*ksys_read_\[k\]" if engine == "bpf" else "$"
@@ -71,14 +73,16 @@ def test_every_frame_that_gdb_can_name_is_named(cc, flags):
                                    "-O2 -DINLINED", "-O0 -DINLINED", "-O3 -DCLONED"])
 def test_no_instruction_shows_a_wrong_name(cc, flags):
     program = compiled("named_calls.c", "-g", *flags.split(), cc=cc)
-    for expression, named in (("real_fn_name", 0), ("fn->label", 0.5), ("fn->name ?? real_fn_name", 0.6)):
+    for expression, named in (("real_fn_name", 0), ("fn->label", 0.5),
+                              ("fn->name ?? real_fn_name", 0.6)):
         check_names(single_step("--frame", f"execute_fn={expression}", "--", program), named)
 
 
 @pytest.mark.parametrize("flags", ["-O0", "-O2", "-O2 -DINLINED"])
 def test_the_kernel_shows_no_wrong_name_either(flags):
     program = compiled("named_calls.c", "-g", *flags.split())
-    stacks = record("--frame", "execute_fn=real_fn_name ?? fn->name", "--", program, 0.4, 2, rate=9999).stacks
+    stacks = record("--frame", "execute_fn=real_fn_name ?? fn->name", "--", program, 0.4, 2,
+                    rate=9999).stacks
     check_names(stacks, named=0.7)
 
 
@@ -93,9 +97,11 @@ def test_views_bring_the_native_frames_back():
     truestack("record", "-F", 999, "--frame", "execute_fn=fn->name", "--", program, 0.2)
 
     def view(name):
-        return truestack("report", "truestack.pb.gz", "--view", name, "--format", "folded", "-o", "-").stdout
+        return truestack("report", "truestack.pb.gz", "--view", name, "--format", "folded",
+                         "-o", "-").stdout
 
-    assert "main;execute_fn;execute_fn;execute_fn " in view("native") and "_[j]" not in view("native")
+    assert "main;execute_fn;execute_fn;execute_fn " in view("native")
+    assert "_[j]" not in view("native")
     assert "vm;script_[j];render_[j];layout_[j] " in view("script")
 
 
@@ -116,7 +122,8 @@ def test_advice_names_the_variable_that_would_work():
 @pytest.mark.parametrize("flag, wrong, right", [("exceute_fn=fn->name", "exceute_fn", "execute_fn"),
                                                 ("execute_fn=fn->nmae", "nmae", "name")])
 def test_a_typo_gets_a_caret_and_near_matches(flag, wrong, right):
-    result = truestack("record", "--frame", flag, "--", compiled("vm.c", "-g", "-O2"), 60, status=None)
+    result = truestack("record", "--frame", flag, "--", compiled("vm.c", "-g", "-O2"), 60,
+                       status=None)
     lines = result.stderr.splitlines()
     caret = next(number for number, line in enumerate(lines) if line.strip().startswith("^"))
     assert lines[caret].index("^") == lines[caret - 1].index(wrong)
@@ -152,7 +159,8 @@ def test_frames_entered_before_capture_began_stay_native():
     program = shutil.copy(compiled("shapes.c", "-O2", "-pthread"), "./shapes")
     with running(program, 30, "deep", stdout=subprocess.DEVNULL) as target:
         time.sleep(0.2)
-        stacks = record("--capture", "entry", "--frame", "descend=$arg1", "-d", 0.2, "-p", target.pid).stacks
+        stacks = record("--capture", "entry", "--frame", "descend=$arg1", "-d", 0.2,
+                        "-p", target.pid).stacks
     assert {stack.count("descend") for stack in stacks} == {1024}
 
 

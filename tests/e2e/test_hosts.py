@@ -22,7 +22,8 @@ def shapes_in(stacks):
 
 
 def stored(*filters):
-    return parse_folded(truestack("report", "out.pb.gz", "--format", "folded", "-o", "-", *filters).stdout)
+    return parse_folded(truestack("report", "out.pb.gz", "--format", "folded", "-o", "-",
+                                  *filters).stdout)
 
 
 @pytest.mark.parametrize("engine", ["bpf", "ptrace"])
@@ -71,7 +72,8 @@ def test_a_container_has_its_own_files(tmp_path):
     (tmp_path / "root" / tmp_path.relative_to("/")).mkdir(parents=True)
     shutil.copy(shapes("-static"), f"root/{tmp_path}/program")
     shutil.copy(compiled("vm.c", "-O2", "-static"), "program")
-    stacks = record("--", *IN_NAMESPACE, "chroot", "root", tmp_path / "program", 0.2, "realigned").stacks
+    stacks = record("--", *IN_NAMESPACE, "chroot", "root", tmp_path / "program", 0.2,
+                    "realigned").stacks
     assert share(stacks, lambda stack: stack[1] == "_start" and "realigned" in stack,
                  lambda stack: stack[0] == "program") > 0.9
 

@@ -26,8 +26,10 @@ def record_runtime(*command):
 def test_a_reused_address_has_the_name_of_its_time():
     shutil.copy(compiled("jit/mapped.c", "-O2"), ".")
     stacks = record("--", *PRIVATE_TMP, "./mapped").stacks
-    assert {stack[stack.index("main") + 1:stack.index("spin")] for stack in stacks if "spin" in stack} == {
-        ("first\\x3b</script>_[j]", "as_first"), ("second (/app.js)_[j]", "as_second")}
+    chains = {stack[stack.index("main") + 1:stack.index("spin")]
+              for stack in stacks if "spin" in stack}
+    assert chains == {("first\\x3b</script>_[j]", "as_first"),
+                      ("second (/app.js)_[j]", "as_second")}
 
 
 def test_a_map_cannot_lead_out_of_its_root_or_hang():
@@ -36,9 +38,11 @@ def test_a_map_cannot_lead_out_of_its_root_or_hang():
     shutil.copy(compiled("jit/mapped.c", "-O2", "-static"), "root")
     for link in ("/fifo", os.path.abspath("outside")):
         with open("outside", "w") as outside:
-            outside.write("".join(f"{start:x} 4000000 secret\n" for start in range(0, 1 << 28, 1 << 26)))
+            outside.write("".join(f"{start:x} 4000000 secret\n"
+                                  for start in range(0, 1 << 28, 1 << 26)))
         stacks = record("--", "chroot", "root", "/mapped", link).stacks
-        assert {stack[stack.index("main") + 1] for stack in stacks if "spin" in stack} == {"[unknown]"}
+        assert {stack[stack.index("main") + 1] for stack in stacks
+                if "spin" in stack} == {"[unknown]"}
 
 
 def test_node_has_named_mixed_stacks():
@@ -54,8 +58,11 @@ def test_node_has_named_mixed_stacks():
 
     expected = set(result.stdout.split())
     assert expected == {"parsing;revive;spin", "throwing;handling;spin"}
-    assert share(result.stacks, lambda stack: own_functions(stack) in expected and is_complete(stack)
-                 and "main" in stack, is_spinning) >= 0.99
+
+    def is_right(stack):
+        return own_functions(stack) in expected and is_complete(stack) and "main" in stack
+
+    assert share(result.stacks, is_right, is_spinning) >= 0.99
     assert any("Json" in frame for stack in result.stacks if is_spinning(stack) for frame in stack)
 
 
@@ -74,7 +81,8 @@ def test_java_has_named_mixed_stacks():
     expected = [*result.stdout.split(), "Chain.inner"]
 
     def methods(stack):
-        return [frame.split("(")[0].split()[-1] for frame in script_frames(stack) if "Chain" in frame]
+        return [frame.split("(")[0].split()[-1] for frame in script_frames(stack)
+                if "Chain" in frame]
 
     assert share(result.stacks, lambda stack: methods(stack) == expected and is_complete(stack),
                  lambda stack: "Chain.inner" in methods(stack)) >= 0.99

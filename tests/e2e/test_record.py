@@ -67,20 +67,24 @@ def test_by_default_a_profile_is_stored_and_the_hottest_shown():
     result = truestack("record", "--", "sh", "-c", f"{shapes()} 0.3 work; echo mine")
     assert result.stdout == "mine\n"
     assert "spin" in result.stderr
-    assert re.search(r"\d+ samples, 100.0% complete, [\d.]+% named, 0 lost", result.stderr.splitlines()[-1])
-    assert "work;spin" in truestack("report", "truestack.pb.gz", "--format", "folded", "-o", "-").stdout
+    assert re.search(r"\d+ samples, 100.0% complete, [\d.]+% named, 0 lost",
+                     result.stderr.splitlines()[-1])
+    assert "work;spin" in truestack("report", "truestack.pb.gz", "--format", "folded",
+                                    "-o", "-").stdout
 
 
 def test_progress_shows_on_a_terminal():
     reader, terminal = pty.openpty()
-    subprocess.run([TRUESTACK, "record", "-o", "x.folded", "--", "sleep", "0.6"], stderr=terminal, check=True)
+    subprocess.run([TRUESTACK, "record", "-o", "x.folded", "--", "sleep", "0.6"], stderr=terminal,
+                   check=True)
     assert b"recording: " in os.read(reader, 4096)
 
 
 @both_engines
 def test_a_pid_brings_its_threads_and_descendants_and_no_others(engine):
     tree = f"{shapes()} 30 thread & read go; {shapes()} 30 child"
-    with running("sh", "-c", tree, stdin=subprocess.PIPE) as target, running(shapes(), 30, "realigned"):
+    stranger = running(shapes(), 30, "realigned")
+    with running("sh", "-c", tree, stdin=subprocess.PIPE) as target, stranger:
         with recording("--engine", engine, "-d", 1, "-p", target.pid) as profiler:
             target.stdin.close()
             assert profiler.wait(30) == 0
@@ -121,7 +125,8 @@ def test_an_interrupt_writes_the_profile(ending):
 
 
 def test_a_launched_command_runs_on_when_the_time_is_up():
-    with recording("-d", 0.1, "--", "sh", "-c", "read go; touch finished", stdin=subprocess.PIPE) as profiler:
+    with recording("-d", 0.1, "--", "sh", "-c", "read go; touch finished",
+                   stdin=subprocess.PIPE) as profiler:
         assert profiler.wait(30) == 0
         profiler.stdin.close()
         wait_until(pathlib.Path("finished").exists)
@@ -134,13 +139,16 @@ def kernel_objects(pid):
 
 
 def test_after_kill_9_the_target_runs_on_and_the_kernel_is_clean():
+    def listed(kind):
+        return json.loads(run(need("bpftool"), "-j", kind, "list", status=None).stdout)
+
     def all_objects():
         return {(kind, str(entry["id"])) for kind in ("map", "prog", "link")
-                for entry in json.loads(run(need("bpftool"), "-j", kind, "list", status=None).stdout)
-                if "id" in entry}
+                for entry in listed(kind) if "id" in entry}
 
     with recording("--capture", "entry", "--frame", "execute_fn=(char *)$arg1", "--", "sh", "-c",
-                   f"{compiled('vm.c', '-O2')} 1.5 && echo finished", stdout=subprocess.PIPE) as profiler:
+                   f"{compiled('vm.c', '-O2')} 1.5 && echo finished",
+                   stdout=subprocess.PIPE) as profiler:
         time.sleep(0.5)
         ours = kernel_objects(profiler.pid)
         assert ours & all_objects()
@@ -215,7 +223,8 @@ def test_a_storm_of_tasks(engine, mode):
 @both_engines
 def test_an_exec_from_a_second_thread_is_followed(engine):
     stacks = record("--engine", engine, "--", waiter(), "exec", shapes(), 0.2, "realigned").stacks
-    assert share(stacks, lambda stack: stack[:2] == ("shapes", "_start") and "realigned" in stack) > 0.8
+    assert share(stacks, lambda stack: stack[:2] == ("shapes", "_start")
+                 and "realigned" in stack) > 0.8
 
 
 @both_engines
@@ -236,10 +245,12 @@ def test_every_sample_is_recorded_or_counted_as_lost():
     """truestack is stopped while deep stacks overflow its ring."""
     with recording("--", shapes(), 1.5, "deep") as profiler:
         profiler.send_signal(signal.SIGSTOP)
-        child = pathlib.Path(f"/proc/{profiler.pid}/task/{profiler.pid}/children").read_text().split()[0]
+        children = pathlib.Path(f"/proc/{profiler.pid}/task/{profiler.pid}/children")
+        child = children.read_text().split()[0]
         wait_until(lambda: pathlib.Path(f"/proc/{child}/stat").read_text().split()[2] == "Z", 60)
         profiler.send_signal(signal.SIGCONT)
-        samples, lost = map(int, re.search(r"(\d+) samples.* (\d+) lost", profiler.stderr.read()).groups())
+        samples, lost = map(int, re.search(r"(\d+) samples.* (\d+) lost",
+                                           profiler.stderr.read()).groups())
     assert lost > 0 and samples == sum(recorded().values())
     assert samples + lost == pytest.approx(1.5 * 999, rel=0.2)
 
@@ -300,7 +311,8 @@ def test_without_privileges_ptrace_steps_in(open_folder):
 
 
 def test_missing_privileges_are_explained(open_folder):
-    refused = truestack("record", "--engine", "bpf", "--", "true", binary="./truestack", status=1, **NOBODY)
+    refused = truestack("record", "--engine", "bpf", "--", "true", binary="./truestack", status=1,
+                        **NOBODY)
     assert "root" in refused.stderr and "CAP_BPF" in refused.stderr
     with running("sleep", 30) as target:
         refused = truestack("record", "-p", target.pid, binary="./truestack", status=1, **NOBODY)

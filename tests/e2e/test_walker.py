@@ -1,4 +1,4 @@
-"""Native stacks of every shape, against the call chains that tests/programs/shapes.c is known to have."""
+"""Native stacks of every shape, against the known call chains of tests/programs/shapes.c."""
 import os
 import re
 import shutil
@@ -80,7 +80,8 @@ def test_a_walk_that_cannot_finish_says_why(engine, shape, start):
 
 def test_a_coroutine_has_no_invented_callers():
     chains = chains_under_spin(record("--", shapes(), 0.05, "coroutine").stacks)
-    assert chains and all(re.fullmatch(r"[^;]*(start_context|libc)[^;]*;work", chain) for chain in chains)
+    assert chains and all(re.fullmatch(r"[^;]*(start_context|libc)[^;]*;work", chain)
+                          for chain in chains)
 
 
 def test_plt_and_vdso_are_walked_through():
@@ -133,7 +134,8 @@ def test_a_swapped_library_is_never_taken_for_the_one_before(in_place):
                for name, padding in (("first", 200), ("other", 600))]
     arguments = (4, 0.05, *plugins, "./live.so") if in_place else (60, 0.003, *plugins)
     stacks = record("--", compiled("plugin_host.c", "-O2"), *arguments, rate=2999).stacks
-    for caller, right, wrong in (("with_first", "first", "other"), ("with_second", "other", "first")):
+    for caller, right, wrong in (("with_first", "first", "other"),
+                                 ("with_second", "other", "first")):
         assert share(stacks, lambda stack: right in stack, lambda stack: caller in stack) > 0.7
         assert not any(caller in stack and wrong in stack for stack in stacks)
     assert share(stacks, is_complete) >= 0.99
