@@ -66,20 +66,24 @@ function was_tail_called(struct CallInfo *ci) {
 
 // Before 5.4 a tail call is pushed as any other, and then moved over its caller.
 function awaits_tail_call(struct lua_State *L, struct CallInfo *ci) {
+	if (version == 504 || ci != L->ci || version == 503 && ci->callstatus & CIST_FRESH)
+		return 0;
 	let caller = caller_of(L, ci);
-	return version < 504 && is_lua(caller) &&
-	       (!is_consistent(L, caller) || !has_begun(L, caller) ||
-		opcode(instruction_of(L, caller)) == OP_TAILCALL);
+	if (!is_lua(caller))
+		return 0;
+	if (!is_consistent(L, caller) || !has_begun(L, caller))
+		return 1;
+	let i = instruction_of(L, caller);
+	return opcode(i) == OP_TAILCALL && (version == 503 || ci->func == caller->base + arg_a(i));
 }
 
 // Whether a luaV_execute was started for it, as for a callback, a metamethod or an iterator.
 function was_called_from_c(struct lua_State *L, struct CallInfo *ci) {
 	if (version > 501 && ci->callstatus & CIST_FRESH)
 		return 1;
-	let is_new = version < 504 && ci == L->ci && !has_begun(L, ci);
-	if (version > 501 && !is_new) // 5.3 sets the flag a little late
+	if (version == 504 || awaits_tail_call(L, ci))
 		return 0;
-	if (is_new && awaits_tail_call(L, ci))
+	if (version == 503 && (ci != L->ci || has_begun(L, ci))) // it sets the flag a little late
 		return 0;
 	let caller = caller_of(L, ci);
 	if (!is_lua(caller))

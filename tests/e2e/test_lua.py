@@ -145,6 +145,7 @@ def test_line_of_a_loop_that_calls_nothing(version):
 STEPPED_CHAINS = [
     "varargs leaf", "tailer", "7 leaf", "| 9 maker", "| 11 thrower", "index leaf",
     "for_iterator", "4", "maker", "| 13 pauser leaf",
+    "nester | 17 | 17", "looper", "18", "| 20" + " grower" * 8,
 ]
 
 

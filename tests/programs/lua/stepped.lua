@@ -14,6 +14,11 @@ local function body() pauser() end
 local function iterator(_, done) if not done then return leaf() end end
 local object = setmetatable({}, {__index = function() return (leaf()) end})
 
+local function nester(depth) if depth > 0 then native.call(nester, depth - 1) end end
+local function looper(count) if count > 0 then return looper(count - 1, leaf, leaf) end end
+local function grower(depth) if depth > 0 then grower(depth - 1) end end
+local function growing() grower(7) end
+
 local function work()
   varargs(1, 2)
   tailer()
@@ -24,6 +29,9 @@ local function work()
   local resume = coroutine.wrap(body)
   resume()
   resume()
+  nester(2)
+  looper(1)
+  coroutine.wrap(growing)()
 end
 
 collectgarbage("stop")
