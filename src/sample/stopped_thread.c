@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/util.h"
+#include "process/memory.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -14,6 +15,7 @@
 #include <sys/wait.h>
 
 enum { STOP_TIMEOUT_MS = 200, USER32_CS = 0x23, RESTART_UNLESS_HANDLED = 514 };
+enum { MOST_CONTROL_BYTES = 2048 };
 
 enum thread_state { THREAD_NOT_YET, THREAD_STOPPED, THREAD_GONE };
 
@@ -180,6 +182,22 @@ static bool read_system_call(pid_t tid, struct buffer *text)
 	return succeeded(file_read(path, 1024, text));
 }
 
+// Only ptrace shows a thread's pointer. But glibc's list of robust mutexes, whose address the
+// kernel does tell, lies in the control block that it points to, and that block points to itself
+// twice.
+static uint64_t find_thread_pointer(pid_t tid)
+{
+	uint64_t list = 0, length;
+	if (syscall(SYS_get_robust_list, tid, &list, &length) < 0 || list < MOST_CONTROL_BYTES)
+		return 0;
+	AUTO(remote_memory) struct remote_memory memory = {.tid = tid};
+	for (uint64_t at = list & ~7ull, head[3]; list - at < MOST_CONTROL_BYTES; at -= 8)
+		if (remote_memory_read(&memory, at, head, sizeof(head)) && head[0] == at &&
+		    head[2] == at && head[1] != at)
+			return at;
+	return 0;
+}
+
 // Stopping a thread in the middle of a long write would cut the write short, and one in an
 // uninterruptible sleep does not stop. /proc has the sp and pc of both, which mostly will do.
 static bool read_without_stopping(struct stopper *stopper, const struct process *process,
@@ -196,7 +214,7 @@ static bool read_without_stopping(struct stopper *stopper, const struct process 
 	registers.value[X86_64_SP] = strtoull(sp, NULL, 16);
 	registers.value[X86_64_IP] = strtoull(pc, NULL, 16);
 	const union map_value *pointer = map_find(&stopper->thread_pointers, thread->tid);
-	thread->pointer = pointer ? pointer->number : 0;
+	thread->pointer = pointer ? pointer->number : find_thread_pointer((pid_t)thread->tid);
 	live_stack_read(&stopper->stack, stopper->recording, process, &arch_x86_64, &registers,
 			thread);
 	return read_system_call((pid_t)thread->tid, &after) && streq(text, buffer_text(&after));

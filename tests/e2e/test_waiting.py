@@ -1,11 +1,12 @@
 """--off-cpu, --wall and `dump`."""
 import contextlib
+import pathlib
 import re
 import subprocess
 
 import pytest
 
-from harness import compiled, is_complete, needs_root, record, running, truestack
+from harness import compiled, is_complete, needs_root, record, running, truestack, wait_until
 
 pytestmark = needs_root
 both_engines = pytest.mark.parametrize("engine", ["bpf", "ptrace"])
@@ -23,7 +24,8 @@ def seconds_in(stacks, function):
 @contextlib.contextmanager
 def hung_process():
     """Afterwards, checks that none of its waits was cut short."""
-    with running(waiter(), "hang", stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as target:
+    with running(waiter(), "hang", stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                 text=True) as target:
         assert target.stdout.readline() == "ready\n"
         yield target
         assert target.communicate("\n", timeout=20)[0].startswith("slept")
@@ -32,7 +34,8 @@ def hung_process():
 @pytest.mark.parametrize("engine, error", [("bpf", 0.05), ("ptrace", 0.2)])
 def test_off_cpu_time_is_the_time_slept(engine, error):
     result = record("--engine", engine, "--off-cpu", "--", waiter(), "alternate", 0.5)
-    assert seconds_in(result.stacks, "nap") == pytest.approx(float(result.stdout.split()[1]), rel=error)
+    slept = float(result.stdout.split()[1])
+    assert seconds_in(result.stacks, "nap") == pytest.approx(slept, rel=error)
     assert seconds_in(result.stacks, "spin") < 0.01
 
 
@@ -44,9 +47,27 @@ def test_a_receive_that_waits_for_all_is_not_cut_short():
     assert result.stdout == "b'ab'\n"
 
 
+def test_a_thread_asleep_in_a_write_has_its_script_frames_without_being_stopped():
+    script = """if True:
+        import os, threading
+        def stuck():
+            print("ready", flush=True)
+            os.write(os.pipe()[1], bytes(1 << 20))
+            print("cut short", flush=True)
+        threading.Thread(target=stuck).start()"""
+    with running("/usr/bin/python3", "-c", script, stdout=subprocess.PIPE, text=True) as target:
+        assert target.stdout.readline() == "ready\n"
+        wait_until(lambda: any(path.read_text().startswith("1 ") for path in
+                               pathlib.Path(f"/proc/{target.pid}/task").glob("*/syscall")))
+        assert "stuck" in truestack("dump", "--engine", "ptrace", "-p", target.pid).stdout
+        target.kill()
+        assert target.stdout.read() == ""
+
+
 def test_wall_time_has_both_in_microseconds():
     result = record("--wall", "--", waiter(), "alternate", 0.6)
-    assert seconds_in(result.stacks, "nap") == pytest.approx(float(result.stdout.split()[1]), rel=0.05)
+    slept = float(result.stdout.split()[1])
+    assert seconds_in(result.stacks, "nap") == pytest.approx(slept, rel=0.05)
     assert seconds_in(result.stacks, "spin") == pytest.approx(0.3, rel=0.25)
 
 
