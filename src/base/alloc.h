@@ -19,6 +19,16 @@ NEVER_NULL char *xstrndup(const char *text, size_t length);
 NEVER_NULL PRINTF_LIKE(1, 2) char *xasprintf(const char *format, ...);
 NEVER_NULL PRINTF_LIKE(1, 0) char *xvasprintf(const char *format, va_list args);
 
+// In a function that takes `format, ...`: the text that they make. The caller frees it.
+#define FORMATTED(format)                                \
+	({                                               \
+		va_list args_;                           \
+		va_start(args_, format);                 \
+		char *text_ = xvasprintf(format, args_); \
+		va_end(args_);                           \
+		text_;                                   \
+	})
+
 #define NEW(type) ((type *)xcalloc(1, sizeof(type)))
 
 // Many allocations with one lifetime. A zeroed arena is empty.

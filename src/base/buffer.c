@@ -30,10 +30,7 @@ void buffer_putc(struct buffer *buffer, char c)
 
 void buffer_printf(struct buffer *buffer, const char *format, ...)
 {
-	va_list args;
-	va_start(args, format);
-	AUTO(heap) char *text = xvasprintf(format, args);
-	va_end(args);
+	AUTO(heap) char *text = FORMATTED(format);
 	buffer_puts(buffer, text);
 }
 

@@ -5,15 +5,6 @@
 #include <errno.h>
 #include <string.h>
 
-#define FORMATTED(format)                               \
-	({                                              \
-		va_list args;                           \
-		va_start(args, format);                 \
-		char *text_ = xvasprintf(format, args); \
-		va_end(args);                           \
-		text_;                                  \
-	})
-
 static enum error_kind kind_of_errno(int errno_value)
 {
 	switch (errno_value) {

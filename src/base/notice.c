@@ -21,10 +21,7 @@ notice_sink *notice_set_sink(notice_sink *sink)
 
 void notice(enum notice_level level, const char *format, ...)
 {
-	va_list args;
-	va_start(args, format);
-	AUTO(heap) char *message = xvasprintf(format, args);
-	va_end(args);
+	AUTO(heap) char *message = FORMATTED(format);
 
 	pthread_mutex_lock(&lock);
 	bool is_new = true;

@@ -103,7 +103,8 @@ static double percent(double share)
 static void sample(struct session *session, const struct record_options *options,
 		   struct fleet *fleet)
 {
-	uint64_t start = monotonic_ns(), deadline = target_deadline(&options->target);
+	uint64_t start = session_started_ns(session);
+	uint64_t deadline = target_deadline(&options->target, session);
 	uint64_t interval = (uint64_t)(options->fleet.interval * NS_PER_SECOND);
 	uint64_t next_interval = fleet ? start + interval : UINT64_MAX;
 	while (target_poll(session, next_interval, deadline, -1)) {

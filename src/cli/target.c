@@ -121,10 +121,10 @@ char *target_describe(const struct target *target)
 	return buffer_take(&text);
 }
 
-uint64_t target_deadline(const struct target_options *options)
+uint64_t target_deadline(const struct target_options *options, const struct session *session)
 {
 	return options->duration > 0
-		       ? monotonic_ns() + (uint64_t)(options->duration * NS_PER_SECOND)
+		       ? session_started_ns(session) + (uint64_t)(options->duration * NS_PER_SECOND)
 		       : UINT64_MAX;
 }
 

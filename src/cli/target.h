@@ -70,8 +70,8 @@ MUST_USE struct error *target_rate_option(const char *value, unsigned *ret); // 
 
 NEVER_NULL char *target_describe(const struct target *target); // for a title; the caller frees it
 
-// When -d is up, counting from now; UINT64_MAX without it.
-uint64_t target_deadline(const struct target_options *options);
+// When -d is up; UINT64_MAX without it.
+uint64_t target_deadline(const struct target_options *options, const struct session *session);
 // Polls the session until then at the latest. Returns false once the run is over: by the
 // deadline, an interrupt or the target's end.
 bool target_poll(struct session *session, uint64_t until_ns, uint64_t deadline_ns, int wake_fd);

@@ -94,7 +94,8 @@ static struct error *watch(struct top *top, struct session *session)
 	AUTO(top_screen) struct top_screen *screen = NULL;
 	TRY(top_screen_open(&top->write, (enum ranking)top->ranking, &screen));
 	TRY(session_start(session));
-	uint64_t deadline = target_deadline(&top->target), due = monotonic_ns() + NS_PER_SECOND / 2;
+	uint64_t deadline = target_deadline(&top->target, session);
+	uint64_t due = monotonic_ns() + NS_PER_SECOND / 2;
 	while (target_poll(session, due, deadline, STDIN_FILENO) && top_screen_take_keys(screen)) {
 		if (monotonic_ns() >= due) {
 			top_screen_show(screen, advance(top, session));

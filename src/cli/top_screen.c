@@ -39,10 +39,7 @@ static void hold_notice(enum notice_level level, const char *message)
 // Inserting, unlike adding, cuts a long line at the edge.
 PRINTF_LIKE(3, 4) static void put_line(int row, attr_t style, const char *format, ...)
 {
-	va_list args;
-	va_start(args, format);
-	AUTO(heap) char *text = xvasprintf(format, args);
-	va_end(args);
+	AUTO(heap) char *text = FORMATTED(format);
 	AUTO(buffer) struct buffer printable = {0};
 	text_put_printable(&printable, text, strcspn(text, "\n"));
 	mvinsstr(row, 0, buffer_text(&printable));

@@ -246,7 +246,7 @@ static void summarize(struct session *session, const struct collector *collector
 static void follow(struct session *session, const struct trace_options *options,
 		   struct collector *collector)
 {
-	uint64_t deadline = target_deadline(&options->target);
+	uint64_t deadline = target_deadline(&options->target, session);
 	if (!session_launch(session))
 		notice(NOTICE_INFO, "tracing %zu place%s; Ctrl-C ends it",
 		       tracer_points(collector->tracer)->count,

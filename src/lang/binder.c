@@ -5,15 +5,6 @@
 
 enum { MOST_DEPTH = 600, MOST_TERMS = 4 * FETCH_MOST_INSNS };
 
-#define FORMATTED(format)                               \
-	({                                              \
-		va_list args;                           \
-		va_start(args, format);                 \
-		char *text_ = xvasprintf(format, args); \
-		va_end(args);                           \
-		text_;                                  \
-	})
-
 void binder_init(struct binder *b, struct arena *arena, const struct expression_site *site)
 {
 	*b = (struct binder){arena, *site};

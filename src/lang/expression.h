@@ -11,9 +11,8 @@
 struct node; // an expression as it was written
 struct term; // and with its names bound and its type known
 
-// With `end`, parsing stops before the first token that cannot go on, such as the colon of
-// `a->b:string`, and *end is its offset. With NULL, all of `text` must be the expression.
-MUST_USE struct error *expression_parse(struct arena *arena, struct span text, uint32_t *end,
+// All of `text` must be the expression.
+MUST_USE struct error *expression_parse(struct arena *arena, struct span text,
 					const struct node **ret);
 // Its last member or its variable, as perf probe names an argument. NULL if it has neither.
 const char *expression_last_name(const struct node *node);

@@ -11,10 +11,7 @@ void parser_fail(struct parser *p, struct span span, const char *format, ...)
 {
 	if (p->error)
 		return;
-	va_list args;
-	va_start(args, format);
-	AUTO(heap) char *message = xvasprintf(format, args);
-	va_end(args);
+	AUTO(heap) char *message = FORMATTED(format);
 	p->error = span_error(span, "%s", message);
 	p->token.kind = TOKEN_END;
 }
@@ -338,18 +335,15 @@ struct node *parse_expression(struct parser *p)
 	return node;
 }
 
-struct error *expression_parse(struct arena *arena, struct span text, uint32_t *end,
-			       const struct node **ret)
+struct error *expression_parse(struct arena *arena, struct span text, const struct node **ret)
 {
 	struct parser p = parser_start(arena, text);
 	const struct node *node = parse_conditional(&p);
-	if (!end && parser_at(&p, "="))
+	if (parser_at(&p, "="))
 		parser_fail(&p, p.token.span, "nothing can be assigned here; to compare, write ==");
-	if (!end && p.token.kind != TOKEN_END)
+	if (p.token.kind != TOKEN_END)
 		parser_fail_expected(&p, "an operator, or the end of the expression");
 	TRY(p.error);
-	if (end)
-		*end = p.token.span.start;
 	*ret = node;
 	return NULL;
 }

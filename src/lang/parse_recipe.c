@@ -351,7 +351,7 @@ struct error *parse_frame_flag(struct arena *arena, const struct source *source,
 		return span_error(all, "expected FUNC=EXPR, as in 'execute_fn=fn->name'");
 	const struct node *expression;
 	all.start = equals + 1 - source->text;
-	TRY(expression_parse(arena, all, NULL, &expression));
+	TRY(expression_parse(arena, all, &expression));
 
 	enum { FRAMES, FUNCTION, YIELD, NAME, NODE_COUNT };
 	struct node *nodes = arena_alloc(arena, NODE_COUNT * sizeof(*nodes));

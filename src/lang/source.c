@@ -85,9 +85,6 @@ struct error *span_locate(struct span span, struct error *err)
 
 struct error *span_error(struct span span, const char *format, ...)
 {
-	va_list args;
-	va_start(args, format);
-	AUTO(heap) char *message = xvasprintf(format, args);
-	va_end(args);
+	AUTO(heap) char *message = FORMATTED(format);
 	return span_locate(span, error_create(ERROR_FAILED, "%s", message));
 }

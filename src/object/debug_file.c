@@ -56,10 +56,7 @@ PRINTF_LIKE(3, 4) static void try_path(struct search *search, int root_fd, const
 {
 	if (has_dwarf(search->best))
 		return;
-	va_list args;
-	va_start(args, format);
-	AUTO(heap) char *path = xvasprintf(format, args);
-	va_end(args);
+	AUTO(heap) char *path = FORMATTED(format);
 	AUTO(fd) int fd = -1;
 	if (!succeeded(file_open_regular(root_fd, path, &fd)))
 		return;

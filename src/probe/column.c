@@ -137,7 +137,7 @@ static struct error *parse(struct scope *scope, const struct written *written, s
 	source->size = strlen(source->text);
 	uint32_t start = is_as_typed ? argument->span.start : 0;
 	const struct node *node;
-	TRY(expression_parse(scope->arena, (struct span){source, start, start + strlen(text)}, NULL,
+	TRY(expression_parse(scope->arena, (struct span){source, start, start + strlen(text)},
 			     &node));
 	*ret = (struct node *)node; // it was just made, in our arena
 	return adapt(scope, written->aliases, *ret);

@@ -180,13 +180,14 @@ static struct error *attach(struct engine *base)
 	return bpf_find_processes(as_bpf(base));
 }
 
-static struct error *start(struct engine *base)
+static struct error *start(struct engine *base, uint64_t *since_ns)
 {
 	struct bpf_engine *engine = as_bpf(base);
 	const struct recording *recording = engine->recording;
 	TRY(kernel_start(engine->kernel, recording_timer_rate(recording)));
+	*since_ns = monotonic_ns();
 	if (recording_counts_waits(recording) && !recording->launch.pid)
-		return bpf_find_sleepers(engine, monotonic_ns());
+		return bpf_find_sleepers(engine, *since_ns);
 	return NULL;
 }
 

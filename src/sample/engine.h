@@ -18,7 +18,7 @@ struct engine {
 struct engine_ops {
 	// Finds the processes of a target that is not launched.
 	struct error *(*attach)(struct engine *engine);
-	struct error *(*start)(struct engine *engine);
+	struct error *(*start)(struct engine *engine, uint64_t *since_ns); // from when it counts
 	// Appends what to wait on, and returns when `collect` is due at the latest.
 	uint64_t (*prepare_wait)(struct engine *engine, struct pollfd_list *fds);
 	void (*collect)(struct engine *engine);

@@ -263,9 +263,9 @@ static struct error *attach(struct engine *base)
 	return NULL;
 }
 
-static struct error *start(struct engine *base)
+static struct error *start(struct engine *base, uint64_t *since_ns)
 {
-	as_ptrace(base)->next_tick_ns = monotonic_ns();
+	*since_ns = as_ptrace(base)->next_tick_ns = monotonic_ns();
 	return NULL;
 }
 

@@ -26,8 +26,7 @@ struct session {
 	struct fd_list exits;  // a pidfd for each named process that is still there
 	struct error *failure; // the first mistake in a --frame or --recipe
 	int niceness;
-	bool has_started;
-	uint64_t swept_ns, taken_ns, stopped_ns, lost_before;
+	uint64_t started_ns, swept_ns, taken_ns, stopped_ns, lost_before;
 };
 
 static void list_modules(const struct address_space *space, struct module_list *out)
@@ -41,7 +40,7 @@ static void note_failure(struct session *session, struct error *err)
 {
 	if (!err)
 		return;
-	if (session->has_started || !session->recording.options.has_own_recipes)
+	if (session->started_ns || !session->recording.options.has_own_recipes)
 		notice(NOTICE_WARNING, "%s", err->message);
 	if (session->failure || !session->recording.options.has_own_recipes)
 		error_destroy(err);
@@ -55,7 +54,7 @@ static void use_module(struct session *session, struct process *process, struct 
 	struct recording *recording = &session->recording;
 	if (bindings_are_due(&recording->bindings, module)) {
 		// Once sampling is under way, nothing may wait for a download.
-		if (recording->options.has_own_recipes && !session->has_started)
+		if (recording->options.has_own_recipes && !session->started_ns)
 			cache_await_debuginfo(recording->modules.cache, module->object);
 		note_failure(session, bindings_bind(&recording->bindings, module, group));
 	}
@@ -312,11 +311,15 @@ const struct launch *session_launch(const struct session *session)
 
 struct error *session_start(struct session *session)
 {
-	TRY(session->engine->ops->start(session->engine));
-	session->has_started = true;
+	TRY(session->engine->ops->start(session->engine, &session->started_ns));
 	session->foreseen.count = 0;
-	session->swept_ns = session->taken_ns = monotonic_ns();
+	session->swept_ns = session->taken_ns = session->started_ns;
 	return session->recording.launch.pid ? launch_release(&session->recording.launch) : NULL;
+}
+
+uint64_t session_started_ns(const struct session *session)
+{
+	return session->started_ns;
 }
 
 static bool is_unused(const struct module *module, uint64_t now)

@@ -68,6 +68,7 @@ struct cache *session_cache(const struct session *session);
 const struct launch *session_launch(const struct session *session); // NULL if there is none
 
 MUST_USE struct error *session_start(struct session *session);
+uint64_t session_started_ns(const struct session *session); // by the monotonic clock
 // Handles what comes until timeout_ms have passed, a signal arrives, the target ends, or wake_fd
 // (unless it is -1) is readable.
 void session_poll(struct session *session, int timeout_ms, int wake_fd);

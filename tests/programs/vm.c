@@ -9,7 +9,7 @@
  *   and their prefixes.
  *
  * At -O0, and at -O2 with -DKEEP_NAME, real_fn_name can be read in every frame. At plain
- * -O2 it is dead after lookup(), but `fn` survives in a callee-saved register.
+ * -O2 it is dead after lookup(), and `fn` survives only in the innermost frame.
  */
 #include <fcntl.h>
 #include <stdio.h>
