@@ -127,12 +127,25 @@ static void align_outermost(struct weave *weave, uint32_t number, const struct r
 		extra->depth = DROPPED;
 }
 
+static bool has_segment_from(const struct weave *weave, uint32_t number, size_t depth)
+{
+	vec_for_each(segment, &weave->segments)
+		if (segment->hook == number && segment->depth >= depth)
+			return true;
+	return false;
+}
+
+// A hook that looks at its frame has placed its segments itself, as far as it ran live. But if it
+// has some left over after generated code, that hid one of its frames, and all are one too far out.
 static void align_hook(struct weave *weave, uint32_t number, const struct raw_stack *stack)
 {
 	const struct fetch_program *program = &bindings_hook(weave->bindings, number)->program;
-	if (fetch_program_pauses(program))
-		align_outermost(weave, number, stack,
-				looks_at_its_frame(program) ? stack->live_count : 0);
+	if (!fetch_program_pauses(program))
+		return;
+	bool may_be_shifted = innermost_generated(stack) < stack->live_count &&
+			      has_segment_from(weave, number, stack->live_count);
+	align_outermost(weave, number, stack,
+			looks_at_its_frame(program) && !may_be_shifted ? stack->live_count : 0);
 }
 
 // Whether user space finished the walk through an interpreter that the kernel did not yet know.

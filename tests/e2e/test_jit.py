@@ -60,7 +60,7 @@ def test_node_has_named_mixed_stacks():
     assert expected == {"parsing;revive;spin", "throwing;handling;spin"}
 
     def is_right(stack):
-        return own_functions(stack) in expected and is_complete(stack) and "main" in stack
+        return own_functions(stack) in expected and is_complete(stack) and "node::Start" in stack
 
     assert share(result.stacks, is_right, is_spinning) >= 0.99
     assert any("Json" in frame for stack in result.stacks if is_spinning(stack) for frame in stack)
@@ -77,7 +77,8 @@ def java(*flags):
 
 
 def test_java_has_named_mixed_stacks():
-    result = java("-XX:+PreserveFramePointer", *JAVA_FLAGS, "-Xcomp", "-XX:CompileOnly=Chain")
+    result = java("-XX:+PreserveFramePointer", *JAVA_FLAGS, "-Xcomp",
+                  "-XX:CompileCommand=quiet", "-XX:CompileCommand=compileonly,Chain*::*")
     expected = [*result.stdout.split(), "Chain.inner"]
 
     def methods(stack):

@@ -60,9 +60,11 @@ def test_with_opcache(php):
 def test_jit_code_has_its_script_frames(php):
     result = record("--", php, "-d", "opcache.enable_cli=1", "-d", "opcache.jit=function", "-d",
                     "opcache.jit_buffer_size=16M", "-d", "opcache.file_update_protection=0",
-                    SCRIPTS / "busy.php", 3000)
-    assert share(result.stacks, lambda stack: script_names(stack)[:2] == ("{main}", "index"),
-                 among=lambda stack: "zend_sort" in stack) >= 0.99
+                    SCRIPTS / "busy.php", 3000, rate=9999)
+    chain = ("{main}", "index", "usort", "by_count", "strcmp")
+    sorting = {names for names in map(script_names, result.stacks) if "usort" in names}
+    assert chain in sorting
+    assert all(names[:2] == chain[:2] and names == chain[:len(names)] for names in sorting)
 
 
 def test_deep_recursion(php):

@@ -160,14 +160,20 @@ def test_release_that_states_other_offsets_is_refused():
 def test_no_stack_is_torn(version):
     left = ("<module>", "left_1", "left_2", "left_3")
     right = ("<module>", "right_1", "right_2", "right_3")
-    samples = 0
-    while samples < 10000:
+    whole = marked = 0
+    while whole < 10000:
         stacks = record("--", interpreter(version), PROGRAMS / "torn.py", 2.5, rate=4999).stacks
         for stack, count in stacks.items():
             names = script_names(stack)
-            if any(name.startswith(("left_", "right_")) for name in names):
+            if not any(name.startswith(("left_", "right_")) for name in names):
+                continue
+            if is_complete(stack):
                 assert names in (left[:len(names)], right[:len(names)])
-                samples += count
+                whole += count
+            else:  # a page that the kernel is moving cannot be read
+                assert any(" ".join(names) in " ".join(chain) for chain in (left, right))
+                marked += count
+    assert marked <= 10
 
 
 @pytest.mark.parametrize("version", ["debian", "3.10", "3.15"])

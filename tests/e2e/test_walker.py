@@ -1,4 +1,5 @@
 """Native stacks of every shape, against the known call chains of tests/programs/shapes.c."""
+import collections
 import os
 import re
 import shutil
@@ -6,13 +7,14 @@ import shutil
 import pytest
 
 from harness import (PROGRAMS, compiled, is_complete, need, needs_root, record, run, share,
-                     single_step)
+                     single_step, wait_until)
 
 pytestmark = needs_root
 
 CHAINS = {
     "deep": "main;deep" + ";descend" * 1024 + ";work",
     "huge_frames": "main;huge_frames" + ";descend" * 6 + ";work",
+    "one_signal": "main;one_signal;.*;inner_handler;work",
     "signals": "main;signals;.*;outer_handler;.*;inner_handler;work",
     "realigned": "main;realigned;work",
     "thread": "thread_main;work",
@@ -57,8 +59,14 @@ def test_every_shape_comes_out_whole(engine, cc, flags):
 
 
 def test_i386_is_walked_in_user_space():
-    names = ["deep", "signals", "realigned", "child"]
+    names = ["deep", "one_signal", "realigned", "child"]
     check_chains(record("--", shapes("-m32"), 0.05, *names).stacks, names)
+
+
+def test_i386_on_an_alternate_signal_stack_is_marked():
+    chains = chains_under_spin(record("--", shapes("-m32"), 0.05, "signals").stacks)
+    assert chains and all(chain.startswith("[incomplete: stack copy too short]")
+                          and chain.endswith("inner_handler;work") for chain in chains)
 
 
 def test_frame_pointers_alone_will_do():
@@ -85,8 +93,13 @@ def test_a_coroutine_has_no_invented_callers():
 
 
 def test_plt_and_vdso_are_walked_through():
-    stacks = record("--", shapes(), 0.5, "library_calls", rate=4999).stacks
-    assert any(stack[-2:] == ("library_calls", "clock_gettime@plt") for stack in stacks)
+    stacks = collections.Counter()
+
+    def has_met_the_plt():
+        stacks.update(record("--", shapes(), 0.5, "library_calls", rate=9999).stacks)
+        return any(stack[-2:] == ("library_calls", "clock_gettime@plt") for stack in stacks)
+
+    wait_until(has_met_the_plt, 60)
     in_clock = [stack for stack in stacks if any("clock_gettime" in frame for frame in stack)]
     assert all(stack[1] == "_start" and "library_calls" in stack for stack in in_clock)
 

@@ -64,6 +64,13 @@ SEPARATE void outer_handler(int number)
 	STAY();
 }
 
+SEPARATE void one_signal(void)
+{
+	sigaction(SIGUSR2, &(struct sigaction){.sa_handler = inner_handler}, NULL);
+	raise(SIGUSR2);
+	STAY();
+}
+
 SEPARATE void signals(void)
 {
 	static char other_stack[1 << 16];
@@ -200,6 +207,7 @@ static const struct {
 	SHAPE(deep),
 	SHAPE(too_deep),
 	SHAPE(huge_frames),
+	SHAPE(one_signal),
 	SHAPE(signals),
 	SHAPE(realigned),
 	SHAPE(library_calls),
