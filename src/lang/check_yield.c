@@ -79,9 +79,10 @@ static void check_cached(struct binder *b, const struct node *call, struct yield
 	static const char *const labels[] = {"otherwise", "of", "key", NULL};
 	struct sequence keys = {0};
 	unsigned seen = 0;
-	if (call->list && !call->list->label)
-		yield->cached = check_shown(b, call->list);
-	node_for_each(argument, yield->cached ? call->list->next : NULL) {
+	const struct node *first = call->list && !call->list->label ? call->list : NULL;
+	if (first)
+		yield->cached = check_shown(b, first);
+	node_for_each(argument, first && yield->cached ? first->next : NULL) {
 		int label = label_index(b, argument, labels, &seen);
 		if (label == OTHERWISE)
 			yield->name = check_shown(b, argument);

@@ -296,7 +296,8 @@ struct error *bpf_asm_load(struct bpf_asm *a, const struct bpf_asm_options *opti
 	if (btf_fd < 0 || fd == -EPERM)
 		return err;
 	AUTO(heap) char *log = xcalloc(1, LOG_SIZE);
-	AUTO(fd) int again = load_linked(&linked, options, btf_fd, log);
+	fd = load_linked(&linked, options, btf_fd, log);
+	fd_drop(&fd);
 	size_t length = strlen(log);
 	err->kind = ERROR_FAILED; // the verifier says EACCES, which is not about privileges
 	return length ? error_hint(err, "...%s", log + length - MIN(length, LOG_TAIL)) : err;

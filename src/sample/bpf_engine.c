@@ -146,11 +146,11 @@ static struct error *module_in_use(struct engine *base, struct process *process,
 		return NULL;
 	update_biases(engine, process);
 	const struct module_hooks *hooks = bindings_of(&recording->bindings, module);
-	if (!is_host_wide(recording) || has_hooks(engine, process))
+	if (!process || !is_host_wide(recording) || has_hooks(engine, process))
 		TRY(publish(engine, module));
 	if (hooks && process)
 		send_runtime(engine, process, hooks);
-	if (hooks && is_host_wide(recording))
+	if (hooks && process && is_host_wide(recording))
 		vec_for_each(mapping, &process->space)
 			bpf_engine_publish(engine, mapping->module);
 	if (hooks && process && recording->options.captures && !engine->stopped_ns)

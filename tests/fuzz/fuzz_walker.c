@@ -65,7 +65,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		return 0;
 	memcpy(view.registers.value, data, sizeof(view.registers.value));
 	view.registers.known = REGISTER_BIT(REGISTER_COUNT) - 1;
-	uint64_t *pc = &view.registers.value[X86_64_IP];
+	__u64 *pc = &view.registers.value[X86_64_IP];
 	if (!address_space_find(&process.space, *pc))
 		*pc = hooked_places.items[*pc % hooked_places.count] +
 		      (uint64_t)(int16_t)(*pc >> 8);

@@ -2,6 +2,10 @@
 // symbols give wrong stacks for another.
 #include "spin.h"
 
+#ifndef PADDING
+#define PADDING 8
+#endif
+
 SEPARATE void NAME(const char *label, double seconds)
 {
 	volatile char padding[PADDING];

@@ -1,6 +1,6 @@
 /* embedder SCRIPT ARGUMENT...: runs the script once for each argument, all at the same time, each
  * in a thread and a state of its own. */
-#include "native.c"
+#include "native.c" // NOLINT(bugprone-suspicious-include): a test builds one file
 
 #include <pthread.h>
 #include <stdlib.h>
