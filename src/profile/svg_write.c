@@ -214,18 +214,21 @@ static void put_header(struct picture *picture, const struct profile *profile,
 		      "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%u\" "
 		      "viewBox=\"0 0 %d %u\">\n<style>\n%s</style>\n"
 		      "<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n"
+		      "<text id=\"details\" x=\"%d\" y=\"%u\"/>\n"
+		      "<g id=\"header\"><rect width=\"100%%\" height=\"%d\" fill=\"#fff\"/>\n"
 		      "<text id=\"heading\" x=\"%d\" y=\"30\">",
-		      PAGE, height, PAGE, height, flame_svg_css, MARGIN);
+		      PAGE, height, PAGE, height, flame_svg_css, MARGIN, height - 14, HEADER - 4,
+		      MARGIN);
 	put_fitted(text, writer_title(profile, options), GRAPH * 0.6);
 	buffer_printf(text, "</text>\n<text x=\"%d\" y=\"52\">", MARGIN);
 	profile_put_summary(profile, options->base, &picture->plain);
 	put_plain(picture);
 	buffer_printf(text,
 		      "</text>\n<text id=\"search\" class=\"button\" x=\"%d\" y=\"28\"/>\n"
-		      "<text id=\"reset\" class=\"button\" x=\"%d\" y=\"28\"/>\n"
-		      "<text id=\"details\" x=\"%d\" y=\"%u\"/>\n",
-		      PAGE - MARGIN, PAGE - MARGIN - 200, MARGIN, height - 14);
+		      "<text id=\"reset\" class=\"button\" x=\"%d\" y=\"28\"/>\n",
+		      PAGE - MARGIN, PAGE - MARGIN - 200);
 	put_legend(picture);
+	buffer_puts(text, "</g>\n");
 }
 
 void svg_write(const struct profile *profile, const struct write_options *options, FILE *out)

@@ -28,7 +28,7 @@ KERNELS = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-amd64"}
 MODULES = ("virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci "
            "netfs fscache 9pnet 9pnet_virtio 9p").split()
 DOWNLOADS = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache",
-                         "truestack-guests")
+                         "truestack-tests", "guests")
 SHARED = {"usr": "/usr", "etc": "/etc", "checkout": harness.ROOT}
 XZ_MAGIC = b"\xfd7zXZ\0"
 

@@ -164,6 +164,24 @@ def test_frames_entered_before_capture_began_stay_native():
     assert {stack.count("descend") for stack in stacks} == {1024}
 
 
+def test_frames_that_the_full_capture_map_forgets_stay_native(tmp_path):
+    source = tmp_path / "crowd.c"
+    source.write_text("""
+        volatile long sink;
+        __attribute__((noipa)) void run(const char *name, long depth, long spins) {
+            if (depth)
+                run("filler", depth - 1, 0);
+            if (spins < 0)
+                run("late", 0, -spins);
+            for (long i = 0; i < spins; i++) sink++;
+        }
+        int main(void) { run("early", 60000, -100000000); }""")
+    run("gcc", "-O0", source, "-o", "crowd")
+    stacks = record("--capture", "entry", "--frame", "run=(char *)$arg1", "--", "./crowd").stacks
+    spinning = {stack[stack.index("main") + 1:][:2] for stack in stacks if "late_[j]" in stack}
+    assert spinning == {("run", "late_[j]")}
+
+
 def test_a_name_on_a_page_that_was_never_touched_comes_from_the_file(tmp_path):
     source = tmp_path / "untouched.c"
     source.write_text("""

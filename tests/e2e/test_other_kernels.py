@@ -21,6 +21,12 @@ COMMANDS = {
                             "def outer(): [inner() for _ in range(5000)]\nouter()'"),
     "perl": RECORD.format(
         "-- perl -e 'sub inner { $x++ for 1..2e6 } sub outer { inner() } outer()'"),
+    "lua": RECORD.format("-- lua5.4 -e 'function inner() for i = 1, 5e6 do end end "
+                         "function outer() inner() end outer()'"),
+    "php": RECORD.format("-- php8.2 -n -r 'function inner() { for ($i = 0; $i < 5e6; $i++); } "
+                         "function outer() { inner(); } outer();'"),
+    "ruby": RECORD.format("-- ruby3.1 --disable-gems -e 'def inner() = 1000000.times {}; "
+                          "def outer() = inner; outer'"),
     "markers": TRACE.format("'sdt_forms:*' -- ./sdt_forms"),
     "returns": TRACE.format("'tail*%return $retval' 'say text' --stack -- ./probed"),
     "counts": TRACE.format("sdt_loop:tick --count-by arg2:string --hist arg1 -- ./probed_loop 9"),
@@ -60,8 +66,9 @@ def test_frames_by_expression(results):
     assert share(stacks, script_names, lambda stack: "main" in stack) > 0.5
 
 
-@pytest.mark.parametrize("language, names", [("python", ("outer", "inner")),
-                                             ("perl", ("main::outer", "main::inner"))])
+@pytest.mark.parametrize("language, names", [
+    *((language, ("outer", "inner")) for language in ("python", "lua", "php", "ruby")),
+    ("perl", ("main::outer", "main::inner"))])
 def test_script_frames(results, language, names):
     stacks = parse_folded(output(results, language))
     assert share(stacks, lambda stack: names[0] in script_names(stack) and is_complete(stack),

@@ -1,10 +1,11 @@
 """The .html report and the .svg flame graph, in a real browser."""
+import pathlib
 import random
 
 import pytest
 
 from browser import chromium
-from harness import truestack
+from harness import truestack, wait_until
 from test_report import HOSTILE, STORED, hostile_profile, save
 
 ROW = 20
@@ -120,3 +121,13 @@ def test_svg_zooms_and_searches(browser):
     browser.evaluate("window.prompt = () => 'load|^read'")
     browser.press("Escape", "/")
     assert browser.text("#search") == "Matched 93.8%"
+
+
+def test_a_tall_svg_opens_at_its_root_with_the_header_in_view(browser):
+    pathlib.Path("tall.folded").write_text("app;hot 99\napp" + ";deep" * 200 + " 1\n")
+    show(browser, "tall.folded", name="page.svg")
+
+    def top(selector):
+        return browser.evaluate(f"document.querySelector('{selector}').getBoundingClientRect().y")
+
+    wait_until(lambda: 0 <= top("#heading") < 50 and 700 < top("#frames > g") < 900)

@@ -158,6 +158,28 @@ def test_after_kill_9_the_target_runs_on_and_the_kernel_is_clean():
     assert os.listdir() == []
 
 
+@pytest.mark.slow
+def test_the_table_of_a_file_that_is_no_longer_mapped_is_released():
+    def files_in_kernel():
+        maps = (["id", number] for kind, number in kernel_objects(profiler.pid) if kind == "map")
+        files, = (one for one in maps
+                  if " name files " in run("bpftool", "map", "show", *one).stdout)
+        return len(json.loads(run("bpftool", "-j", "map", "dump", *files).stdout))
+
+    script = f"read go; {shapes()} 0.3 work; echo done; read end"
+    with recording("--", "sh", "-c", script, stdin=subprocess.PIPE,
+                   stdout=subprocess.PIPE) as profiler:
+        before = files_in_kernel()
+        print(file=profiler.stdin, flush=True)
+        profiler.stdout.readline()
+        assert files_in_kernel() == before + 1
+        time.sleep(18)
+        wait_until(lambda: files_in_kernel() == before)
+        profiler.stdin.close()
+        assert profiler.wait(30) == 0
+    assert "spin" in functions(recorded())
+
+
 @both_engines
 def test_killing_truestack_at_any_moment_loses_no_signal(engine):
     with running(waiter(), "signals", 2.5, stdout=subprocess.PIPE, text=True) as target:

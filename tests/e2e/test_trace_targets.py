@@ -140,6 +140,12 @@ def test_counts_by_key():
     assert "60 hits, 0 lost" in result.stderr
 
 
+def test_hits_that_find_the_map_of_counts_full_are_counted_as_lost():
+    result = trace("sdt_loop:tick", "--count-by", "arg1", "--", looper(), 270000, binary=RELEASE)
+    lost = int(re.search(r"(\d+) lost", result.stderr)[1])
+    assert lost >= 270000 - 262144 and sum(hit["count"] for hit in result.hits) + lost == 270000
+
+
 def test_a_histogram():
     counted, = trace("tick", "--hist", "number - 2", "--", looper(), 12).hits
     assert [tuple(bucket.values()) for bucket in counted["hist"]] == [

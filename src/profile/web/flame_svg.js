@@ -75,3 +75,8 @@ document.onkeydown = (event) => {
 	}
 };
 search("");
+
+// One deep stack makes the graph tall, so it opens at the root, and the header stays in view.
+byId("frames").after(byId("header"));
+document.onscroll = () => byId("header").setAttribute("transform", `translate(0 ${scrollY})`);
+addEventListener("load", () => scrollTo(0, document.documentElement.scrollHeight));
