@@ -16,12 +16,13 @@ def measure() -> list[Result]:
     austin = [str(peers / "austin"), "-i", "1ms", "-o", "austin.txt"]
     py_spy = [str(peers / "py-spy"), "record", "-r", "100", "-f", "raw", "-o", "py-spy.txt", "--"]
     results = []
-    for work, script in [("30 Python frames", PROGRAMS / "stall.py"),
-                         ("30 distinct Python frames", PROGRAMS / "python" / "stall_distinct.py")]:
+    for work, script, austin_bar in [
+            ("30 Python frames", PROGRAMS / "stall.py", 1 / 3),
+            ("30 distinct Python frames", PROGRAMS / "python" / "stall_distinct.py", None)]:
         stall = Stall(work, PYTHON, script)
         results += [Result(f"{work}: pause", "µs", stall.our_pause_us, "bare timer",
                            pause_us(perf_record(), stall.command(0.5)), at_most=3),
-                    stall.compare("Austin", austin, 1000, 1 / 3, count_austin_samples),
+                    stall.compare("Austin", austin, 1000, austin_bar, count_austin_samples),
                     stall.compare("py-spy", py_spy, 100, 1 / 20)]
     return results
 

@@ -64,9 +64,14 @@ def capture_cost() -> list[Result]:
             for (int i = 0; i < 1000000; i++) call("name");
             printf("%f", (double)(clock() - start) / CLOCKS_PER_SEC);
         }""")
-    run("cc", "-O2", "calls.c", "-o", "calls")
     profiler = truestack_record("--capture", "entry", "--frame", "call=(char *)$arg1", rate=99)
-    return [Result("a call under --capture entry", "µs", float(run(*profiler, "./calls").stdout))]
+    results = []
+    # The kernel emulates a push, and single-steps most other instructions.
+    for start, level in ("a push", "-O0"), ("a load", "-O2"):
+        run("cc", level, "-fcf-protection=none", "calls.c", "-o", "calls")
+        results.append(Result(f"`--capture entry`, a call of a function that starts with {start}",
+                              "µs", float(run(*profiler, "./calls").stdout)))
+    return results
 
 
 def no_losses() -> list[Result]:

@@ -29,7 +29,7 @@ class Stall:
             return float(found[1])
         return median_of(3, once)
 
-    def compare(self, name: str, peer: Sequence[Word], rate: int, bar: float,
+    def compare(self, name: str, peer: Sequence[Word], rate: int, bar: Optional[float],
                 count_samples: Optional[Callable[[], int]] = None) -> Result:
         """The peer is asked for `rate`. One that falls behind has its samples counted."""
         command = self.command(SECONDS)

@@ -64,3 +64,11 @@ static inline uint64_t monotonic_ns(void)
 {
 	return clock_ns(CLOCK_MONOTONIC);
 }
+
+// Asks for bytes that will be read soon to be brought into the CPU's caches.
+static inline void prefetch(const void *start, size_t size)
+{
+	for (size_t at = 0; at < size; at += 64)
+		__builtin_prefetch((const char *)start + at);
+	__asm__ volatile(""); // or gcc drops a caller that does nothing else
+}

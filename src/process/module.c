@@ -71,4 +71,5 @@ const struct unwind_table *module_table(struct module *module)
 void module_release_table(struct module *module)
 {
 	unwind_table_destroy(TAKE(module->table));
+	free(TAKE(module->recent_rules));
 }

@@ -11,11 +11,12 @@ struct cache;
 struct module {
 	uint32_t number; // from 1; never given to another
 	char *path;
-	struct object *object;	    // NULL if the file could not be read
-	unsigned mappings;	    // in all address spaces
-	uint64_t unmapped_ns;	    // when that last fell to 0
-	uint64_t key;		    // what modules_find() knows it by
-	struct unwind_table *table; // see module_table()
+	struct object *object;		  // NULL if the file could not be read
+	unsigned mappings;		  // in all address spaces
+	uint64_t unmapped_ns;		  // when that last fell to 0
+	uint64_t key;			  // what modules_find() knows it by
+	struct unwind_table *table;	  // see module_table()
+	struct recent_rule *recent_rules; // of that table, kept by walk_thread()
 	bool has_no_table;
 	struct cache *cache;
 };

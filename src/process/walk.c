@@ -2,6 +2,15 @@
 
 #include "unwind/step.h"
 
+// Most frames of a stack were in the one before.
+enum { RECENT_RULE_BITS = 9 };
+_Static_assert(RULE_NONE == 0, "a zeroed recent_rule is empty");
+
+struct recent_rule {
+	uint64_t place;
+	struct unwind_rule rule;
+};
+
 bool thread_view_read(const struct thread_view *thread, uint64_t address, void *out, size_t size)
 {
 	uint64_t offset = address - thread->stack_start;
@@ -31,6 +40,20 @@ static enum walk_method method_of(const struct unwind_rule *rule)
 	return rule->flags & RULE_DEBUG_FRAME ? WALK_BY_DEBUG_FRAME : WALK_BY_EH_FRAME;
 }
 
+static void find_rule(struct walker *w, struct module *module, uint64_t place)
+{
+	if (!module->recent_rules)
+		module->recent_rules = xcalloc(1 << RECENT_RULE_BITS, sizeof(struct recent_rule));
+	struct recent_rule *recent =
+		&module->recent_rules[place * 0x9e3779b97f4a7c15 >> (64 - RECENT_RULE_BITS)];
+	if (recent->place == place && recent->rule.kind != RULE_NONE) {
+		w->rule = recent->rule;
+	} else {
+		walker_find_rule(w, place);
+		*recent = (struct recent_rule){place, w->rule};
+	}
+}
+
 static enum walk_status leave_frame(struct walker *w, struct walked_frame *frame)
 {
 	w->rule = (struct unwind_rule){.kind = RULE_NONE};
@@ -40,7 +63,7 @@ static enum walk_status leave_frame(struct walker *w, struct walked_frame *frame
 			return WALK_FILE_UNREADABLE;
 		w->target.layout = table->layout;
 		w->target.pages = table->pages;
-		walker_find_rule(w, frame->place);
+		find_rule(w, frame->module, frame->place);
 	}
 	enum walk_status status = walker_step(w);
 	frame->cfa = w->cfa;
@@ -84,11 +107,14 @@ enum walk_status walk_thread(const struct thread_view *thread, struct walked_fra
 			return WALK_TOO_DEEP;
 		vec_reserve(out, 1);
 		struct walked_frame *frame = &out->items[out->count++];
-		*frame = (struct walked_frame){.module = mapping->module,
-					       .place = place - mapping->bias,
-					       .bias = mapping->bias,
-					       .registers = w.frame,
-					       .interrupted = w.interrupted};
+		// Member by member, as a compound literal would zero the registers first.
+		frame->module = mapping->module;
+		frame->place = place - mapping->bias;
+		frame->bias = mapping->bias;
+		frame->cfa = 0;
+		frame->registers = w.frame;
+		frame->interrupted = w.interrupted;
+		frame->method = WALK_BY_EH_FRAME;
 		status = leave_frame(&w, frame);
 	}
 	if (status == WALK_ZERO_RETURN_ADDRESS && !is_on_own_stack(thread, w.cfa))

@@ -21,7 +21,9 @@ static struct error *program_for(struct captures *captures, const struct module_
 	}
 	TRY(entry_program_load(captures->maps, hooks, index, ret));
 	map_slot(&captures->programs, number, NULL)->number = (uint64_t)*ret;
-	notice(NOTICE_INFO, "--capture entry: each call of %s now costs the target 1 to 3 µs more",
+	notice(NOTICE_INFO,
+	       "--capture entry: each call of %s now costs the target about 1 µs more, or up to 12 "
+	       "unless it starts with a push",
 	       hooks->list.items[index].function);
 	return NULL;
 }

@@ -3,7 +3,7 @@
 #include "base/util.h"
 #include "stream/output.h"
 
-enum { MOST_BYTES_IN_ROUNDS = 1 << 30 };
+enum { MOST_BYTES_IN_ROUNDS = 1 << 30, LIKELY_READ_BYTES = 2048 };
 
 static size_t cost_of(const struct held_record *record)
 {
@@ -48,6 +48,13 @@ static int compare_times(const void *left, const void *right)
 	return COMPARE(a->time, b->time) ?: COMPARE(a, b);
 }
 
+// Of a sample, these are read: its fields, the top of its stack, and its last word.
+static void prefetch_record(const struct held_record *record)
+{
+	prefetch(record->data, MIN(record->size, LIKELY_READ_BYTES));
+	prefetch(record->data + record->size - 1, 1);
+}
+
 static void handle_until(struct order *order, uint64_t time)
 {
 	order->due.count = 0;
@@ -55,8 +62,11 @@ static void handle_until(struct order *order, uint64_t time)
 		if (record->is_waiting && record->time <= time)
 			vec_push(&order->due, record);
 	vec_sort(&order->due, compare_times);
-	vec_for_each(record, &order->due)
+	vec_for_each(record, &order->due) {
+		if (record != vec_last(&order->due))
+			prefetch_record(record[1]);
 		handle(order, *record);
+	}
 	pass_on_finished(order);
 }
 

@@ -114,6 +114,17 @@ static struct error *take_tool_record(struct perf_stream *stream, struct window 
 	return NULL;
 }
 
+// Samples mostly have one size, and each lies in memory that is not in the CPU's caches yet.
+static void prefetch_sample_after_next(const struct window *window, size_t size)
+{
+	enum { WORD = sizeof(uint64_t), FIELDS_SIZE = 384 };
+	if (2 * size + FIELDS_SIZE > window->size)
+		return;
+	// A prefetch does not bring in a page of a mapped file. A sample's last word is read too.
+	(void)*(const volatile uint8_t *)(window->data + 2 * size);
+	prefetch(window->data + 2 * size - WORD, WORD + FIELDS_SIZE);
+}
+
 // The window starts with a whole record that is not compressed.
 static struct error *take_record(struct perf_stream *stream, struct window *window)
 {
@@ -125,6 +136,7 @@ static struct error *take_record(struct perf_stream *stream, struct window *wind
 		return take_tool_record(stream, window, header);
 	struct event event;
 	struct perf_sample_layout layout;
+	prefetch_sample_after_next(window, header.size);
 	TRY(perf_record_decode(&stream->events, cursor_over(window->data, header.size), &event,
 			       &layout));
 	if (event.kind == EVENT_NONE)
