@@ -11,7 +11,7 @@ from typing import Callable
 from measure import PROGRAMS, Result, Word, conda, main, run
 from sampling import perf_record, truestack_record
 
-ROUNDS = 9
+ROUNDS = 5
 RATES = (99, 999)
 
 Profiler = Callable[[int], list[Word]]
@@ -19,16 +19,16 @@ Profiler = Callable[[int], list[Word]]
 PYTHON = """
 import pycodestyle, time
 start = time.monotonic()
-pycodestyle.StyleGuide(quiet=True).check_files(["/usr/lib/python3.11/_pydecimal.py"])
+pycodestyle.StyleGuide(quiet=True).check_files(["/usr/lib/python3.11/_pydecimal.py"] * 5)
 print("took", time.monotonic() - start)
 """
 RUBY = """
 require "rdoc/rdoc"
 start = Time.now
-RDoc::RDoc.new.document(%w[--quiet --dry-run --ri /usr/lib/ruby/3.1.0/optparse.rb])
+RDoc::RDoc.new.document(%w[--quiet --dry-run --ri /usr/lib/ruby/3.1.0/net])
 puts "took #{Time.now - start}"
 """
-PHP_FILES = "/usr/share/php/PhpParser/*.php /usr/share/php/PhpParser/Parser/*.php"
+PHP_FILES = "/usr/share/php/PhpParser/{,Parser/}*.php " * 3
 
 
 def timed(command: str) -> list[Word]:
@@ -74,17 +74,17 @@ class Workload:
 
 
 WORKLOADS = {
-    "c": Workload("gcc", timed(f"for i in 1 2 3 4; do gcc -O2 -S {PROGRAMS}/shapes.c; done")),
+    "c": Workload("gcc", timed(f"for i in {{1..16}}; do gcc -O2 -S {PROGRAMS}/shapes.c; done")),
     "python": Workload("pycodestyle (Python)", ["/usr/bin/python3", "-c", PYTHON], {
         "py-spy": polling_peer("py-spy", "record -r {rate} -f raw -o py-spy.txt --"),
         "Austin": polling_peer("austin", "-i {microseconds} -o austin.txt")}),
     "perl": Workload("pod2man (Perl)",
-                     timed("pod2man" + " /usr/share/perl/5.36/CPAN.pm page.man" * 8)),
+                     timed("pod2man" + " /usr/share/perl/5.36/CPAN.pm page.man" * 16)),
     "ruby": Workload("rdoc (Ruby)", ["/usr/bin/ruby3.1", "-e", RUBY], {
         "rbspy": polling_peer("rbspy", "record --silent --no-drop-root --rate {rate} "
                               "--format collapsed --file rbspy.txt --raw-file rbspy.gz --")}),
     "php": Workload("php-parse (PHP)", timed(f"php-parse --pretty-print {PHP_FILES} 2>&1")),
-    "lua": Workload("luacheck (Lua)", timed("luacheck /usr/share/lua/5.1/luacheck/stages")),
+    "lua": Workload("luacheck (Lua)", timed("luacheck" + " /usr/share/lua/5.1/luacheck" * 3)),
 }
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 #include "base/cursor.h"
 #include "base/notice.h"
+#include "base/util.h"
 #include "object/symbols.h"
 #include "process/launch.h"
 #include "process/live_module.h"
@@ -11,7 +12,7 @@
 #include <libgen.h>
 
 enum { MOST_SCRIPT_LEVELS = 4, LONGEST_SHEBANG = 256, MOST_MODULES = 1024 };
-enum { MOST_PROGRAMS = 8, LONGEST_WRAPPER = 32 << 10 };
+enum { MOST_PROGRAMS = 8, MOST_GUESSED_WORDS = 256, LONGEST_WRAPPER = 32 << 10 };
 enum { LOADER_CACHE_LIMIT = 16 << 20, LOADER_CACHE_HEADER = 48, LOADER_CACHE_ENTRY = 24 };
 #define LOADER_CACHE_MAGIC "glibc-ld.so.cache1.1"
 
@@ -194,12 +195,18 @@ void foresee_programs(const char *path, char *const *arguments,
 	if (interpreter && ends_with(interpreter, "sh"))
 		error_destroy(file_read(path, LONGEST_WRAPPER, &words));
 	add_shimmed(out, interpreter && !strstr(path, "/shims/") ? interpreter : path);
+	AUTO(map) struct map seen = {0};
 	for (char *rest = words.data, *word; (word = strsep(&rest, " \t\n;&|()='\"`"));) {
+		bool is_new, is_named = is_wanted(word, context);
+		map_slot(&seen, hash_string(word), &is_new);
 		AUTO(heap) char *program = NULL;
-		if (*word && is_wanted(word, context) &&
-		    succeeded(launch_find_program(word, &program))) {
-			add_program(out, program);
-			add_shimmed(out, program);
+		if (!*word || !is_new || (!is_named && seen.count > MOST_GUESSED_WORDS) ||
+		    !succeeded(launch_find_program(word, &program)))
+			continue;
+		AUTO(heap) char *runner = is_named ? xstrdup(program) : interpreter_of(program);
+		if (runner && is_wanted(is_named ? word : path_basename(runner), context)) {
+			add_program(out, runner);
+			add_shimmed(out, runner);
 		}
 	}
 }

@@ -16,7 +16,8 @@ struct path_list VEC_OF(char *);
 void path_list_drop(struct path_list *paths);
 
 // Appends programs that a command may go on to run: those among its arguments and, if it is a
-// script, among its words that is_wanted picks, and whatever a shim like pyenv's stands for.
+// script, among its words that is_wanted picks; the wanted interpreters of scripts named there; and
+// whatever a shim like pyenv's stands for.
 void foresee_programs(const char *path, char *const *arguments,
 		      bool (*is_wanted)(const char *word, void *context), void *context,
 		      struct path_list *out);

@@ -258,6 +258,11 @@ def test_short_script(perl):
     assert share(result.stacks, lambda stack: "main::work" in script_names(stack)) > 0.5
 
 
+def test_a_script_that_a_shell_starts_is_whole_from_its_first_sample():
+    result = record("--", "sh", "-c", "pod2man /usr/share/perl/5.36/Pod/Man.pm page.3", rate=4999)
+    assert share(result.stacks, is_whole, among=in_interpreter) >= 0.99
+
+
 def test_dump(stripped):
     with running(stripped, "-e", "sub waits { syswrite STDOUT, 1; 1 while 1 } waits()",
                  stdout=subprocess.PIPE) as process:
