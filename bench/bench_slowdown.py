@@ -25,7 +25,7 @@ print("took", time.monotonic() - start)
 RUBY = """
 require "rdoc/rdoc"
 start = Time.now
-RDoc::RDoc.new.document(%w[--quiet --dry-run --ri /usr/lib/ruby/3.1.0/net])
+RDoc::RDoc.new.document(%w[--quiet --dry-run --ri /usr/lib/ruby/3.1.0/rubygems])
 puts "took #{Time.now - start}"
 """
 PHP_FILES = "/usr/share/php/PhpParser/{,Parser/}*.php " * 3

@@ -4,6 +4,7 @@
 #include "base/notice.h"
 #include "object/debug_file.h"
 #include "object/decompress.h"
+#include "object/go_table.h"
 #include "object/symbols.h"
 
 enum { MINI_DEBUG_INFO_MOST = 256 << 20, VERSION_IS_HIDDEN = 0x8000, NAME_MOST = 1 << 16 };
@@ -214,6 +215,21 @@ static void read_plt(struct object *object, struct raw_symbols *out)
 	map_drop(&naming.slots);
 }
 
+static void read_go_table(struct object *object, struct raw_symbols *out)
+{
+	struct go_table table;
+	if (!go_table_open(object, &table))
+		return;
+	size_t name_budget = table.names.size;
+	for (struct go_function f; go_table_next(&table, &f) && f.name_length <= name_budget;) {
+		name_budget -= f.name_length;
+		if (f.name_length)
+			vec_push(&out->list,
+				 (struct raw_symbol){f.name, "", f.address, (uint32_t)f.size,
+						     f.name_length, SYMBOL_FUNCTION});
+	}
+}
+
 void raw_symbols_read(struct object *object, struct raw_symbols *out)
 {
 	struct symbol_table table = best_static_symbols(object);
@@ -225,6 +241,8 @@ void raw_symbols_read(struct object *object, struct raw_symbols *out)
 		table = static_symbols(out->mini_debug_info);
 	}
 	read_table(&table, out);
+	if (object->file && !out->list.count)
+		read_go_table(object, out);
 	table = object_dynamic_symbols(object);
 	read_table(&table, out);
 	if (object->file)

@@ -1,7 +1,8 @@
 // object/symbols.h: the symbols that a file defines.
 //
-// They come from .symtab, .dynsym, the debug file, MiniDebugInfo or a cache entry, merged, with
-// versions (@GLIBC_2.2.5) removed. Nothing here opens DWARF. Strings belong to the object.
+// They come from .symtab, .dynsym, the debug file, MiniDebugInfo, Go's own table or a cache entry,
+// merged, with versions (@GLIBC_2.2.5) removed. Nothing here opens DWARF. Strings belong to the
+// object.
 #pragma once
 
 #include "base/vec.h"

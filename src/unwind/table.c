@@ -4,6 +4,7 @@
 #include "base/notice.h"
 #include "object/own_section.h"
 #include "object/symbols.h"
+#include "unwind/go.h"
 #include "unwind/scan.h"
 #include "unwind/stubs.h"
 
@@ -14,27 +15,6 @@ enum {
 };
 
 struct address_list VEC_OF(uint64_t);
-
-// Go's CFI gives these a caller, but they are the first frames of their stacks.
-static const char *const go_roots[] = {
-	"runtime.goexit", "runtime.mstart", "runtime.rt0_go", "runtime.mcall", "runtime.morestack",
-};
-
-// It does not tell that these switch stacks or return from a signal. Their instructions do.
-static const char *const go_misdescribed[] = {
-	"runtime.systemstack",
-	"runtime.asmcgocall",
-	"runtime.cgocallback",
-	"runtime.nanotime1",
-	"runtime.walltime",
-	"runtime.walltime1",
-	"time.now",
-	"runtime.clone",
-	"runtime.sigreturn",
-	"runtime.gogo",
-	"gogo",
-	"runtime.sigreturn__sigaction",
-};
 
 static void find_code(struct object *object, struct code_list *code)
 {
@@ -106,32 +86,6 @@ static void add_debug_frame(struct table_builder *builder, struct object *object
 	struct cfi_section cfi = cfi_over(object, section);
 	cfi.is_debug_frame = true;
 	table_builder_add_cfi(builder, &cfi);
-}
-
-// Functions in assembly have a suffix since Go 1.17.
-static void find_go_function(struct object *object, const char *name, struct symbol_list *out)
-{
-	AUTO(heap) char *in_assembly = xasprintf("%s.abi0", name);
-	object_find_symbols(object, name, out);
-	object_find_symbols(object, in_assembly, out);
-}
-
-static void correct_go(struct table_builder *builder, struct object *object)
-{
-	AUTO(vec) struct symbol_list roots = {0};
-	AUTO(vec) struct symbol_list others = {0};
-	for (size_t i = 0; i < ARRAY_SIZE(go_roots); i++)
-		find_go_function(object, go_roots[i], &roots);
-	builder->is_go = roots.count > 0;
-	for (size_t i = 0; builder->is_go && i < ARRAY_SIZE(go_misdescribed); i++)
-		find_go_function(object, go_misdescribed[i], &others);
-	vec_for_each(other, &others)
-		table_builder_release(builder, other->address);
-	vec_for_each(root, &roots) {
-		table_builder_release(builder, root->address);
-		table_builder_claim(builder, root->address, root->size,
-				    rule_set_add_kind(&builder->rules, RULE_OUTERMOST));
-	}
 }
 
 static void add_plts(struct table_builder *builder, struct object *object,
@@ -281,7 +235,7 @@ static void add_code_without_eh_frame(struct table_builder *builder, struct obje
 		vec_append(&builder->claims, before.items, before.count);
 	}
 	add_debug_frame(builder, object);
-	correct_go(builder, object);
+	go_claim_code(builder, object);
 	fill_gaps(builder, object, all);
 }
 

@@ -211,8 +211,7 @@ static void add_row(struct row_writer *writer, uint32_t start, uint32_t rule)
 		vec_push(&writer->rows, (struct range_row){start, rule});
 }
 
-// Go preserves no register but the frame pointer, which is the first thing in a frame.
-static struct cfi_row with_go_registers(const struct arch *arch, struct cfi_row row)
+struct cfi_row with_go_registers(const struct arch *arch, struct cfi_row row)
 {
 	for (unsigned i = 0; i < arch->callee_saved_count; i++)
 		row.registers[arch->callee_saved[i]].how = CFI_UNDEFINED;

@@ -1,13 +1,17 @@
 """Native stacks of every shape, against the known call chains of tests/programs/shapes.c."""
 import collections
+import itertools
 import os
+import pathlib
+import random
 import re
 import shutil
+import struct
 
 import pytest
 
 from harness import (PROGRAMS, compiled, is_complete, need, needs_root, record, run, share,
-                     single_step, wait_until)
+                     single_step, truestack, wait_until)
 
 pytestmark = needs_root
 
@@ -173,3 +177,33 @@ def test_real_stripped_programs_are_whole(command):
     shutil.copy(PROGRAMS / "spin.h", ".")
     stacks = record("--", need(command[0]), *command[1:], rate=1999).stacks
     assert share(stacks, is_complete) >= 0.99
+
+
+def build_go(*flags):
+    run(need("/usr/lib/go-1.19/bin/go"), "build", *flags, "-o", "full", PROGRAMS / "descend.go",
+        env={**os.environ, "GOCACHE": str(shapes().parent / "go")})
+    run("strip", "-o", "stripped", "full")
+
+
+def test_damage_to_gos_table_is_survived():
+    build_go()
+    whole = pathlib.Path("stripped").read_bytes()
+    header = whole.index(b"\xf0\xff\xff\xff\0\0\1\x08")
+    parts = [header, *(header + offset for offset in struct.unpack_from("<5Q", whole, header + 32))]
+    chance = random.Random(1)
+    for start, reach in itertools.product(parts, (72, 20000)):
+        image = bytearray(whole)
+        for _ in range(1 + reach // 200):
+            image[start + chance.randrange(reach)] = chance.choice((0, 0x7f, 0x80, 0xff))
+        pathlib.Path("damaged").write_bytes(image)
+        truestack("cache", "add", "damaged", env={**os.environ, "TRUESTACK_CACHE_DIR": "cache"})
+
+
+@pytest.mark.parametrize("flags", [(), ("-buildmode=pie",), ("-ldflags=-linkmode=external",)])
+def test_a_stripped_go_program_has_the_stacks_of_the_unstripped_one(flags):
+    build_go(*flags)
+    chain = ("runtime.goexit", "runtime.main", "main.main", *["main.descend"] * 20, "main.spin")
+    for program in "./stripped", "./full":
+        stacks = record("--", program).stacks
+        assert {tuple(frame.removesuffix(".abi0") for frame in stack[1:])
+                for stack in stacks if stack[-1] == "main.spin"} == {chain}
