@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from harness import (compiled, need, needs_root, record, run, running, script_names, share,
-                     single_step, truestack)
+from harness import (compiled, is_complete, need, needs_root, record, run, running, script_names,
+                     share, single_step, truestack)
 
 pytestmark = needs_root
 
@@ -18,7 +18,7 @@ VM_PREFIXES = {stack[:length] for stack in VM_STACKS for length in range(5)}
 
 def check_vm(stacks, named=0.95):
     def is_named(stack):
-        return "execute_fn" not in stack and script_names(stack)
+        return "execute_fn" not in stack and is_complete(stack) and script_names(stack)
 
     assert {script_names(stack) for stack in stacks if is_named(stack)} <= VM_PREFIXES
     assert {script_names(stack) for stack in stacks} >= VM_STACKS
@@ -146,6 +146,7 @@ def test_capture_is_right_inside_its_own_trap_and_after_longjmp(cc, flags):
                     program, 0.5, 2, rate=9999).stacks
     check_names(stacks, named=0.98)
     assert share(stacks, lambda stack: stack[1] == "_start", lambda stack: calls(stack)) > 0.995
+    assert all(is_complete(stack) for stack in stacks if "push_emulate_op_[k]" in stack)
 
 
 def test_capture_follows_forks_and_lets_them_succeed():

@@ -13,6 +13,8 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 // A sample this slow, as of an endless recipe, is followed by a rest, so the target still runs.
 #define SLOW_SAMPLE_NS 400000
 #define REST_FACTOR 4
+// One that took far longer than the last was not slow: a hypervisor had taken the CPU away.
+#define LONGEST_LONE_SAMPLE_NS 1000000
 
 __u64 stacks_lost;
 
@@ -94,6 +96,9 @@ static __always_inline void finish_stack(struct scratch *s)
 		send(record, sizeof(*record) + size, is_deferred && !(record->flags & STACK_I386));
 	if (s->hooked_count || is_deferred || record->user_count > 256) {
 		__u64 now = bpf_ktime_get_ns(), took = now - record->time_ns;
+		__u64 most = s->last_took_ns + LONGEST_LONE_SAMPLE_NS;
+		s->last_took_ns = took;
+		took = took < most ? took : most;
 		s->resting_until_ns = took > SLOW_SAMPLE_NS ? now + took * REST_FACTOR : 0;
 	}
 	s->hooks.owner = 0;

@@ -23,7 +23,7 @@ struct hooked_module {
 
 struct scratch {
 	struct hook_scratch hooks;
-	__u64 resting_until_ns;
+	__u64 resting_until_ns, last_took_ns;
 	__u32 frames_end; // in words of data
 	__u32 saved_count, callers_wanted;
 	__u32 hooked_count, hooked_done;
@@ -191,22 +191,31 @@ static __always_inline void leave_step_page(struct scratch *s, struct task_struc
 	}
 }
 
-// For part of a uprobe's trap, the pc is just past the breakpoint. It is there again once the
-// kernel has emulated a one-byte push, which shows as that register's value on top of the stack.
+static __always_inline bool is_probed(struct scratch *s, __u64 address)
+{
+	if (enter_mapping(s, address) == WALK_GOING_ON)
+		return site_at(s, address) & SITE_PROBED;
+	s->finder.found.size = 0;
+	return false;
+}
+
+// For part of a uprobe's trap, the pc is just past the breakpoint. The kernel may then emulate a
+// push, which shows as that register's value on top of the stack: it moves sp first, and then the
+// pc, which for a one-byte push is just past the breakpoint again.
 static __always_inline void rewind_trap(struct scratch *s)
 {
-	__u64 *registers = s->walker.frame.value, breakpoint = registers[X86_64_IP] - 1, top = 0;
-	if (enter_mapping(s, breakpoint) != WALK_GOING_ON) {
-		s->finder.found.size = 0;
+	__u64 *registers = s->walker.frame.value, top = 0;
+	bool is_at = is_probed(s, registers[X86_64_IP]), has_pushed = false;
+	if (!is_at && !is_probed(s, registers[X86_64_IP] - 1))
 		return;
-	}
-	if (!(site_at(s, breakpoint) & SITE_PROBED))
+	if (!target_read(&s->walker.target, registers[X86_64_SP], &top, sizeof(top)))
 		return;
-	target_read(&s->walker.target, registers[X86_64_SP], &top, sizeof(top));
-	for (int i = X86_64_AX; i <= X86_64_BP; i++)
-		if (registers[i] == top)
-			return;
-	registers[X86_64_IP] = breakpoint;
+	for (int i = X86_64_AX; i < X86_64_IP; i++)
+		has_pushed |= registers[i] == top;
+	if (is_at && has_pushed)
+		registers[X86_64_SP] += sizeof(top);
+	else if (!is_at && !has_pushed)
+		registers[X86_64_IP]--;
 }
 
 // Script frames cannot be read after the interrupt, so the interpreter is asked for them even
