@@ -4,11 +4,10 @@ A workload times itself, so no profiler's start or end is counted. Profilers tak
 keeps its fastest round, since other load on the machine only ever adds time.
 """
 import dataclasses
-import re
 import sys
 from typing import Callable
 
-from measure import PROGRAMS, Result, Word, conda, main, run
+from measure import PROGRAMS, Result, Word, conda, main, printed_number
 from sampling import perf_record, truestack_record
 
 ROUNDS = 5
@@ -49,10 +48,7 @@ class Workload:
     peers: dict[str, Profiler] = dataclasses.field(default_factory=dict)
 
     def seconds(self, profiler: list[Word]) -> float:
-        printed = run(*profiler, *self.command, check=False)
-        found = re.search(r"took ([\d.]+)", printed.stdout + printed.stderr)
-        assert found, printed.stderr
-        return float(found[1])
+        return printed_number(r"took ([\d.]+)", *profiler, *self.command)
 
     def measure(self) -> list[Result]:
         peers: dict[str, Profiler] = {

@@ -6,6 +6,7 @@ truestack and its peer in the same run, and reports their ratio.
 import dataclasses
 import os
 import pathlib
+import re
 import statistics
 import subprocess
 import tempfile
@@ -74,6 +75,15 @@ def run(*command: Word, check: bool = True, keep_output: bool = True) -> Run:
     if check and process.returncode:
         raise RuntimeError(f"{command} failed: {result.stderr}")
     return result
+
+
+def printed_number(pattern: str, *command: Word) -> float:
+    """What a profiled program prints of itself. Some peers now and then fail to start it."""
+    for _ in range(5):
+        done = run(*command, check=False)
+        if found := re.search(pattern, done.stdout + done.stderr):
+            return float(found[1])
+    raise RuntimeError(f"{command} failed: {done.stderr}")
 
 
 def median_of(times: int, once: Callable[[], float]) -> float:

@@ -1,11 +1,10 @@
 """What one sample costs: the target's pause, and the profiler's own CPU time."""
 import pathlib
-import re
 import subprocess
 import time
 from typing import Sequence
 
-from measure import PROGRAMS, TRUESTACK, Word, median_of, run
+from measure import PROGRAMS, TRUESTACK, Word, median_of, printed_number, run
 
 RATE = 4999  # far above the kernel's tick, so that the median pause is a sample's
 
@@ -27,11 +26,7 @@ def build_stall(*flags: str, name: str = "stall") -> pathlib.Path:
 
 def pause_us(profiler: Sequence[Word], command: Sequence[Word], times: int = 5) -> float:
     """The median pause that stall.c's meter saw."""
-    def once() -> float:
-        found = re.search(r"median_us ([\d.]+)", run(*profiler, *command).stdout)
-        assert found, "the meter printed nothing"
-        return float(found[1])
-    return median_of(times, once)
+    return median_of(times, lambda: printed_number(r"median_us ([\d.]+)", *profiler, *command))
 
 
 def cpu_seconds(pid: int) -> float:

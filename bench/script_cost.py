@@ -1,8 +1,7 @@
 """The whole cost of a sample of a script, for truestack and for a peer that polls its target."""
-import re
 from typing import Callable, Optional, Sequence
 
-from measure import Result, Word, median_of, run
+from measure import Result, Word, median_of, printed_number
 from sampling import build_stall, own_cpu_us, pause_us, truestack_record
 
 DEPTH = 30
@@ -22,12 +21,7 @@ class Stall:
         return [*self.script, seconds, DEPTH, self.library]
 
     def paused_us_each_second(self, profiler: Sequence[Word]) -> float:
-        def once() -> float:
-            printed = run(*profiler, *self.command(1), check=False).stdout
-            found = re.search(r"total_us (\d+)", printed)
-            assert found, "the meter printed nothing"
-            return float(found[1])
-        return median_of(3, once)
+        return median_of(3, lambda: printed_number(r"total_us (\d+)", *profiler, *self.command(1)))
 
     def compare(self, name: str, peer: Sequence[Word], rate: int, bar: Optional[float],
                 count_samples: Optional[Callable[[], int]] = None) -> Result:

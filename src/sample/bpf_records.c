@@ -7,6 +7,7 @@
 #include <bpf/bpf.h>
 
 #define REREAD_INTERVAL_NS (100 * NS_PER_MS)
+enum { MOST_KNOWN_RECORDS = 1 << 14 };
 
 static struct process *process_of(struct bpf_engine *engine, const struct stack_record *record)
 {
@@ -148,6 +149,8 @@ static uint32_t stack_of(struct bpf_engine *engine, const struct stack_record *r
 	struct weave *weave = &engine->recording->tally.weave;
 	vec_for_each(key, &weave->missing_tables)
 		bpf_map_delete_elem(engine->engine.maps->tables, key);
+	if (engine->known_records.count >= MOST_KNOWN_RECORDS)
+		map_drop(&engine->known_records);
 	if (can_repeat && !weave->missing_tables.count && !engine->recording->tally.jit)
 		map_slot(&engine->known_records, hash, NULL)->number = stack;
 	weave->missing_tables.count = 0;

@@ -163,19 +163,26 @@ static void jit_destroy(struct jit *jit)
 	free(jit);
 }
 
-void jits_forget_ended(struct jits *jits)
+size_t jits_forget_ended(struct jits *jits, bool are_named)
 {
+	size_t kept = 0;
 	AUTO(map) struct map all = jits->by_space;
 	jits->by_space = (struct map){0};
 	map_for_each(entry, &all) {
 		struct jit *jit = entry->value.pointer;
-		if (kill(jit->pid, 0) == 0 || errno != ESRCH) {
+		bool is_alive = kill(jit->pid, 0) == 0 || errno != ESRCH;
+		// Its last samples may still be in the ring.
+		bool is_needed = !are_named && (jit->is_sampled || !jit->has_ended);
+		jit->has_ended = !is_alive;
+		kept += !is_alive && is_needed;
+		if (is_alive || is_needed) {
 			map_slot(&jits->by_space, entry->key, NULL)->pointer = jit;
 		} else {
 			map_remove(&jits->by_number, jit->number);
 			jit_destroy(jit);
 		}
 	}
+	return kept;
 }
 
 void jits_drop(struct jits *jits)

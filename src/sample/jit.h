@@ -11,7 +11,7 @@
 struct jit {
 	uint32_t number; // from 1
 	pid_t pid;
-	bool is_sampled;
+	bool is_sampled, has_ended;
 	bool lacks_frame_pointers; // so a walk through its code may have skipped frames
 	const char *advice;	   // for when there is no map; NULL if the runtime is not known
 	int root;		   // the process's, or -1
@@ -35,5 +35,6 @@ struct jit *jits_at(const struct jits *jits, uint32_t number);
 bool jit_frame(struct jit *jit, uint64_t address, struct profile *profile, uint32_t *ret);
 // Reads the maps as they are now, and says which flag to add where one is missing.
 void jits_update(struct jits *jits);
-void jits_forget_ended(struct jits *jits);
+// Until their stacks are named, those with samples have to stay. Gives the number that do.
+size_t jits_forget_ended(struct jits *jits, bool are_named);
 void jits_drop(struct jits *jits);

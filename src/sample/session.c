@@ -15,7 +15,7 @@
 #define SWEEP_INTERVAL_NS NS_PER_SECOND
 // Short-lived programs come back; their tables are kept that long after the last one.
 #define UNUSED_MODULE_NS (20 * NS_PER_SECOND)
-enum { MOST_UNUSED_MODULES = 256 };
+enum { MOST_UNUSED_MODULES = 256, MOST_ENDED_JITS = 1024 };
 // On a busy host, new code has to reach the kernel before its process is over.
 enum { SAMPLING_NICENESS = -15 };
 
@@ -365,7 +365,8 @@ static void sweep(struct session *session, uint64_t now)
 			unused++;
 		}
 	}
-	if (unused > MOST_UNUSED_MODULES)
+	size_t ended_jits = jits_forget_ended(&session->recording.tally.jits, false);
+	if (unused > MOST_UNUSED_MODULES || ended_jits > MOST_ENDED_JITS)
 		flush(session);
 }
 

@@ -266,7 +266,7 @@ void tally_flush(struct tally *tally, const struct stack_ids *held)
 	tally->unnamed = (struct unnamed_stacks){profile_create_like(old.profile)};
 	vec_for_each(id, held)
 		**id = move_stack(tally, &old, **id, tally->unnamed.profile, keep_address).id;
-	jits_forget_ended(&tally->jits);
+	jits_forget_ended(&tally->jits, true);
 }
 
 struct profile *tally_take(struct tally *tally)

@@ -158,6 +158,19 @@ def test_after_kill_9_the_target_runs_on_and_the_kernel_is_clean():
     assert os.listdir() == []
 
 
+def test_ended_processes_with_generated_code_leave_no_descriptors():
+    def descriptors():
+        return len(os.listdir(f"/proc/{profiler.pid}/fd"))
+
+    script = f"read go; for i in $(seq 40); do {shapes()} 0.01 generated; done; echo done; read end"
+    with recording("-F", 1, "--", "sh", "-c", script, stdin=subprocess.PIPE,
+                   stdout=subprocess.PIPE) as profiler:
+        before = descriptors()
+        print(file=profiler.stdin, flush=True)
+        profiler.stdout.readline()
+        wait_until(lambda: descriptors() < before + 15)
+
+
 @pytest.mark.slow
 def test_the_table_of_a_file_that_is_no_longer_mapped_is_released():
     def files_in_kernel():
