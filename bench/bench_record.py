@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 
-from measure import PROGRAMS, TRUESTACK, Result, Word, main, median_of, run
+from measure import PROGRAMS, TRUESTACK, Result, Word, main, median_of, median_pair, run
 from sampling import RATE, build_stall, own_cpu_us, pause_us, perf_record, truestack_record
 
 PYTHON_WORK = """
@@ -42,7 +42,7 @@ def pauses() -> list[Result]:
     chain = build_chain()
     rounds = [(pause_us(truestack_record(), [chain, 1], 1), pause_us(perf_record(), [chain, 1], 1))
               for _ in range(7)]
-    ours, bare = sorted(rounds, key=lambda pair: pair[0] / pair[1])[len(rounds) // 2]
+    ours, bare = median_pair(rounds)
     dwarf = pause_us(perf_record("--call-graph", "dwarf"), [chain, 1], 3)
     return [
         Result("pause per sample, 40 distinct native frames", "µs", ours, "bare timer", bare,

@@ -2,12 +2,11 @@
 import re
 import shlex
 import shutil
-import statistics
 
-from measure import PROGRAMS, TRUESTACK, Result, Run, Word, main, median_of, run
+from measure import PROGRAMS, TRUESTACK, Result, Run, Word, main, median_pair, run
 
 HITS = 300_000
-ROUNDS = 5
+ROUNDS = 9
 PROGRAM = "./probed_loop"
 MARKER = f"usdt:{PROGRAM}:loop:tick"
 
@@ -43,22 +42,25 @@ def measure() -> list[Result]:
     run("cc", "-O2", "-pthread", PROGRAMS / "probed_loop.c", "-o", PROGRAM)
     count = ("sdt_loop:tick", "--count")
     show = ("sdt_loop:tick arg1",)
-    printed = [ours(HITS, *show) for _ in range(ROUNDS)]
-    printed_us = statistics.median(map(hit_us, printed))
+    printing = 'printf("%d\\n", arg0)'
+    # They take turns, since the machine's speed drifts.
+    rounds = [{"counted": ours(HITS, *count), "their count": bpftrace(HITS, "@hits = count()"),
+               "printed": ours(HITS, *show), "empty": bpftrace(HITS, ""),
+               "their print": bpftrace(HITS, printing)} for _ in range(ROUNDS)]
     our_start = typical([ours(1, *show) for _ in range(ROUNDS)])
-    their_start = typical([bpftrace(1, 'printf("%d\\n", arg0)') for _ in range(ROUNDS)])
+    their_start = typical([bpftrace(1, printing) for _ in range(ROUNDS)])
 
-    def theirs(action: str) -> float:
-        return median_of(ROUNDS, lambda: hit_us(bpftrace(HITS, action)))
+    def compare(own: str, theirs: str, peer: str, bar: float) -> Result:
+        pairs = [(hit_us(runs[own]), hit_us(runs[theirs])) for runs in rounds]
+        our_us, their_us = median_pair(pairs)
+        return Result(f"a {own} probe hit", "µs", our_us, peer, their_us, at_most=bar)
 
+    arrived = min(number_before("hits,", runs["printed"].stderr) for runs in rounds)
     return [
-        Result("a counted probe hit", "µs", median_of(ROUNDS, lambda: hit_us(ours(HITS, *count))),
-               "bpftrace", theirs("@hits = count()"), at_most=1),
-        Result("a printed probe hit", "µs", printed_us, "bpftrace",
-               theirs('printf("%d\\n", arg0)'), at_most=1),
-        Result("a printed probe hit", "µs", printed_us, "an empty probe", theirs(""), at_most=1.5),
-        Result(f"lost of {HITS:,} printed hits, back to back", "hits",
-               max(HITS - number_before("hits,", done.stderr) for done in printed), at_most=0),
+        compare("counted", "their count", "bpftrace", 1),
+        compare("printed", "their print", "bpftrace", 1),
+        compare("printed", "empty", "an empty probe", 1.5),
+        Result(f"lost of {HITS:,} printed hits, back to back", "hits", HITS - arrived, at_most=0),
         Result("`trace` of one hit, from start to end", "s", our_start.seconds, "bpftrace",
                their_start.seconds, at_most=1),
         Result("`trace` of one hit, peak memory", "MB", our_start.peak_mb, "bpftrace",

@@ -90,6 +90,11 @@ def median_of(times: int, once: Callable[[], float]) -> float:
     return statistics.median(once() for _ in range(times))
 
 
+def median_pair(pairs: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    """Of figures taken side by side, the two whose ratio is the median."""
+    return sorted(pairs, key=lambda pair: pair[0] / pair[1])[len(pairs) // 2]
+
+
 def conda(*packages: str) -> pathlib.Path:
     """The bin folder of an environment with these conda-forge packages."""
     return pathlib.Path(run(ROOT / "scripts" / "conda-env", *packages).stdout.strip()) / "bin"
