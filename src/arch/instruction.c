@@ -113,6 +113,38 @@ static void x86_classify(const struct arch *arch, const struct x86_decoding *d,
 	}
 }
 
+static bool is_ax(ZydisRegister name)
+{
+	return ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name) ==
+	       ZYDIS_REGISTER_RAX;
+}
+
+enum result_use instruction_result_use(const struct code *code, uint64_t address)
+{
+	struct x86_decoding d;
+	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+	if (!x86_decode(code, address, &d) ||
+	    !ZYAN_SUCCESS(ZydisDecoderDecodeOperands(&d.decoder, &d.context, &d.insn, operands,
+						     ZYDIS_MAX_OPERAND_COUNT)))
+		return RESULT_READ;
+	if (d.insn.mnemonic == ZYDIS_MNEMONIC_NOP) // a long one names the register
+		return RESULT_UNTOUCHED;
+	size_t reads = 0;
+	bool is_written = d.insn.mnemonic == ZYDIS_MNEMONIC_CALL;
+	for (const ZydisDecodedOperand *o = operands; o < operands + d.insn.operand_count; o++) {
+		bool is_it = o->type == ZYDIS_OPERAND_TYPE_REGISTER && is_ax(o->reg.value);
+		reads += is_it && (o->actions & ZYDIS_OPERAND_ACTION_MASK_READ);
+		reads += o->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+			 (is_ax(o->mem.base) || is_ax(o->mem.index));
+		is_written |= is_it && (o->actions & ZYDIS_OPERAND_ACTION_WRITE);
+	}
+	bool is_cleared = d.insn.mnemonic == ZYDIS_MNEMONIC_XOR && reads == 2 &&
+			  operands[1].type == operands[0].type;
+	return reads && !is_cleared ? RESULT_READ
+	       : is_written	    ? RESULT_OVERWRITTEN
+				    : RESULT_UNTOUCHED;
+}
+
 bool instruction_decode(const struct code *code, uint64_t address, struct instruction *ret)
 {
 	*ret = (struct instruction){.address = address};

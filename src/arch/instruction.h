@@ -38,6 +38,10 @@ struct code {
 // On arm64, every instruction is an INSTRUCTION_OTHER.
 bool instruction_decode(const struct code *code, uint64_t address, struct instruction *ret);
 
+// What an x86 instruction does with the register in which a call has left its result.
+enum result_use { RESULT_UNTOUCHED, RESULT_READ, RESULT_OVERWRITTEN };
+enum result_use instruction_result_use(const struct code *code, uint64_t address);
+
 // Decodes all of a function. Data among the code would pass for instructions, and a probe would
 // corrupt it, so this fails unless all decodes and every jump within lands on an instruction.
 MUST_USE struct error *instruction_sweep(const struct code *code, struct instruction_list *ret);

@@ -159,8 +159,6 @@ bool function_contains(const struct function *function, uint64_t address);
 // are hidden. With ANY_ADDRESS it appends them all, so a name can come more than once.
 void function_variables(const struct function *function, uint64_t address,
 			struct variable_list *out);
-// The result, where the convention leaves it at a `ret`. NULL for void and for an inlined copy.
-const struct variable *function_result(const struct function *function);
 // Appends the place (return address minus 1) of each call in the function's ranges.
 void function_calls(const struct function *function, struct code_places *out);
 

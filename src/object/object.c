@@ -219,17 +219,6 @@ bool object_address_to_offset(const struct object *object, uint64_t address, uin
 	return true;
 }
 
-bool object_offset_to_address(const struct object *object, uint64_t offset, uint64_t *ret)
-{
-	vec_for_each(segment, &object->segments) {
-		if (offset - segment->offset < segment->file_size) {
-			*ret = offset - segment->offset + segment->address;
-			return true;
-		}
-	}
-	return false;
-}
-
 bool object_mapping_address(const struct object *object, uint64_t offset, bool is_executable,
 			    uint64_t *ret)
 {

@@ -87,7 +87,6 @@ const struct object_linkage *object_linkage(struct object *object);
 
 const struct object_segment *object_segment_at(const struct object *object, uint64_t address);
 bool object_address_to_offset(const struct object *object, uint64_t address, uint64_t *ret);
-bool object_offset_to_address(const struct object *object, uint64_t offset, uint64_t *ret);
 // The link-time address of the first byte of an mmap of the file, which may lie before its
 // segment. Segments can share a page of the file, so it matters whether the mapping is code.
 bool object_mapping_address(const struct object *object, uint64_t offset, bool is_executable,

@@ -145,15 +145,6 @@ void type_offer_members(const struct type *type, struct near *near)
 	search_members(&search, type, 0);
 }
 
-const char *type_enumerator_name(const struct type *type, int64_t value)
-{
-	type = peel(type);
-	for (uint64_t i = 0; type->kind == TYPE_ENUM && i < type->count; i++)
-		if (type->enumerators[i].value == value)
-			return type->enumerators[i].name;
-	return NULL;
-}
-
 static void spell(const struct type *type, const char *declarator, int depth, int *budget,
 		  struct buffer *out);
 

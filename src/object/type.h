@@ -78,7 +78,6 @@ bool type_is_text(const struct type *type);	 // a pointer to, or an array of, on
 // Looks through anonymous members and base classes. ret->bit_offset counts from `type`.
 bool type_find_member(const struct type *type, const char *name, struct type_member *ret);
 void type_offer_members(const struct type *type, struct near *near);
-const char *type_enumerator_name(const struct type *type, int64_t value); // NULL if it has none
 
 // Appends a C declaration such as `const char *names[3]`. With a NULL name, just the type.
 void type_spell(const struct type *type, const char *name, struct buffer *out);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "lang/base_types.h"
+#include "probe/dropped_result.h"
 #include "probe/sdt_bind.h"
 #include "probe/splice.h"
 #include "probe/tracepoint.h"
@@ -201,6 +202,8 @@ static const char *result_problem(const struct scope *scope, const struct type *
 {
 	const struct arch *arch = scope->site.arch;
 	uint64_t size = type_size(type);
+	if (!scope->subject->in_kernel && result_was_dropped(scope->subject, scope->place->address))
+		return "no caller uses it, so the compiler has left it out";
 	if (type->kind == TYPE_FLOAT)
 		return "probes are not given the floating-point registers";
 	if (type_is_scalar(type))

@@ -120,6 +120,32 @@ def test_i386_arguments_are_on_the_stack():
     assert trace("many $arg2:s32 $arg7:s32", "--", program).args == [{"arg2": -2, "arg7": 7}]
 
 
+@pytest.mark.parametrize("cc", ["gcc", "clang"])
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_a_result_that_the_compiler_dropped_is_not_made_up(cc, level, tmp_path):
+    source = tmp_path / "results.c"
+    source.write_text("""
+        volatile int sink;
+        struct pair { int a, b; };
+        #define COUNTER(name) static __attribute__((noinline)) int name(struct pair *p) { \\
+            for (int i = 0; i < p->a; i++) sink += __COUNTER__; return sink - sink + 42; }
+        COUNTER(r_ignored) COUNTER(r_ignored_last) COUNTER(r_used) COUNTER(r_passed_on)
+        __attribute__((noinline)) void drop(int a) { r_ignored_last(&(struct pair){a}); }
+        __attribute__((noinline)) int pass(int a) { return r_passed_on(&(struct pair){a}); }
+        int main(int argc, char **argv) {
+            struct pair p = {argc + 5};
+            r_ignored(&p);
+            sink = r_used(&p);
+            drop(argc);
+            return pass(argc) != 42;
+        }""")
+    run(cc, "-g", level, source, "-o", "results")
+    result = trace("r_*%return $retval", "--", "./results")
+    ignored = 42 if level == "-O0" else None
+    assert {hit["probe"].split("%")[0]: hit["args"]["retval"] for hit in result.hits} == {
+        "r_ignored": ignored, "r_ignored_last": ignored, "r_used": 42, "r_passed_on": 42}
+
+
 def test_a_return_has_its_duration():
     hit, = trace("nap%return milliseconds took=$duration", "--", probed()).hits
     assert hit["duration_ns"] == hit["args"]["took"] >= 30e6

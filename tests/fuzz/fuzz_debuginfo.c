@@ -41,7 +41,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	for (size_t i = 0; i < functions.count && i < MOST_FUNCTIONS; i++) {
 		AUTO(vec) struct code_places places = {0};
 		read_variables(functions.items[i]);
-		function_result(functions.items[i]);
 		function_calls(functions.items[i], &places);
 		succeeded(function_find_line(functions.items[i], 1, &places));
 	}

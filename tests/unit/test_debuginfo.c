@@ -88,9 +88,9 @@ static void check_types(struct debuginfo *info)
 	int64_t value;
 	assert_non_null(debuginfo_find_enumerator(info, "RED", NULL, &value));
 	assert_int_equal(value, -1);
-	assert_string_equal(
-		type_enumerator_name(debuginfo_find_type(info, TYPE_ENUM, "colour", NULL), 200),
-		"BLUE");
+	assert_non_null(debuginfo_find_enumerator(info, "BLUE", NULL, &value));
+	assert_int_equal(value, 200);
+	assert_non_null(debuginfo_find_type(info, TYPE_ENUM, "colour", NULL));
 	assert_null(debuginfo_find_type(info, TYPE_UNION, "node", NULL));
 }
 

@@ -119,7 +119,8 @@ TEST(this_program_matches_its_memory)
 {
 	static const char constant[] = "in the file";
 	static int variable = 1;
-	uint64_t bias, offset, address;
+	uint64_t bias, offset;
+	int stored;
 	dl_iterate_phdr(take_bias, &bias);
 	AUTO(object) struct object *object = NULL;
 	assert_ok(object_open(HOST_ROOT, "/proc/self/exe", &object));
@@ -132,8 +133,9 @@ TEST(this_program_matches_its_memory)
 	assert_true(object_is_read_only(object, (uintptr_t)constant - bias));
 	assert_false(object_is_read_only(object, (uintptr_t)&variable - bias));
 	assert_true(object_address_to_offset(object, (uintptr_t)&variable - bias, &offset));
-	assert_true(object_offset_to_address(object, offset, &address));
-	assert_int_equal(address + bias, (uintptr_t)&variable);
+	assert_int_equal(pread(object_fd(object), &stored, sizeof(stored), (off_t)offset),
+			 sizeof(stored));
+	assert_int_equal(stored, variable);
 
 	// Before there is an index, and after.
 	for (int i = 0; i < 2; i++) {

@@ -209,18 +209,3 @@ void convention_place_arguments(struct debuginfo *info, const struct function_si
 						: take_arm64(&a, type, &makeup);
 	}
 }
-
-struct location convention_place_result(struct debuginfo *info, const struct type *type)
-{
-	const struct arch *arch = info->arch;
-	uint8_t registers[] = {arch->result, arch == &arch_x86_64 ? X86_64_DX
-					     : arch == &arch_i386 ? I386_DX
-								  : 1};
-	struct assignment a = {info, registers, ARRAY_SIZE(registers)};
-	struct makeup makeup = makeup_of(type);
-	bool in_memory = is_returned_in_memory(arch, type, &makeup);
-	// arm64 does not hand back the address of a result in memory.
-	if (makeup.is_unknown || (in_memory ? arch == &arch_arm64 : makeup.float_size != 0))
-		return (struct location){0};
-	return in_memory ? take_pointer(&a) : take_registers(&a, &makeup);
-}

@@ -1,4 +1,4 @@
-// object/debuginfo/convention.h: where C passes arguments and results, going by their types.
+// object/debuginfo/convention.h: where C passes arguments, going by their types.
 //
 // What travels in floating-point registers gets no piece.
 #pragma once
@@ -9,7 +9,6 @@
 // `in_registers` is regparm(3), which the kernel and some static functions use.
 void convention_place_arguments(struct debuginfo *info, const struct function_signature *signature,
 				bool in_registers, struct location *out);
-struct location convention_place_result(struct debuginfo *info, const struct type *type);
 // A value, or a pointer to it, at an offset from the stack pointer or in a register.
 struct location convention_on_stack(struct debuginfo *info, uint64_t offset, bool is_pointer_to_it);
 struct location convention_in_register(struct debuginfo *info, unsigned number,

@@ -151,23 +151,3 @@ const struct location *parameter_entry_location(const struct variable *parameter
 		body->entry_locations = find_entry_locations(parameter->function);
 	return &body->entry_locations[parameter - body->signature.parameters];
 }
-
-const struct variable *function_result(const struct function *function)
-{
-	struct debuginfo *info = function->info;
-	struct function_body *body = function_body(function);
-	if (body->result || function->inline_depth ||
-	    type_resolve(body->signature.result)->kind == TYPE_VOID)
-		return body->result;
-	// A clone may have been relieved of its result, and other languages return structs their
-	// way.
-	bool is_known = body->follows_convention ||
-			(!function->is_clone && type_is_scalar(body->signature.result));
-	struct location location = is_known ? convention_place_result(info, body->signature.result)
-					    : (struct location){0};
-	struct variable result = {"$retval", body->signature.result, function,
-				  .locations =
-					  arena_memdup(&info->arena, &location, sizeof(location)),
-				  .location_count = 1};
-	return body->result = arena_memdup(&info->arena, &result, sizeof(result));
-}

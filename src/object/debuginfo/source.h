@@ -32,7 +32,6 @@ struct function_body {
 	struct frame_flow *flow;
 	bool has_tried_flow;
 	const struct location *entry_locations; // one for each parameter
-	const struct variable *result;
 };
 
 struct debuginfo_source {

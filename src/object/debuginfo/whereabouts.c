@@ -206,8 +206,7 @@ void variable_whereabouts(const struct variable *variable, uint64_t offset, uint
 			  struct location_list *out)
 {
 	const struct function *function = variable->function;
-	if (!function || debuginfo_format(function->info) != DEBUGINFO_DWARF ||
-	    variable == function_body(function)->result) {
+	if (!function || debuginfo_format(function->info) != DEBUGINFO_DWARF) {
 		vec_append(out, variable->locations, variable->location_count);
 		return;
 	}
@@ -285,7 +284,7 @@ bool variable_location_at(const struct variable *variable, uint64_t offset, uint
 			  uint64_t pc, struct location *ret)
 {
 	const struct function *function = variable->function;
-	if (!function || variable == function_body(function)->result) {
+	if (!function) {
 		*ret = variable->location_count ? variable->locations[0] : (struct location){0};
 		return ret->piece_count;
 	}
