@@ -51,7 +51,7 @@ def busy_host() -> list[Result]:
         Result(f"-a on 200 busy processes for {seconds:.0f} s, own share of the CPUs", "%",
                100 * own / seconds / (os.cpu_count() or 1), at_most=1),
         Result("the same, memory with BPF maps", "MB", final, at_most=150),
-        Result("the same, growth after the first fifth", "MB", final - warm),
+        Result("the same, growth after the first fifth", "MB", final - warm, at_most=0),
         Result(f"the same, complete of {samples}", "%", complete, at_least=99),
     ]
 
