@@ -32,8 +32,12 @@ def profile(body, program, engine, function="run", declarations=""):
 def assert_yields(expressions, *arguments, **options):
     """Each expression has to give the name that it is listed under."""
     body = "".join(f"yield(name: {expression});" for expression in expressions.values())
-    found = {script_names(stack) for stack in profile(body, *arguments, **options)}
-    assert found == {tuple(reversed(expressions))}
+    stacks, names = profile(body, *arguments, **options), tuple(reversed(expressions))
+    assert {script_names(stack) for stack in stacks if is_complete(stack)} == {names}
+    # Another file's globals are out of reach until truestack has heard where it was mapped.
+    for found in map(script_names, stacks):
+        assert found == names[len(names) - len(found):]
+    assert share(stacks, is_complete) > 0.5
 
 
 @pytest.mark.parametrize("engine", ENGINES)
