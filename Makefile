@@ -1,5 +1,5 @@
 # The short way into the Meson build. Each target installs the Debian packages that it lacks.
-PYTEST = /usr/bin/python3 -m pytest tests/e2e -n 2 --dist loadfile
+PYTEST = /usr/bin/python3 -m pytest -n 2 --dist loadfile
 
 .PHONY: all demo sanitized test test-slow fuzzers fuzz lint bench clean
 

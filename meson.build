@@ -15,8 +15,8 @@ libraries = [dependency('threads'), cc.find_library('m')]
 generated = []
 
 # Each folder uses only those before it.
-folders = ['base', 'arch', 'object', 'unwind', 'lang', 'cache', 'process', 'profile', 'sample',
-  'probe', 'stream']
+folders = ['base', 'arch', 'binary', 'lang', 'cache', 'process', 'profile', 'stacks', 'bpf',
+  'record', 'stream', 'probe']
 sources = []
 foreach folder : folders + ['cli']
   if import('fs').exists('src' / folder / 'meson.build')

@@ -1,20 +1,20 @@
 cmocka = dependency('cmocka')
 
-# Each unit/test_*.c is a program. The other files there are helpers that all of them may use.
+# Each unit/FOLDER/test_*.c is a program that tests src/FOLDER. All of them may use unit/support.
 unit_tests = []
-unit_helpers = []
+support_sources = []
 foreach path : run_command(list_files, 'tests/unit', '.c', check: true).stdout().split()
-  name = import('fs').stem(path)
-  if name.startswith('test_')
-    unit_tests += name
+  if path.contains('/support/')
+    support_sources += '..' / path
   else
-    unit_helpers += 'unit' / name + '.c'
+    unit_tests += '..' / path
   endif
 endforeach
 
-helpers = static_library('helpers', unit_helpers, dependencies: [core, cmocka])
-foreach name : unit_tests
-  executable(name, 'unit' / name + '.c', link_with: helpers, dependencies: [core, cmocka])
+support = declare_dependency(include_directories: 'unit/support', dependencies: [core, cmocka],
+  link_with: static_library('support', support_sources, dependencies: [core, cmocka]))
+foreach path : unit_tests
+  executable(import('fs').stem(path), path, dependencies: support)
 endforeach
 
 # Programs that the end-to-end tests drive.

@@ -4,9 +4,9 @@
 #include "base/map.h"
 #include "base/util.h"
 
-enum { MOST_STEPS = 1 << 20 };
+enum { MAX_STEPS = 1 << 20 };
 
-struct analysis {
+struct flow_analysis {
 	struct frame_flow *flow;
 	VEC(struct frame_effect) effects;
 	bool *is_target;			   // of a direct jump
@@ -16,7 +16,7 @@ struct analysis {
 	struct frame_successors doubtful; // calls that may never return
 };
 
-static void analysis_drop(struct analysis *a)
+static void analysis_drop(struct flow_analysis *a)
 {
 	frame_flow_destroy(a->flow);
 	vec_drop(&a->effects);
@@ -37,12 +37,12 @@ static uint32_t step_at(const struct frame_flow *flow, uint64_t address)
 	return step ? step - flow->steps.items : FRAME_NO_STEP;
 }
 
-static bool decode(struct analysis *a, const struct frame_code *code)
+static bool decode(struct flow_analysis *a, const struct frame_code *code)
 {
 	for (size_t offset = 0; offset < code->size;) {
 		struct frame_step step;
 		struct frame_effect effect;
-		if (a->effects.count == MOST_STEPS ||
+		if (a->effects.count == MAX_STEPS ||
 		    !frame_effect_decode(a->flow->arch, code, offset, &step, &effect))
 			return false;
 		offset += step.length;
@@ -55,7 +55,7 @@ static bool decode(struct analysis *a, const struct frame_code *code)
 }
 
 // A handler starts by taking the exception out of the first result register.
-static bool looks_like_handler(const struct analysis *a, uint32_t index)
+static bool looks_like_handler(const struct flow_analysis *a, uint32_t index)
 {
 	for (uint32_t i = index; i < a->effects.count && i < index + 2; i++) {
 		const struct frame_effect *effect = &a->effects.items[i];
@@ -66,7 +66,7 @@ static bool looks_like_handler(const struct analysis *a, uint32_t index)
 	return false;
 }
 
-static void connect(struct analysis *a)
+static void connect(struct flow_analysis *a)
 {
 	struct frame_flow *flow = a->flow;
 	a->is_target = xcalloc(flow->steps.count, sizeof(bool));
@@ -127,21 +127,21 @@ static struct frame_value value_of(const struct frame_state *state, unsigned num
 	return number < FRAME_REGISTERS ? state->registers[number] : (struct frame_value){0};
 }
 
-static void note_store(struct analysis *a, struct frame_value slot, struct frame_value value)
+static void note_store(struct flow_analysis *a, struct frame_value slot, struct frame_value value)
 {
 	unsigned number = value.base - FRAME_ENTRY;
 	if (number < FRAME_REGISTERS && !a->saved[number].base)
 		a->saved[number] = slot;
 }
 
-static void note_load(struct analysis *a, struct frame_state *state, unsigned number,
+static void note_load(struct flow_analysis *a, struct frame_state *state, unsigned number,
 		      struct frame_value slot)
 {
 	if (number < FRAME_REGISTERS && frame_value_equal(slot, a->saved[number]))
 		state->untouched |= REGISTER_BIT(number) & callee_saved(a->flow->arch);
 }
 
-static void act(struct analysis *a, struct frame_step *step, const struct frame_effect *effect,
+static void act(struct flow_analysis *a, struct frame_step *step, const struct frame_effect *effect,
 		struct frame_state *after)
 {
 	const struct arch *arch = a->flow->arch;
@@ -198,7 +198,7 @@ static void track_twins(uint16_t *twins, uint16_t written, const struct frame_ef
 }
 
 // Also records, in the step, what it does to the frame.
-static struct frame_state run_step(struct analysis *a, uint32_t index)
+static struct frame_state run_step(struct flow_analysis *a, uint32_t index)
 {
 	const struct arch *arch = a->flow->arch;
 	struct frame_step *step = &a->flow->steps.items[index];
@@ -231,13 +231,13 @@ static struct frame_state run_step(struct analysis *a, uint32_t index)
 	return after;
 }
 
-static struct frame_state *state_before(struct analysis *a, uint32_t index)
+static struct frame_state *state_before(struct flow_analysis *a, uint32_t index)
 {
 	size_t count = a->flow->steps.count;
 	return index < count ? &a->flow->steps.items[index].before : &a->joins[index - count];
 }
 
-static void merge(struct analysis *a, uint32_t index, const struct frame_state *arriving)
+static void merge(struct flow_analysis *a, uint32_t index, const struct frame_state *arriving)
 {
 	struct frame_state *state = state_before(a, index);
 	bool is_changed = !state->is_reached || arriving->untouched & ~state->untouched ||
@@ -262,7 +262,7 @@ static void merge(struct analysis *a, uint32_t index, const struct frame_state *
 }
 
 // The block that a call falls into, if jumps lead there too.
-static uint32_t shared_block_after(const struct analysis *a, uint32_t call)
+static uint32_t shared_block_after(const struct flow_analysis *a, uint32_t call)
 {
 	const struct frame_step *steps = a->flow->steps.items;
 	uint32_t next = steps[call].next;
@@ -273,7 +273,7 @@ static uint32_t shared_block_after(const struct analysis *a, uint32_t call)
 }
 
 // A call never returns if the block after it is otherwise entered with another stack pointer.
-static void settle_call(struct analysis *a, uint32_t call)
+static void settle_call(struct flow_analysis *a, uint32_t call)
 {
 	struct frame_step *step = &a->flow->steps.items[call];
 	if (step->next == FRAME_NO_STEP)
@@ -289,7 +289,7 @@ static void settle_call(struct analysis *a, uint32_t call)
 		merge(a, step->next, &after);
 }
 
-static void propagate(struct analysis *a)
+static void propagate(struct flow_analysis *a)
 {
 	const struct frame_flow *flow = a->flow;
 	struct frame_state start = {.is_reached = true, .untouched = callee_saved(flow->arch)};
@@ -322,7 +322,7 @@ struct frame_flow *frame_flow_create(const struct arch *arch, const struct frame
 {
 	if (arch == &arch_arm64)
 		return NULL;
-	AUTO(analysis) struct analysis a = {NEW(struct frame_flow)};
+	AUTO(analysis) struct flow_analysis a = {NEW(struct frame_flow)};
 	a.flow->arch = arch;
 	for (size_t i = 0; i < count; i++)
 		if (!decode(&a, &parts[i]))

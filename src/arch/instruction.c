@@ -4,7 +4,7 @@
 
 #include <Zydis/Zydis.h>
 
-enum { ARM64_INSTRUCTION_SIZE = 4, LONGEST_STACK_CHECK = 6 };
+enum { ARM64_INSTRUCTION_SIZE = 4, MAX_STACK_CHECK_LENGTH = 6 };
 
 struct x86_decoding {
 	ZydisDecoder decoder;
@@ -220,7 +220,7 @@ uint64_t instruction_after_stack_check(const struct code *code)
 {
 	uint64_t address = code->address;
 	struct x86_decoding d;
-	for (int i = 0; i < LONGEST_STACK_CHECK && x86_decode(code, address, &d); i++) {
+	for (int i = 0; i < MAX_STACK_CHECK_LENGTH && x86_decode(code, address, &d); i++) {
 		address += d.insn.length;
 		ZydisMnemonic name = d.insn.mnemonic;
 		ZydisDecodedOperand changed;

@@ -45,6 +45,6 @@ struct registers {
 };
 
 // What a call preserves, apart from the stack pointer.
-#define CALLEE_SAVED_MOST 6
+#define MAX_CALLEE_SAVED 6
 #define X86_64_CALLEE_SAVED X86_64_BX, X86_64_BP, X86_64_R12, X86_64_R13, X86_64_R14, X86_64_R15
 #define I386_CALLEE_SAVED I386_BX, I386_BP, I386_SI, I386_DI

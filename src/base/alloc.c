@@ -2,7 +2,7 @@
 
 #include "base/util.h"
 
-enum { SMALLEST_BLOCK = 2048, LARGEST_BLOCK = 256 * 1024 };
+enum { SMALLEST_BLOCK = 2048, MAX_BLOCK_SIZE = 256 * 1024 };
 
 struct arena_block {
 	struct arena_block *older;
@@ -72,7 +72,7 @@ void *arena_alloc(struct arena *arena, size_t size)
 	size = align_up(size, 8);
 	struct arena_block *block = arena->newest;
 	if (!block || size > block->size - block->used) {
-		size_t usual = block ? MIN(block->size * 2, LARGEST_BLOCK) : SMALLEST_BLOCK;
+		size_t usual = block ? MIN(block->size * 2, MAX_BLOCK_SIZE) : SMALLEST_BLOCK;
 		block = xcalloc(1, sizeof(*block) + MAX(size, usual));
 		block->size = MAX(size, usual);
 		block->older = arena->newest;

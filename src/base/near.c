@@ -5,7 +5,7 @@
 
 #include <ctype.h>
 
-enum { LONGEST_NAME = 127, FAR = 1000, SHORTEST_PART = 4 };
+enum { MAX_NAME_LENGTH = 127, FAR = 1000, SHORTEST_PART = 4 };
 
 static bool same_letter(char a, char b)
 {
@@ -15,7 +15,7 @@ static bool same_letter(char a, char b)
 // Edit distance, where swapping two neighbours is one edit and case is ignored.
 static size_t edits_between(const char *a, size_t a_length, const char *b, size_t b_length)
 {
-	size_t rows[3][LONGEST_NAME + 1] = {0};
+	size_t rows[3][MAX_NAME_LENGTH + 1] = {0};
 	for (size_t j = 0; j <= b_length; j++)
 		rows[0][j] = j;
 	for (size_t i = 1; i <= a_length; i++) {
@@ -36,7 +36,7 @@ static size_t distance_between(const char *wanted, const char *candidate)
 {
 	size_t a = strlen(wanted), b = strlen(candidate);
 	size_t allowed = MIN(a / 4 + 1, 4), gap = MAX(a, b) - MIN(a, b);
-	if (a > LONGEST_NAME || b > LONGEST_NAME || !b)
+	if (a > MAX_NAME_LENGTH || b > MAX_NAME_LENGTH || !b)
 		return FAR;
 	size_t edits = gap <= allowed ? edits_between(wanted, a, candidate, b) : FAR;
 	if (edits <= allowed)
@@ -54,9 +54,9 @@ void near_offer(struct near *near, const char *candidate)
 			return;
 		place += near->best[i].distance <= distance;
 	}
-	if (place == NEAR_MOST)
+	if (place == NEAR_MAX_MATCHES)
 		return;
-	if (near->count == NEAR_MOST)
+	if (near->count == NEAR_MAX_MATCHES)
 		free(near->best[--near->count].name);
 	for (size_t i = near->count++; i > place; i--)
 		near->best[i] = near->best[i - 1];

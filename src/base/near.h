@@ -8,14 +8,14 @@
 
 #include "base/error.h"
 
-enum { NEAR_MOST = 4 };
+enum { NEAR_MAX_MATCHES = 4 };
 
 struct near {
 	const char *wanted;
 	struct near_match {
 		char *name;
 		size_t distance;
-	} best[NEAR_MOST];
+	} best[NEAR_MAX_MATCHES];
 	size_t count;
 };
 

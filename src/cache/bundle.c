@@ -6,10 +6,10 @@
 #include <zstd.h>
 
 #define BUNDLE_MAGIC "TSTKBNDL"
-#define ENTRY_SIZE_MOST (4ULL << 30)
+#define MAX_ENTRY_SIZE (4ULL << 30)
 
 enum {
-	RATIO_MOST = 1000, // real entries shrink by 3 to 20 times
+	MAX_RATIO = 1000, // real entries shrink by 3 to 20 times
 	// Level 19 is a tenth smaller than level 9, and takes ten times as long.
 	SMALL_ENTRY_SIZE = 16 << 20,
 	LEVEL_FOR_SMALL = 19,
@@ -20,7 +20,7 @@ struct error *bundle_pack_entry(const struct entry *entry, struct buffer *body)
 {
 	AUTO(buffer) struct buffer plain = {0};
 	entry_write(entry, sink_into_buffer, &plain);
-	if (plain.size > ENTRY_SIZE_MOST)
+	if (plain.size > MAX_ENTRY_SIZE)
 		return error_create(ERROR_FAILED, "the entry for %s is over the limit of 4 GiB",
 				    entry->path);
 	size_t capacity = ZSTD_compressBound(plain.size);
@@ -51,11 +51,11 @@ static struct error *read_entry(struct cursor *body, struct map *ids, entry_visi
 	struct packed_bytes packed = {COMPRESSION_ZSTD, .size = cursor_le64(body)};
 	packed.bytes = cursor_slice(body, cursor_le64(body));
 	TRY(cursor_error(body, "its bytes"));
-	if (packed.size > ENTRY_SIZE_MOST || packed.size / RATIO_MOST > packed.bytes.size)
+	if (packed.size > MAX_ENTRY_SIZE || packed.size / MAX_RATIO > packed.bytes.size)
 		return error_create(ERROR_CORRUPT,
 				    "it claims %" PRIu64 " bytes, over the limit of 4 GiB or %d "
 				    "times its packed size",
-				    packed.size, RATIO_MOST);
+				    packed.size, MAX_RATIO);
 	AUTO(buffer) struct buffer plain = {0};
 	TRY(decompress_to_buffer(packed, &plain));
 	AUTO(entry) struct entry entry = {0};

@@ -4,24 +4,24 @@
 #include "base/notice.h"
 #include "base/text.h"
 #include "base/trust.h"
+#include "binary/debuginfo/debuginfo.h"
+#include "binary/dwarf/dwarf.h"
+#include "binary/elf/attachment.h"
+#include "binary/elf/debug_file.h"
+#include "binary/elf/decompress.h"
+#include "binary/symbols/line_index.h"
+#include "binary/symbols/symbol_index.h"
+#include "binary/symbols/symbolize.h"
+#include "binary/symbols/symbols.h"
 #include "cache/download.h"
-#include "object/attachment.h"
-#include "object/debug_file.h"
-#include "object/debuginfo.h"
-#include "object/decompress.h"
-#include "object/dwarf.h"
-#include "object/line_index.h"
-#include "object/names.h"
-#include "object/symbol_index.h"
-#include "object/symbols.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <pwd.h>
 
 #define DEFAULT_SIZE_LIMIT (512ULL << 20)
-#define AUTOMATIC_DWARF_SIZE_MOST (32 << 20) // of .debug_info; indexing takes seconds beyond it
-#define READ_EARLY_SIZE_MOST (16 << 20)
+#define MAX_AUTOMATIC_DWARF_SIZE (32 << 20) // of .debug_info; indexing takes seconds beyond it
+#define MAX_READ_EARLY_SIZE (16 << 20)
 // Reading units that this run did not need spares later runs from unpacking the DWARF again.
 #define SPARE_TIME_NS (100 * NS_PER_MS)
 
@@ -57,14 +57,14 @@ static struct error *check_trusted(const char *folder)
 	return NULL;
 }
 
-static struct error *find_shelves(struct cache *cache)
+static struct error *find_dirs(struct cache *cache)
 {
 	const char *chosen = getenv("TRUESTACK_CACHE_DIR");
 	AUTO(heap) char *folder = chosen && *chosen ? xstrdup(chosen) : default_folder();
 	if (!folder)
 		return error_create(ERROR_FAILED, "there is no home folder for the cache");
-	cache->added = (struct shelf){xasprintf("%s/added", folder), true};
-	cache->automatic = (struct shelf){xasprintf("%s/automatic", folder)};
+	cache->added = (struct cache_dir){xasprintf("%s/added", folder), true};
+	cache->automatic = (struct cache_dir){xasprintf("%s/automatic", folder)};
 	if (faccessat(AT_FDCWD, folder, X_OK, AT_EACCESS) < 0 && errno == EACCES)
 		return error_from_errno(errno, "cannot use the cache in %s", folder);
 	const char *paths[] = {folder, cache->added.path, cache->automatic.path};
@@ -99,7 +99,7 @@ struct cache *cache_open(void)
 	cache->size_limit = size_limit();
 	cache->spare_ns = SPARE_TIME_NS;
 	cache->downloads = downloads_create();
-	cache->unusable = find_shelves(cache);
+	cache->unusable = find_dirs(cache);
 	if (cache->unusable)
 		cache->unusable = error_hint(
 			cache->unusable, "set TRUESTACK_CACHE_DIR to a folder that is yours alone");
@@ -181,14 +181,14 @@ static struct attached_entries *read_entries(const struct cache *cache, const ch
 		notice(NOTICE_WARNING, "%s", cache->unusable->message);
 		return entries;
 	}
-	AUTO(error) struct error *err = shelf_read(&cache->added, id, true, &entries->added);
+	AUTO(error) struct error *err = cache_dir_read(&cache->added, id, true, &entries->added);
 	if (err && err->kind != ERROR_NOT_FOUND)
 		notice_error(error_hint(TAKE(err),
 					"add or import it again, or remove it with "
 					"`truestack cache prune %s`",
 					id));
 	if (with_automatic &&
-	    succeeded(shelf_read(&cache->automatic, id, true, &entries->automatic)) &&
+	    succeeded(cache_dir_read(&cache->automatic, id, true, &entries->automatic)) &&
 	    !streq(entries->automatic.entry.maker, TRUESTACK_VERSION))
 		stored_entry_drop(&entries->automatic);
 	return entries;
@@ -231,7 +231,7 @@ static void start_download(struct cache *cache, struct object *object,
 		downloads_start(cache->downloads, id);
 }
 
-void cache_attach_shelves(struct cache *cache, struct object *object, bool with_automatic)
+void cache_attach_from(struct cache *cache, struct object *object, bool with_automatic)
 {
 	if (object_attachment_source(object))
 		return;
@@ -259,12 +259,12 @@ static bool may_be_overwritten(const struct object *object)
 	const char *path = object_path(object);
 	struct stat status;
 	return !starts_with(path, "/usr/") && !starts_with(path, "/lib") &&
-	       fstat(object_fd(object), &status) == 0 && status.st_size <= READ_EARLY_SIZE_MOST;
+	       fstat(object_fd(object), &status) == 0 && status.st_size <= MAX_READ_EARLY_SIZE;
 }
 
 void cache_attach(struct cache *cache, struct object *object)
 {
-	cache_attach_shelves(cache, object, true);
+	cache_attach_from(cache, object, true);
 	if (may_be_overwritten(object))
 		object_symbol_count(object);
 }
@@ -298,13 +298,13 @@ static struct error *evict(struct cache *cache, uint64_t size_added)
 {
 	if (cache->size_estimate && (cache->size_estimate += size_added) <= cache->size_limit)
 		return NULL;
-	AUTO(vec) struct shelf_items items = {0};
-	TRY(shelf_list(&cache->automatic, &items));
+	AUTO(vec) struct cache_dir_items items = {0};
+	TRY(cache_dir_list(&cache->automatic, &items));
 	cache->size_estimate = 0;
 	vec_for_each(item, &items)
 		cache->size_estimate += item->size;
 	for (size_t i = 0; cache->size_estimate > cache->size_limit; i++) {
-		TRY(shelf_remove(&cache->automatic, items.items[i].id));
+		TRY(cache_dir_remove(&cache->automatic, items.items[i].id));
 		cache->size_estimate -= items.items[i].size;
 	}
 	return NULL;
@@ -312,10 +312,10 @@ static struct error *evict(struct cache *cache, uint64_t size_added)
 
 static struct error *write_automatic(struct cache *cache, struct entry *entry)
 {
-	AUTO(shelf_update) struct shelf_update update = SHELF_UPDATE_INIT;
-	TRY(shelf_update_begin(&cache->automatic, &update));
+	AUTO(cache_dir_update) struct cache_dir_update update = CACHE_DIR_UPDATE_INIT;
+	TRY(cache_dir_update_begin(&cache->automatic, &update));
 	AUTO(stored_entry) struct stored_entry earlier = {0};
-	if (succeeded(shelf_read(&cache->automatic, entry->id, false, &earlier)) &&
+	if (succeeded(cache_dir_read(&cache->automatic, entry->id, false, &earlier)) &&
 	    streq(earlier.entry.maker, entry->maker) && serves(&earlier.entry, entry)) {
 		if (earlier.entry.origin != entry->origin)
 			return NULL;
@@ -324,8 +324,8 @@ static struct error *write_automatic(struct cache *cache, struct entry *entry)
 	uint64_t size = entry_size(entry);
 	if (size > cache->size_limit)
 		return evict(cache, 0);
-	TRY(shelf_update_put(&update, entry));
-	TRY(shelf_update_commit(&update));
+	TRY(cache_dir_update_put(&update, entry));
+	TRY(cache_dir_update_commit(&update));
 	return evict(cache, size);
 }
 
@@ -401,7 +401,7 @@ static bool is_quick_to_index(struct object *object)
 	return file &&
 	       succeeded(
 		       elf_section_packing(file, elf_file_section(file, ".debug_info"), &units)) &&
-	       units.size <= AUTOMATIC_DWARF_SIZE_MOST;
+	       units.size <= MAX_AUTOMATIC_DWARF_SIZE;
 }
 
 void cache_store_debuginfo(struct cache *cache, struct object *object, struct debuginfo *info)

@@ -6,8 +6,8 @@
 // One thread at a time may use a cache. Objects may outlive it. See docs/cache.md.
 #pragma once
 
-#include "object/object.h"
-#include "unwind/table.h"
+#include "binary/elf/object.h"
+#include "binary/unwind/table.h"
 
 struct cache;
 struct debuginfo;

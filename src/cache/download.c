@@ -3,7 +3,7 @@
 #include "base/notice.h"
 #include "base/text.h"
 #include "base/trust.h"
-#include "object/debug_file.h"
+#include "binary/elf/debug_file.h"
 
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>
@@ -12,7 +12,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-enum { WORKERS_MOST = 4, DEFAULT_WAIT_SECONDS = 15, PROGRESS_PERIOD_MS = 100 };
+enum { MAX_WORKERS = 4, DEFAULT_WAIT_SECONDS = 15, PROGRESS_PERIOD_MS = 100 };
 
 struct download {
 	char *id;
@@ -187,7 +187,7 @@ void downloads_start(struct downloads *downloads, const char *build_id)
 	vec_push(&downloads->list, download);
 	pthread_cond_broadcast(&downloads->changed);
 	pthread_mutex_unlock(&downloads->lock);
-	if (downloads->workers.count < WORKERS_MOST)
+	if (downloads->workers.count < MAX_WORKERS)
 		start_worker(downloads);
 }
 

@@ -1,7 +1,7 @@
 // cache/download.h: debuginfo from the servers in DEBUGINFOD_URLS, fetched in the background.
 #pragma once
 
-#include "object/object.h"
+#include "binary/elf/object.h"
 
 struct downloads;
 

@@ -1,13 +1,13 @@
 #include "cache/entry.h"
 
 #include "base/map.h"
-#include "object/debug_file.h"
-#include "object/dwarf.h"
-#include "object/symbol_source.h"
+#include "binary/dwarf/dwarf.h"
+#include "binary/elf/debug_file.h"
+#include "binary/symbols/symbol_source.h"
 
 #define ENTRY_MAGIC "TSTKENTR"
 
-enum { ALIGNMENT = 8, SEGMENTS_MOST = 1 << 16, SECTIONS_MOST = 1 << 14 };
+enum { ALIGNMENT = 8, MAX_SEGMENTS = 1 << 16, MAX_SECTIONS = 1 << 14 };
 
 struct error *format_check_start(struct cursor *c, const char *magic, const char *what)
 {
@@ -31,7 +31,7 @@ bool is_valid_id(const char *id)
 	if (starts_with(id, OBJECT_HASH_PREFIX))
 		id += strlen(OBJECT_HASH_PREFIX);
 	size_t length = strspn(id, "0123456789abcdef");
-	return !id[length] && length && length % 2 == 0 && length <= OBJECT_ID_MOST;
+	return !id[length] && length && length % 2 == 0 && length <= OBJECT_MAX_ID_LENGTH;
 }
 
 static struct object_segment read_segment(struct cursor *c)
@@ -71,7 +71,7 @@ static struct error *read_description(struct cursor *c, struct entry *entry)
 	TRY(cursor_error(c, "its description"));
 	if (!is_valid_id(entry->id))
 		return error_create(ERROR_CORRUPT, "its id is not a build id");
-	if (!layout->arch || count > SEGMENTS_MOST)
+	if (!layout->arch || count > MAX_SEGMENTS)
 		return error_create(ERROR_CORRUPT, "its description is invalid");
 	while (count-- && !c->overrun)
 		vec_push(&entry->own_segments, read_segment(c));
@@ -83,8 +83,8 @@ static struct error *read_description(struct cursor *c, struct entry *entry)
 static struct error *read_sections(struct cursor *table, struct cursor *body, struct entry *entry)
 {
 	uint32_t count = cursor_le32(table);
-	if (count > SECTIONS_MOST)
-		return error_create(ERROR_CORRUPT, "it has over %d sections", SECTIONS_MOST);
+	if (count > MAX_SECTIONS)
+		return error_create(ERROR_CORRUPT, "it has over %d sections", MAX_SECTIONS);
 	AUTO(map) struct map names = {0};
 	while (count--) {
 		struct entry_section section = {cursor_string(table)};

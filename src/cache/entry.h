@@ -5,8 +5,8 @@
 
 #include "base/cursor.h"
 #include "base/vec.h"
-#include "object/decompress.h"
-#include "object/object.h"
+#include "binary/elf/decompress.h"
+#include "binary/elf/object.h"
 
 enum { CACHE_FORMAT_VERSION = 1 };
 

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "cache/cache.h"
-#include "cache/shelf.h"
+#include "cache/cache_dir.h"
 
 struct cache {
 	struct error *unusable; // why there is no cache; NULL if there is one
-	struct shelf added, automatic;
+	struct cache_dir added, automatic;
 	uint64_t size_limit;	 // of the automatic shelf
 	uint64_t size_estimate;	 // of the same; 0 until it has been listed
 	uint64_t spare_ns;	 // left in this run for work that only later runs gain from
@@ -15,4 +15,4 @@ struct cache {
 };
 
 // As cache_attach(), but the automatic shelf is optional.
-void cache_attach_shelves(struct cache *cache, struct object *object, bool with_automatic);
+void cache_attach_from(struct cache *cache, struct object *object, bool with_automatic);

@@ -1,13 +1,13 @@
 #include "cache/manage.h"
 
 #include "base/notice.h"
+#include "binary/debuginfo/debuginfo.h"
+#include "binary/dwarf/dwarf.h"
+#include "binary/elf/attachment.h"
+#include "binary/symbols/line_index.h"
+#include "binary/symbols/symbol_index.h"
 #include "cache/bundle.h"
 #include "cache/internal.h"
-#include "object/attachment.h"
-#include "object/debuginfo.h"
-#include "object/dwarf.h"
-#include "object/line_index.h"
-#include "object/symbol_index.h"
 
 struct error *cache_require(const struct cache *cache)
 {
@@ -17,7 +17,7 @@ struct error *cache_require(const struct cache *cache)
 
 void cache_prepare_to_add(struct cache *cache, struct object *object)
 {
-	cache_attach_shelves(cache, object, false);
+	cache_attach_from(cache, object, false);
 	cache_await_debuginfo(cache, object);
 }
 
@@ -104,10 +104,10 @@ static struct error *analyse(struct entry *entry, struct object *object, struct 
 		       : error_create(ERROR_FAILED, "it changed while it was read");
 }
 
-static struct error *put_merged(struct shelf_update *update, struct entry *entry)
+static struct error *put_merged(struct cache_dir_update *update, struct entry *entry)
 {
 	AUTO(stored_entry) struct stored_entry earlier = {0};
-	AUTO(error) struct error *err = shelf_read(update->shelf, entry->id, false, &earlier);
+	AUTO(error) struct error *err = cache_dir_read(update->dir, entry->id, false, &earlier);
 	if (err &&
 	    (err->kind == ERROR_UNSUPPORTED || (err->errno_value && err->kind != ERROR_NOT_FOUND)))
 		return TAKE(err);
@@ -119,15 +119,15 @@ static struct error *put_merged(struct shelf_update *update, struct entry *entry
 			"to replace it, first run `truestack cache prune %s`", entry->id);
 	if (!err)
 		entry_inherit(entry, &earlier.entry);
-	return shelf_update_put(update, entry);
+	return cache_dir_update_put(update, entry);
 }
 
 struct error *cache_add(struct cache *cache, struct object *object)
 {
 	// Find out first, since the analysis can take minutes.
 	{
-		AUTO(shelf_update) struct shelf_update trial = SHELF_UPDATE_INIT;
-		TRY(shelf_update_begin(&cache->added, &trial));
+		AUTO(cache_dir_update) struct cache_dir_update trial = CACHE_DIR_UPDATE_INIT;
+		TRY(cache_dir_update_begin(&cache->added, &trial));
 	}
 	AUTO(analysis) struct analysis analysis = {0};
 	AUTO(entry) struct entry entry = {0};
@@ -137,19 +137,19 @@ struct error *cache_add(struct cache *cache, struct object *object)
 	struct error *err = analyse(&entry, object, &analysis);
 	notice(NOTICE_PROGRESS, "%s", "");
 	TRY(err);
-	AUTO(shelf_update) struct shelf_update update = SHELF_UPDATE_INIT;
-	TRY(shelf_update_begin(&cache->added, &update));
+	AUTO(cache_dir_update) struct cache_dir_update update = CACHE_DIR_UPDATE_INIT;
+	TRY(cache_dir_update_begin(&cache->added, &update));
 	TRY(put_merged(&update, &entry));
-	return shelf_update_commit(&update);
+	return cache_dir_update_commit(&update);
 }
 
-static struct error *list_shelf(const struct shelf *shelf, struct cache_items *out)
+static struct error *list_dir(const struct cache_dir *dir, struct cache_items *out)
 {
-	AUTO(vec) struct shelf_items files = {0};
-	TRY(shelf_list(shelf, &files));
+	AUTO(vec) struct cache_dir_items files = {0};
+	TRY(cache_dir_list(dir, &files));
 	for (size_t i = files.count; i--;) {
-		struct cache_item item = {files.items[i], shelf->is_precious};
-		item.problem = shelf_read(shelf, item.file.id, false, &item.stored);
+		struct cache_item item = {files.items[i], dir->is_durable};
+		item.problem = cache_dir_read(dir, item.file.id, false, &item.stored);
 		if (item.problem && item.problem->kind == ERROR_NOT_FOUND)
 			error_destroy(item.problem);
 		else
@@ -160,8 +160,8 @@ static struct error *list_shelf(const struct shelf *shelf, struct cache_items *o
 
 struct error *cache_list(const struct cache *cache, struct cache_items *out)
 {
-	TRY(list_shelf(&cache->added, out));
-	return list_shelf(&cache->automatic, out);
+	TRY(list_dir(&cache->added, out));
+	return list_dir(&cache->automatic, out);
 }
 
 void cache_items_drop(struct cache_items *items)
@@ -180,13 +180,13 @@ uint64_t cache_size_limit(const struct cache *cache)
 
 struct error *cache_remove(const struct cache *cache, const struct cache_item *item)
 {
-	return shelf_remove(item->is_added ? &cache->added : &cache->automatic, item->file.id);
+	return cache_dir_remove(item->is_added ? &cache->added : &cache->automatic, item->file.id);
 }
 
 static struct error *pack_one(const struct cache *cache, const char *id, struct buffer *body)
 {
 	AUTO(stored_entry) struct stored_entry stored = {0};
-	TRY(shelf_read(&cache->added, id, true, &stored));
+	TRY(cache_dir_read(&cache->added, id, true, &stored));
 	vec_for_each(section, &stored.entry.sections)
 		if (!section_is_sound(section))
 			return error_create(ERROR_CORRUPT,
@@ -245,13 +245,13 @@ struct error *cache_check_bundle(struct cursor bundle, binding_check *check)
 }
 
 struct import {
-	struct shelf_update update;
+	struct cache_dir_update update;
 	struct buffer announcement;
 };
 
 static void import_drop(struct import *import)
 {
-	shelf_update_drop(&import->update);
+	cache_dir_update_drop(&import->update);
 	buffer_drop(&import->announcement);
 }
 
@@ -265,10 +265,10 @@ static struct error *stage_entry(void *context, struct entry *entry)
 struct error *cache_import(struct cache *cache, struct cursor bundle, binding_check *check)
 {
 	TRY(cache_check_bundle(bundle, check));
-	AUTO(import) struct import import = {SHELF_UPDATE_INIT};
-	TRY(shelf_update_begin(&cache->added, &import.update));
+	AUTO(import) struct import import = {CACHE_DIR_UPDATE_INIT};
+	TRY(cache_dir_update_begin(&cache->added, &import.update));
 	TRY(bundle_read(bundle, stage_entry, &import));
-	TRY(shelf_update_commit(&import.update));
+	TRY(cache_dir_update_commit(&import.update));
 	struct cursor lines = cursor_over(import.announcement.data, import.announcement.size);
 	while (cursor_left(&lines))
 		notice(NOTICE_INFO, "%s", cursor_string(&lines));

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cache/cache.h"
-#include "cache/shelf.h"
+#include "cache/cache_dir.h"
 
 // Fails if there is no cache to manage. The other calls need one.
 MUST_USE struct error *cache_require(const struct cache *cache);
@@ -14,7 +14,7 @@ void cache_prepare_to_add(struct cache *cache, struct object *object);
 MUST_USE struct error *cache_add(struct cache *cache, struct object *object);
 
 struct cache_item {
-	struct shelf_item file;
+	struct cache_dir_item file;
 	bool is_added;
 	struct stored_entry stored; // zeroed if there is a problem
 	struct error *problem;

@@ -3,12 +3,12 @@
 #include "base/map.h"
 #include "base/notice.h"
 #include "base/text.h"
+#include "binary/debuginfo/debuginfo.h"
+#include "binary/elf/attachment.h"
 #include "cache/manage.h"
-#include "lang/recipe_set.h"
-#include "lang/stored_hooks.h"
-#include "object/attachment.h"
-#include "object/debuginfo.h"
-#include "probe/stored.h"
+#include "lang/recipe/recipe_set.h"
+#include "lang/recipe/stored_hooks.h"
+#include "probe/bind/stored.h"
 
 #include <errno.h>
 #include <linux/btf.h>
@@ -47,20 +47,20 @@ static const char help[] =
 	"  prod$  truestack trace -x ./server 'handle $params req->user->id' -p 1234\n";
 
 #define RUNNING_KERNEL_BTF "/sys/kernel/btf/vmlinux"
-#define BUNDLE_SIZE_MOST (4ULL << 30)
+#define MAX_BUNDLE_SIZE (4ULL << 30)
 
-enum { ID_PREFIX_LEAST = 8, BTF_SIZE_MOST = 256 << 20 };
+enum { ID_PREFIX_LEAST = 8, MAX_BTF_SIZE = 256 << 20 };
 enum { OPTION_FRAME = OPTION_FIRST_LONG_ONLY, OPTION_RECIPE, OPTION_PROBE, OPTION_BUILD_ID };
 
 struct words VEC_OF(const char *);
 
-struct request {
+struct cache_request {
 	struct words operands, frames, recipes, probes;
 	const char *output, *build_id;
 	bool is_verbose;
 };
 
-static void request_drop(struct request *request)
+static void request_drop(struct cache_request *request)
 {
 	vec_drop(&request->operands);
 	vec_drop(&request->frames);
@@ -100,7 +100,7 @@ static struct error *open_to_add(const char *path, const char *id, struct object
 	AUTO(debuginfo) struct debuginfo *trial = NULL;
 	TRY(debuginfo_open_btf(path, NULL, &trial));
 	AUTO(buffer) struct buffer btf = {0};
-	TRY(file_read(path, BTF_SIZE_MOST, &btf));
+	TRY(file_read(path, MAX_BTF_SIZE, &btf));
 	object_attach(kernel, ATTACHMENT_BTF, btf.data, btf.size);
 	*ret = TAKE(kernel);
 	return NULL;
@@ -114,7 +114,7 @@ static void attach_hooks(void *object, const char *name, const char *label, cons
 }
 
 // The recipes in the user's folder are bound too, since a run here would have used them.
-static struct error *attach_bindings(struct object *object, const struct request *request)
+static struct error *attach_bindings(struct object *object, const struct cache_request *request)
 {
 	AUTO(recipe_set) struct recipe_set *recipes = recipe_set_create();
 	recipe_set_add_defaults(recipes);
@@ -135,7 +135,8 @@ static struct error *check_binding(struct object *object, const char *name, cons
 						   : stored_hooks_check(object, data, size);
 }
 
-static struct error *add_file(struct cache *cache, const char *path, const struct request *request)
+static struct error *add_file(struct cache *cache, const char *path,
+			      const struct cache_request *request)
 {
 	AUTO(object) struct object *object = NULL;
 	TRY(open_to_add(path, request->build_id, &object));
@@ -154,7 +155,7 @@ static struct error *add_file(struct cache *cache, const char *path, const struc
 	return NULL;
 }
 
-static struct error *run_add(struct cache *cache, const struct request *request)
+static struct error *run_add(struct cache *cache, const struct cache_request *request)
 {
 	if (!request->operands.count)
 		return error_create(ERROR_USAGE, "cache add needs a BINARY");
@@ -209,7 +210,7 @@ static void print_item(struct cache_item *item, bool is_verbose)
 	}
 }
 
-static struct error *run_list(struct cache *cache, const struct request *request)
+static struct error *run_list(struct cache *cache, const struct cache_request *request)
 {
 	if (request->operands.count)
 		return error_create(ERROR_USAGE, "cache list takes no operands");
@@ -277,7 +278,7 @@ static bool has_entry(const struct cache_items *items, const char *id, bool must
 	return false;
 }
 
-static struct error *choose_exports(struct cache *cache, const struct request *request,
+static struct error *choose_exports(struct cache *cache, const struct cache_request *request,
 				    struct interner *ids)
 {
 	AUTO(cache_items) struct cache_items items = {0};
@@ -303,7 +304,7 @@ static struct error *choose_exports(struct cache *cache, const struct request *r
 	return NULL;
 }
 
-static struct error *run_export(struct cache *cache, const struct request *request)
+static struct error *run_export(struct cache *cache, const struct cache_request *request)
 {
 	if (!request->output)
 		return error_create(ERROR_USAGE, "cache export needs -o FILE");
@@ -328,15 +329,15 @@ static struct error *run_export(struct cache *cache, const struct request *reque
 	return NULL;
 }
 
-static struct error *run_import(struct cache *cache, const struct request *request)
+static struct error *run_import(struct cache *cache, const struct cache_request *request)
 {
 	if (!request->operands.count)
 		return error_create(ERROR_USAGE, "cache import needs a FILE");
 	vec_for_each(path, &request->operands) {
 		AUTO(buffer) struct buffer bundle = {0};
-		TRY(streq(*path, "-") ? file_read_fd(STDIN_FILENO, "standard input",
-						     BUNDLE_SIZE_MOST, &bundle)
-				      : file_read(*path, BUNDLE_SIZE_MOST, &bundle));
+		TRY(streq(*path, "-")
+			    ? file_read_fd(STDIN_FILENO, "standard input", MAX_BUNDLE_SIZE, &bundle)
+			    : file_read(*path, MAX_BUNDLE_SIZE, &bundle));
 		struct error *err =
 			cache_import(cache, cursor_over(bundle.data, bundle.size), check_binding);
 		if (err)
@@ -345,7 +346,7 @@ static struct error *run_import(struct cache *cache, const struct request *reque
 	return NULL;
 }
 
-static struct error *run_prune(struct cache *cache, const struct request *request)
+static struct error *run_prune(struct cache *cache, const struct cache_request *request)
 {
 	AUTO(cache_items) struct cache_items items = {0};
 	TRY(cache_list(cache, &items));
@@ -390,14 +391,14 @@ static const char *const action_names[] = {"add", "list", "export", "import", "p
 static const struct action {
 	const char *short_options;
 	const struct option *long_options;
-	struct error *(*run)(struct cache *cache, const struct request *request);
+	struct error *(*run)(struct cache *cache, const struct cache_request *request);
 } actions[] = {
 	{"", add_options, run_add},	    {"v", list_options, run_list},
 	{"o:", export_options, run_export}, {"", no_options, run_import},
 	{"", no_options, run_prune},
 };
 
-static struct error *read_request(struct option_reader *reader, struct request *request)
+static struct error *read_request(struct option_reader *reader, struct cache_request *request)
 {
 	for (int option; (option = option_next(reader)) != OPTIONS_END;) {
 		switch (option) {
@@ -437,7 +438,7 @@ static struct error *run(int argc, char **argv)
 	const struct action *action = &actions[choice];
 	struct option_reader reader = {argc - 1, argv + 1, action->short_options,
 				       action->long_options};
-	AUTO(request) struct request request = {0};
+	AUTO(request) struct cache_request request = {0};
 	TRY(read_request(&reader, &request));
 	AUTO(cache) struct cache *cache = cache_open();
 	TRY(cache_require(cache));

@@ -8,7 +8,7 @@
 #include <pthread.h>
 #include <signal.h>
 
-enum { LONGEST_DURATION_SECONDS = 1000000000 };
+enum { MAX_DURATION_SECONDS = 1000000000 };
 
 static struct error *unknown_option(const struct option_reader *reader, const char *word)
 {
@@ -65,7 +65,7 @@ struct error *option_seconds(const char *name, const char *text, double *ret)
 	double number = strtod(text, &end);
 	for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
 		*ret = number * units[i].seconds;
-		if (streq(end, units[i].suffix) && *ret > 0 && *ret < LONGEST_DURATION_SECONDS)
+		if (streq(end, units[i].suffix) && *ret > 0 && *ret < MAX_DURATION_SECONDS)
 			return NULL;
 	}
 	return error_create(ERROR_USAGE, "%s takes a number of seconds above 0, not '%s'", name,

@@ -3,13 +3,13 @@
 #include "base/notice.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "binary/dwarf/dwarf.h"
+#include "binary/elf/attachment.h"
+#include "binary/symbols/kallsyms.h"
+#include "binary/symbols/symbols.h"
 #include "cache/manage.h"
 #include "cli/target.h"
-#include "object/attachment.h"
-#include "object/dwarf.h"
-#include "object/kallsyms.h"
-#include "object/symbols.h"
-#include "sample/engine.h"
+#include "record/engine.h"
 
 #include <signal.h>
 #include <sys/utsname.h>

@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "cli/target.h"
-#include "profile/format.h"
+#include "profile/formats/format.h"
 
 enum { OPTION_VIEW = OPTION_FIRST_LONG_ONLY, OPTION_LINES };
 

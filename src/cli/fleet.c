@@ -3,17 +3,17 @@
 #include "base/file.h"
 #include "base/notice.h"
 #include "base/util.h"
-#include "profile/courier.h"
+#include "profile/export/export_thread.h"
+#include "profile/export/rotation.h"
 #include "profile/merge.h"
-#include "profile/rotation.h"
 
 #define CREDENTIALS_VARIABLE "TRUESTACK_PUSH_CREDENTIALS"
 
-enum { DEFAULT_INTERVAL = 10, LONGEST_PUSH_INTERVAL = 30 * 60, MOST_KEPT = 1000000 };
+enum { DEFAULT_INTERVAL = 10, MAX_PUSH_INTERVAL = 30 * 60, MAX_KEPT = 1000000 };
 static const double SHORTEST_INTERVAL = 0.1;
 
 struct fleet {
-	struct courier *courier;
+	struct export_thread *exporter;
 	struct push *push;
 	struct rotation files;
 	bool rotates;
@@ -29,7 +29,7 @@ struct error *fleet_option(struct fleet_options *options, int option, const char
 	case OPTION_INTERVAL:
 		return option_seconds("--interval", value, &options->interval);
 	case OPTION_KEEP:
-		return option_number("--keep", value, 1, MOST_KEPT, &options->keep);
+		return option_number("--keep", value, 1, MAX_KEPT, &options->keep);
 	case OPTION_ROTATE:
 		options->rotate = true;
 		break;
@@ -71,9 +71,9 @@ static struct error *check_options(const struct fleet_options *options)
 	if (options->interval && options->interval < SHORTEST_INTERVAL)
 		return error_create(ERROR_USAGE, "--interval is at least %g seconds",
 				    SHORTEST_INTERVAL);
-	if (push->url && options->interval > LONGEST_PUSH_INTERVAL)
+	if (push->url && options->interval > MAX_PUSH_INTERVAL)
 		return error_create(ERROR_USAGE, "with --push, --interval is at most %d seconds",
-				    LONGEST_PUSH_INTERVAL);
+				    MAX_PUSH_INTERVAL);
 	return NULL;
 }
 
@@ -96,7 +96,7 @@ static void accept_profile(void *context, const struct profile *profile)
 static uint64_t work(void *context)
 {
 	struct fleet *fleet = context;
-	return fleet->push ? push_step(fleet->push) : COURIER_IDLE;
+	return fleet->push ? push_step(fleet->push) : EXPORT_THREAD_IDLE;
 }
 
 static struct error *create_push(struct push_options options, struct push **ret)
@@ -128,7 +128,8 @@ struct error *fleet_create(struct fleet_options *options, const char *path,
 		TRY(output_file_open(path, &fleet->whole_file));
 	if (options->push.url)
 		TRY(create_push(options->push, &fleet->push));
-	TRY(courier_start((struct destination){accept_profile, work, fleet}, &fleet->courier));
+	TRY(export_thread_start((struct destination){accept_profile, work, fleet},
+				&fleet->exporter));
 	*ret = TAKE(fleet);
 	return NULL;
 }
@@ -139,19 +140,19 @@ void fleet_submit(struct fleet *fleet, struct profile *profile)
 	profile->start_ns = profile->start_ns ?: fleet->interval_start_ns;
 	profile->duration_ns = profile->duration_ns ?: now - MIN(now, profile->start_ns);
 	fleet->interval_start_ns = now;
-	courier_submit(fleet->courier, profile);
+	export_thread_submit(fleet->exporter, profile);
 }
 
-static void stop_courier(struct fleet *fleet)
+static void stop_exporter(struct fleet *fleet)
 {
-	if (fleet->push && fleet->courier)
+	if (fleet->push && fleet->exporter)
 		push_hurry(fleet->push);
-	courier_stop(TAKE(fleet->courier));
+	export_thread_stop(TAKE(fleet->exporter));
 }
 
 struct error *fleet_finish(struct fleet *fleet)
 {
-	stop_courier(fleet);
+	stop_exporter(fleet);
 	if (fleet->whole) {
 		fleet->files.format->write(fleet->whole, fleet->files.options,
 					   fleet->whole_file.stream);
@@ -171,7 +172,7 @@ void fleet_destroy(struct fleet *fleet)
 {
 	if (!fleet)
 		return;
-	stop_courier(fleet);
+	stop_exporter(fleet);
 	push_destroy(fleet->push);
 	output_file_drop(&fleet->whole_file);
 	profile_destroy(fleet->whole);

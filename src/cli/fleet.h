@@ -10,8 +10,8 @@
 #pragma once
 
 #include "cli/command.h"
-#include "profile/format.h"
-#include "profile/push.h"
+#include "profile/export/push.h"
+#include "profile/formats/format.h"
 
 enum {
 	OPTION_PUSH = OPTION_FIRST_LONG_ONLY + 512,

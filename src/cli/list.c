@@ -2,11 +2,11 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "binary/symbols/kallsyms.h"
 #include "cli/command.h"
 #include "cli/probed_file.h"
-#include "object/kallsyms.h"
-#include "probe/sdt_bind.h"
-#include "probe/tracepoint.h"
+#include "probe/bind/sdt_bind.h"
+#include "probe/bind/tracepoint.h"
 
 #include <fnmatch.h>
 
@@ -25,7 +25,7 @@ static const char help[] = "usage: truestack list (-x BINARY | -k) [GLOB]\n"
 			   "  truestack list -k 'sched:*'\n";
 
 struct listing {
-	struct subject *subject;
+	struct probe_binary *binary;
 	const char *glob;
 	struct arena arena;
 	struct buffer line;
@@ -67,7 +67,7 @@ static void print_site(struct listing *l, const struct sdt_note *note,
 {
 	struct symbol symbol;
 	buffer_printf(&l->line, "    0x%lx", note->address);
-	if (object_symbol_at(l->subject->object, note->address, &symbol)) {
+	if (object_symbol_at(l->binary->object, note->address, &symbol)) {
 		AUTO(heap) char *name = symbol_display_name(symbol.name);
 		buffer_printf(&l->line, " in %s", name);
 	}
@@ -88,7 +88,8 @@ static void print_site(struct listing *l, const struct sdt_note *note,
 static void list_markers(struct listing *l)
 {
 	AUTO(vec) struct sdt_notes notes = {0};
-	vec_append(&notes, subject_notes(l->subject)->items, subject_notes(l->subject)->count);
+	vec_append(&notes, probe_binary_notes(l->binary)->items,
+		   probe_binary_notes(l->binary)->count);
 	vec_sort(&notes, compare_notes);
 	const char *previous = "";
 	vec_for_each(note, &notes) {
@@ -97,7 +98,7 @@ static void list_markers(struct listing *l)
 		    !is_wanted(l, note->name))
 			continue;
 		struct sdt_arguments arguments;
-		sdt_arguments_bind(l->subject, note, &l->arena, &arguments);
+		sdt_arguments_bind(l->binary, note, &l->arena, &arguments);
 		if (!streq(name, previous)) {
 			buffer_printf(&l->line, "%s(", name);
 			for (size_t i = 0; i < arguments.count; i++)
@@ -114,7 +115,7 @@ static void list_markers(struct listing *l)
 
 static struct error *list_tracepoints(struct listing *l)
 {
-	AUTO(vec) struct name_list names = {0};
+	AUTO(vec) struct event_names names = {0};
 	TRY(tracepoint_names(&l->arena, &names));
 	vec_for_each(name, &names) {
 		const struct tracepoint *tracepoint;
@@ -152,16 +153,16 @@ static const char *describe(struct listing *l, const struct function *function)
 
 static void gather_functions(struct listing *l)
 {
-	struct object *object = l->subject->object;
+	struct object *object = l->binary->object;
 	AUTO(vec) struct function_list functions = {0};
-	if (subject_debuginfo(l->subject))
-		debuginfo_find_functions(l->subject->info, l->glob, &functions);
+	if (probe_binary_debuginfo(l->binary))
+		debuginfo_find_functions(l->binary->info, l->glob, &functions);
 	vec_for_each(function, &functions) {
 		vec_push(&l->functions, describe(l, *function));
 		map_slot(&l->described, hash_string((*function)->name), NULL);
 	}
-	bool is_bare = subject_is_bare_kernel(l->subject);
-	const struct kallsyms *table = is_bare ? subject_kallsyms(l->subject) : NULL;
+	bool is_bare = probe_binary_is_bare_kernel(l->binary);
+	const struct kallsyms *table = is_bare ? probe_binary_kallsyms(l->binary) : NULL;
 	for (size_t i = 0; i < (table ? kallsyms_count(table) : object_symbol_count(object)); i++) {
 		struct symbol symbol = table ? (struct symbol){kallsyms_symbol(table, i).name}
 					     : object_symbol(object, i);
@@ -218,7 +219,7 @@ static struct error *run_list(int argc, char **argv)
 	const char *glob = NULL;
 	TRY(read_options(argc, argv, &file, &glob));
 	TRY(probed_file_open(&file));
-	AUTO(listing) struct listing l = {&file.subject, glob ?: "*"};
+	AUTO(listing) struct listing l = {&file.binary, glob ?: "*"};
 	if (!file.name)
 		TRY(list_tracepoints(&l));
 	list_markers(&l);

@@ -4,8 +4,8 @@
 #include "base/util.h"
 #include "cli/command.h"
 #include "cli/probed_file.h"
-#include "probe/bind.h"
-#include "probe/definition.h"
+#include "probe/bind/bind.h"
+#include "probe/tracefs/definition.h"
 
 static const char help[] =
 	"usage: truestack probe [-x BINARY | -k] (-D SPEC | --add SPEC)...\n"
@@ -99,11 +99,11 @@ static void announce(const char *what, const struct tracefs_probes *probes)
 static struct error *define(struct probe_options *options)
 {
 	AUTO(tracefs_probes) struct tracefs_probes lines = {0};
-	struct subject *subject = &options->file.subject;
+	struct probe_binary *binary = &options->file.binary;
 	bool adds = options->action == 'a';
 	options->file.in_kernel |= !options->file.name;
 	TRY(probed_file_open(&options->file));
-	if (adds && object_arch(subject->object) == &arch_arm64)
+	if (adds && object_arch(binary->object) == &arch_arm64)
 		return error_hint(
 			error_create(ERROR_UNSUPPORTED, "this machine cannot run an arm64 file"),
 			"-D prints the line to use on one that can");
@@ -111,10 +111,10 @@ static struct error *define(struct probe_options *options)
 		AUTO(spec) struct spec spec = {0};
 		AUTO(probe) struct probe probe = {0};
 		TRY(spec_parse(*text, &spec));
-		if (adds && subject->in_kernel && spec.place != SPEC_EVENT)
+		if (adds && binary->in_kernel && spec.kind != SPEC_EVENT)
 			TRY(kprobes_require());
-		TRY(probe_bind(subject, &spec, &(struct probe_query){0}, &probe));
-		TRY(probe_define(subject, &probe, adds, &lines));
+		TRY(probe_bind(binary, &spec, &(struct probe_query){0}, &probe));
+		TRY(probe_define(binary, &probe, adds, &lines));
 	}
 	if (adds) {
 		TRY(tracefs_define(&lines));

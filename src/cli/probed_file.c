@@ -39,12 +39,12 @@ static struct error *open_named(const char *name, struct object **ret)
 
 struct error *probed_file_open(struct probed_file *file)
 {
-	struct subject *subject = &file->subject;
-	TRY(file->name ? open_named(file->name, &subject->object)
-		       : object_open_kernel(&subject->object));
-	subject->cache = file->cache = cache_open();
-	cache_attach(file->cache, subject->object);
-	subject->in_kernel = file->in_kernel || object_is_kernel_image(subject->object);
+	struct probe_binary *binary = &file->binary;
+	TRY(file->name ? open_named(file->name, &binary->object)
+		       : object_open_kernel(&binary->object));
+	binary->cache = file->cache = cache_open();
+	cache_attach(file->cache, binary->object);
+	binary->in_kernel = file->in_kernel || object_is_kernel_image(binary->object);
 	return NULL;
 }
 
@@ -52,10 +52,10 @@ void probed_file_drop(struct probed_file *file)
 {
 	if (file->cache) {
 		fflush(stdout); // the answer need not wait for the cache
-		cache_store_debuginfo(file->cache, file->subject.object, file->subject.info);
-		cache_store(file->cache, file->subject.object);
+		cache_store_debuginfo(file->cache, file->binary.object, file->binary.info);
+		cache_store(file->cache, file->binary.object);
 	}
-	subject_drop(&file->subject);
-	object_destroy(file->subject.object);
+	probe_binary_drop(&file->binary);
+	object_destroy(file->binary.object);
 	cache_destroy(file->cache);
 }

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "cache/cache.h"
-#include "probe/subject.h"
+#include "probe/bind/probe_binary.h"
 
 struct probed_file {
 	const char *name; // -x, or NULL
 	bool in_kernel;	  // -k
 
 	struct cache *cache;
-	struct subject subject;
+	struct probe_binary binary;
 };
 
 // A name with no slash is looked for in the current folder, on PATH, and then as a library: libc.

@@ -1,10 +1,10 @@
 // cli/recipe.c: `truestack recipe`, for people who write recipes.
 #include "base/text.h"
 #include "base/util.h"
+#include "binary/elf/object.h"
 #include "cli/command.h"
-#include "lang/layout.h"
-#include "lang/recipe_set.h"
-#include "object/object.h"
+#include "lang/recipe/layout_writer.h"
+#include "lang/recipe/recipe_set.h"
 
 static const char help[] =
 	"usage: truestack recipe check [FILE] [--frame 'FUNC=EXPR']... [-x BINARY]...\n"
@@ -87,9 +87,9 @@ static void print_lines(const struct buffer *text)
 	fputs(buffer_text(&safe), stdout);
 }
 
-struct object_list VEC_OF(struct object *);
+struct opened_objects VEC_OF(struct object *);
 
-static void object_list_drop(struct object_list *objects)
+static void opened_objects_drop(struct opened_objects *objects)
 {
 	vec_for_each(object, objects)
 		object_destroy(*object);
@@ -119,7 +119,7 @@ static struct error *explain(struct recipe_set *set, struct object *object,
 
 static struct error *check_binaries(struct recipe_set *set, const struct word_list *paths)
 {
-	AUTO(object_list) struct object_list objects = {0};
+	AUTO(opened_objects) struct opened_objects objects = {0};
 	vec_for_each(path, paths) {
 		struct object *object;
 		TRY(object_open(HOST_ROOT, *path, &object));

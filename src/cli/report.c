@@ -4,9 +4,9 @@
 #include "base/util.h"
 #include "cli/command.h"
 #include "profile/filter.h"
-#include "profile/format.h"
+#include "profile/formats/format.h"
+#include "profile/formats/read.h"
 #include "profile/merge.h"
-#include "profile/read.h"
 #include "stream/convert.h"
 
 #include <errno.h>
@@ -103,7 +103,7 @@ static void report_drop(struct report *report)
 	filter_drop(&report->filter);
 }
 
-static struct error *add_ids(struct filter *filter, enum filter_subject subject, const char *option,
+static struct error *add_ids(struct filter *filter, enum filter_subject binary, const char *option,
 			     const char *list)
 {
 	AUTO(heap) char *copy = xstrdup(list);
@@ -111,7 +111,7 @@ static struct error *add_ids(struct filter *filter, enum filter_subject subject,
 		uint64_t id;
 		TRY(option_number(option, strsep(&rest, ","), 1, UINT32_MAX, &id));
 		AUTO(heap) char *text = xasprintf("%lu", id);
-		TRY(filter_add(filter, subject, text));
+		TRY(filter_add(filter, binary, text));
 	}
 	return NULL;
 }
@@ -206,7 +206,7 @@ static struct error *read_any(int fd, const struct read_options *options, struct
 	if (stream_is_recording(fd))
 		return read_recording(fd, options->name, ret);
 	AUTO(buffer) struct buffer content = {0};
-	TRY(file_read_fd(fd, "it", PROFILE_LARGEST_FILE, &content));
+	TRY(file_read_fd(fd, "it", PROFILE_MAX_FILE_SIZE, &content));
 	TRY(read_piped_recording(&content, options->name, ret));
 	return *ret ? NULL : profile_read(content.data, content.size, options, ret);
 }

@@ -5,7 +5,7 @@
 
 #include <sys/wait.h>
 
-enum { LONGEST_POLL_MS = 500, EXIT_GRACE_MS = 100 };
+enum { MAX_POLL_MS = 500, EXIT_GRACE_MS = 100 };
 enum { HIGHEST_RATE = 25000 }; // beyond it, the timer's interrupts alone take most of a CPU
 
 bool target_owns_option(int option)
@@ -46,7 +46,7 @@ struct error *target_option(struct target_options *options, int option, const ch
 		vec_push(&options->recipe_files, value);
 		return NULL;
 	case OPTION_CAPTURE:
-		options->captures = true;
+		options->capture_entry = true;
 		return option_choice("--capture", value, (const char *[]){"entry", NULL}, &choice);
 	case OPTION_ENGINE:
 		TRY(option_choice("--engine", value, (const char *[]){"bpf", "ptrace", NULL},
@@ -74,7 +74,7 @@ static struct error *read_recipes(struct target_options *options)
 	vec_for_each(path, &options->recipe_files)
 		TRY(recipe_set_add_file(options->recipes, *path));
 	vec_for_each(flag, &options->frames)
-		TRY(recipe_set_add_frame(options->recipes, *flag, options->captures));
+		TRY(recipe_set_add_frame(options->recipes, *flag, options->capture_entry));
 	return NULL;
 }
 
@@ -88,13 +88,13 @@ struct error *target_session_options(struct target_options *options, char **comm
 		return error_create(ERROR_USAGE,
 				    "give %s target: -- COMMAND, -p PID, --cgroup PATH or -a",
 				    given ? "only one" : "a");
-	if (options->captures && !options->frames.count)
+	if (options->capture_entry && !options->frames.count)
 		return error_create(ERROR_USAGE, "--capture entry needs a --frame to evaluate");
 	TRY(read_recipes(options));
 	ret->target = target;
 	ret->recipes = options->recipes;
 	ret->has_own_recipes = options->frames.count || options->recipe_files.count;
-	ret->captures = options->captures;
+	ret->capture_entry = options->capture_entry;
 	ret->engine = options->engine;
 	return NULL;
 }
@@ -132,7 +132,7 @@ bool target_poll(struct session *session, uint64_t until_ns, uint64_t deadline_n
 {
 	uint64_t now = monotonic_ns(), left = MAX(MIN(until_ns, deadline_ns), now) - now;
 	if (!interrupts_seen())
-		session_poll(session, (int)MIN((left + NS_PER_MS - 1) / NS_PER_MS, LONGEST_POLL_MS),
+		session_poll(session, (int)MIN((left + NS_PER_MS - 1) / NS_PER_MS, MAX_POLL_MS),
 			     wake_fd);
 	return !interrupts_seen() && !session_target_has_ended(session) &&
 	       monotonic_ns() < deadline_ns;

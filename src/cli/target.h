@@ -8,7 +8,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "sample/session.h"
+#include "record/session.h"
 
 enum {
 	OPTION_CGROUP = OPTION_FIRST_LONG_ONLY + 256,
@@ -51,7 +51,7 @@ struct target_options {
 	struct target target;
 	double duration; // seconds; 0 for no limit
 	VEC(const char *) frames, recipe_files;
-	bool captures;
+	bool capture_entry;
 	enum engine_choice engine;
 	struct recipe_set *recipes;
 };

@@ -5,7 +5,7 @@
 #include "cli/top_screen.h"
 #include "profile/merge.h"
 
-enum { DEFAULT_WINDOW = 10, LONGEST_WINDOW = 600, SUMMARY_ROWS = 15 };
+enum { DEFAULT_WINDOW = 10, MAX_WINDOW_LENGTH = 600, SUMMARY_ROWS = 15 };
 enum { OPTION_VIEW = OPTION_FIRST_LONG_ONLY, OPTION_LINES, OPTION_SORT, OPTION_WINDOW };
 
 struct top {
@@ -42,7 +42,7 @@ static struct error *take_option(struct top *top, int option)
 	case OPTION_SORT:
 		return option_choice("--sort", optarg, top_ranking_names, &top->ranking);
 	case OPTION_WINDOW:
-		return option_number("--window", optarg, 1, LONGEST_WINDOW, &top->window);
+		return option_number("--window", optarg, 1, MAX_WINDOW_LENGTH, &top->window);
 	default:
 		return target_option(&top->target, option, optarg);
 	}

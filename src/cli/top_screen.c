@@ -8,7 +8,7 @@
 #include <curses.h>
 #include <locale.h>
 
-enum { HEADER_ROWS = 3, FOOTER_ROWS = 2, KIND_COLUMN = 18, KIND_WIDTH = 10, MOST_NOTICES = 100 };
+enum { HEADER_ROWS = 3, FOOTER_ROWS = 2, KIND_COLUMN = 18, KIND_WIDTH = 10, MAX_NOTICES = 100 };
 
 const char *const top_ranking_names[] = {"self", "total", "name", NULL};
 
@@ -32,7 +32,7 @@ static VEC(struct held_notice {
 
 static void hold_notice(enum notice_level level, const char *message)
 {
-	if (level != NOTICE_PROGRESS && held_notices.count < MOST_NOTICES)
+	if (level != NOTICE_PROGRESS && held_notices.count < MAX_NOTICES)
 		vec_push(&held_notices, (struct held_notice){level, xstrdup(message)});
 }
 

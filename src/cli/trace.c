@@ -3,8 +3,8 @@
 #include "base/util.h"
 #include "cli/probed_file.h"
 #include "cli/target.h"
-#include "probe/collector.h"
-#include "probe/tracefs.h"
+#include "probe/trace/collector.h"
+#include "probe/tracefs/tracefs.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -59,7 +59,7 @@ enum {
 	OPTION_FILE_WIDE,
 	OPTION_BUFFER,
 };
-enum { DEFAULT_BUFFER_MB = 8, MOST_BUFFER_MB = 1024, FLUSH_INTERVAL_MS = 50 };
+enum { DEFAULT_BUFFER_MB = 8, MAX_BUFFER_MB = 1024, FLUSH_INTERVAL_MS = 50 };
 
 struct trace_options {
 	struct probed_file file;
@@ -129,7 +129,7 @@ static struct error *take_option(struct trace_options *options, int option)
 		options->style.stacks.view = view;
 		return NULL;
 	case OPTION_BUFFER:
-		return option_number("--buffer", optarg, 1, MOST_BUFFER_MB, &options->buffer_mb);
+		return option_number("--buffer", optarg, 1, MAX_BUFFER_MB, &options->buffer_mb);
 	default:
 		options->file.in_kernel |= option == 'k';
 		options->counts |= option == OPTION_COUNT;
@@ -193,11 +193,11 @@ static struct error *read_options(int argc, char **argv, struct trace_options *o
 static struct error *check_kernel(struct trace_options *options)
 {
 	vec_for_each(spec, &options->specs)
-		if (spec->place != SPEC_EVENT)
+		if (spec->kind != SPEC_EVENT)
 			TRY(kprobes_require());
 	AUTO(object) struct object *running = NULL;
 	TRY(object_open_kernel(&running));
-	if (!streq(object_id(running), object_id(options->file.subject.object)))
+	if (!streq(object_id(running), object_id(options->file.binary.object)))
 		return error_create(ERROR_FAILED, "%s is not the kernel that is running",
 				    options->file.name);
 	return NULL;
@@ -208,7 +208,7 @@ static struct error *prepare(struct trace_options *options)
 	struct session_options *session = &options->session;
 	if (options->file.name || options->file.in_kernel)
 		TRY(probed_file_open(&options->file));
-	bool in_kernel = options->file.subject.in_kernel;
+	bool in_kernel = options->file.binary.in_kernel;
 	if (in_kernel)
 		TRY(check_kernel(options));
 	session->kind = PROFILE_EVENTS;
@@ -217,9 +217,9 @@ static struct error *prepare(struct trace_options *options)
 		session->ring_size *= 2;
 	vec_for_each(spec, &options->specs)
 		if (options->with_stacks)
-			session->probe_lanes |=
-				LANE_BIT(in_kernel && spec->place == SPEC_EVENT ? LANE_TRACEPOINT
-										: LANE_PROBE);
+			session->probe_prog_types |= PROG_TYPE_BIT(
+				in_kernel && spec->kind == SPEC_EVENT ? PROG_TYPE_TRACEPOINT
+								      : PROG_TYPE_PROBE);
 	return NULL;
 }
 
@@ -232,7 +232,7 @@ static void summarize(struct session *session, const struct collector *collector
 				       "--count-by, or a larger --buffer");
 	if (counters.uncounted)
 		notice(NOTICE_WARNING, "the kernel's table was full: it counts at most %d keys",
-		       MOST_COUNTED_KEYS);
+		       MAX_COUNTED_KEYS);
 	if (counters.undecided)
 		notice(NOTICE_WARNING, "%lu hits were left out because --if could not be evaluated",
 		       counters.undecided);
@@ -295,7 +295,7 @@ static struct error *run_trace(int argc, char **argv)
 		options.session.target,
 		&options.specs,
 		&options.query,
-		options.file.cache ? &options.file.subject : NULL,
+		options.file.cache ? &options.file.binary : NULL,
 		options.file.name,
 		options.with_stacks ? PROGRAM_SENDS_WITH_STACK
 		: options.counts    ? PROGRAM_COUNTS

@@ -1,7 +1,7 @@
 // cli/unwind.c: `truestack unwind`, the filter from raw stack samples to call chains.
 #include "cache/cache.h"
 #include "cli/command.h"
-#include "profile/format.h"
+#include "profile/formats/format.h"
 #include "stream/filter.h"
 #include "stream/summary.h"
 

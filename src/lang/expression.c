@@ -1,8 +1,8 @@
 #include "lang/expression.h"
 
-#include "lang/base_types.h"
-#include "lang/binder.h"
-#include "lang/generate.h"
+#include "lang/check/base_types.h"
+#include "lang/check/binder.h"
+#include "lang/codegen/generate.h"
 
 // Terms point into the debuginfo, so only that which the caller owns is used.
 static void start(struct binder *b, struct arena *arena, const struct expression_site *site)

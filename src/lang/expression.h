@@ -3,10 +3,10 @@
 // Parse it once, bind it to each site, and emit it. All that is made lives in the arena given.
 #pragma once
 
-#include "lang/emit.h"
-#include "lang/recipe_set.h"
-#include "lang/source.h"
-#include "object/debuginfo.h"
+#include "binary/debuginfo/debuginfo.h"
+#include "lang/fetch/emit.h"
+#include "lang/recipe/recipe_set.h"
+#include "lang/syntax/source.h"
 
 struct node; // an expression as it was written
 struct term; // and with its names bound and its type known

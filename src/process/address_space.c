@@ -29,11 +29,11 @@ static size_t first_ending_after(const struct address_space *space, uint64_t add
 
 static void insert(struct address_space *space, struct mapping mapping)
 {
-	size_t place = first_ending_after(space, mapping.start);
+	size_t position = first_ending_after(space, mapping.start);
 	vec_reserve(space, 1);
-	memmove(space->items + place + 1, space->items + place,
-		(space->count++ - place) * sizeof(mapping));
-	space->items[place] = mapping;
+	memmove(space->items + position + 1, space->items + position,
+		(space->count++ - position) * sizeof(mapping));
+	space->items[position] = mapping;
 	hold(mapping.module);
 }
 
@@ -89,9 +89,10 @@ void address_space_drop(struct address_space *space)
 
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address)
 {
-	size_t place = first_ending_after(space, address);
-	return place < space->count && space->items[place].start <= address ? &space->items[place]
-									    : NULL;
+	size_t position = first_ending_after(space, address);
+	return position < space->count && space->items[position].start <= address
+		       ? &space->items[position]
+		       : NULL;
 }
 
 // A file's read-only data lies next to its code, so only the neighbouring mappings can hold it.

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-enum { KEY_VDSO = 1, KEY_VDSO_32, LARGEST_VDSO = 1 << 20 };
+enum { KEY_VDSO = 1, KEY_VDSO_32, MAX_VDSO_SIZE = 1 << 20 };
 #define VDSO_NAME "[vdso]"
 #define DELETED " (deleted)"
 
@@ -50,7 +50,7 @@ struct module *live_vdso(struct modules *modules)
 static struct module *vdso_32(struct modules *modules, pid_t pid, const struct mapped_code *code)
 {
 	struct module *module = modules_find(modules, KEY_VDSO_32);
-	size_t size = MIN(code->end - code->start, LARGEST_VDSO);
+	size_t size = MIN(code->end - code->start, MAX_VDSO_SIZE);
 	if (module)
 		return module;
 	AUTO(heap) void *image = xmalloc(size);

@@ -3,11 +3,11 @@
 #include "base/util.h"
 #include "process/procfs.h"
 
-enum { PAGE = 4096, MOST_PAGES = 16384 };
+enum { PAGE = 4096, MAX_PAGES = 16384 };
 
 static const char *page_at(struct remote_memory *memory, uint64_t start)
 {
-	if (memory->pages.count == MOST_PAGES)
+	if (memory->pages.count == MAX_PAGES)
 		remote_memory_drop(memory);
 	bool is_new;
 	union map_value *page = map_slot(&memory->pages, start, &is_new);

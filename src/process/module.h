@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/map.h"
-#include "object/object.h"
-#include "unwind/table.h"
+#include "binary/elf/object.h"
+#include "binary/unwind/table.h"
 
 struct cache;
 

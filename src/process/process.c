@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <signal.h>
 
-enum { MOST_ANCESTORS = 64 };
+enum { MAX_ANCESTORS = 64 };
 
 struct process *processes_find(const struct processes *all, pid_t pid)
 {
@@ -48,7 +48,7 @@ struct process *processes_add(struct processes *all, pid_t pid, pid_t parent)
 // The nearest ancestor that is still there.
 static pid_t living_relative(const struct processes *all, const struct process *process)
 {
-	for (int i = 0; i < MOST_ANCESTORS; i++) {
+	for (int i = 0; i < MAX_ANCESTORS; i++) {
 		const struct process *parent = processes_find(all, process->parent);
 		if (!parent || !parent->may_be_gone)
 			break;

@@ -12,12 +12,12 @@
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
 
-enum { LARGEST_FILE = 256 << 20 };
+enum { MAX_FILE_SIZE = 256 << 20 };
 
 static struct error *read_entry(pid_t pid, const char *name, struct buffer *out)
 {
 	AUTO(heap) char *path = xasprintf("/proc/%d/%s", pid, name);
-	return file_read(path, LARGEST_FILE, out);
+	return file_read(path, MAX_FILE_SIZE, out);
 }
 
 // A process whose first thread has ended shows its mappings only through the others.

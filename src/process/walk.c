@@ -1,13 +1,13 @@
 #include "process/walk.h"
 
-#include "unwind/step.h"
+#include "binary/unwind/walker/step.h"
 
 // Most frames of a stack were in the one before.
 enum { RECENT_RULE_BITS = 9 };
 _Static_assert(RULE_NONE == 0, "a zeroed recent_rule is empty");
 
 struct recent_rule {
-	uint64_t place;
+	uint64_t pc;
 	struct unwind_rule rule;
 };
 
@@ -40,17 +40,17 @@ static enum walk_method method_of(const struct unwind_rule *rule)
 	return rule->flags & RULE_DEBUG_FRAME ? WALK_BY_DEBUG_FRAME : WALK_BY_EH_FRAME;
 }
 
-static void find_rule(struct walker *w, struct module *module, uint64_t place)
+static void find_rule(struct walker *w, struct module *module, uint64_t pc)
 {
 	if (!module->recent_rules)
 		module->recent_rules = xcalloc(1 << RECENT_RULE_BITS, sizeof(struct recent_rule));
 	struct recent_rule *recent =
-		&module->recent_rules[place * 0x9e3779b97f4a7c15 >> (64 - RECENT_RULE_BITS)];
-	if (recent->place == place && recent->rule.kind != RULE_NONE) {
+		&module->recent_rules[pc * 0x9e3779b97f4a7c15 >> (64 - RECENT_RULE_BITS)];
+	if (recent->pc == pc && recent->rule.kind != RULE_NONE) {
 		w->rule = recent->rule;
 	} else {
-		walker_find_rule(w, place);
-		*recent = (struct recent_rule){place, w->rule};
+		walker_find_rule(w, pc);
+		*recent = (struct recent_rule){pc, w->rule};
 	}
 }
 
@@ -63,7 +63,7 @@ static enum walk_status leave_frame(struct walker *w, struct walked_frame *frame
 			return WALK_FILE_UNREADABLE;
 		w->target.layout = table->layout;
 		w->target.pages = table->pages;
-		find_rule(w, frame->module, frame->place);
+		find_rule(w, frame->module, frame->pc);
 	}
 	enum walk_status status = walker_step(w);
 	frame->cfa = w->cfa;
@@ -97,19 +97,19 @@ enum walk_status walk_thread(const struct thread_view *thread, struct walked_fra
 	const struct mapping *mapping = NULL;
 	enum walk_status status = WALK_GOING_ON;
 	for (out->count = 0; status == WALK_GOING_ON;) {
-		uint64_t place = walker_place(&w);
-		if (!mapping || place < mapping->start || place >= mapping->end)
-			mapping = address_space_find(thread->space, place);
+		uint64_t pc = walker_lookup_pc(&w);
+		if (!mapping || pc < mapping->start || pc >= mapping->end)
+			mapping = address_space_find(thread->space, pc);
 		if (!mapping) // after a guess, it is the guess that was wrong
 			return out->count && w.rule.kind == RULE_NONE ? WALK_NO_UNWIND_INFO
 								      : WALK_BAD_RETURN_ADDRESS;
-		if (out->count == WALK_MOST_FRAMES)
+		if (out->count == WALK_MAX_FRAMES)
 			return WALK_TOO_DEEP;
 		vec_reserve(out, 1);
 		struct walked_frame *frame = &out->items[out->count++];
 		// Member by member, as a compound literal would zero the registers first.
 		frame->module = mapping->module;
-		frame->place = place - mapping->bias;
+		frame->pc = pc - mapping->bias;
 		frame->bias = mapping->bias;
 		frame->cfa = 0;
 		frame->registers = w.frame;

@@ -2,8 +2,8 @@
 // running.
 #pragma once
 
+#include "binary/unwind/status.h"
 #include "process/address_space.h"
-#include "unwind/status.h"
 
 typedef bool memory_reader(void *context, uint64_t address, void *out, size_t size);
 
@@ -27,7 +27,7 @@ enum walk_method { WALK_BY_EH_FRAME, WALK_BY_DEBUG_FRAME, WALK_BY_FRAME_POINTER 
 
 struct walked_frame {
 	struct module *module; // NULL for generated code
-	uint64_t place;	       // at link time if it has a module; in a caller, the pc minus 1
+	uint64_t pc;	       // at link time if it has a module; in a caller, the pc minus 1
 	uint64_t bias;
 	uint64_t cfa; // 0 if unknown
 	struct registers registers;

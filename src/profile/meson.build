@@ -1,8 +1,8 @@
 libraries += [dependency('zlib'), dependency('libprotobuf-c')]
 libraries += [dependency('dl'), dependency('libcurl').partial_dependency(compile_args: true)]
 
-generated += custom_target(input: 'pprof.proto', output: ['pprof.pb-c.c', 'pprof.pb-c.h'],
-  command: [find_program('protoc-c'), '--proto_path', meson.current_source_dir(),
+generated += custom_target(input: 'formats/pprof.proto', output: ['pprof.pb-c.c', 'pprof.pb-c.h'],
+  command: [find_program('protoc-c'), '--proto_path', meson.current_source_dir() / 'formats',
     '--c_out=@OUTDIR@', 'pprof.proto'])
 
 embed = [find_program('embed'), '@OUTPUT@', '@INPUT@']

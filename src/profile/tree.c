@@ -52,7 +52,7 @@ struct own_time {
 };
 
 // The tree while it grows: a node's id is that of its (caller, entity) pair.
-struct builder {
+struct tree_builder {
 	struct tree *tree;
 	const struct write_options *options;
 	struct pairs edges;
@@ -60,7 +60,7 @@ struct builder {
 	struct buffer key;
 };
 
-static void builder_drop(struct builder *builder)
+static void builder_drop(struct tree_builder *builder)
 {
 	pairs_drop(&builder->edges);
 	vec_drop(&builder->own_times);
@@ -68,7 +68,7 @@ static void builder_drop(struct builder *builder)
 }
 
 // Takes the label from builder->key, and empties that.
-static uint32_t take_entity(struct builder *builder, unsigned kind, bool is_function)
+static uint32_t take_entity(struct tree_builder *builder, unsigned kind, bool is_function)
 {
 	struct tree *tree = builder->tree;
 	// Folded files do not tell JIT from script frames, and are compared with profiles that do.
@@ -82,7 +82,7 @@ static uint32_t take_entity(struct builder *builder, unsigned kind, bool is_func
 	return id;
 }
 
-static uint32_t child_of(struct builder *builder, uint32_t caller, uint32_t entity)
+static uint32_t child_of(struct tree_builder *builder, uint32_t caller, uint32_t entity)
 {
 	uint32_t node = pairs_intern_child(&builder->edges, caller, entity);
 	if (node == builder->own_times.count)
@@ -90,14 +90,14 @@ static uint32_t child_of(struct builder *builder, uint32_t caller, uint32_t enti
 	return node;
 }
 
-static uint32_t process_node(struct builder *builder, const char *name, bool is_function)
+static uint32_t process_node(struct tree_builder *builder, const char *name, bool is_function)
 {
 	text_put_printable(&builder->key, name, strlen(name));
 	return child_of(builder, NONE, take_entity(builder, ENTITY_PROCESS, is_function));
 }
 
 // The node under which the frames of stacks with these labels hang.
-static uint32_t root_of(struct builder *builder, const struct labels *labels)
+static uint32_t root_of(struct tree_builder *builder, const struct labels *labels)
 {
 	uint32_t node = NONE;
 	if (*labels->comm)
@@ -111,7 +111,7 @@ static uint32_t root_of(struct builder *builder, const struct labels *labels)
 }
 
 // What is known of one profile's ids, so that each is looked up once.
-struct source {
+struct tree_source {
 	const struct profile *profile;
 	struct id_vec entities; // by frame; NONE if the view hides it
 	struct placed {
@@ -121,14 +121,14 @@ struct source {
 	struct id_vec pending;
 };
 
-static void source_drop(struct source *source)
+static void source_drop(struct tree_source *source)
 {
 	vec_drop(&source->entities);
 	free(source->placed);
 	vec_drop(&source->pending);
 }
 
-static uint32_t place_path(struct builder *builder, struct source *source, uint32_t root,
+static uint32_t place_path(struct tree_builder *builder, struct tree_source *source, uint32_t root,
 			   uint32_t path)
 {
 	const struct pair *paths = source->profile->paths.items;
@@ -148,11 +148,11 @@ static uint32_t place_path(struct builder *builder, struct source *source, uint3
 	return node;
 }
 
-static void add_profile(struct builder *builder, const struct profile *profile, bool is_base)
+static void add_profile(struct tree_builder *builder, const struct profile *profile, bool is_base)
 {
 	AUTO(source)
-	struct source source = {profile,
-				.placed = xcalloc(profile->paths.count, sizeof(struct placed))};
+	struct tree_source source = {
+		profile, .placed = xcalloc(profile->paths.count, sizeof(struct placed))};
 	for (uint32_t i = 0; i < profile->frames.values.count; i++) {
 		const struct frame *frame = profile_frame_at(profile, i);
 		bool shown = view_shows(builder->options->view, frame);
@@ -179,7 +179,7 @@ static int compare_labels(const void *a, const void *b, void *entities)
 }
 
 // A counting sort, so that only the entities are ever compared. The caller frees the result.
-static uint32_t *sorted_by_label(const struct builder *builder, const struct id_vec *nodes)
+static uint32_t *sorted_by_label(const struct tree_builder *builder, const struct id_vec *nodes)
 {
 	size_t count = builder->tree->entities.count;
 	AUTO(heap) uint32_t *entities = xcalloc(count, sizeof(uint32_t));
@@ -202,16 +202,17 @@ static uint32_t *sorted_by_label(const struct builder *builder, const struct id_
 	return order;
 }
 
-struct slot {
+struct node_position {
 	uint32_t descendants, filled, index;
 };
 
 // By node. An index counts from the caller's first callee. The caller frees the result.
-static struct slot *place_among_siblings(const struct builder *builder)
+static struct node_position *place_among_siblings(const struct tree_builder *builder)
 {
 	size_t count = builder->edges.count;
 	const struct pair *edges = builder->edges.items;
-	struct slot *slots = xcalloc(count + 1, sizeof(struct slot)), *top = &slots[count];
+	struct node_position *slots = xcalloc(count + 1, sizeof(struct node_position)),
+			     *top = &slots[count];
 	for (size_t i = count; i--;)
 		if (edges[i].first != NONE)
 			slots[edges[i].first].descendants += slots[i].descendants + 1;
@@ -224,18 +225,18 @@ static struct slot *place_among_siblings(const struct builder *builder)
 	AUTO(heap) uint32_t *order = sorted_by_label(builder, &with_siblings);
 	for (size_t i = 0; i < with_siblings.count; i++) {
 		uint32_t caller = edges[order[i]].first;
-		struct slot *parent = caller == NONE ? top : &slots[caller];
+		struct node_position *parent = caller == NONE ? top : &slots[caller];
 		slots[order[i]].index = parent->filled;
 		parent->filled += slots[order[i]].descendants + 1;
 	}
 	return slots;
 }
 
-static void lay_out(const struct builder *builder)
+static void lay_out(const struct tree_builder *builder)
 {
 	size_t count = builder->edges.count;
 	const struct pair *edges = builder->edges.items;
-	AUTO(heap) struct slot *slots = place_among_siblings(builder);
+	AUTO(heap) struct node_position *slots = place_among_siblings(builder);
 	struct tree *tree = builder->tree;
 	vec_reserve(&tree->nodes, count);
 	tree->nodes.count = count;
@@ -246,7 +247,7 @@ static void lay_out(const struct builder *builder)
 			depth = tree->nodes.items[slots[edges[i].first].index].depth + 1;
 		}
 		struct own_time time = builder->own_times.items[i];
-		tree->nodes.items[slots[i].index] = (struct node){
+		tree->nodes.items[slots[i].index] = (struct tree_node){
 			edges[i].second, depth, slots[i].index + slots[i].descendants + 1,
 			.now = {time.now, time.now}, .base = {time.base, time.base}};
 		tree->depth = MAX(tree->depth, depth + 1);
@@ -262,7 +263,7 @@ static void add_cost(struct cost *sum, struct cost cost, bool is_outermost)
 
 static void sum_up(struct tree *tree)
 {
-	struct node *nodes = tree->nodes.items;
+	struct tree_node *nodes = tree->nodes.items;
 	for (size_t i = tree->nodes.count; i--;) {
 		for (size_t callee = i + 1; callee < nodes[i].end; callee = nodes[callee].end) {
 			nodes[i].now.total =
@@ -284,7 +285,7 @@ static void sum_up(struct tree *tree)
 
 struct tree *tree_create(const struct profile *profile, const struct write_options *options)
 {
-	AUTO(builder) struct builder builder = {NEW(struct tree), options};
+	AUTO(builder) struct tree_builder builder = {NEW(struct tree), options};
 	vec_reserve(&builder.tree->entities, 1); // qsort_r takes no NULL
 	add_profile(&builder, profile, false);
 	if (options->base)

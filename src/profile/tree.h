@@ -4,7 +4,7 @@
 // A tree owns its texts, which are printable, and may outlive the profile.
 #pragma once
 
-#include "profile/format.h"
+#include "profile/formats/format.h"
 
 // The kinds of frame, and two more.
 enum { ENTITY_PROCESS = FRAME_KINDS, ENTITY_INCOMPLETE, ENTITY_KINDS };
@@ -25,7 +25,7 @@ struct entity {
 	struct cost now, base; // a recursive call counts once
 };
 
-struct node {
+struct tree_node {
 	uint32_t entity, depth;
 	uint32_t end; // the index after its last descendant: that of its next sibling, if any
 	struct cost now, base;
@@ -33,8 +33,8 @@ struct node {
 
 struct tree {
 	VEC(struct entity) entities;
-	VEC(struct node) nodes; // siblings are in the order of their labels
-	uint32_t depth;		// of the longest stack
+	VEC(struct tree_node) nodes; // siblings are in the order of their labels
+	uint32_t depth;		     // of the longest stack
 	struct interner labels;
 };
 

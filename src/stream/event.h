@@ -4,7 +4,7 @@
 #include "arch/arch.h"
 #include "base/cursor.h"
 
-enum { BUILD_ID_MOST_BYTES = 32 };
+enum { BUILD_ID_MAX_BYTES = 32 };
 
 enum event_kind {
 	EVENT_NONE, // of no interest to the unwinder
@@ -22,7 +22,7 @@ struct recorded_mapping {
 	uint64_t start, end, offset;
 	uint64_t inode, generation; // 0 if unknown
 	const char *path;
-	char build_id[BUILD_ID_MOST_BYTES * 2 + 1]; // in hex; empty if unknown
+	char build_id[BUILD_ID_MAX_BYTES * 2 + 1]; // in hex; empty if unknown
 };
 
 struct recorded_sample {

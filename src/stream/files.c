@@ -12,7 +12,7 @@
 #define VDSO "[vdso]"
 #define DELETED " (deleted)"
 
-struct search {
+struct file_search {
 	const struct recorded_mapping *mapping;
 	const char *path, *build_id;
 	const char *why_not;
@@ -62,7 +62,7 @@ static bool is_recorded_inode(const struct recorded_mapping *mapping, int fd)
 	       (uint32_t)generation == (uint32_t)mapping->generation;
 }
 
-static bool try_file(struct search *search, int root_fd, const char *path, bool is_copy)
+static bool try_file(struct file_search *search, int root_fd, const char *path, bool is_copy)
 {
 	AUTO(fd) int fd = -1;
 	AUTO(object) struct object *object = NULL;
@@ -80,7 +80,7 @@ static bool try_file(struct search *search, int root_fd, const char *path, bool 
 }
 
 // perf record keeps a copy of each file that had samples.
-static bool try_perf_copy(struct search *search)
+static bool try_perf_copy(struct file_search *search)
 {
 	const char *home = getenv("HOME"), *id = search->build_id;
 	if (!home || strlen(id) < 3)
@@ -91,7 +91,7 @@ static bool try_perf_copy(struct search *search)
 	return try_file(search, HOST_ROOT, path, true);
 }
 
-static void search_everywhere(struct recorded_files *files, int32_t pid, struct search *search)
+static void search_everywhere(struct recorded_files *files, int32_t pid, struct file_search *search)
 {
 	const char *path = search->path;
 	if (*path == '/') {
@@ -107,7 +107,7 @@ static void search_everywhere(struct recorded_files *files, int32_t pid, struct 
 			cache_find_object(files->modules.cache, search->build_id, &search->object));
 }
 
-static struct module *running_vdso(struct recorded_files *files, const struct search *search)
+static struct module *running_vdso(struct recorded_files *files, const struct file_search *search)
 {
 	if (is_vdso32(search->mapping) && !files->vdso32)
 		files->vdso32 = vdso32_module(&files->modules);
@@ -127,8 +127,8 @@ static struct module *open_module(struct recorded_files *files, int32_t pid, uin
 	AUTO(heap) char *path = xstrdup(mapping->path);
 	if (ends_with(path, DELETED))
 		path[strlen(path) - strlen(DELETED)] = '\0';
-	struct search search = {mapping, path, recorded_files_build_id(files, mapping),
-				"it is gone, or may not be read"};
+	struct file_search search = {mapping, path, recorded_files_build_id(files, mapping),
+				     "it is gone, or may not be read"};
 	struct module *module = streq(path, VDSO) ? running_vdso(files, &search) : NULL;
 	if (module)
 		return module;

@@ -6,7 +6,7 @@
 #include <errno.h>
 
 // What waits for older records, in a stream that does not say when none can come any more.
-enum { MOST_BYTES_WITHOUT_ROUNDS = 16 << 20 };
+enum { MAX_BYTES_WITHOUT_ROUNDS = 16 << 20 };
 
 static const struct magic {
 	const char *bytes;
@@ -132,7 +132,7 @@ struct error *stream_filter_run(struct stream_filter *filter,
 		.options = *options,
 		.input = {options->input_fd, options->interrupts, on_wait, filter},
 		.output = output_to(options->output_fd),
-		.order.most_bytes = MOST_BYTES_WITHOUT_ROUNDS,
+		.order.most_bytes = MAX_BYTES_WITHOUT_ROUNDS,
 		.replay.files = {.sysroot_fd = options->sysroot_fd,
 				 .modules.cache = options->cache},
 		.sysprof.output = &filter->output,

@@ -11,7 +11,7 @@
 
 enum {
 	LONG_WAIT_MS = 1000,
-	MOST_DRAIN_SECONDS = 10,
+	MAX_DRAIN_SECONDS = 10,
 	PIPE_SIZE = 1 << 20,
 };
 enum { READ_SIZE = 1 << 17, MAPPED_SIZE = 2 << 20 };
@@ -48,7 +48,7 @@ static void check_interrupts(struct input *input, bool is_idle)
 		input->is_stopped = true;
 		notice(NOTICE_INFO, "interrupted: stopping at byte offset %lu", input->offset);
 	} else if (!input->stop_ns) {
-		input->stop_ns = monotonic_ns() + MOST_DRAIN_SECONDS * NS_PER_SECOND;
+		input->stop_ns = monotonic_ns() + MAX_DRAIN_SECONDS * NS_PER_SECOND;
 		notice(NOTICE_INFO, "interrupted: draining the input (Ctrl-C again stops at once)");
 	}
 }

@@ -3,7 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
-#include "object/file_map.h"
+#include "binary/elf/file_map.h"
 #include "stream/window.h"
 
 #include <stdbool.h>
@@ -28,7 +28,7 @@ struct input {
 void input_start(struct input *input);
 void input_drop(struct input *input);
 
-// Waits until the window has size bytes, at most WINDOW_LARGEST_RECORD. False if it never will.
+// Waits until the window has size bytes, at most WINDOW_MAX_RECORD_SIZE. False if it never will.
 bool input_fill(struct input *input, size_t size);
 
 static inline void input_consume(struct input *input, size_t size)

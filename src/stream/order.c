@@ -3,7 +3,7 @@
 #include "base/util.h"
 #include "stream/output.h"
 
-enum { MOST_BYTES_IN_ROUNDS = 1 << 30, LIKELY_READ_BYTES = 2048 };
+enum { MAX_BYTES_IN_ROUNDS = 1 << 30, LIKELY_READ_BYTES = 2048 };
 
 static size_t cost_of(const struct held_record *record)
 {
@@ -111,7 +111,7 @@ void order_end_round(struct order *order)
 {
 	handle_until(order, order->latest_of_last_round);
 	order->latest_of_last_round = order->latest;
-	order->most_bytes = MOST_BYTES_IN_ROUNDS;
+	order->most_bytes = MAX_BYTES_IN_ROUNDS;
 }
 
 void order_flush(struct order *order)

@@ -1,8 +1,8 @@
 #include "stream/perf_file.h"
 
 enum {
-	LARGEST_HEADER_PARTS = 1 << 30, // together
-	LARGEST_ATTR = 4096,
+	MAX_HEADER_PARTS_SIZE = 1 << 30, // together
+	MAX_ATTR_SIZE = 4096,
 	FEATURES_OF_OLDEST_PERF = 32, // which refuses others in a pipe
 };
 
@@ -24,7 +24,7 @@ struct part_reader {
 static struct error *read_part(struct part_reader *reader, struct perf_section section,
 			       const char *what, struct buffer *out)
 {
-	if (section.size > LARGEST_HEADER_PARTS - reader->total ||
+	if (section.size > MAX_HEADER_PARTS_SIZE - reader->total ||
 	    !input_read_at(reader->input, section.offset, section.size, out))
 		return error_create(ERROR_CORRUPT, "truncated or damaged in %s at byte offset %lu",
 				    what, section.offset);
@@ -45,7 +45,7 @@ static struct error *read_events(struct part_reader *reader, struct perf_file *f
 {
 	const struct perf_file_header *header = &file->header;
 	uint64_t size = header->attr_size - sizeof(struct perf_section);
-	if (size < PERF_ATTR_SIZE_VER0 || size > LARGEST_ATTR || header->data.offset > INT64_MAX ||
+	if (size < PERF_ATTR_SIZE_VER0 || size > MAX_ATTR_SIZE || header->data.offset > INT64_MAX ||
 	    header->data.size > INT64_MAX)
 		return error_create(ERROR_CORRUPT, "the header is damaged at byte offset 16");
 	for (uint64_t i = 0; i < header->attrs.size / header->attr_size; i++) {

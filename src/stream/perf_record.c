@@ -3,7 +3,7 @@
 #define STACK_FIELDS (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
 #define BRANCH_COUNTERS (1ULL << 19) // newer than the oldest headers that are supported
 
-enum { WORD = sizeof(uint64_t), MOST_EVENTS = 1 << 16, PERF_BUILD_ID_SIZE = 20 };
+enum { WORD = sizeof(uint64_t), MAX_EVENTS = 1 << 16, PERF_BUILD_ID_SIZE = 20 };
 
 static struct perf_event_attr attr_of(const void *bytes, size_t size)
 {
@@ -21,8 +21,8 @@ struct error *perf_events_add(struct perf_events *events, struct cursor attr, st
 {
 	if (attr.size < PERF_ATTR_SIZE_VER0)
 		return error_create(ERROR_CORRUPT, "an event's attributes are too short");
-	if (events->attrs.count == MOST_EVENTS)
-		return error_create(ERROR_UNSUPPORTED, "more than %d events", MOST_EVENTS);
+	if (events->attrs.count == MAX_EVENTS)
+		return error_create(ERROR_UNSUPPORTED, "more than %d events", MAX_EVENTS);
 	while (cursor_left(&ids) >= WORD)
 		map_slot(&events->by_id, cursor_le64(&ids), NULL)->number = events->attrs.count;
 	vec_push(&events->attrs, attr_of(attr.data, attr.size));

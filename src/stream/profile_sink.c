@@ -1,8 +1,8 @@
 #include "stream/profile_sink.h"
 
 #include "base/notice.h"
-#include "object/kallsyms.h"
-#include "unwind/walker.h"
+#include "binary/symbols/kallsyms.h"
+#include "binary/unwind/walker/walker.h"
 
 #include <linux/perf_event.h>
 
@@ -52,20 +52,20 @@ static void add_kernel_frames(struct profile_sink *sink, const struct chain *cha
 	}
 }
 
-static void add_native(struct profile_sink *sink, struct module *module, uint64_t place)
+static void add_native(struct profile_sink *sink, struct module *module, uint64_t pc)
 {
-	struct named_frames named = namer_native(&sink->namer, module, place);
+	struct named_frames named = namer_native(&sink->namer, module, pc);
 	while (named.count)
 		vec_push(&sink->frames, named.ids[--named.count]);
 }
 
-static struct unwind_rule rule_at(struct module *module, uint64_t place)
+static struct unwind_rule rule_at(struct module *module, uint64_t pc)
 {
 	const struct unwind_table *table = module ? module_table(module) : NULL;
 	if (!table)
 		return (struct unwind_rule){.kind = RULE_NONE};
 	struct walker w = {.target = {table->layout, table->pages}};
-	walker_find_rule(&w, place);
+	walker_find_rule(&w, pc);
 	return w.rule;
 }
 
@@ -75,13 +75,13 @@ static bool add_recorded_frames(struct profile_sink *sink, struct recorded_files
 {
 	struct unwind_rule rule = {.kind = RULE_OUTERMOST, .flags = RULE_SIGNAL_FRAME};
 	vec_for_each(address, &chain->user) {
-		uint64_t place = *address - !(rule.flags & RULE_SIGNAL_FRAME);
-		const struct mapping *mapping = address_space_find(&chain->process->space, place);
+		uint64_t pc = *address - !(rule.flags & RULE_SIGNAL_FRAME);
+		const struct mapping *mapping = address_space_find(&chain->process->space, pc);
 		struct module *module = mapping ? mapping->module : NULL;
-		place -= mapping ? mapping->bias : 0;
+		pc -= mapping ? mapping->bias : 0;
 		recorded_files_explain(files, module);
-		add_native(sink, module, place);
-		rule = rule_at(module, place);
+		add_native(sink, module, pc);
+		rule = rule_at(module, pc);
 	}
 	return rule.kind == RULE_OUTERMOST;
 }
@@ -103,7 +103,7 @@ void profile_sink_add(struct profile_sink *sink, struct recorded_files *files,
 	sink->frames.count = 0;
 	add_kernel_frames(sink, chain);
 	vec_for_each(frame, &chain->frames)
-		add_native(sink, frame->module, frame->place);
+		add_native(sink, frame->module, frame->pc);
 	if (!chain->frames.count && !add_recorded_frames(sink, files, chain))
 		labels.incomplete = "recorded without its root";
 	if (chain->is_unwound)

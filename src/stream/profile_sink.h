@@ -1,7 +1,7 @@
 // stream/profile_sink.h: counts a recording's call chains, with names, in a profile.
 #pragma once
 
-#include "profile/naming.h"
+#include "stacks/naming.h"
 #include "stream/replay.h"
 
 struct profile_sink {

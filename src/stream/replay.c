@@ -7,7 +7,7 @@
 #define LOOK_INTERVAL_NS (100 * NS_PER_MS)
 #define CONTEXT_USER_DEFERRED ((uint64_t)-640) // a cookie follows, not addresses
 
-enum { LARGEST_LIKELY_STACK = 8 << 20 };
+enum { MAX_LIKELY_STACK_SIZE = 8 << 20 };
 
 static struct recorded_task *find_task(const struct replay *replay, int32_t tid)
 {
@@ -49,8 +49,8 @@ static struct recorded_task *task_of(struct replay *replay, int32_t pid, int32_t
 static void set_name(struct recorded_task *task, const char *name)
 {
 	snprintf(task->name, sizeof(task->name), "%s", name);
-	if (task->tally)
-		memcpy(task->tally->name, task->name, sizeof(task->name));
+	if (task->summary)
+		memcpy(task->summary->name, task->name, sizeof(task->name));
 }
 
 static void on_fork(struct replay *replay, const struct event *event)
@@ -86,7 +86,7 @@ static void on_task_exit(struct replay *replay, int32_t tid)
 static void on_exec(struct recorded_task *process, const char *name)
 {
 	address_space_drop(&process->space);
-	process->tally = NULL;
+	process->summary = NULL;
 	process->stack_top = 0;
 	process->has_exited = false; // another thread may have taken over
 	set_name(process, name);
@@ -148,9 +148,9 @@ static void note_short_copy(struct replay *replay, const struct recorded_task *p
 			    const struct thread_view *thread, uint64_t failed_at)
 {
 	uint64_t whole = process->stack_top - thread->stack_start;
-	uint64_t least = MIN(failed_at - thread->stack_start, LARGEST_LIKELY_STACK);
+	uint64_t least = MIN(failed_at - thread->stack_start, MAX_LIKELY_STACK_SIZE);
 	uint64_t wanted =
-		whole > thread->stack_size && whole < LARGEST_LIKELY_STACK ? whole : least * 2;
+		whole > thread->stack_size && whole < MAX_LIKELY_STACK_SIZE ? whole : least * 2;
 	replay->stack_wanted = MAX(replay->stack_wanted, wanted);
 	replay->stack_granted = MAX(replay->stack_granted, thread->stack_size);
 }
@@ -185,21 +185,21 @@ static void unwind(struct replay *replay, struct recorded_task *process,
 static void count_sample(struct replay *replay, struct recorded_task *process,
 			 const struct chain *chain)
 {
-	if (!process->tally) {
-		process->tally = *vec_push(&replay->tallies, NEW(struct tally));
-		*process->tally =
-			(struct tally){process->pid, .last_method = -1, .worst_method = -1};
-		memcpy(process->tally->name, process->name, sizeof(process->name));
+	if (!process->summary) {
+		process->summary = *vec_push(&replay->summaries, NEW(struct process_summary));
+		*process->summary = (struct process_summary){process->pid, .last_method = -1,
+							     .worst_method = -1};
+		memcpy(process->summary->name, process->name, sizeof(process->name));
 	}
-	struct tally *tally = process->tally;
+	struct process_summary *summary = process->summary;
 	size_t frames = chain->user.count + (chain->is_unwound ? 0 : chain->outside.count);
-	tally->samples++;
-	tally->by_status[chain->status] += chain->is_unwound;
-	tally->short_chains += frames <= 2;
-	tally->most_frames = MAX(tally->most_frames, frames);
+	summary->samples++;
+	summary->by_status[chain->status] += chain->is_unwound;
+	summary->short_chains += frames <= 2;
+	summary->most_frames = MAX(summary->most_frames, frames);
 	for (size_t i = 0; i + 1 < chain->frames.count; i++) {
-		tally->last_method = (int)chain->frames.items[i].method;
-		tally->worst_method = MAX(tally->worst_method, tally->last_method);
+		summary->last_method = (int)chain->frames.items[i].method;
+		summary->worst_method = MAX(summary->worst_method, summary->last_method);
 	}
 }
 
@@ -263,9 +263,9 @@ void replay_drop(struct replay *replay)
 		free(task);
 	}
 	map_drop(&replay->tasks);
-	vec_for_each(tally, &replay->tallies)
-		free(*tally);
-	vec_drop(&replay->tallies);
+	vec_for_each(summary, &replay->summaries)
+		free(*summary);
+	vec_drop(&replay->summaries);
 	vec_drop(&replay->chain.outside);
 	vec_drop(&replay->chain.user);
 	vec_drop(&replay->chain.frames);

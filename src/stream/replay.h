@@ -7,7 +7,7 @@
 enum { TASK_NAME_SIZE = 64, REPLAY_EXITS_KEPT = 256 };
 
 // Of one process between two execs.
-struct tally {
+struct process_summary {
 	int32_t pid;
 	char name[TASK_NAME_SIZE];
 	uint64_t samples;
@@ -27,7 +27,7 @@ struct recorded_task {
 	struct address_space space;
 	uint64_t stack_top; // 0 if unknown
 	uint64_t next_look_ns;
-	struct tally *tally;
+	struct process_summary *summary;
 };
 
 struct address_vec VEC_OF(uint64_t);
@@ -49,7 +49,7 @@ struct replay {
 	struct map tasks; // by tid
 	int32_t exited[REPLAY_EXITS_KEPT];
 	size_t exit_count;
-	VEC(struct tally *) tallies;
+	VEC(struct process_summary *) summaries;
 	uint64_t lost;		// by the recorder
 	uint64_t stack_wanted;	// bytes that would have done where a copy was too short
 	uint64_t stack_granted; // bytes that those copies had

@@ -4,7 +4,7 @@
 
 #define SYSPROF_MAGIC 0xfdca975eU
 
-enum { WORD = sizeof(uint64_t), LONGEST_TEXT = 8192, MOST_UNTIMED_BYTES = 16 << 20 };
+enum { WORD = sizeof(uint64_t), MAX_TEXT_LENGTH = 8192, MAX_UNTIMED_BYTES = 16 << 20 };
 
 static size_t begin_frame(struct buffer *out, enum sysprof_type type, const struct event *event,
 			  int32_t pid)
@@ -23,14 +23,14 @@ static void end_frame(struct buffer *out, size_t start)
 
 static void put_text(struct buffer *out, const char *text)
 {
-	buffer_append(out, text, strnlen(text, LONGEST_TEXT));
+	buffer_append(out, text, strnlen(text, MAX_TEXT_LENGTH));
 	buffer_putc(out, '\0');
 }
 
 // Addresses are the user's until a marker says otherwise.
 void sysprof_put_sample(struct buffer *out, const struct event *event, const struct chain *chain)
 {
-	size_t room = (SYSPROF_LARGEST_FRAME - sizeof(struct sysprof_frame)) / WORD - 1;
+	size_t room = (SYSPROF_MAX_FRAME_SIZE - sizeof(struct sysprof_frame)) / WORD - 1;
 	size_t outside = MIN(chain->outside.count, room - 1);
 	bool has_marker = outside && chain->user.count;
 	size_t user = MIN(chain->user.count, room - outside - has_marker);
@@ -107,7 +107,7 @@ void sysprof_writer_add(struct sysprof_writer *writer, const struct recorded_fil
 		put_process_event(&writer->frames, event);
 	writer->first_time = writer->first_time ?: event->time;
 	writer->last_time = MAX(writer->last_time, event->time);
-	if (writer->first_time || writer->frames.size > MOST_UNTIMED_BYTES)
+	if (writer->first_time || writer->frames.size > MAX_UNTIMED_BYTES)
 		write_frames(writer);
 }
 

@@ -4,7 +4,7 @@
 #include "stream/output.h"
 #include "stream/replay.h"
 
-enum { SYSPROF_FLAGS_OFFSET = 5, SYSPROF_LITTLE_ENDIAN = 1, SYSPROF_LARGEST_FRAME = 65528 };
+enum { SYSPROF_FLAGS_OFFSET = 5, SYSPROF_LITTLE_ENDIAN = 1, SYSPROF_MAX_FRAME_SIZE = 65528 };
 
 struct sysprof_header {
 	uint32_t magic;

@@ -37,7 +37,7 @@ static const struct program {
 		"\x6a\x01\x58\xcd\x80",	       // exit
 };
 
-struct search {
+struct vdso_search {
 	struct modules *modules;
 	pid_t pid;
 	struct module *found;
@@ -45,7 +45,7 @@ struct search {
 
 static void visit(void *context, const struct mapped_code *code)
 {
-	struct search *search = context;
+	struct vdso_search *search = context;
 	if (streq(code->path, "[vdso]"))
 		search->found = live_module(search->modules, search->pid, 0, code);
 }
@@ -67,7 +67,7 @@ static bool start_program(int channel, pid_t *ret)
 
 struct module *vdso32_module(struct modules *modules)
 {
-	struct search search = {modules};
+	struct vdso_search search = {modules};
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return NULL;

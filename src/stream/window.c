@@ -4,7 +4,7 @@
 
 #include <sys/mman.h>
 
-enum { LARGEST_FAULT = 2 << 20 };
+enum { MAX_FAULT_SIZE = 2 << 20 };
 
 void chunk_release(struct chunk *chunk)
 {
@@ -46,7 +46,7 @@ uint8_t *window_room(struct window *window, size_t *room)
 void window_show(struct window *window, const uint8_t *map, size_t offset, size_t size)
 {
 	// A fault also maps the pages around it, which an earlier chunk may already have given up.
-	size_t first = (MAX(offset / LARGEST_FAULT, 1) - 1) * LARGEST_FAULT;
+	size_t first = (MAX(offset / MAX_FAULT_SIZE, 1) - 1) * MAX_FAULT_SIZE;
 	chunk_release(window->chunk);
 	window->chunk = xmalloc(sizeof(struct chunk));
 	*window->chunk = (struct chunk){window, NULL, 1, map + first, offset + size - first};

@@ -9,7 +9,7 @@
 
 #include <stdint.h>
 
-enum { WINDOW_LARGEST_RECORD = 1 << 16, CHUNK_SIZE = 1 << 19 };
+enum { WINDOW_MAX_RECORD_SIZE = 1 << 16, CHUNK_SIZE = 1 << 19 };
 
 struct chunk {
 	struct window *window;
@@ -28,7 +28,7 @@ struct window {
 };
 
 // Where the next bytes go; the caller adds their number to size. Only while size is less than
-// WINDOW_LARGEST_RECORD.
+// WINDOW_MAX_RECORD_SIZE.
 NEVER_NULL uint8_t *window_room(struct window *window, size_t *room);
 // Shows a piece of a read-only mapping of a file.
 void window_show(struct window *window, const uint8_t *map, size_t offset, size_t size);

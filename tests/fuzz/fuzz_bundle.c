@@ -1,11 +1,11 @@
 // A bundle, an entry, and the indexes in it. Checksums would stop nearly every input, so it is
 // also tried as each inner layer, with the outer ones made right.
 #include "base/map.h"
+#include "binary/elf/attachment.h"
+#include "binary/symbols/symbolize.h"
+#include "binary/symbols/symbols.h"
 #include "cache/bundle.h"
 #include "cache/manage.h"
-#include "object/attachment.h"
-#include "object/names.h"
-#include "object/symbols.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,6 +1,6 @@
 // Builds a table from any bytes, taken as CFI and as the code that it describes.
-#include "unwind/scan.h"
-#include "unwind/stubs.h"
+#include "binary/unwind/scan.h"
+#include "binary/unwind/stubs.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,10 +1,10 @@
 // An ELF file with DWARF, raw BTF, or an index: whichever the bytes turn out to be.
-#include "lang/layout.h"
-#include "lang/location.h"
-#include "object/debuginfo/source.h"
-#include "object/object.h"
+#include "binary/debuginfo/provider.h"
+#include "binary/elf/object.h"
+#include "lang/codegen/location.h"
+#include "lang/recipe/layout_writer.h"
 
-enum { MOST_FUNCTIONS = 32 };
+enum { MAX_FUNCTIONS = 32 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -38,8 +38,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	succeeded(layout_write(info, (const char *[]){"node"}, 1, &out));
 	AUTO(vec) struct function_list functions = {0};
 	debuginfo_find_functions(info, "*", &functions);
-	for (size_t i = 0; i < functions.count && i < MOST_FUNCTIONS; i++) {
-		AUTO(vec) struct code_places places = {0};
+	for (size_t i = 0; i < functions.count && i < MAX_FUNCTIONS; i++) {
+		AUTO(vec) struct code_points places = {0};
 		read_variables(functions.items[i]);
 		function_calls(functions.items[i], &places);
 		succeeded(function_find_line(functions.items[i], 1, &places));

@@ -1,17 +1,17 @@
 // The bytes as a location expression, which has to lower to a valid program, and as x86 code.
 #include "arch/frame_flow.h"
 #include "base/cursor.h"
-#include "lang/location_ops.h"
+#include "lang/codegen/location_ops.h"
 
-enum { MOST_OPS = 256 };
+enum { MAX_OPS = 256 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void lower(const struct arch *arch, struct cursor bytes)
 {
-	struct location_op ops[MOST_OPS];
+	struct location_op ops[MAX_OPS];
 	struct location_piece piece = {0, LOCATION_WHOLE, false, ops};
-	while (cursor_left(&bytes) && piece.op_count < MOST_OPS) {
+	while (cursor_left(&bytes) && piece.op_count < MAX_OPS) {
 		ops[piece.op_count].code = cursor_u8(&bytes) % LOCATION_OPCODE_COUNT;
 		ops[piece.op_count++].value = cursor_sleb(&bytes);
 	}

@@ -1,7 +1,7 @@
 // An ELF file, from its headers to the names of its addresses.
-#include "object/line_index.h"
-#include "object/names.h"
-#include "object/symbols.h"
+#include "binary/symbols/line_index.h"
+#include "binary/symbols/symbolize.h"
+#include "binary/symbols/symbols.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,8 +1,8 @@
 // Any bytes as a profile: pprof, folded stacks, or a tracer's output. What is read is written in
 // every format, and the stored form has to read back with the same total.
 #include "base/util.h"
-#include "profile/format.h"
-#include "profile/read.h"
+#include "profile/formats/format.h"
+#include "profile/formats/read.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,15 +1,15 @@
 // The input as a recipe, as a --frame flag, as stored hooks and as a hook's output. What binds to
 // a small program is run, against memory that is the input again.
 #include "base/cursor.h"
-#include "lang/interpret.h"
-#include "lang/recipe_set.h"
-#include "lang/stored_hooks.h"
-#include "lang/yielded.h"
-#include "object/object.h"
+#include "binary/elf/object.h"
+#include "lang/fetch/interpret.h"
+#include "lang/recipe/recipe_set.h"
+#include "lang/recipe/script_frames.h"
+#include "lang/recipe/stored_hooks.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-enum { MOST_STEPS = 200, MOST_OUTPUT = 1 << 16, MOST_PAUSES = 4 };
+enum { MAX_STEPS = 200, MAX_OUTPUT = 1 << 16, MAX_PAUSES = 4 };
 
 static bool read_input(void *context, uint64_t address, bool in_kernel, void *out, size_t size)
 {
@@ -22,8 +22,9 @@ static bool read_input(void *context, uint64_t address, bool in_kernel, void *ou
 static void decode(const struct fetch_program *program, const void *items, size_t size)
 {
 	AUTO(table_store) struct table_store *tables = table_store_create();
-	AUTO(yielded) struct yielded yielded = {0};
-	yielded_decode(&yielded, program, items, size, FETCH_DONE, &(struct yield_context){tables});
+	AUTO(script_frames) struct script_frames decoded = {0};
+	script_frames_decode(&decoded, program, items, size, FETCH_DONE,
+			     &(struct yield_context){tables});
 }
 
 static void run_hooks(const struct hook_list *hooks, struct cursor input)
@@ -37,17 +38,17 @@ static void run_hooks(const struct hook_list *hooks, struct cursor input)
 					&frame,
 					1,
 					0,
-					MOST_STEPS,
+					MAX_STEPS,
 					&out,
-					MOST_OUTPUT};
-		for (int i = 0; i < MOST_PAUSES; i++)
+					MAX_OUTPUT};
+		for (int i = 0; i < MAX_PAUSES; i++)
 			fetch_interpret(&hook->program, &state, &run);
 		decode(&hook->program, out.data, out.size);
 	}
 }
 
 // A file without DWARF, which would be indexed again for each input.
-static struct object *subject(void)
+static struct object *binary(void)
 {
 	static struct object *object;
 	if (!object && !succeeded(object_open(HOST_ROOT, "/bin/true", &object)))
@@ -64,7 +65,7 @@ static void try_as_source(const char *text, struct cursor input)
 	succeeded(recipe_set_add_text(set, "block", block, strlen(block)));
 	succeeded(recipe_set_add_frame(set, flag, false));
 	struct binding binding = {0};
-	if (succeeded(recipe_set_bind(set, subject(), (struct object_group){0}, &binding)))
+	if (succeeded(recipe_set_bind(set, binary(), (struct object_group){0}, &binding)))
 		run_hooks(&binding.hooks, input);
 	hook_list_drop(&binding.hooks);
 }

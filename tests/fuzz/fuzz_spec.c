@@ -1,5 +1,5 @@
 // Probe specs, and the arguments of --count-by.
-#include "probe/spec.h"
+#include "probe/bind/spec.h"
 
 #include <assert.h>
 

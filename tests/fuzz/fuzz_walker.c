@@ -2,10 +2,10 @@
 // TRUESTACK_FUZZ_PROGRAMS names the interpreters, with colons between.
 #include "base/util.h"
 #include "process/live_module.h"
-#include "sample/engine.h"
-#include "sample/run_hooks.h"
+#include "record/engine.h"
+#include "stacks/run_hooks.h"
 
-enum { BIAS_SHIFT = 32, MOST_FRAMES = 8 };
+enum { BIAS_SHIFT = 32, MAX_FRAMES = 8 };
 
 static struct modules modules;
 static struct bindings bindings;
@@ -76,7 +76,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	AUTO(buffer) struct buffer output = {0};
 	tally_init(&tally, &modules, &bindings, profile_create(PROFILE_CPU, 1), 1);
 	enum walk_status status = walk_thread(&view, &walked, NULL);
-	walked.count = MIN(walked.count, MOST_FRAMES);
+	walked.count = MIN(walked.count, MAX_FRAMES);
 	struct fetch_thread thread = {view.registers.value[X86_64_AX], 1, 2, 2, 2, 2};
 	run_hooks(&(struct hook_input){&bindings, tally.weave.tables, &view, thread, &walked, 0,
 				       true},

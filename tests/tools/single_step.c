@@ -6,8 +6,8 @@
 // at the next SIGURG or after STEPS instructions. Only the first thread is looked at.
 #include "base/notice.h"
 #include "base/util.h"
-#include "profile/format.h"
-#include "sample/engine.h"
+#include "profile/formats/format.h"
+#include "record/engine.h"
 
 #include <signal.h>
 #include <sys/ptrace.h>

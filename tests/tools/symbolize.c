@@ -2,11 +2,11 @@
 //
 // Each answer is a line of tab-separated fields: function, file and line for each frame, outermost
 // first. The words `id`, `store` and `find NAME` stand for other questions. It uses the cache.
+#include "binary/symbols/symbolize.h"
 #include "base/notice.h"
 #include "base/util.h"
+#include "binary/symbols/symbols.h"
 #include "cache/cache.h"
-#include "object/names.h"
-#include "object/symbols.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -1,0 +1,157 @@
+// What is asked of a function, whatever its source.
+#include "arch/frame_flow.h"
+#include "base/util.h"
+#include "binary/debuginfo/provider.h"
+#include "binary/elf/object.h"
+
+static int compare_ranges(const void *left, const void *right)
+{
+	const struct code_range *a = left, *b = right;
+	return COMPARE(a->start, b->start);
+}
+
+void code_ranges_normalize(struct code_ranges *ranges)
+{
+	vec_sort(ranges, compare_ranges);
+	size_t kept = 0;
+	vec_for_each(range, ranges) {
+		if (range->start >= range->end)
+			continue;
+		if (kept && range->start <= ranges->items[kept - 1].end)
+			ranges->items[kept - 1].end = MAX(ranges->items[kept - 1].end, range->end);
+		else
+			ranges->items[kept++] = *range;
+	}
+	ranges->count = kept;
+}
+
+static int compare_address_to_range(const void *key, const void *element)
+{
+	const uint64_t *address = key;
+	const struct code_range *range = element;
+	return *address < range->start ? -1 : *address >= range->end;
+}
+
+bool code_ranges_contain(const struct code_range *ranges, size_t count, uint64_t address)
+{
+	return count && bsearch(&address, ranges, count, sizeof(*ranges), compare_address_to_range);
+}
+
+bool function_contains(const struct function *function, uint64_t address)
+{
+	return code_ranges_contain(function->ranges, function->range_count, address);
+}
+
+struct function_body *function_body(const struct function *function)
+{
+	if (!function->body) {
+		struct function_body *body =
+			ARENA_NEW(&function->info->arena, struct function_body);
+		*body = (struct function_body){.signature.result = &type_void, .base_register = -1};
+		((struct function *)function)->body = body;
+		function->info->source->read_body(function, body);
+	}
+	return function->body;
+}
+
+const struct function_signature *function_signature(const struct function *function)
+{
+	return &function_body(function)->signature;
+}
+
+const struct frame_flow *function_flow(const struct function *function)
+{
+	const struct function *real = function->real;
+	struct debuginfo *info = real->info;
+	struct function_body *body = function_body(real);
+	if (body->has_tried_flow || !info->object)
+		return body->flow;
+	body->has_tried_flow = true;
+	AUTO(vec) VEC(struct frame_code) parts = {0};
+	for (size_t i = 0; i < real->range_count; i++) {
+		struct code_range range = real->ranges[i];
+		size_t size;
+		const uint8_t *bytes = object_bytes_at(info->object, range.start, &size);
+		if (!bytes || size < range.end - range.start)
+			return NULL;
+		vec_push(&parts, (struct frame_code){range.start, bytes, range.end - range.start});
+	}
+	body->flow = frame_flow_create(info->arch, parts.items, parts.count, real->entry);
+	if (body->flow)
+		vec_push(&info->flows, body->flow);
+	return body->flow;
+}
+
+static bool is_visible(const struct variable *variable, uint64_t address)
+{
+	return !variable->scope_count ||
+	       code_ranges_contain(variable->scope, variable->scope_count, address);
+}
+
+static bool is_hidden(const struct function_body *body, const struct variable *variable,
+		      uint64_t address)
+{
+	for (size_t i = 0; i < body->local_count; i++) {
+		const struct variable *other = &body->locals[i];
+		if (other->scope_depth > variable->scope_depth &&
+		    streq(other->name, variable->name) && is_visible(other, address))
+			return true;
+	}
+	return false;
+}
+
+void function_variables(const struct function *function, uint64_t address,
+			struct variable_list *out)
+{
+	const struct function_body *body = function_body(function);
+	size_t parameters = body->signature.parameter_count;
+	for (size_t i = 0; i < parameters + body->local_count; i++) {
+		const struct variable *variable = i < parameters ? &body->signature.parameters[i]
+								 : &body->locals[i - parameters];
+		if (address == ANY_ADDRESS ||
+		    (is_visible(variable, address) && !is_hidden(body, variable, address)))
+			vec_push(out, variable);
+	}
+}
+
+void function_calls(const struct function *function, struct code_points *out)
+{
+	const struct frame_flow *flow = function_flow(function);
+	for (size_t i = 0; flow && i < flow->steps.count; i++) {
+		const struct frame_step *step = &flow->steps.items[i];
+		uint64_t pc = step->address + step->length - 1;
+		if (step->kind != FRAME_STEP_CALL || !function_contains(function, pc))
+			continue;
+		AUTO(vec) struct function_list there = {0};
+		debuginfo_functions_at(function->info, pc, &there);
+		vec_push(out, (struct code_point){pc, there.count ? *vec_last(&there) : function});
+	}
+}
+
+const struct location *location_create_simple(struct arena *arena, struct location_op op,
+					      bool in_memory)
+{
+	struct location_piece piece = {0, LOCATION_WHOLE, in_memory,
+				       arena_memdup(arena, &op, sizeof(op)), 1};
+	struct location location = {0, UINT64_MAX, arena_memdup(arena, &piece, sizeof(piece)), 1};
+	return arena_memdup(arena, &location, sizeof(location));
+}
+
+bool variable_fixed_address(const struct variable *variable, uint64_t *address,
+			    bool *is_thread_local)
+{
+	if (!variable->is_blanket || variable->location_count != 1 ||
+	    variable->locations->piece_count != 1)
+		return false;
+	const struct location_piece *piece = variable->locations->pieces;
+	if (!piece->in_memory || piece->bit_offset || !piece->op_count || piece->op_count > 2)
+		return false;
+	const struct location_op *ops = piece->ops;
+	bool has_offset = piece->op_count == 2;
+	if ((ops[0].code != LOCATION_ADDRESS && ops[0].code != LOCATION_THREAD_ADDRESS) ||
+	    (has_offset && ops[1].code != LOCATION_OFFSET))
+		return false;
+	*address = (uint64_t)ops[0].value + (has_offset ? (uint64_t)ops[1].value : 0);
+	*is_thread_local = ops[0].code == LOCATION_THREAD_ADDRESS;
+	return true;
+}

@@ -1,0 +1,43 @@
+// binary/dwarf/line_program.h: runs one unit's DWARF line program, of version 2 to 5.
+//
+// libdw keeps every row that it ever decoded, at some 60 bytes each, and sorts the rows of code
+// that the linker discarded in among the real ones. Hence this reader.
+#pragma once
+
+#include "base/cursor.h"
+#include "base/vec.h"
+
+struct line_sections {
+	struct cursor line, line_strings, strings;
+};
+
+struct line_file {
+	const char *folder, *name;
+};
+
+struct line_row {
+	uint64_t address;
+	uint32_t file; // an index in files, or out of range
+	uint32_t line;
+};
+
+// Rows first to first + count - 1, in the program's order, describe the code up to `end`.
+struct line_sequence {
+	uint64_t start, end;
+	size_t first, count;
+};
+
+struct line_program {
+	VEC(struct line_file) files;
+	VEC(struct line_row) rows;
+	VEC(struct line_sequence) sequences;
+	const char *base_folder;
+};
+
+// Keeps what it could read before any damage. Strings lie in the sections.
+void line_program_read(const struct line_sections *sections, uint64_t offset,
+		       const char *base_folder, struct line_program *out);
+void line_program_drop(struct line_program *program);
+
+// NULL if there is no such file. The caller frees it.
+char *line_program_path(const struct line_program *program, uint64_t file);

@@ -1,0 +1,170 @@
+#include "binary/unwind/rule_set.h"
+
+enum { MAX_OPS_IN_TABLE = 1 << 20 };
+
+static uint32_t add_rule(struct rule_set *set, const struct unwind_rule *rule)
+{
+	return intern(&set->rules, rule, sizeof(*rule));
+}
+
+uint32_t rule_set_add_kind(struct rule_set *set, enum unwind_rule_kind kind)
+{
+	return add_rule(set, &(struct unwind_rule){.kind = kind});
+}
+
+void rule_set_init(struct rule_set *set, const struct arch *arch)
+{
+	*set = (struct rule_set){.arch = arch};
+	rule_set_add_kind(set, RULE_NONE);
+}
+
+void rule_set_drop(struct rule_set *set)
+{
+	interner_drop(&set->rules);
+	interner_drop(&set->programs);
+	vec_drop(&set->first_ops);
+	vec_drop(&set->ops);
+	vec_drop(&set->scratch);
+}
+
+struct cfi_row cfi_row_of_call(const struct arch *arch, unsigned cfa_register, int64_t offset)
+{
+	struct cfi_row row = {
+		.cfa = {offset, .how = CFI_IS_REGISTER, .number = (uint8_t)cfa_register},
+		.return_column = arch->pc,
+	};
+	row.registers[arch->pc] = (struct cfi_rule){-arch->word_size, .how = CFI_AT_CFA};
+	return row;
+}
+
+// How many words below the CFA a register was pushed, or 0.
+static uint8_t slot_of(const struct arch *arch, const struct cfi_rule *saved)
+{
+	uint64_t depth = 0 - (uint64_t)saved->offset, word = arch->word_size;
+	if (saved->how != CFI_AT_CFA || depth & (word - 1) || depth > RULE_MAX_SLOTS * word)
+		return 0;
+	return (uint8_t)(depth >> __builtin_ctzll(word));
+}
+
+// Whatever else is said of it, the caller's stack pointer is the CFA.
+static bool sp_is_cfa(const struct cfi_rule *sp)
+{
+	return sp->how <= CFI_SAME_VALUE || (sp->how == CFI_IS_CFA && !sp->offset);
+}
+
+// A caller cannot rely on scratch registers, so where they were saved does not count.
+static bool fits_pushed(const struct arch *arch, const struct cfi_row *row, struct unwind_rule *ret)
+{
+	if (row->is_signal_frame || row->cfa.how != CFI_IS_REGISTER ||
+	    row->cfa.number >= REGISTER_COUNT || row->cfa.offset != (int32_t)row->cfa.offset ||
+	    slot_of(arch, &row->registers[row->return_column]) != 1 ||
+	    !sp_is_cfa(&row->registers[arch->sp]))
+		return false;
+	*ret = (struct unwind_rule){.cfa_offset = (int32_t)row->cfa.offset,
+				    .kind = RULE_PUSHED,
+				    .cfa_register = row->cfa.number,
+				    .deepest_slot = 1};
+	for (unsigned i = 0; i < arch->callee_saved_count; i++) {
+		const struct cfi_rule *saved = &row->registers[arch->callee_saved[i]];
+		if (saved->how == CFI_UNSTATED || saved->how == CFI_SAME_VALUE)
+			continue;
+		uint8_t slot = slot_of(arch, saved);
+		if (!slot && saved->how != CFI_UNDEFINED)
+			return false;
+		ret->slots[i] = slot ? slot : RULE_SLOT_LOST;
+		ret->deepest_slot = MAX(ret->deepest_slot, slot);
+	}
+	return true;
+}
+
+// Leaves the value of place, which describes register `number`, on the machine's stack.
+static bool add_value(struct rule_set *set, const struct cfi_rule *saved, unsigned number)
+{
+	struct unwind_op_list *ops = &set->scratch;
+	switch (saved->how) {
+	case CFI_SAME_VALUE:
+		unwind_op_add(ops, UNWIND_OP_REGISTER, number, 0);
+		return number != set->arch->pc;
+	case CFI_IS_REGISTER:
+		unwind_op_add(ops, UNWIND_OP_REGISTER, saved->number, saved->offset);
+		return saved->number < REGISTER_COUNT;
+	case CFI_AT_CFA:
+	case CFI_IS_CFA:
+		unwind_op_add(ops, UNWIND_OP_CFA, 0, saved->offset);
+		break;
+	case CFI_AT_EXPRESSION:
+	case CFI_IS_EXPRESSION:
+		if (number < REGISTER_COUNT)
+			unwind_op_add(ops, UNWIND_OP_CFA, 0, 0);
+		if (!expression_translate(
+			    set->arch, cursor_over(saved->expression, saved->expression_size), ops))
+			return false;
+		break;
+	default:
+		return false;
+	}
+	if (saved->how == CFI_AT_CFA || saved->how == CFI_AT_EXPRESSION)
+		unwind_op_add(ops, UNWIND_OP_DEREF, set->arch->word_size, 0);
+	return true;
+}
+
+static bool add_register(struct rule_set *set, const struct cfi_row *row, unsigned number)
+{
+	const struct arch *arch = set->arch;
+	unsigned column = number == arch->pc ? row->return_column : number;
+	struct cfi_rule saved = row->registers[column];
+	if (number == arch->pc && saved.how == CFI_UNSTATED)
+		saved.how = CFI_SAME_VALUE; // a link register
+	if (saved.how == CFI_UNSTATED || (number == arch->sp && sp_is_cfa(&saved)))
+		return true;
+	size_t before = set->scratch.count;
+	bool is_known = add_value(set, &saved, column);
+	if (!is_known)
+		set->scratch.count = before;
+	unwind_op_add(&set->scratch, is_known ? UNWIND_OP_SET_REGISTER : UNWIND_OP_LOSE_REGISTER,
+		      number, 0);
+	return is_known || (number != arch->pc && number != arch->sp);
+}
+
+static bool write_program(struct rule_set *set, const struct cfi_row *row)
+{
+	set->scratch.count = 0;
+	if (!add_value(set, &row->cfa, REGISTER_COUNT) || !set->scratch.count)
+		return false;
+	unwind_op_add(&set->scratch, UNWIND_OP_SET_CFA, 0, 0);
+	for (unsigned number = 0; number < set->arch->register_count; number++)
+		if (!add_register(set, row, number) || set->scratch.count >= UNWIND_OP_MAX_STEPS)
+			return false;
+	unwind_op_add(&set->scratch, UNWIND_OP_END, 0, 0);
+	return true;
+}
+
+// Gives the first op of the program that was just written.
+static uint32_t keep_program(struct rule_set *set)
+{
+	const struct unwind_op_list *program = &set->scratch;
+	uint32_t id =
+		intern(&set->programs, program->items, program->count * sizeof(struct unwind_op));
+	if (id < set->first_ops.count)
+		return set->first_ops.items[id];
+	uint32_t first = *vec_push(&set->first_ops, (uint32_t)set->ops.count);
+	vec_for_each(op, program) {
+		bool jumps = op->code == UNWIND_OP_JUMP || op->code == UNWIND_OP_BRANCH;
+		unwind_op_add(&set->ops, op->code, op->argument, op->operand + (jumps ? first : 0));
+	}
+	return first;
+}
+
+uint32_t rule_set_add_row(struct rule_set *set, const struct cfi_row *row, uint8_t flags)
+{
+	struct unwind_rule rule;
+	if (row->registers[row->return_column].how == CFI_UNDEFINED)
+		return rule_set_add_kind(set, RULE_OUTERMOST);
+	if (!fits_pushed(set->arch, row, &rule)) {
+		if (set->ops.count >= MAX_OPS_IN_TABLE || !write_program(set, row))
+			return rule_set_add_kind(set, RULE_UNSUPPORTED);
+		rule = (struct unwind_rule){.first_op = keep_program(set), .kind = RULE_PROGRAM};
+	}
+	rule.flags = flags | (row->is_signal_frame ? RULE_SIGNAL_FRAME : 0);
+	return add_rule(set, &rule);
+}

@@ -1,0 +1,274 @@
+// Finds what a file says of its code, from the cheapest and most trusted source to the last.
+#include "binary/unwind/table.h"
+
+#include "base/notice.h"
+#include "binary/elf/own_section.h"
+#include "binary/symbols/symbols.h"
+#include "binary/unwind/go.h"
+#include "binary/unwind/scan.h"
+#include "binary/unwind/stubs.h"
+
+enum {
+	MAX_STARTUP_BYTES = 1024, // _init, _fini and the functions of crtbegin.o
+	MAX_INITIALIZERS = 64,
+	MAX_BYTES_TO_SCAN = 16 << 20,
+};
+
+struct address_list VEC_OF(uint64_t);
+
+static void find_code(struct object *object, struct code_list *code)
+{
+	const struct object_layout *layout = object_layout(object);
+	const char *name;
+	struct object_section section;
+	for (size_t position = 0; object_next_code_section(object, &position, &name, &section);)
+		vec_push(code,
+			 (struct code){layout->arch, section.data, section.size, section.address});
+	if (code->count)
+		return;
+	for (size_t i = 0; i < layout->segment_count; i++) {
+		struct code run = {layout->arch, .address = layout->segments[i].address};
+		if (layout->segments[i].flags & PF_X &&
+		    (run.bytes = object_bytes_at(object, run.address, &run.size)))
+			vec_push(code, run);
+	}
+}
+
+static struct cfi_section cfi_over(struct object *object, struct object_section section)
+{
+	struct object_section text = {0}, got = {0};
+	object_own_section(object, ".text", &text);
+	if (!object_own_section(object, ".got.plt", &got))
+		object_own_section(object, ".got", &got);
+	return (struct cfi_section){object_arch(object),
+				    section.data,
+				    section.size,
+				    section.address,
+				    .text_base = text.address,
+				    .data_base = got.address,
+				    .object = object};
+}
+
+static struct cfi_section cfi_at(struct object *object, uint64_t address)
+{
+	struct object_section section = {.address = address};
+	section.data = object_bytes_at(object, address, &section.size);
+	section.size = section.data ? section.size : 0;
+	return cfi_over(object, section);
+}
+
+static struct error *add_eh_frame(struct table_builder *builder, struct object *object)
+{
+	const struct object_segment *segment = &object_layout(object)->eh_frame_header;
+	struct object_section section;
+	struct cfi_section cfi;
+	if (object_own_section(object, ".eh_frame", &section)) {
+		cfi = cfi_over(object, section);
+	} else if (segment->memory_size) {
+		struct cfi_header header;
+		cfi = cfi_at(object, segment->address);
+		cfi.data_base = segment->address;
+		TRY(cfi_read_header(&cfi, &header));
+		cfi = cfi_at(object, header.eh_frame);
+		cfi_section_end_after(&cfi, header.last_fde - header.eh_frame);
+	} else {
+		return NULL;
+	}
+	table_builder_add_cfi(builder, &cfi);
+	return NULL;
+}
+
+static void add_debug_frame(struct table_builder *builder, struct object *object)
+{
+	struct object_section section;
+	if (!object_section(object, ".debug_frame", &section) || !section.data)
+		return;
+	struct cfi_section cfi = cfi_over(object, section);
+	cfi.is_debug_frame = true;
+	table_builder_add_cfi(builder, &cfi);
+}
+
+static void add_plts(struct table_builder *builder, struct object *object,
+		     const struct code_list *gaps)
+{
+	const char *name;
+	struct object_section section;
+	for (size_t position = 0; object_next_code_section(object, &position, &name, &section);) {
+		const struct code *gap = code_list_at(gaps, section.address);
+		if (gap && (starts_with(name, ".plt") || streq(name, ".iplt")))
+			stubs_claim_plt(builder, gap);
+	}
+}
+
+// lld leaves the slots empty for their relocations to fill.
+static void add_relocated(struct object *object, const struct object_section *array,
+			  struct address_list *entries)
+{
+	struct object_relocation relocation;
+	size_t wanted = MIN(array->size / object_arch(object)->word_size, MAX_INITIALIZERS);
+	for (size_t position = 0; wanted && object_next_relocation(object, &position, &relocation);)
+		if (relocation.address - array->address < array->size) {
+			vec_push(entries, (uint64_t)relocation.addend);
+			wanted--;
+		}
+}
+
+static void find_initializers(struct object *object, const char *function_name,
+			      const char *array_name, struct address_list *entries)
+{
+	struct object_section section;
+	if (object_own_section(object, function_name, &section))
+		vec_push(entries, section.address);
+	if (!object_own_section(object, array_name, &section))
+		return;
+	struct cursor slots = cursor_over(section.data, section.size);
+	for (int i = 0; i < MAX_INITIALIZERS && cursor_left(&slots); i++)
+		if (!*vec_push(entries, cursor_le(&slots, object_arch(object)->word_size))) {
+			add_relocated(object, &section, entries);
+			return;
+		}
+}
+
+// The functions that run a file's constructors have no CFI, and no names once it is stripped.
+static void add_startup_code(struct table_builder *builder, struct object *object,
+			     const struct code_list *gaps)
+{
+	AUTO(vec) struct address_list entries = {0};
+	find_initializers(object, ".init", ".init_array", &entries);
+	find_initializers(object, ".fini", ".fini_array", &entries);
+	vec_for_each(gap, gaps)
+		if (gap->size <= MAX_BYTES_TO_SCAN)
+			scan_reachable(builder, gap, entries.items, entries.count);
+}
+
+static void add_entry(struct table_builder *builder, struct object *object,
+		      const struct code_list *gaps)
+{
+	uint64_t entry = object_layout(object)->entry;
+	const struct code *gap = code_list_at(gaps, entry);
+	if (!gap)
+		return;
+	struct code code = code_between(gap, entry, UINT64_MAX);
+	stubs_claim_entry(builder, &code, object_linkage(object)->is_program);
+}
+
+static void add_function(struct table_builder *builder, const struct symbol *symbol,
+			 const struct code *code, bool is_entry)
+{
+	// A part is entered in the middle of a frame, as is what CFI leaves out of a function.
+	if (is_entry || code->address != symbol->address || symbol_is_cold_part(symbol->name))
+		table_builder_claim(builder, code->address, code->size,
+				    rule_set_add_kind(&builder->rules,
+						      is_entry ? RULE_OUTERMOST : RULE_NO_WAY_OUT));
+	else if (streq(symbol->name, "make_fcontext"))
+		stubs_claim_make_fcontext(builder, code);
+	else
+		scan_function(builder, code);
+}
+
+static void add_symbols(struct table_builder *builder, struct object *object,
+			const struct code_list *gaps)
+{
+	const struct code *last = vec_last(gaps);
+	uint64_t entry = object_linkage(object)->is_program ? object_layout(object)->entry : 0;
+	uint64_t done = 0, scanned = 0;
+	size_t count = object_symbol_count(object);
+	for (size_t i = 0; i < count && scanned < MAX_BYTES_TO_SCAN; i++) {
+		struct symbol symbol = object_symbol(object, i);
+		uint64_t start = MAX(symbol.address, done), end = symbol.address + symbol.size;
+		if ((symbol.kind != SYMBOL_FUNCTION && symbol.kind != SYMBOL_INDIRECT) ||
+		    start >= end || symbol.size > MAX_BYTES_TO_SCAN)
+			continue;
+		for (const struct code *gap = code_list_from(gaps, start);
+		     gap && gap <= last && gap->address < end; gap++) {
+			struct code code = code_between(gap, start, end);
+			add_function(builder, &symbol, &code, symbol.address == entry);
+			scanned += code.size;
+		}
+		done = end;
+	}
+}
+
+static void add_system_calls(struct table_builder *builder, struct object *object,
+			     const struct code_list *gaps)
+{
+	(void)object;
+	vec_for_each(gap, gaps)
+		stubs_claim_system_calls(builder, gap);
+}
+
+typedef void gap_filler(struct table_builder *builder, struct object *object,
+			const struct code_list *gaps);
+
+// Runs each filler, of a list that ends in NULL, on what the ones before it left. Gives the
+// number of bytes that are left in the end.
+static uint64_t fill_gaps(struct table_builder *builder, struct object *object,
+			  gap_filler *const *fillers)
+{
+	AUTO(vec) struct code_list gaps = {0};
+	table_builder_gaps(builder, &gaps);
+	for (; *fillers && gaps.count; fillers++) {
+		size_t before = builder->claims.count;
+		(*fillers)(builder, object, &gaps);
+		if (builder->claims.count != before)
+			table_builder_gaps(builder, &gaps);
+	}
+	uint64_t left = 0;
+	vec_for_each(gap, &gaps)
+		left += gap->size;
+	return left;
+}
+
+// Most files are explained without symbols or a debug file, which are costly to open.
+static void add_code_without_eh_frame(struct table_builder *builder, struct object *object)
+{
+	static gap_filler *const by_section[] = {add_plts, NULL};
+	static gap_filler *const cheap[] = {add_system_calls, add_startup_code, add_entry, NULL};
+	static gap_filler *const all[] = {add_system_calls, add_symbols, add_startup_code,
+					  add_entry, NULL};
+	if (fill_gaps(builder, object, by_section) <= MAX_STARTUP_BYTES) {
+		AUTO(vec) VEC(struct claim) before = {0};
+		vec_append(&before, builder->claims.items, builder->claims.count);
+		if (!fill_gaps(builder, object, cheap))
+			return;
+		builder->claims.count = 0;
+		vec_append(&builder->claims, before.items, before.count);
+	}
+	add_debug_frame(builder, object);
+	go_claim_code(builder, object);
+	fill_gaps(builder, object, all);
+}
+
+// A program's first function may be written in C, and have CFI that gives it a caller.
+static void mark_entry_function(struct table_builder *builder, struct object *object)
+{
+	uint64_t entry = object_layout(object)->entry - builder->base;
+	vec_for_each(claim, &builder->claims)
+		if (claim->start == entry && claim->source != CLAIM_RULE)
+			claim->is_outermost = object_linkage(object)->is_program;
+}
+
+struct error *unwind_table_create(struct object *object, struct unwind_table **ret)
+{
+	const struct arch *arch = object_arch(object);
+	if (arch != &arch_x86_64 && arch != &arch_i386)
+		return error_create(ERROR_UNSUPPORTED, "%s: only x86-64 and i386 code is unwound",
+				    object_path(object));
+	AUTO(vec) struct code_list code = {0};
+	find_code(object, &code);
+	AUTO(table_builder) struct table_builder builder;
+	table_builder_init(&builder, arch, &code);
+	table_builder_note_damage(&builder, add_eh_frame(&builder, object));
+	stubs_claim_context_start(&builder);
+	add_code_without_eh_frame(&builder, object);
+	mark_entry_function(&builder, object);
+	AUTO(unwind_table) struct unwind_table *table = table_builder_finish(&builder);
+	if (!object_is_intact(object))
+		return error_create(ERROR_CORRUPT, "%s changed while it was read",
+				    object_path(object));
+	if (builder.damage)
+		notice(NOTICE_WARNING, "%s has damaged unwind information: %s", object_path(object),
+		       builder.damage->message);
+	*ret = TAKE(table);
+	return NULL;
+}

@@ -1,0 +1,77 @@
+// binary/unwind/walker/step.h: from a frame to its caller. One source for BPF and user space.
+//
+// The host finds the module of walker_lookup_pc(), sets w->target's table and w->rule, and steps.
+#pragma once
+
+#include "binary/unwind/walker/step_frame_pointer.h"
+#include "binary/unwind/walker/step_program.h"
+
+#define WALK_MAX_DESCENTS 64
+
+WALKER_INLINE enum walk_status walker_step_pushed(struct walker *w)
+{
+	const __u64 word = target_word_size(&w->target);
+	__u64 base = w->rule.cfa_register, deepest = w->rule.deepest_slot;
+	target_opaque(base);
+	if (base >= REGISTER_COUNT || deepest - 1 >= RULE_MAX_SLOTS)
+		return WALK_BAD_UNWIND_INFO;
+	if (!(w->frame.known & REGISTER_BIT(base)))
+		return WALK_REGISTER_LOST;
+	__u64 cfa = walker_address(w, w->frame.value[base] + (__u64)(__s64)w->rule.cfa_offset);
+	w->cfa = cfa;
+
+	const __u8 *pushed = target_stack(&w->target, cfa - deepest * word, deepest * word);
+	__u64 on_stack = (cfa - w->frame.value[target_sp(&w->target)]) / word;
+	if (TARGET_COPIES_STACKS && !pushed && on_stack - 1 < deepest - 1) {
+		// CFI goes on naming the slot of a register that has been popped, and a copy of
+		// the stack starts above it.
+		deepest = on_stack;
+		pushed = target_stack(&w->target, cfa - deepest * word, deepest * word);
+	}
+	if (!pushed)
+		return target_read_failure(&w->target);
+
+	__u32 known = walker_preserved(w);
+	TARGET_UNROLL
+	for (int i = 0; i < target_callee_saved_count(&w->target); i++) {
+		__u64 slot = w->rule.slots[i], number = target_callee_saved(&w->target, i);
+		if (slot == RULE_SLOT_UNCHANGED)
+			continue;
+		if (slot == RULE_SLOT_LOST) {
+			known &= ~REGISTER_BIT(number);
+		} else if (!TARGET_COPIES_STACKS || slot <= deepest) {
+			w->frame.value[number] =
+				walker_word(w, pushed + ((deepest - slot) % RULE_MAX_SLOTS) * word);
+			known |= REGISTER_BIT(number);
+		}
+	}
+	target_opaque(deepest);
+	walker_return(w, cfa, walker_word(w, pushed + ((deepest - 1) % RULE_MAX_SLOTS) * word),
+		      known);
+	return WALK_GOING_ON;
+}
+
+WALKER_INLINE enum walk_status walker_step(struct walker *w)
+{
+	__u64 sp = w->frame.value[target_sp(&w->target)];
+	enum walk_status status;
+	w->cfa = 0;
+	if (__builtin_expect(w->rule.kind == RULE_PUSHED, true))
+		status = walker_step_pushed(w);
+	else if (w->rule.kind == RULE_PROGRAM)
+		status = walker_step_program(w);
+	else if (w->rule.kind == RULE_NONE)
+		status = walker_step_frame_pointer(w);
+	else
+		status = w->rule.kind == RULE_OUTERMOST	   ? WALK_COMPLETE
+			 : w->rule.kind == RULE_NO_WAY_OUT ? WALK_NO_UNWIND_INFO
+							   : WALK_BAD_UNWIND_INFO;
+	if (status != WALK_GOING_ON)
+		return status;
+	w->interrupted = w->rule.flags & RULE_SIGNAL_FRAME;
+	if (!w->frame.value[target_pc(&w->target)] && !w->interrupted && w->rule.kind != RULE_NONE)
+		return WALK_ZERO_RETURN_ADDRESS;
+	if (w->frame.value[target_sp(&w->target)] <= sp && ++w->descents > WALK_MAX_DESCENTS)
+		return WALK_STACK_LOOPS;
+	return WALK_GOING_ON;
+}

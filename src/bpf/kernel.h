@@ -1,0 +1,63 @@
+// bpf/kernel.h: the BPF programs of sample/bpf, loaded into the kernel.
+//
+// Nothing is pinned, so everything leaves the kernel with truestack, however that ends.
+#pragma once
+
+#include "bpf/kernel_abi.h"
+#include "bpf/perf_event.h"
+#include "process/procfs.h"
+
+#include <linux/bpf.h>
+
+#define PROG_TYPE_BIT(prog_type) (1U << (prog_type))
+
+struct kernel_options {
+	unsigned prog_types; // PROG_TYPE_BIT of each walker that is needed
+	uint32_t ring_size;  // a power of two
+	bool off_cpu;
+	bool at_probes;		      // stacks are taken where programs can be preempted
+	bool capture_entry;	      // --capture entry
+	bool takes_all;		      // every process of the PID namespace
+	int cgroup_fd;		      // if not -1, only while they are in this cgroup
+	const struct pid_list *seeds; // these, with their descendants
+	pid_t launched;		      // this one from its exec on, with its descendants
+	// Gets each record of the ring.
+	void (*receive)(void *context, const void *record, size_t size);
+	void *context;
+};
+
+// The descriptors of maps, for generated programs and for publishing modules. Not owned.
+struct kernel_maps {
+	int ring, threads, cgroup, scratches, entry_scratches, files, table_pages, runtimes;
+	int biases, tables, remembered; // see struct translation
+	int programs[PROG_TYPE_COUNT];	// -1 for a lane that is not loaded
+	uint32_t scratches_per_cpu;
+	bool has_cgroup;
+	struct task_offsets offsets;
+};
+
+struct kernel;
+
+// The set of threads is kept from now on. Without privileges the error is an ERROR_PERMISSION.
+MUST_USE struct error *kernel_create(const struct kernel_options *options, struct kernel **ret);
+void kernel_destroy(struct kernel *kernel); // NULL is fine
+DEFINE_DROP(kernel)
+
+const struct kernel_maps *kernel_maps(const struct kernel *kernel);
+enum bpf_prog_type prog_type_for_kernel(enum prog_type prog_type);
+
+// Replaces *out with a struct task_record for each of the target's threads. The first call also
+// finds the ones that were there before.
+MUST_USE struct error *kernel_list_tasks(struct kernel *kernel, struct buffer *out);
+
+// A rate of 0 starts no timers.
+MUST_USE struct error *kernel_start(struct kernel *kernel, unsigned rate_hz);
+void kernel_stop(struct kernel *kernel);
+// Passes on what is in the ring. Returns false if it left some there, so as not to run for ever.
+bool kernel_drain(struct kernel *kernel);
+uint64_t kernel_stacks_lost(const struct kernel *kernel);
+
+// What the kernel calls an open file. Fails if BPF cannot read this kernel's tree of mappings.
+bool kernel_identify(struct kernel *kernel, int fd, struct file_key *ret);
+// Makes every CPU forget what it remembers of modules.
+void kernel_files_changed(struct kernel *kernel);

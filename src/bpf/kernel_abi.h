@@ -1,0 +1,163 @@
+// bpf/kernel_abi.h: what the BPF programs and user space agree on. Compiled for both.
+#pragma once
+
+#include "binary/unwind/rule.h"
+#include "binary/unwind/status.h"
+#include "bpf/fetch_state.h"
+
+// Programs that tail-call each other must be of one type, so each type has its own walker.
+enum prog_type {
+	PROG_TYPE_TIMER,
+	PROG_TYPE_RAW_TRACEPOINT,
+	PROG_TYPE_PROBE,
+	PROG_TYPE_TRACEPOINT,
+	PROG_TYPE_COUNT
+};
+
+// A lane's program array.
+enum {
+	PROGRAM_WALK,	  // walks the current thread's stack and sends it
+	PROGRAM_CONTINUE, // where a module's hooks go when they are done
+	PROGRAM_FIRST_HOOKS,
+	PROGRAM_COUNT = 1024,
+};
+
+// The value of the `threads` map, which holds exactly the target's threads, by their ids in the
+// first PID namespace: the low half of bpf_get_current_pid_tgid().
+struct target_thread {
+	__u32 pid, tid;		// in truestack's PID namespace
+	__u32 own_pid, own_tid; // in the thread's own
+	__u64 started_ns;
+	__u64 is_known_awake; // no wait of it has been sent since its last wake_record
+};
+
+// Tells apart the files that the kernel has mapped, and one file before and after a rewrite.
+struct file_key {
+	__u64 superblock, inode, size, modified;
+};
+#define FILE_KEY_VDSO ((struct file_key){.inode = 1})
+
+#define MODULE_MAX_SEGMENTS 4
+#define MODULE_MAX_HOOKS 31
+#define SITE_PROBED (1U << MODULE_MAX_HOOKS) // a uprobe of --capture entry is on this byte
+
+struct kernel_module {
+	struct unwind_layout layout;
+	struct range_index sites; // address -> a bit for each hook that runs there
+	__u32 number;		  // 0: treat it as generated code
+	__u16 program;		  // runs its hooks; 0 if it has none
+	__u8 reach;		  // how many callers of a hook's frame they look at
+	__u8 resumes;		  // whether any of them pauses
+};
+
+struct kernel_file {
+	struct kernel_module module;
+	struct code_segment {
+		__u64 offset, size, address; // from the start of the first page
+	} segments[MODULE_MAX_SEGMENTS];
+};
+
+// A native frame is one word: a run-time address, or this bit with a module's number and an offset
+// from its layout's base. So the same stack looks the same in every process.
+#define FRAME_IN_MODULE (1ULL << 63)
+#define FRAME_MODULE_SHIFT 32
+
+enum record_kind {
+	RECORD_STACK,
+	RECORD_WAKE,
+	RECORD_FIRST_FOREIGN = 16, // for whoever else writes to the ring
+};
+
+enum stack_flag {
+	STACK_OFF_CPU = 1 << 0, // the thread stops running here
+	STACK_I386 = 1 << 1,
+	STACK_AT_PROBE = 1 << 2,
+};
+
+#define KERNEL_MAX_FRAMES 127
+#define STACK_DATA_ROOM (320 << 10)
+#define COMM_SIZE 16
+
+// Followed by kernel frames, user frames and the hooks' output, each innermost first. If the
+// status is WALK_DEFERRED, a struct deferred_walk and its stack bytes come last.
+struct stack_record {
+	__u32 kind;
+	__u32 reserved;
+	__u64 time_ns;
+	// Records that are the same from here on are the same stack.
+	__u32 pid, tid;
+	__u64 cgroup;
+	char comm[COMM_SIZE], process_comm[COMM_SIZE];
+	__u16 kernel_count, user_count;
+	__u8 status, flags;
+	__u16 unused;
+	__u32 output_size, stack_size;
+};
+
+struct deferred_walk {
+	struct registers registers; // of the first frame that is not in the record
+	struct file_key file;	    // that frame's
+	struct fetch_thread thread;
+	__u64 stack_start;
+	__u64 in_call;
+};
+
+struct wake_record {
+	__u32 kind;
+	__u32 tid;
+	__u64 time_ns;
+};
+
+#define PT_REGS_WORDS 21
+
+// What the task iterator writes for each of the target's threads.
+struct task_record {
+	struct fetch_thread thread;
+	__u64 cgroup;
+	__u64 switches;
+	__u32 is_asleep;
+	__u32 kernel_count;
+	char comm[COMM_SIZE], process_comm[COMM_SIZE];
+	__u64 pt_regs[PT_REGS_WORDS];
+	__u64 kernel[KERNEL_MAX_FRAMES];
+};
+
+#define SAVED_MAX_FRAMES 2048
+
+// The part of a walk's scratch space that a module's hooks use. The scratch space starts with it.
+struct hook_scratch {
+	__u64 owner; // bpf_get_current_pid_tgid() of the thread that is using it, or 0
+	__u64 next_frame, has_paused;
+	__u64 walk_is_partial; // hooks that pause start at the FETCH_FRAME_BEYOND frame if need be
+	struct fetch_state state;
+	// Frames where hooks run, the callers that those look at, and a FETCH_FRAME_BEYOND one.
+	struct fetch_frame saved[SAVED_MAX_FRAMES + 1 + FETCH_MAX_CALLERS];
+	struct stack_record record;
+	__u8 data[STACK_DATA_ROOM];
+};
+
+// What is kept free of hooks' output, for the items that end their runs and for a deferred walk.
+#define STACK_DATA_RESERVE (16 << 10)
+
+// A thread's own space for running a function's entry program, which may sleep.
+struct entry_scratch {
+	struct fetch_state state;
+	struct fetch_frame frame;
+	struct remembered remembered;
+	__u8 overflow[FETCH_MAX_TEXT + FETCH_MAX_REMEMBERED]; // of remembered.items
+};
+
+_Static_assert(sizeof(struct entry_scratch) < 7900,
+	       "newer kernels allocate no larger task storage");
+
+// In the running kernel's struct task_struct, for generated programs.
+struct task_offsets {
+	__u32 fs_base, tls_array;
+};
+
+struct sampler_settings {
+	__u64 pid_namespace; // truestack's, by inode
+	__u32 scratches_per_cpu;
+	__u32 ring_size;
+	__u8 in_first_namespace, takes_all, has_cgroup, capture_entry;
+};

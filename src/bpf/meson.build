@@ -1,0 +1,16 @@
+libraries += dependency('libbpf', version: '>= 1.1')
+
+clang = find_program('clang')
+bpftool = find_program('bpftool', dirs: ['/usr/sbin', '/sbin'])
+multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
+
+compiled = custom_target(input: 'programs/sampler.bpf.c', output: 'sampler.full.o', depfile: 'sampler.d',
+  command: [clang, '-target', 'bpf', '-mcpu=v3', '-std=gnu11', '-O2', '-g', '-Wall', '-Wextra',
+    '-I', meson.project_source_root() / 'src', '-idirafter', '/usr/include' / multiarch,
+    '-ffile-prefix-map=@0@=.'.format(meson.project_source_root()),
+    '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'])
+# Linking drops the DWARF and keeps the BTF.
+linked = custom_target(input: compiled, output: 'sampler.o',
+  command: [bpftool, 'gen', 'object', '@OUTPUT@', '@INPUT@'])
+generated += custom_target(input: linked, output: 'sampler.skel.h', capture: true,
+  command: [bpftool, 'gen', 'skeleton', '@INPUT@', 'name', 'sampler'])

@@ -1,0 +1,230 @@
+// bpf/programs/sampler.bpf.c: takes the current thread's stack at a timer tick, a context switch or
+// a probe, and sends it to user space.
+//
+//	walk ──► hooks of one module ──► continue ──► hooks of another ... ──► continue ──► ring
+//
+// Each arrow is a tail call. The hooks are generated for each module: see
+// record/bpf/hook_program.h. SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "bpf/programs/walk.h"
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+#define MAX_SCRATCHES_PER_CPU 4
+// A sample this slow, as of an endless recipe, is followed by a rest, so the target still runs.
+#define SLOW_SAMPLE_NS 400000
+#define REST_FACTOR 4
+// One that took far longer than the last was not slow: a hypervisor had taken the CPU away.
+#define MAX_LONE_SAMPLE_NS 1000000
+
+__u64 stacks_lost;
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+} ring SEC(".maps");
+
+// By CPU. A per-CPU map's values cannot be this large.
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(struct scratch));
+} scratches SEC(".maps");
+
+// Only generated programs use this one. Task storage needs BTF, so it is declared here.
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct entry_scratch);
+} entry_scratches SEC(".maps");
+
+static __always_inline struct scratch *scratch_at(__u32 number)
+{
+	__u32 key = bpf_get_smp_processor_id() * settings.scratches_per_cpu + number;
+	return bpf_map_lookup_elem(&scratches, &key);
+}
+
+// A uprobe's program can be preempted, so with probes each CPU has several.
+static __always_inline struct scratch *find_scratch(__u64 owner, __u64 new_owner)
+{
+	if (settings.scratches_per_cpu == 1) {
+		struct scratch *s = scratch_at(0);
+		if (s)
+			s->hooks.owner = new_owner;
+		return s;
+	}
+	for (__u32 i = 0; i < MAX_SCRATCHES_PER_CPU; i++) {
+		struct scratch *s = scratch_at(i);
+		if (s && __sync_val_compare_and_swap(&s->hooks.owner, owner, new_owner) == owner)
+			return s;
+	}
+	return NULL;
+}
+
+// A tracepoint in an interrupt can find the thread in the middle of another walk.
+static __always_inline struct scratch *claim_scratch(void)
+{
+	__u64 self = bpf_get_current_pid_tgid();
+	return settings.scratches_per_cpu > 1 && find_scratch(self, self) ? NULL
+									  : find_scratch(0, self);
+}
+
+// User space comes by itself a few times a second.
+static __always_inline void send(void *record, __u64 size, bool is_urgent)
+{
+	is_urgent |= bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.ring_size / 4;
+	if (bpf_ringbuf_output(&ring, record, size,
+			       is_urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
+		__sync_fetch_and_add(&stacks_lost, 1);
+}
+
+// The end of the ring is kept for the ends of waits: one that was lost would last for ever.
+static __always_inline bool ring_is_crowded(void)
+{
+	return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.ring_size / 8 * 7;
+}
+
+static __always_inline void finish_stack(struct scratch *s)
+{
+	struct stack_record *record = &s->hooks.record;
+	record->output_size = s->hooks.state.output_size - s->frames_end * sizeof(__u64);
+	bool is_deferred = record->status == WALK_DEFERRED;
+	if (is_deferred)
+		append_deferred_walk(s);
+	__u64 size = s->hooks.state.output_size;
+	target_opaque(size);
+	if (size <= STACK_DATA_ROOM)
+		send(record, sizeof(*record) + size, is_deferred && !(record->flags & STACK_I386));
+	if (s->hooked_count || is_deferred || record->user_count > 256) {
+		__u64 now = bpf_ktime_get_ns(), took = now - record->time_ns;
+		__u64 most = s->last_took_ns + MAX_LONE_SAMPLE_NS;
+		s->last_took_ns = took;
+		took = took < most ? took : most;
+		s->resting_until_ns = took > SLOW_SAMPLE_NS ? now + took * REST_FACTOR : 0;
+	}
+	s->hooks.owner = 0;
+}
+
+// Runs the next module's hooks, or sends the stack.
+static __always_inline int continue_stack(void *context, void *programs, struct scratch *s)
+{
+	for (int i = 0; i < MAX_HOOKED_MODULES && s->hooked_done < s->hooked_count; i++) {
+		const struct hooked_module *module =
+			&s->hooked[s->hooked_done++ % MAX_HOOKED_MODULES];
+		__u64 last = s->saved_count;
+		target_opaque(last);
+		if (last > SAVED_MAX_FRAMES)
+			break;
+		struct fetch_frame *beyond = &s->hooks.saved[last];
+		beyond->registers.known = 0;
+		beyond->cfa = ~0ULL;
+		beyond->bias = module->bias;
+		beyond->pc = 0;
+		beyond->module = module->number;
+		beyond->depth = FETCH_BEYOND_DEPTH;
+		beyond->flags = FETCH_FRAME_BEYOND;
+		bpf_tail_call(context, programs, module->program);
+	}
+	finish_stack(s);
+	return 0;
+}
+
+static __always_inline int take_stack(void *context, void *programs, bool in_kernel, __u8 flags)
+{
+	struct target_thread *ids = scope_current();
+	if (!ids)
+		return 0;
+	struct scratch *s = flags != STACK_AT_PROBE && ring_is_crowded() ? NULL : claim_scratch();
+	__u64 now = bpf_ktime_get_ns();
+	if (!s || (!flags && now < s->resting_until_ns)) {
+		__sync_fetch_and_add(&stacks_lost, 1);
+		return 0;
+	}
+	if (flags == STACK_OFF_CPU)
+		ids->is_known_awake = false;
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct stack_record *record = &s->hooks.record;
+	*record = (struct stack_record){.kind = RECORD_STACK,
+					.time_ns = now,
+					.pid = ids->pid,
+					.tid = ids->tid,
+					.cgroup = bpf_get_current_cgroup_id(),
+					.flags = flags};
+	__builtin_memcpy(record->comm, __builtin_assume_aligned(task->comm, 8), COMM_SIZE);
+	__builtin_memcpy(record->process_comm,
+			 __builtin_assume_aligned(task->group_leader->comm, 8), COMM_SIZE);
+	long size = 0;
+	if (in_kernel)
+		size = bpf_get_stack(context, s->hooks.data, KERNEL_MAX_FRAMES * sizeof(__u64), 0);
+	s->frames_end = record->kernel_count = size > 0 ? (__u64)size / sizeof(__u64) : 0;
+
+	s->saved_count = s->callers_wanted = s->hooked_count = s->hooked_done = 0;
+	s->hooks.state.thread =
+		(struct fetch_thread){0, 0, ids->pid, ids->tid, ids->own_pid, ids->own_tid};
+	walk_user_stack(s);
+	s->hooks.state.output_size = s->frames_end * sizeof(__u64);
+	s->hooks.state.steps_left = FETCH_MAX_STEPS;
+	return continue_stack(context, programs, s);
+}
+
+#define DEFINE_PROG_TYPE(name, section)                                      \
+	struct {                                                             \
+		__uint(type, BPF_MAP_TYPE_PROG_ARRAY);                       \
+		__uint(max_entries, PROGRAM_COUNT);                          \
+		__type(key, __u32);                                          \
+		__type(value, __u32);                                        \
+	} name##_programs SEC(".maps");                                      \
+                                                                             \
+	SEC(section) int name##_continue(void *context)                      \
+	{                                                                    \
+		__u64 self = bpf_get_current_pid_tgid();                     \
+		struct scratch *s = find_scratch(self, self);                \
+		return s ? continue_stack(context, &name##_programs, s) : 0; \
+	}
+
+DEFINE_PROG_TYPE(timer, "perf_event")
+DEFINE_PROG_TYPE(raw, "raw_tp")
+DEFINE_PROG_TYPE(probe, "kprobe")
+DEFINE_PROG_TYPE(tracepoint, "tracepoint")
+
+// The context starts with the interrupted registers.
+SEC("perf_event")
+int timer_walk(struct pt_regs *context)
+{
+	return take_stack(context, &timer_programs, (__s64)context->ip < 0, 0);
+}
+
+SEC("raw_tp")
+int raw_walk(void *context)
+{
+	return take_stack(context, &raw_programs, true, STACK_AT_PROBE);
+}
+
+SEC("kprobe")
+int probe_walk(struct pt_regs *context)
+{
+	return take_stack(context, &probe_programs, (__s64)context->ip < 0, STACK_AT_PROBE);
+}
+
+SEC("tracepoint")
+int tracepoint_walk(void *context)
+{
+	return take_stack(context, &tracepoint_programs, true, STACK_AT_PROBE);
+}
+
+// Only the outgoing thread's memory can be read here, so a wait's stack is taken at its start.
+SEC("raw_tp/sched_switch")
+int on_switch(struct bpf_raw_tracepoint_args *context)
+{
+	struct task_struct *incoming = (void *)context->args[2];
+	struct target_thread *woken = scope_find(BPF_CORE_READ(incoming, pid));
+	if (woken && !(woken->is_known_awake && ring_is_crowded())) {
+		woken->is_known_awake = true;
+		struct wake_record wake = {RECORD_WAKE, woken->tid, bpf_ktime_get_ns()};
+		send(&wake, sizeof(wake), false);
+	}
+	struct task_struct *outgoing = bpf_get_current_task_btf();
+	bool is_preempted = (__u8)context->args[0] || !outgoing->__state;
+	if (is_preempted || (outgoing->flags & (PF_EXITING | PF_KTHREAD)))
+		return 0;
+	return take_stack(context, &raw_programs, true, STACK_OFF_CPU);
+}

@@ -1,0 +1,334 @@
+// bpf/programs/walk.h: walks the current thread's user stack into a record.
+#pragma once
+
+#include "binary/unwind/walker/step.h"
+#include "bpf/programs/mappings.h"
+#include "bpf/programs/scope.h"
+
+#define CACHED_RULES 2048
+#define MAX_HOOKED_MODULES 8
+#define RED_ZONE 128
+
+struct cached_rule {
+	__u64 frame;
+	struct unwind_rule rule;
+	__u32 site, version;
+};
+
+struct hooked_module {
+	__u64 bias;
+	__u32 number;
+	__u32 program;
+};
+
+struct scratch {
+	struct hook_scratch hooks;
+	__u64 resting_until_ns, last_took_ns;
+	__u32 frames_end; // in words of data
+	__u32 saved_count, callers_wanted;
+	__u32 hooked_count, hooked_done;
+	bool entry_is_remembered;
+	struct hooked_module hooked[MAX_HOOKED_MODULES];
+	struct file_key stopped_in;
+	__u64 copy_from, copy_end;
+	struct walker walker;
+	struct mapping_finder finder;
+	struct cached_rule rules[CACHED_RULES];
+};
+
+// By pid: an address in the code of the process's interpreter, if that is a library.
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 1 << 15);
+	__type(key, __u32);
+	__type(value, __u64);
+} runtimes SEC(".maps");
+
+// Has the hooks of the mapping at hand run.
+static __always_inline void add_hooked_module(struct scratch *s)
+{
+	const struct code_mapping *in = &s->finder.found;
+	__u64 count = s->hooked_count;
+	for (__u32 i = 0; i < MAX_HOOKED_MODULES && i < count; i++)
+		if (s->hooked[i].number == in->module.number)
+			return;
+	if (count < MAX_HOOKED_MODULES) {
+		s->hooked[count] =
+			(struct hooked_module){in->bias, in->module.number, in->module.program};
+		s->hooked_count = count + 1;
+	}
+}
+
+// Keeps the frame at hand for hooks. Returns false if there is no room.
+__attribute__((noinline)) int save_frame(struct scratch *s, __u32 site)
+{
+	if (!s)
+		return false;
+	__u64 index = s->saved_count;
+	target_opaque(index);
+	if (index >= SAVED_MAX_FRAMES)
+		return false;
+	const struct code_mapping *in = &s->finder.found;
+	struct fetch_frame *frame = &s->hooks.saved[index];
+	frame->registers = s->walker.frame;
+	frame->bias = in->bias;
+	frame->pc = walker_lookup_pc(&s->walker) - in->bias;
+	frame->module = in->module.number;
+	frame->depth = s->hooks.record.user_count;
+	frame->flags = s->walker.interrupted ? FETCH_FRAME_INTERRUPTED : 0;
+	bool is_entering = s->walker.interrupted && !(s->entry_is_remembered && !frame->depth);
+	frame->site = is_entering ? site : site & ~SITE_PROBED;
+	s->saved_count = index + 1;
+	if (s->callers_wanted)
+		s->callers_wanted--;
+	if (site) {
+		if (s->callers_wanted < in->module.reach)
+			s->callers_wanted = in->module.reach;
+		add_hooked_module(s);
+	}
+	return true;
+}
+
+static __always_inline enum walk_status enter_mapping(struct scratch *s, __u64 pc)
+{
+	const struct code_mapping *in = &s->finder.found;
+	if (__builtin_expect(pc - in->start < in->size, true))
+		return WALK_GOING_ON;
+	enum walk_status status = find_code(&s->finder, pc);
+	s->walker.target.layout = in->module.layout;
+	s->walker.target.module = in->module.number;
+	return status;
+}
+
+static __always_inline __u32 site_at(struct scratch *s, __u64 pc)
+{
+	const struct code_mapping *in = &s->finder.found;
+	return walker_find(&s->walker, in->module.sites.root, in->module.sites.levels,
+			   pc - in->bias);
+}
+
+// Sets the walker's rule, and returns the frame's site.
+static __always_inline __u32 look_up_frame(struct scratch *s, __u64 frame, __u64 pc)
+{
+	struct cached_rule *cached = &s->rules[(frame * 0x9e3779b97f4a7c15 >> 40) % CACHED_RULES];
+	if (__builtin_expect(cached->frame == frame && cached->version == s->finder.version,
+			     true)) {
+		s->walker.rule = cached->rule;
+		return cached->site;
+	}
+	walker_find_rule(&s->walker, pc - s->finder.found.bias);
+	*cached = (struct cached_rule){frame, s->walker.rule, site_at(s, pc), s->finder.version};
+	return cached->site;
+}
+
+// Records the frame at hand and steps to its caller.
+__attribute__((noinline)) enum walk_status walk_frame(struct scratch *s)
+{
+	if (!s)
+		return WALK_NO_REGISTERS;
+	struct walker *w = &s->walker;
+	__u64 pc = walker_lookup_pc(w), frame = pc & ~FRAME_IN_MODULE;
+	enum walk_status status = enter_mapping(s, pc);
+	if (status == WALK_BAD_RETURN_ADDRESS && w->rule.kind == RULE_NONE)
+		return WALK_NO_UNWIND_INFO; // it is the last step's guess that was wrong
+	if (status != WALK_GOING_ON)
+		return status;
+
+	const struct code_mapping *in = &s->finder.found;
+	__u32 site = 0;
+	if (in->module.number) {
+		frame = FRAME_IN_MODULE | (__u64)in->module.number << FRAME_MODULE_SHIFT |
+			(__u32)(pc - in->bias - in->module.layout.base);
+		site = look_up_frame(s, frame, pc);
+	} else {
+		w->rule = (struct unwind_rule){.kind = RULE_NONE};
+		s->hooks.walk_is_partial = true;
+	}
+	bool is_saved = site || s->callers_wanted;
+	if (is_saved && !save_frame(s, site))
+		return WALK_TOO_DEEP;
+	__u64 index = s->frames_end++;
+	target_opaque(index);
+	if (index >= STACK_DATA_ROOM / sizeof(__u64))
+		return WALK_TOO_DEEP;
+	((__u64 *)s->hooks.data)[index] = frame;
+	s->hooks.record.user_count++;
+
+	status = walker_step(w);
+	if (is_saved)
+		s->hooks.saved[(s->saved_count - 1) % SAVED_MAX_FRAMES].cfa = w->cfa;
+	return status;
+}
+
+static long walk_next_frame(__u32 index, struct scratch **s)
+{
+	(void)index;
+	enum walk_status status = walk_frame(*s);
+	if (status == WALK_GOING_ON)
+		return 0;
+	(*s)->hooks.record.status = status;
+	return 1;
+}
+
+static __always_inline void take_registers(struct registers *out, const struct pt_regs *in)
+{
+	*out = (struct registers){{in->ax, in->dx, in->cx, in->bx, in->si, in->di, in->bp, in->sp,
+				   in->r8, in->r9, in->r10, in->r11, in->r12, in->r13, in->r14,
+				   in->r15, in->ip},
+				  .known = REGISTER_BIT(REGISTER_COUNT) - 1};
+}
+
+// A uprobe's displaced instruction runs in a page of its own.
+static __always_inline void leave_step_page(struct scratch *s, struct task_struct *task)
+{
+	if (!bpf_core_field_exists(task->utask) || !task->utask || !task->utask->active_uprobe)
+		return;
+	__u64 *pc = &s->walker.frame.value[X86_64_IP], into = *pc - task->utask->xol_vaddr;
+	if (into < 16) {
+		*pc = task->utask->vaddr + into;
+		s->entry_is_remembered = true;
+	}
+}
+
+static __always_inline bool is_probed(struct scratch *s, __u64 address)
+{
+	if (enter_mapping(s, address) == WALK_GOING_ON)
+		return site_at(s, address) & SITE_PROBED;
+	s->finder.found.size = 0;
+	return false;
+}
+
+// For part of a uprobe's trap, the pc is just past the breakpoint. The kernel may then emulate a
+// push, which shows as that register's value on top of the stack: it moves sp first, and then the
+// pc, which for a one-byte push is just past the breakpoint again.
+static __always_inline void rewind_trap(struct scratch *s)
+{
+	__u64 *registers = s->walker.frame.value, top = 0;
+	bool is_at = is_probed(s, registers[X86_64_IP]), has_pushed = false;
+	if (!is_at && !is_probed(s, registers[X86_64_IP] - 1))
+		return;
+	if (!target_read(&s->walker.target, registers[X86_64_SP], &top, sizeof(top)))
+		return;
+	for (int i = X86_64_AX; i < X86_64_IP; i++)
+		has_pushed |= registers[i] == top;
+	if (is_at && has_pushed)
+		registers[X86_64_SP] += sizeof(top);
+	else if (!is_at && !has_pushed)
+		registers[X86_64_IP]--;
+}
+
+// Script frames cannot be read after the interrupt, so the interpreter is asked for them even
+// where the native walk stopped short of it, or may have skipped it.
+static __always_inline void add_runtime(struct scratch *s)
+{
+	struct mm_struct *mm = (void *)s->finder.mm;
+	__u32 pid = s->hooks.state.thread.pid;
+	const __u64 *code = bpf_map_lookup_elem(&runtimes, &pid);
+	__u64 address = code ? *code : BPF_CORE_READ(mm, start_code);
+	if (find_code(&s->finder, address) == WALK_GOING_ON && s->finder.found.module.resumes)
+		add_hooked_module(s);
+}
+
+// A thread's control block lies just above its stack.
+static __always_inline __u64 own_stack_top(const struct scratch *s)
+{
+	const struct fetch_thread *thread = &s->hooks.state.thread;
+	struct mm_struct *mm = (void *)s->finder.mm;
+	return thread->pid == thread->tid ? BPF_CORE_READ(mm, start_stack) : thread->pointer;
+}
+
+// Fills in the record's user frames and status, and the frames that hooks are to run at.
+__attribute__((noinline)) int walk_user_stack(struct scratch *s)
+{
+	if (!s)
+		return 0;
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct stack_record *record = &s->hooks.record;
+	struct walker *w = &s->walker;
+	struct pt_regs *registers = (void *)w->target.window; // borrowed until the walk begins
+	bpf_probe_read_kernel(registers, sizeof(*registers), (void *)bpf_task_pt_regs(task));
+	// A kernel thread, an I/O worker, and a process in the middle of exec or exit have none.
+	record->status = WALK_COMPLETE;
+	struct mm_struct *mm = task->mm;
+	if (!mm || (task->flags & PF_KTHREAD) || !mm->start_code || !registers->sp)
+		return 0;
+
+	bool is_i386 = (__u16)registers->cs == USER32_CS;
+	s->hooks.state.thread.pointer = thread_pointer(task, is_i386);
+	s->hooks.state.thread.space = mm->context.ctx_id;
+	take_registers(&w->frame, registers);
+	w->interrupted = true;
+	w->descents = w->target.window_size = 0;
+	w->rule.kind = RULE_OUTERMOST;
+	s->entry_is_remembered = s->hooks.walk_is_partial = false;
+	finder_begin(&s->finder, mm);
+	if (is_i386) {
+		record->flags |= STACK_I386;
+		record->status = WALK_DEFERRED;
+		return 0;
+	}
+	if (record->kernel_count && settings.capture_entry)
+		rewind_trap(s);
+	leave_step_page(s, task);
+
+	record->status = WALK_TOO_DEEP;
+	struct scratch *context = s;
+	bpf_loop(WALK_MAX_FRAMES, walk_next_frame, &context, 0);
+	if (record->status == WALK_ZERO_RETURN_ADDRESS &&
+	    own_stack_top(s) - w->cfa > WALK_THREAD_STACK_SIZE)
+		record->status = WALK_COMPLETE;
+	s->stopped_in = s->finder.file;
+	s->hooks.walk_is_partial |= record->status != WALK_COMPLETE;
+	if (s->hooks.walk_is_partial)
+		add_runtime(s);
+	return 0;
+}
+
+// A page that cannot be read was never written; it comes out as zeros.
+static long copy_stack_page(__u32 index, struct scratch **s)
+{
+	(void)index;
+	struct hook_scratch *hooks = &(*s)->hooks;
+	__u64 address = (*s)->copy_from, end = (*s)->copy_end, at = hooks->state.output_size;
+	__u64 size = TARGET_PAGE_SIZE - address % TARGET_PAGE_SIZE;
+	target_opaque(at);
+	if (address >= end || at > STACK_DATA_ROOM - TARGET_PAGE_SIZE)
+		return 1;
+	bpf_probe_read_user(hooks->data + at, size, (void *)address);
+	(*s)->copy_from = address + size;
+	hooks->state.output_size = at + size;
+	hooks->record.stack_size += size;
+	return 0;
+}
+
+// Appends what user space needs to finish the walk: the registers, and the rest of the stack.
+__attribute__((noinline)) int append_deferred_walk(struct scratch *s)
+{
+	if (!s)
+		return 0;
+	struct fetch_state *state = &s->hooks.state;
+	__u64 at = state->output_size, sp = s->walker.frame.value[X86_64_SP];
+	target_opaque(at);
+	if (at > STACK_DATA_ROOM - sizeof(struct deferred_walk)) {
+		s->hooks.record.status = WALK_TOO_DEEP;
+		return 0;
+	}
+	struct deferred_walk *walk = (void *)(s->hooks.data + at);
+	walk->registers = s->walker.frame;
+	walk->file = s->stopped_in;
+	walk->thread = state->thread;
+	walk->stack_start = (sp - RED_ZONE) & ~7ULL;
+	walk->in_call = !s->walker.interrupted;
+	state->output_size = at + sizeof(*walk);
+
+	struct mm_struct *mm = (void *)s->finder.mm;
+	__u64 result = find_vma(&s->finder, sp), top = BPF_CORE_READ(mm, start_stack);
+	struct vm_area_struct *vma = (void *)result;
+	__u64 end = result > VMA_UNSURE ? BPF_CORE_READ(vma, vm_end) : sp + STACK_DATA_ROOM / 4;
+	s->copy_from = walk->stack_start;
+	s->copy_end = top >= sp && top < end ? top + 1 : end; // the environment lies above
+	struct scratch *context = s;
+	bpf_loop(STACK_DATA_ROOM / TARGET_PAGE_SIZE, copy_stack_page, &context, 0);
+	return 0;
+}

@@ -1,0 +1,607 @@
+#include "bpf/translate.h"
+
+#include "base/map.h"
+#include "base/util.h"
+#include "bpf/read_windows.h"
+
+enum { R0, R1, R2, R3, R4, R5, STATE, FRAMES, OUTPUT, ITEM };
+enum { WORD = 8, DIGEST_WORDS = 4, HEADER = sizeof(struct fetch_item) };
+enum { NOBODY = INT32_MIN + 0x5a3 }; // owns an empty window: as an address, deep in the kernel
+
+#define IN_STATE(member) ((int)offsetof(struct fetch_state, member))
+#define IN_FRAME(member) ((int)offsetof(struct fetch_frame, member))
+#define IN_ITEM(member) ((int)offsetof(struct fetch_item, member))
+
+struct translator {
+	struct bpf_asm *a;
+	const struct translation *t;
+	struct read_windows windows;
+	bpf_label *at;	     // each instruction's code
+	bpf_label *again_at; // for the targets of backward jumps: code that goes there via bpf_loop
+	bpf_label out_of_room;
+	size_t index; // of the instruction in hand
+};
+
+static bool jumps_back(const struct fetch_program *program, size_t index)
+{
+	const struct fetch_insn *insn = &program->insns.items[index];
+	return (fetch_traits(insn->op) & FETCH_HAS_TARGET) && insn->target <= index;
+}
+
+static bpf_label target_of(const struct translator *x, const struct fetch_insn *insn)
+{
+	return (insn->target <= x->index ? x->again_at : x->at)[insn->target];
+}
+
+static int slot_offset(const struct translator *x, unsigned slot)
+{
+	return translate_resume_offset(x->t) + (int)(slot + 1) * WORD;
+}
+
+static void get_slot(struct translator *x, int reg, unsigned slot)
+{
+	asm_load(x->a, WORD, reg, STATE, slot_offset(x, slot));
+}
+
+static void set_slot(struct translator *x, unsigned slot, int reg)
+{
+	asm_store(x->a, WORD, STATE, slot_offset(x, slot), reg);
+}
+
+static void get_b(struct translator *x, int reg, const struct fetch_insn *insn)
+{
+	if (insn->b == FETCH_CONSTANT)
+		asm_set(x->a, reg, insn->value);
+	else
+		get_slot(x, reg, insn->b);
+}
+
+static bool b_is_small(const struct fetch_insn *insn)
+{
+	return insn->b == FETCH_CONSTANT && insn->value == (int32_t)insn->value;
+}
+
+static void extend(struct bpf_asm *a, int reg, unsigned bits, bool is_signed)
+{
+	if (bits < 64) {
+		asm_alu_constant(a, BPF_LSH, reg, 64 - (int)bits);
+		asm_alu_constant(a, is_signed ? BPF_ARSH : BPF_RSH, reg, 64 - (int)bits);
+	}
+}
+
+static void arithmetic(struct translator *x, const struct fetch_insn *insn)
+{
+	static const int codes[] = {
+		[FETCH_ADD] = BPF_ADD,	      [FETCH_SUBTRACT] = BPF_SUB,
+		[FETCH_MULTIPLY] = BPF_MUL,   [FETCH_AND] = BPF_AND,
+		[FETCH_OR] = BPF_OR,	      [FETCH_XOR] = BPF_XOR,
+		[FETCH_SHIFT_LEFT] = BPF_LSH, [FETCH_SHIFT_RIGHT] = BPF_RSH,
+	};
+	int code = insn->op == FETCH_SHIFT_RIGHT && insn->is_signed ? BPF_ARSH : codes[insn->op];
+	bool shifts = insn->op >= FETCH_SHIFT_LEFT;
+	get_slot(x, R0, insn->a);
+	if (b_is_small(insn)) {
+		asm_alu_constant(x->a, code, R0,
+				 (int32_t)(shifts ? insn->value & 63 : insn->value));
+	} else {
+		get_b(x, R1, insn);
+		if (shifts)
+			asm_alu_constant(x->a, BPF_AND, R1, 63);
+		asm_alu(x->a, code, R0, R1);
+	}
+	set_slot(x, insn->dst, R0);
+}
+
+// Negates reg if sign is all ones.
+static void apply_sign(struct bpf_asm *a, int reg, int sign)
+{
+	asm_alu(a, BPF_XOR, reg, sign);
+	asm_alu(a, BPF_SUB, reg, sign);
+}
+
+static void split_sign(struct bpf_asm *a, int reg, int sign)
+{
+	asm_move(a, sign, reg);
+	asm_alu_constant(a, BPF_ARSH, sign, 63);
+	apply_sign(a, reg, sign);
+}
+
+// Older kernels divide only unsigned numbers.
+static void divide(struct translator *x, const struct fetch_insn *insn)
+{
+	get_slot(x, R0, insn->a);
+	get_b(x, R1, insn);
+	asm_jump_if_constant(x->a, R1, BPF_JEQ, 0, target_of(x, insn));
+	if (insn->is_signed) {
+		split_sign(x->a, R0, R2);
+		split_sign(x->a, R1, R3);
+		if (insn->op == FETCH_DIVIDE)
+			asm_alu(x->a, BPF_XOR, R2, R3);
+	}
+	asm_alu(x->a, insn->op == FETCH_DIVIDE ? BPF_DIV : BPF_MOD, R0, R1);
+	if (insn->is_signed)
+		apply_sign(x->a, R0, R2);
+	set_slot(x, insn->dst, R0);
+}
+
+static void compare_and_jump(struct translator *x, const struct fetch_insn *insn)
+{
+	static const int codes[][2] = {
+		{BPF_JEQ, BPF_JEQ},  {BPF_JNE, BPF_JNE},  {BPF_JLT, BPF_JSLT},
+		{BPF_JLE, BPF_JSLE}, {BPF_JGT, BPF_JSGT}, {BPF_JGE, BPF_JSGE},
+	};
+	int code = codes[insn->op - FETCH_JUMP_EQUAL][insn->is_signed];
+	get_slot(x, R0, insn->a);
+	if (b_is_small(insn)) {
+		asm_jump_if_constant(x->a, R0, code, (int32_t)insn->value, target_of(x, insn));
+	} else {
+		get_b(x, R1, insn);
+		asm_jump_if(x->a, R0, code, R1, target_of(x, insn));
+	}
+}
+
+// r0 = 0 if r2 bytes from slot a + offset could be copied to base + place.
+static void copy_in(struct translator *x, const struct fetch_insn *insn, int64_t offset, int base,
+		    int at)
+{
+	get_slot(x, R3, insn->a);
+	if (offset) {
+		asm_set(x->a, R1, offset);
+		asm_alu(x->a, BPF_ADD, R3, R1);
+	}
+	asm_address(x->a, R1, base, at);
+	asm_call(x->a, insn->in_kernel	 ? BPF_FUNC_probe_read_kernel
+		       : x->t->sleepable ? BPF_FUNC_copy_from_user
+					 : BPF_FUNC_probe_read_user);
+}
+
+// A window can fail where its member would not, at the end of a mapping.
+static void fill_window(struct translator *x, const struct fetch_insn *insn,
+			const struct read_window *window, bpf_label filled)
+{
+	int owner = IN_STATE(window_owner) + (int)(window - x->windows.items) * WORD;
+	get_slot(x, R0, insn->a);
+	asm_load(x->a, WORD, R1, STATE, owner);
+	asm_jump_if(x->a, R0, BPF_JEQ, R1, filled);
+	asm_store(x->a, WORD, STATE, owner, R0);
+	asm_set(x->a, R2, window->end - window->start);
+	copy_in(x, insn, window->start, STATE, IN_STATE(windows) + (int)window->at);
+	asm_jump_if_constant(x->a, R0, BPF_JEQ, 0, filled);
+	asm_store_constant(x->a, WORD, STATE, owner, NOBODY);
+}
+
+static void load(struct translator *x, const struct fetch_insn *insn)
+{
+	const struct read_window *window = read_windows_find(&x->windows, insn);
+	int at = IN_STATE(windows);
+	bpf_label filled = asm_label(x->a);
+	if (window) {
+		at += (int)(window->at + insn->value - window->start);
+		fill_window(x, insn, window, filled);
+	}
+	asm_set(x->a, R2, insn->size);
+	copy_in(x, insn, insn->value, STATE, at);
+	asm_jump_if_constant(x->a, R0, BPF_JNE, 0, target_of(x, insn));
+	asm_bind(x->a, filled);
+	asm_load(x->a, insn->size, R0, STATE, at);
+	if (insn->is_signed)
+		extend(x->a, R0, insn->size * 8U, true);
+	set_slot(x, insn->dst, R0);
+}
+
+// Fails unless the caller's member is the frame's own plus `difference`.
+static void require_of_caller(struct translator *x, const struct fetch_insn *insn, int member,
+			      uint32_t difference)
+{
+	asm_load(x->a, 4, R0, FRAMES, member);
+	asm_alu_constant(x->a, BPF_ADD, R0, (int32_t)difference);
+	asm_load(x->a, 4, R1, FRAMES, (int)(insn->detail * sizeof(struct fetch_frame)) + member);
+	asm_jump_if(x->a, R0, BPF_JNE, R1, target_of(x, insn));
+}
+
+static void frame_value(struct translator *x, const struct fetch_insn *insn)
+{
+	static const int members[] = {IN_FRAME(cfa), IN_FRAME(bias), IN_FRAME(pc), IN_FRAME(flags)};
+	int frame = (int)(insn->detail * sizeof(struct fetch_frame));
+	if (insn->detail >= x->t->frames || insn->value >= REGISTER_COUNT) {
+		asm_jump(x->a, target_of(x, insn));
+		return;
+	}
+	if (insn->detail)
+		require_of_caller(x, insn, IN_FRAME(depth), insn->detail);
+	if (insn->op == FETCH_REGISTER) {
+		asm_load(x->a, 4, R0, FRAMES, frame + IN_FRAME(registers.known));
+		asm_alu_constant(x->a, BPF_AND, R0, (int32_t)REGISTER_BIT(insn->value));
+		asm_jump_if_constant(x->a, R0, BPF_JEQ, 0, target_of(x, insn));
+		asm_load(x->a, WORD, R0, FRAMES,
+			 frame + IN_FRAME(registers.value) + (int)insn->value * WORD);
+	} else {
+		if (insn->detail &&
+		    (insn->value == FETCH_INPUT_BIAS || insn->value == FETCH_INPUT_PC))
+			require_of_caller(x, insn, IN_FRAME(module), 0);
+		asm_load(x->a, insn->value == FETCH_INPUT_FLAGS ? 4 : WORD, R0, FRAMES,
+			 frame + members[insn->value]);
+		if (insn->value == FETCH_INPUT_CFA)
+			asm_jump_if_constant(x->a, R0, BPF_JEQ, 0, target_of(x, insn));
+	}
+	set_slot(x, insn->dst, R0);
+}
+
+static void thread_value(struct translator *x, const struct fetch_insn *insn)
+{
+	static const int members[] = {IN_STATE(thread.pointer), IN_STATE(thread.space),
+				      IN_STATE(thread.pid),	IN_STATE(thread.tid),
+				      IN_STATE(thread.own_pid), IN_STATE(thread.own_tid)};
+	asm_load(x->a, insn->value < FETCH_INPUT_PID ? WORD : 4, R0, STATE,
+		 members[insn->value - FETCH_INPUT_THREAD_POINTER]);
+	if (insn->value == FETCH_INPUT_THREAD_POINTER)
+		asm_jump_if_constant(x->a, R0, BPF_JEQ, 0, target_of(x, insn));
+	set_slot(x, insn->dst, R0);
+}
+
+// r0 = the value of the state's key, or else the instruction fails.
+static void look_up_or_fail(struct translator *x, const struct fetch_insn *insn, int map_fd)
+{
+	if (map_fd) {
+		asm_lookup(x->a, map_fd, STATE, IN_STATE(key));
+		asm_jump_if_constant(x->a, R0, BPF_JEQ, 0, target_of(x, insn));
+	} else {
+		asm_jump(x->a, target_of(x, insn));
+	}
+}
+
+uint64_t translate_bias_key(uint32_t pid, const char *module_id)
+{
+	return hash_string(module_id) + pid;
+}
+
+static void module_bias(struct translator *x, const struct fetch_insn *insn)
+{
+	asm_set(x->a, R0,
+		(int64_t)translate_bias_key(0, x->t->program->modules.items[insn->value]));
+	asm_load(x->a, 4, R1, STATE, IN_STATE(thread.pid));
+	asm_alu(x->a, BPF_ADD, R0, R1);
+	asm_store(x->a, WORD, STATE, IN_STATE(key), R0);
+	look_up_or_fail(x, insn, x->t->biases_fd);
+	asm_load(x->a, WORD, R0, R0, 0);
+	set_slot(x, insn->dst, R0);
+}
+
+// Points ITEM at the output position in r0, if `room` bytes lie after it.
+static void point_at_item(struct translator *x, uint32_t room)
+{
+	if (room > x->t->output_room)
+		asm_jump(x->a, x->out_of_room);
+	asm_jump_if_constant(x->a, R0, BPF_JGT, (int32_t)(x->t->output_room - room),
+			     x->out_of_room);
+	asm_move(x->a, ITEM, OUTPUT);
+	asm_alu(x->a, BPF_ADD, ITEM, R0);
+}
+
+static void begin_item(struct translator *x, const struct fetch_insn *insn, uint32_t most,
+		       uint32_t size, uint32_t detail)
+{
+	asm_load(x->a, WORD, R0, STATE, IN_STATE(output_size));
+	point_at_item(x, HEADER + most);
+	asm_store_constant(x->a, 4, ITEM, 0, (int32_t)(insn->field | insn->form << 8 | size << 16));
+	asm_store_constant(x->a, 4, ITEM, IN_ITEM(detail), (int32_t)detail);
+}
+
+// Counts r0 more bytes of output.
+static void advance(struct translator *x)
+{
+	asm_load(x->a, WORD, R1, STATE, IN_STATE(output_size));
+	asm_alu(x->a, BPF_ADD, R1, R0);
+	asm_store(x->a, WORD, STATE, IN_STATE(output_size), R1);
+}
+
+// Pads an item whose size, up to `most`, is in its header.
+static void end_sized_item(struct translator *x, uint32_t most)
+{
+	asm_load(x->a, 2, R0, ITEM, IN_ITEM(size));
+	asm_jump_if_constant(x->a, R0, BPF_JGT, (int32_t)most, x->out_of_room);
+	asm_alu(x->a, BPF_ADD, ITEM, R0);
+	asm_store_constant(x->a, WORD, ITEM, HEADER, 0);
+	asm_alu_constant(x->a, BPF_ADD, R0, HEADER + WORD - 1);
+	asm_alu_constant(x->a, BPF_AND, R0, -WORD);
+	advance(x);
+}
+
+static void emit_fixed(struct translator *x, const struct fetch_insn *insn)
+{
+	uint32_t size = insn->op == FETCH_EMIT_NUMBER ? WORD : 0;
+	begin_item(x, insn, size, size, insn->detail);
+	if (size) {
+		get_slot(x, R0, insn->a);
+		asm_store(x->a, WORD, ITEM, HEADER, R0);
+	}
+	asm_set(x->a, R0, HEADER + size);
+	advance(x);
+}
+
+// r2 = B, or the limit on text if that is less.
+static void get_text_size(struct translator *x, const struct fetch_insn *insn)
+{
+	bpf_label fits = asm_label(x->a);
+	get_b(x, R2, insn);
+	asm_jump_if_constant(x->a, R2, BPF_JLE, FETCH_MAX_TEXT, fits);
+	asm_set(x->a, R2, FETCH_MAX_TEXT);
+	asm_bind(x->a, fits);
+}
+
+// r0 = the length of the string and its NUL, or an error.
+static void copy_string(struct translator *x, const struct fetch_insn *insn)
+{
+	get_text_size(x, insn);
+	asm_alu_constant(x->a, BPF_ADD, R2, 1);
+	get_slot(x, R3, insn->a);
+	asm_address(x->a, R1, ITEM, HEADER);
+	asm_call(x->a,
+		 insn->in_kernel ? BPF_FUNC_probe_read_kernel_str : BPF_FUNC_probe_read_user_str);
+}
+
+static void emit_string(struct translator *x, const struct fetch_insn *insn)
+{
+	bpf_label copied = asm_label(x->a);
+	begin_item(x, insn, FETCH_MAX_TEXT + WORD, 0, 0);
+	copy_string(x, insn);
+	asm_jump_if_constant(x->a, R0, BPF_JSGT, 0, copied);
+	// Bring in the string's first page, then the next, which it may run into.
+	for (int page = 0; x->t->sleepable && !insn->in_kernel && page < 2; page++) {
+		asm_set(x->a, R2, 1);
+		copy_in(x, insn, page * FETCH_MAX_TEXT, ITEM, HEADER);
+		copy_string(x, insn);
+		asm_jump_if_constant(x->a, R0, BPF_JSGT, 0, copied);
+	}
+	asm_jump(x->a, target_of(x, insn));
+	asm_bind(x->a, copied);
+	asm_alu_constant(x->a, BPF_SUB, R0, 1);
+	asm_store(x->a, 2, ITEM, IN_ITEM(size), R0);
+	asm_alu_constant(x->a, BPF_RSH, R0, __builtin_ctz(FETCH_MAX_TEXT));
+	asm_store(x->a, 4, ITEM, IN_ITEM(detail), R0);
+	end_sized_item(x, FETCH_MAX_TEXT);
+}
+
+static void emit_text(struct translator *x, const struct fetch_insn *insn)
+{
+	bpf_label whole = asm_label(x->a);
+	begin_item(x, insn, FETCH_MAX_TEXT + WORD, 0, 0);
+	get_b(x, R2, insn);
+	asm_jump_if_constant(x->a, R2, BPF_JLE, FETCH_MAX_TEXT, whole);
+	asm_set(x->a, R2, FETCH_MAX_TEXT);
+	asm_store_constant(x->a, 4, ITEM, IN_ITEM(detail), 1);
+	asm_bind(x->a, whole);
+	asm_store(x->a, 2, ITEM, IN_ITEM(size), R2);
+	copy_in(x, insn, 0, ITEM, HEADER);
+	asm_jump_if_constant(x->a, R0, BPF_JNE, 0, target_of(x, insn));
+	end_sized_item(x, FETCH_MAX_TEXT);
+}
+
+static void emit_table(struct translator *x, const struct fetch_insn *insn)
+{
+	bpf_label known = asm_label(x->a);
+	int key = slot_offset(x, insn->dst);
+	if (!x->t->tables_fd)
+		asm_jump(x->a, target_of(x, insn));
+	begin_item(x, insn, FETCH_MAX_TABLE + 2 * WORD, WORD, 0);
+	get_slot(x, R0, insn->dst);
+	asm_store(x->a, WORD, ITEM, HEADER, R0);
+	asm_lookup(x->a, x->t->tables_fd, STATE, key);
+	asm_jump_if_constant(x->a, R0, BPF_JNE, 0, known);
+
+	get_b(x, R2, insn);
+	asm_jump_if_constant(x->a, R2, BPF_JGT, FETCH_MAX_TABLE, target_of(x, insn));
+	asm_address(x->a, R0, R2, WORD);
+	asm_store(x->a, 2, ITEM, IN_ITEM(size), R0);
+	asm_store_constant(x->a, 4, ITEM, IN_ITEM(detail), 1);
+	copy_in(x, insn, 0, ITEM, HEADER + WORD);
+	asm_jump_if_constant(x->a, R0, BPF_JNE, 0, target_of(x, insn));
+	asm_map(x->a, R1, x->t->tables_fd);
+	asm_address(x->a, R2, STATE, key);
+	asm_move(x->a, R3, R2);
+	asm_set(x->a, R4, BPF_ANY);
+	asm_call(x->a, BPF_FUNC_map_update_elem);
+
+	asm_bind(x->a, known);
+	end_sized_item(x, FETCH_MAX_TABLE + WORD);
+}
+
+static void emit_remembered(struct translator *x, const struct fetch_insn *insn)
+{
+	asm_load(x->a, WORD, R0, STATE, IN_STATE(output_size));
+	point_at_item(x, FETCH_MAX_REMEMBERED);
+	asm_load(x->a, WORD, R0, FRAMES, IN_FRAME(cfa));
+	asm_store(x->a, WORD, STATE, IN_STATE(key) + (int)offsetof(struct remembered_key, cfa), R0);
+	asm_load(x->a, 4, R0, STATE, IN_STATE(thread.tid));
+	asm_store(x->a, 4, STATE, IN_STATE(key) + (int)offsetof(struct remembered_key, tid), R0);
+	asm_store_constant(x->a, 4, STATE,
+			   IN_STATE(key) + (int)offsetof(struct remembered_key, hook),
+			   (int32_t)x->t->remembered_hook);
+	look_up_or_fail(x, insn, x->t->remembered_fd);
+	for (int i = 0; i < FETCH_MAX_REMEMBERED; i += WORD) {
+		asm_load(x->a, WORD, R1, R0, (int)offsetof(struct remembered, items) + i);
+		asm_store(x->a, WORD, ITEM, i, R1);
+	}
+	asm_load(x->a, WORD, R0, R0, offsetof(struct remembered, size));
+	asm_jump_if_constant(x->a, R0, BPF_JEQ, 0, target_of(x, insn));
+	advance(x);
+}
+
+static void rewind_output(struct translator *x, const struct fetch_insn *insn)
+{
+	get_slot(x, R0, insn->a);
+	asm_load(x->a, WORD, R1, STATE, IN_STATE(output_size));
+	asm_jump_if(x->a, R0, BPF_JGT, R1, x->out_of_room);
+	asm_store(x->a, WORD, STATE, IN_STATE(output_size), R0);
+}
+
+// r0 takes in the word at ITEM + offset; r3 holds the multiplier.
+static void mix_word(struct bpf_asm *a, int offset)
+{
+	asm_load(a, WORD, R1, ITEM, offset);
+	asm_alu(a, BPF_XOR, R0, R1);
+	asm_alu(a, BPF_MUL, R0, R3);
+	asm_move(a, R1, R0);
+	asm_alu_constant(a, BPF_RSH, R1, 29);
+	asm_alu(a, BPF_XOR, R0, R1);
+}
+
+static void digest(struct translator *x, const struct fetch_insn *insn)
+{
+	bpf_label done = asm_label(x->a);
+	get_slot(x, R0, insn->a);
+	point_at_item(x, HEADER + FETCH_MAX_TEXT);
+	asm_load(x->a, 2, R2, ITEM, IN_ITEM(size));
+	asm_set(x->a, R3, (int64_t)0x9e3779b97f4a7c15);
+	asm_set(x->a, R0, 0);
+	mix_word(x->a, 0);
+	for (int i = 0; i < DIGEST_WORDS; i++) {
+		asm_jump_if_constant(x->a, R2, BPF_JLE, i * WORD, done);
+		mix_word(x->a, HEADER + i * WORD);
+	}
+	asm_jump_if_constant(x->a, R2, BPF_JGT, FETCH_MAX_TEXT, done);
+	asm_alu(x->a, BPF_ADD, ITEM, R2);
+	mix_word(x->a, HEADER - WORD);
+	asm_bind(x->a, done);
+	set_slot(x, insn->dst, R0);
+}
+
+static void leave(struct translator *x, enum fetch_outcome outcome, size_t resume)
+{
+	asm_store_constant(x->a, WORD, STATE, IN_STATE(outcome), outcome);
+	asm_store_constant(x->a, WORD, STATE, translate_resume_offset(x->t), (int32_t)resume);
+	asm_return(x->a, 1);
+}
+
+static void translate_insn(struct translator *x, const struct fetch_insn *insn)
+{
+	switch ((enum fetch_opcode)insn->op) {
+	case FETCH_MOVE:
+		get_b(x, R0, insn);
+		return set_slot(x, insn->dst, R0);
+	case FETCH_ADD ... FETCH_SHIFT_RIGHT:
+		return arithmetic(x, insn);
+	case FETCH_DIVIDE:
+	case FETCH_MODULO:
+		return divide(x, insn);
+	case FETCH_EXTEND:
+		get_slot(x, R0, insn->a);
+		extend(x->a, R0, insn->size, insn->is_signed);
+		return set_slot(x, insn->dst, R0);
+	case FETCH_JUMP:
+		return asm_jump(x->a, target_of(x, insn));
+	case FETCH_JUMP_EQUAL ... FETCH_JUMP_GREATER_EQUAL:
+		return compare_and_jump(x, insn);
+	case FETCH_LOAD:
+		return load(x, insn);
+	case FETCH_REGISTER:
+		return frame_value(x, insn);
+	case FETCH_INPUT:
+		return insn->value < FETCH_INPUT_THREAD_POINTER ? frame_value(x, insn)
+								: thread_value(x, insn);
+	case FETCH_MODULE_BIAS:
+		return module_bias(x, insn);
+	case FETCH_EMIT_NUMBER:
+	case FETCH_EMIT_MARK:
+		return emit_fixed(x, insn);
+	case FETCH_EMIT_STRING:
+		return emit_string(x, insn);
+	case FETCH_EMIT_TEXT:
+		return emit_text(x, insn);
+	case FETCH_EMIT_TABLE:
+		return emit_table(x, insn);
+	case FETCH_EMIT_REMEMBERED:
+		return emit_remembered(x, insn);
+	case FETCH_TELL:
+		asm_load(x->a, WORD, R0, STATE, IN_STATE(output_size));
+		return set_slot(x, insn->dst, R0);
+	case FETCH_REWIND:
+		return rewind_output(x, insn);
+	case FETCH_DIGEST:
+		return digest(x, insn);
+	case FETCH_END:
+	case FETCH_OPCODE_COUNT:
+		return leave(x, (enum fetch_outcome)insn->value,
+			     insn->value == FETCH_PAUSED ? x->index + 1 : 0);
+	}
+}
+
+static void resume(struct translator *x)
+{
+	const struct fetch_program *program = x->t->program;
+	AUTO(heap) bool *resumes = xcalloc(program->insns.count + 1, sizeof(*resumes));
+	for (size_t i = 0; i < program->insns.count; i++) {
+		const struct fetch_insn *insn = &program->insns.items[i];
+		if (jumps_back(program, i))
+			resumes[insn->target] = true;
+		resumes[i + 1] |= insn->op == FETCH_END && insn->value == FETCH_PAUSED;
+	}
+	asm_load(x->a, WORD, R0, STATE, translate_resume_offset(x->t));
+	for (size_t i = 1; i < program->insns.count; i++)
+		if (resumes[i])
+			asm_jump_if_constant(x->a, R0, BPF_JEQ, (int32_t)i, x->at[i]);
+}
+
+// The assembler drops the ones that no jump uses.
+static void backward_jumps(struct translator *x)
+{
+	bpf_label count_step = asm_label(x->a), out_of_steps = asm_label(x->a);
+	for (size_t i = 0; i < x->t->program->insns.count; i++) {
+		asm_bind(x->a, x->again_at[i]);
+		asm_store_constant(x->a, WORD, STATE, translate_resume_offset(x->t), (int32_t)i);
+		asm_jump(x->a, count_step);
+	}
+	asm_bind(x->a, count_step);
+	asm_load(x->a, WORD, R0, STATE, IN_STATE(steps_left));
+	asm_jump_if_constant(x->a, R0, BPF_JEQ, 0, out_of_steps);
+	asm_alu_constant(x->a, BPF_SUB, R0, 1);
+	asm_store(x->a, WORD, STATE, IN_STATE(steps_left), R0);
+	asm_return(x->a, 0);
+	asm_bind(x->a, out_of_steps);
+	leave(x, FETCH_OUT_OF_STEPS, 0);
+}
+
+void translate_body(struct bpf_asm *a, const struct translation *t)
+{
+	size_t count = t->program->insns.count;
+	AUTO(heap) bpf_label *labels = xcalloc(2 * count, sizeof(*labels));
+	for (size_t i = 0; i < 2 * count; i++)
+		labels[i] = asm_label(a);
+	struct translator x = {a, t, .at = labels, .again_at = labels + count,
+			       .out_of_room = asm_label(a)};
+	read_windows_plan(t->program, &x.windows);
+
+	asm_function(a, t->entry);
+	for (int reg = STATE; reg <= OUTPUT; reg++)
+		asm_load(a, WORD, reg, R2, (reg - STATE) * WORD);
+	resume(&x);
+	for (; x.index < count; x.index++) {
+		asm_bind(a, x.at[x.index]);
+		translate_insn(&x, &t->program->insns.items[x.index]);
+	}
+	backward_jumps(&x);
+	asm_bind(a, x.out_of_room);
+	leave(&x, FETCH_OUT_OF_ROOM, 0);
+}
+
+void translate_call(struct bpf_asm *a, const struct translation *t, int stack_offset)
+{
+	struct read_windows windows;
+	read_windows_plan(t->program, &windows);
+	for (int i = 0; i < (int)windows.count; i++)
+		asm_store_constant(a, WORD, STATE, IN_STATE(window_owner) + i * WORD, NOBODY);
+	for (int reg = STATE; reg <= OUTPUT; reg++)
+		asm_store(a, WORD, BPF_REG_10, stack_offset + (reg - STATE) * WORD, reg);
+
+	bool loops = false;
+	for (size_t i = 0; i < t->program->insns.count; i++)
+		loops |= jumps_back(t->program, i);
+	asm_address(a, loops ? R3 : R2, BPF_REG_10, stack_offset);
+	if (loops) {
+		asm_loop(a, FETCH_MAX_STEPS + 1, t->entry);
+	} else {
+		asm_set(a, R1, 0);
+		asm_call_function(a, t->entry);
+	}
+	asm_load(a, WORD, R0, STATE, IN_STATE(outcome));
+}

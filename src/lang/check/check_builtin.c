@@ -1,0 +1,255 @@
+// The functions that need no declaration.
+#include "lang/check/base_types.h"
+#include "lang/check/binder.h"
+#include "lang/recipe/script_frames.h"
+
+static const struct term *check_readable(struct binder *b, const struct node *call)
+{
+	const struct term *term = check_expression(b, call->list);
+	if (term_is(term, TYPE_ARRAY) || (term->type && type_is_aggregate(term->type)))
+		term = term_part(b, term, binder_base_type(b, "char"), 0);
+	if (!term_is(term, TYPE_VOID) || term->type == &type_unknown)
+		term = as_showable(b, term, call->list->span);
+	return TERM(b, TERM_READABLE, integer_type(4, true), .a = term);
+}
+
+static const struct term *check_fail(struct binder *b,
+				     const struct node *call __attribute__((unused)))
+{
+	return term_fail(b);
+}
+
+static const struct term *check_counted(struct binder *b, const struct node *call)
+{
+	enum fetch_form form = streq(call->name, "utf8")     ? FETCH_FORM_UTF8
+			       : streq(call->name, "latin1") ? FETCH_FORM_LATIN1
+			       : streq(call->name, "ucs2")   ? FETCH_FORM_UCS2
+							     : FETCH_FORM_UCS4;
+	const struct term *address = check_scalar(b, call->list);
+	const struct node *count = call->list->next;
+	const struct term *size = term_arithmetic(
+		b, FETCH_MULTIPLY, integer_type(8, false),
+		as_integer(b, check_expression(b, count), count->span),
+		term_word(b, form == FETCH_FORM_UCS4 ? 4 : 1 + (form == FETCH_FORM_UCS2)));
+	return TERM(b, TERM_COUNTED, .a = address, .b = size, .detail = form);
+}
+
+static const struct term *check_concat(struct binder *b, const struct node *call)
+{
+	const struct term *text = NULL;
+	node_for_each(argument, call->list) {
+		const struct term *piece =
+			as_showable(b, check_expression(b, argument), argument->span);
+		text = text ? TERM(b, TERM_CONCAT, .a = text, .b = piece) : piece;
+	}
+	return text;
+}
+
+static const struct term *check_starts_with(struct binder *b, const struct node *call)
+{
+	const struct term *text = check_expression(b, call->list);
+	return compare_text(b, text, check_expression(b, call->list->next), true, call->span);
+}
+
+static const struct term *check_incomplete(struct binder *b, const struct node *call)
+{
+	struct sequence steps = {0};
+	sequence_add(b, &steps,
+		     TERM(b, TERM_MARK, &type_void, .value = YIELD_INCOMPLETE,
+			  .text = evaluate_text(b, call->list)));
+	sequence_add(b, &steps, TERM(b, TERM_END, &type_void, .value = FETCH_FINISHED));
+	return term_block(b, steps, NULL);
+}
+
+static const struct term *check_unsupported(struct binder *b, const struct node *call)
+{
+	struct node joined = *call;
+	joined.name = "concat";
+	const char *message = evaluate_text(b, &joined);
+	if (!b->error) {
+		b->error = error_create(ERROR_UNSUPPORTED, "%s", message);
+		b->is_unsupported = true;
+	}
+	return term_fail(b);
+}
+
+// Follows a.b[2].c from the start of *type. With must_exist, a missing member is an error.
+static bool follow(struct binder *b, const struct node *path, bool must_exist,
+		   const struct type **type, uint64_t *offset)
+{
+	if (path->kind != NODE_NAME && path->kind != NODE_MEMBER && path->kind != NODE_INDEX) {
+		binder_fail(b, path->span, "expected a member's name");
+		return false;
+	}
+	if (path->kind != NODE_NAME && !follow(b, path->a, must_exist, type, offset))
+		return false;
+	const struct type *whole = complete_type(b, *type);
+	if (path->kind == NODE_INDEX) {
+		if (whole->kind != TYPE_ARRAY) {
+			binder_fail(b, path->span, "%s is not an array", binder_spell(b, *type));
+			return false;
+		}
+		*type = whole->target;
+		*offset += evaluate_integer(b, path->b) * check_size(b, *type, path->span);
+		return true;
+	}
+	struct type_member member;
+	if (must_exist ? !check_find_member(b, *type, path, &member)
+		       : !type_is_aggregate(whole) || !type_find_member(whole, path->name, &member))
+		return false;
+	*type = member.type;
+	*offset += member.bit_offset / 8;
+	return true;
+}
+
+static const struct term *check_offsetof(struct binder *b, const struct node *call)
+{
+	const struct type *type = check_type(b, call->list);
+	uint64_t offset = 0;
+	follow(b, call->list->next, true, &type, &offset);
+	return term_constant(b, binder_base_type(b, "size_t"), offset);
+}
+
+// has_type() too.
+static const struct term *check_has_member(struct binder *b, const struct node *call)
+{
+	const struct type *type = find_type(b, call->list);
+	const struct node *path = call->list->next;
+	uint64_t offset = 0;
+	return term_truth(b, type && !complete_type(b, type)->is_incomplete &&
+				     (!path || follow(b, path, false, &type, &offset)));
+}
+
+static const char *name_or_text(struct binder *b, const struct node *node)
+{
+	return node->kind == NODE_NAME ? node->name : evaluate_text(b, node);
+}
+
+static const struct term *check_has_name(struct binder *b, const struct node *call)
+{
+	const struct term *term = find_name(b, name_or_text(b, call->list), call->list->span);
+	return term_truth(b, term && term->type != &type_unknown);
+}
+
+// has_symbol() too.
+static const struct term *check_symbol_size(struct binder *b, const struct node *call)
+{
+	const char *name = evaluate_text(b, call->list);
+	struct symbol symbol;
+	bool found = b->site.object && object_find_symbol(b->site.object, name, &symbol);
+	if (streq(call->name, "has_symbol"))
+		return term_truth(b, found);
+	return term_word(b, found ? symbol.size : 0);
+}
+
+static const struct term *check_find_text(struct binder *b, const struct node *call)
+{
+	const char *text = evaluate_text(b, call->list);
+	const struct type *type = binder_pointer_to(b, binder_base_type(b, "char"));
+	struct symbol unnamed = {.name = ""};
+	if (!find_in_rodata(b->site.object, text, strlen(text), &unnamed.address))
+		return term_constant(b, type, 0);
+	return term_retyped(b, global_address(b, b->modules.items, &unnamed, call->span), type);
+}
+
+// called_from() too.
+static const struct term *check_in_function(struct binder *b, const struct node *call)
+{
+	const struct node *first = call->list;
+	uint64_t calls_out = streq(call->name, "called_from");
+	if (calls_out && first->kind == NODE_NUMBER) {
+		calls_out = first->number;
+		if (calls_out > FETCH_MAX_CALLERS)
+			return binder_fail(b, first->span, "a recipe can look at most %d calls out",
+					   FETCH_MAX_CALLERS);
+		first = first->next;
+	}
+	AUTO(vec) struct instance_list instances = {0};
+	node_for_each(function, first)
+		find_instances(b, name_or_text(b, function), &instances);
+	struct term *test = term_create(b, *term_in_ranges(b, chosen_ranges(b, &instances)));
+	if (test->kind == TERM_IN_RANGES)
+		test->value = calls_out;
+	return test;
+}
+
+static const struct term *check_thread_key(struct binder *b, const struct node *call)
+{
+	if (b->site.arch != &arch_x86_64)
+		return binder_fail(b, call->span, "thread keys can be read only on x86-64");
+	return call_prelude(b, "x86_64_thread_key", check_expression(b, call->list),
+			    call->list->span);
+}
+
+static const struct term *check_misplaced_table(struct binder *b, const struct node *call)
+{
+	return binder_fail(b, call->span, "line_table() can only be the whole of a yield's line:");
+}
+
+static const struct term *check_misplaced_cache(struct binder *b, const struct node *call)
+{
+	return binder_fail(b, call->span, "cached() can only be the whole of a yield's name:");
+}
+
+enum { MANY = 1000 };
+
+static const struct builtin {
+	const char *name;
+	const struct term *(*check)(struct binder *b, const struct node *call);
+	unsigned fewest, most; // arguments
+	bool is_statement;
+} builtins[] = {
+	{"yield", check_yield, 0, MANY, true},
+	{"incomplete", check_incomplete, 1, 1, true},
+	{"unsupported", check_unsupported, 1, MANY},
+	{"line_table", check_misplaced_table, 0, MANY},
+	{"cached", check_misplaced_cache, 0, MANY},
+	{"@var", check_var, 1, 2},
+	{"readable", check_readable, 1, 1},
+	{"fail", check_fail, 0, 0},
+	{"utf8", check_counted, 2, 2},
+	{"latin1", check_counted, 2, 2},
+	{"ucs2", check_counted, 2, 2},
+	{"ucs4", check_counted, 2, 2},
+	{"concat", check_concat, 1, MANY},
+	{"starts_with", check_starts_with, 2, 2},
+	{"offsetof", check_offsetof, 2, 2},
+	{"has_type", check_has_member, 1, 1},
+	{"has_member", check_has_member, 2, 2},
+	{"has_name", check_has_name, 1, 1},
+	{"has_symbol", check_symbol_size, 1, 1},
+	{"symbol_size", check_symbol_size, 1, 1},
+	{"find_text", check_find_text, 1, 1},
+	{"find_function", check_find_function, 3, 3},
+	{"in_function", check_in_function, 1, MANY},
+	{"called_from", check_in_function, 1, MANY},
+	{"pthread_getspecific", check_thread_key, 1, 1},
+};
+
+const struct term *check_builtin(struct binder *b, const struct node *call)
+{
+	const struct builtin *builtin = builtins;
+	while (!streq(builtin->name, call->name))
+		if (++builtin == builtins + ARRAY_SIZE(builtins))
+			return NULL;
+	unsigned count = 0;
+	node_for_each(argument, call->list)
+		count++;
+	if (count < builtin->fewest || count > builtin->most) {
+		unsigned bound = count < builtin->fewest ? builtin->fewest : builtin->most;
+		return binder_fail(b, call->span, "%s takes %s%u argument%s, not %u", call->name,
+				   builtin->fewest == builtin->most ? ""
+				   : count < bound		    ? "at least "
+								    : "at most ",
+				   bound, bound == 1 ? "" : "s", count);
+	}
+	if (builtin->is_statement && (!b->scope || b->is_constant))
+		return binder_fail(b, call->span, "%s belongs in a frames block", call->name);
+	return builtin->check(b, call);
+}
+
+void builtins_offer(struct near *near)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(builtins); i++)
+		near_offer(near, builtins[i].name);
+}

@@ -1,0 +1,43 @@
+// lang/recipe/hook.h: a `frames` block or a --frame flag, bound to the code of one file.
+#pragma once
+
+#include "lang/fetch/fetch.h"
+
+struct hook_range {
+	uint64_t start, end; // link-time; a caller's frame is at its return address minus 1
+};
+
+struct hook {
+	char *runtime;	// the recipe's name, or the --frame flag as typed
+	char *function; // as the recipe names it
+	// The program runs at every native frame in these ranges, which are sorted and apart.
+	VEC(struct hook_range) ranges;
+	// Which frame there the script frames replace: 0 is the real function, 1 the call inlined
+	// into it, and so on. Copies at different depths are different hooks.
+	uint32_t inline_depth;
+	struct fetch_program program;
+
+	// Under --capture entry: at each of these link-time addresses, a function's first
+	// instruction, entry_program runs, and FETCH_EMIT_REMEMBERED later repeats its output.
+	VEC(uint64_t) entries;
+	struct fetch_program entry_program;
+};
+
+struct hook_list VEC_OF(struct hook);
+
+static inline void hook_drop(struct hook *hook)
+{
+	free(hook->runtime);
+	free(hook->function);
+	vec_drop(&hook->ranges);
+	vec_drop(&hook->entries);
+	fetch_program_drop(&hook->program);
+	fetch_program_drop(&hook->entry_program);
+}
+
+static inline void hook_list_drop(struct hook_list *hooks)
+{
+	vec_for_each(hook, hooks)
+		hook_drop(hook);
+	vec_drop(hooks);
+}

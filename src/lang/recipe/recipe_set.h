@@ -1,0 +1,72 @@
+// lang/recipe/recipe_set.h: the recipes and --frame flags of one run, and their binding to files.
+//
+// Syntax errors come when a recipe is added, and errors about names when it is bound. A recipe
+// replaces an earlier one with the same runtime name, so add built-ins first, then the user's
+// folder, then files. docs/language.md describes the language. One thread uses a set at a time.
+#pragma once
+
+#include "base/buffer.h"
+#include "lang/recipe/hook.h"
+
+struct object;
+struct recipe_set;
+
+NEVER_NULL struct recipe_set *recipe_set_create(void);
+void recipe_set_destroy(struct recipe_set *set); // NULL is fine
+DEFINE_DROP(recipe_set)
+
+// The built-in recipes, then each *.recipe in $XDG_CONFIG_HOME/truestack/recipes. One of those
+// that does not parse is skipped with a warning.
+void recipe_set_add_defaults(struct recipe_set *set);
+MUST_USE struct error *recipe_set_add_file(struct recipe_set *set, const char *path);
+// The text is copied. Its includes are looked for beside `path`.
+MUST_USE struct error *recipe_set_add_text(struct recipe_set *set, const char *path,
+					   const char *text, size_t size);
+// flag is "FUNC=EXPR".
+MUST_USE struct error *recipe_set_add_frame(struct recipe_set *set, const char *flag,
+					    bool capture_entry);
+
+// The files that one process has mapped. It may include the one being bound.
+struct object_group {
+	struct object *const *items;
+	size_t count;
+};
+
+// Whether binding could give hooks. It costs a few symbol look-ups.
+bool recipe_set_matches(struct recipe_set *set, struct object *object);
+
+struct binding {
+	struct hook_list hooks;
+	// A recipe names a module that is not in the group, and has no hooks here. Bind again once
+	// the process has loaded more.
+	bool wants_more_modules;
+};
+
+// Appends to ret->hooks, which the caller drops even after a failure. A mistake in a --frame flag
+// or in a file added by name is an error, unless it has fitted another file.
+// Any other recipe that does not bind, and any that says
+// `unsupported`, gives one warning and no hooks.
+MUST_USE struct error *recipe_set_bind(struct recipe_set *set, struct object *object,
+				       struct object_group others, struct binding *ret);
+
+// An error for the first --frame flag or named file that has given no hooks so far, with near
+// matches from these objects. ERROR_NOT_FOUND means that a library loaded later may still have it.
+MUST_USE struct error *recipe_set_check_used(struct recipe_set *set, struct object_group objects);
+
+// For the cache. Binds each flag and recipe that matches, and passes `keep` what
+// object_attachment(object, name) has to return for the same hooks to come without debuginfo.
+// `label` is the flag or the runtime's name.
+typedef void recipe_attachment_sink(void *context, const char *name, const char *label,
+				    const void *data, size_t size);
+MUST_USE struct error *recipe_set_export(struct recipe_set *set, struct object *object,
+					 recipe_attachment_sink *keep, void *context);
+
+// For `truestack recipe`.
+struct recipe_summary {
+	const char *name, *path; // path is NULL for a built-in one
+	const char *symbols;	 // those that it is recognised by
+};
+// False past the last. The strings last as long as the set.
+bool recipe_set_summary(struct recipe_set *set, size_t index, struct recipe_summary *ret);
+// From now on, binding appends to `report` what each name was bound to.
+void recipe_set_explain(struct recipe_set *set, struct buffer *report);

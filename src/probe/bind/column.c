@@ -1,0 +1,440 @@
+#include "probe/bind/column.h"
+
+#include "base/util.h"
+#include "lang/syntax/syntax.h"
+
+#include <ctype.h>
+
+// A struct or an array is shown with its parts, as far as these allow.
+enum { MAX_NESTING = 3, MAX_PARTS = 64, MAX_ELEMENTS_UNASKED = 16, MAX_FETCH_NESTING = 16 };
+
+struct column_builder {
+	struct probe_scope *scope;
+	const struct written *written;
+	struct probe *probe;
+	struct emitter emitter;
+	unsigned parts;
+	uint8_t bits;
+	bool is_register; // and nothing more
+};
+
+static void builder_drop(struct column_builder *b)
+{
+	emitter_drop(&b->emitter);
+}
+
+// Parsing
+
+static const char *unsigned_type(unsigned bits)
+{
+	return bits == 8    ? "unsigned char"
+	       : bits == 16 ? "unsigned short"
+	       : bits == 32 ? "unsigned int"
+	       : bits == 64 ? "unsigned long long"
+			    : "unsigned long";
+}
+
+// tracefs's own ways to name memory, which perf probe passes on: the address in C, or NULL.
+static const char *address_in_c(const struct probe_scope *scope, const char *text, unsigned depth);
+
+static const char *fetch_in_c(const struct probe_scope *scope, const char *text,
+			      struct spec_type type, unsigned depth)
+{
+	const char *address = address_in_c(scope, text, depth);
+	if (!address)
+		return streq(text, "$stack") ? "%sp" : *text == '\\' ? text + 1 : text;
+	if (type.format == SPEC_STRING && !type.elements)
+		return arena_printf(scope->arena, "(char *)(%s)", address);
+	return arena_printf(scope->arena, "%s(%s *)(%s)", type.elements ? "" : "*",
+			    unsigned_type(type.bits), address);
+}
+
+static const char *address_in_c(const struct probe_scope *scope, const char *text, unsigned depth)
+{
+	struct arena *arena = scope->arena;
+	if (starts_with(text, "$stack") && isdigit((unsigned char)text[6]))
+		return arena_printf(arena, "%%sp + %d * %s", scope->context.arch->word_size,
+				    text + 6);
+	if (*text == '@' && !strchr(text, '('))
+		return isdigit((unsigned char)text[1])
+			       ? text + 1
+			       : arena_printf(arena, "(char *)&%s", text + 1);
+	if (*text != '+' && *text != '-')
+		return NULL;
+	const char *digits = text + 1 + (text[1] == 'u');
+	char *open;
+	unsigned long offset = strtoul(digits, &open, 0);
+	if (open == digits || *open != '(' || !ends_with(text, ")") || depth > MAX_FETCH_NESTING)
+		return NULL;
+	const char *inner = arena_strndup(arena, open + 1, strlen(open) - 2);
+	return arena_printf(arena, "(unsigned long)(%s) %c %lu",
+			    fetch_in_c(scope, inner, (struct spec_type){0}, depth + 1), *text,
+			    offset);
+}
+
+static const struct spec_argument *find_alias(const struct spec *aliases, const char *name)
+{
+	for (size_t i = 0; aliases && i < aliases->arguments.count; i++) {
+		const struct spec_argument *argument = &aliases->arguments.items[i];
+		if (streq(argument->name ?: argument->expression, name) &&
+		    (argument->name || argument->type.format == SPEC_STRING))
+			return argument;
+	}
+	return NULL;
+}
+
+static struct error *parse(struct probe_scope *scope, const struct written *written,
+			   struct node **ret);
+
+static struct error *substitute(struct probe_scope *scope, const struct spec *aliases,
+				const struct spec_argument *alias, struct node *node)
+{
+	struct written meant = {aliases, *alias};
+	struct spec_type type = alias->type;
+	const char *cast = type.format == SPEC_STRING ? "const char *" : NULL;
+	if (type.bits && type.format <= SPEC_HEX)
+		cast = unsigned_type(type.bits) + (type.format == SPEC_SIGNED ? strlen("un") : 0);
+	if (cast && !type.elements) {
+		meant.argument.expression =
+			arena_printf(scope->arena, "(%s)(%s)", cast,
+				     fetch_in_c(scope, alias->expression, type, 0));
+		meant.argument.span.length = 0;
+	}
+	struct node *replacement, *next = node->next;
+	TRY(parse(scope, &meant, &replacement));
+	*node = *replacement;
+	node->next = next;
+	return NULL;
+}
+
+static struct error *adapt(struct probe_scope *scope, const struct spec *aliases, struct node *node)
+{
+	for (; node; node = node->next) {
+		const struct spec_argument *alias =
+			node->kind == NODE_NAME ? find_alias(aliases, node->name) : NULL;
+		if (alias) {
+			TRY(substitute(scope, aliases, alias, node));
+			continue;
+		}
+		// At a return, variables are as at the entry, but a register is as it is now.
+		if (node->kind == NODE_REGISTER && scope->is_return) {
+			node->kind = NODE_NAME;
+			node->name = arena_printf(scope->arena, "%%%s",
+						  node->name + (*node->name == '%'));
+		}
+		struct node *children[] = {node->a, node->b, node->c, node->list};
+		for (size_t i = 0; i < sizeof(children) / sizeof(void *); i++)
+			TRY(adapt(scope, aliases, children[i]));
+	}
+	return NULL;
+}
+
+static struct error *parse(struct probe_scope *scope, const struct written *written,
+			   struct node **ret)
+{
+	const struct spec_argument *argument = &written->argument;
+	const char *text = fetch_in_c(scope, argument->expression, argument->type, 0);
+	bool is_as_typed = text == argument->expression && argument->span.length;
+	struct source *source = ARENA_NEW(scope->arena, struct source);
+	source->text = is_as_typed ? written->spec->text : text;
+	source->size = strlen(source->text);
+	uint32_t start = is_as_typed ? argument->span.start : 0;
+	const struct node *node;
+	TRY(expression_parse(scope->arena, (struct span){source, start, start + strlen(text)},
+			     &node));
+	*ret = (struct node *)node; // it was just made, in our arena
+	return adapt(scope, written->aliases, *ret);
+}
+
+// Only casts and members need types, so a marker's plain arguments never open the debuginfo.
+static bool needs_debuginfo(const struct node *node)
+{
+	if (!node)
+		return false;
+	if (node->kind == NODE_NAME)
+		return *node->name != '$' && !starts_with(node->name, "arg");
+	return node->kind > NODE_CHOICE || node->kind == NODE_CALL || needs_debuginfo(node->a) ||
+	       needs_debuginfo(node->b) || needs_debuginfo(node->c);
+}
+
+static struct error *bind(struct probe_scope *scope, const struct node *node,
+			  const struct term **ret)
+{
+	struct expression_site *context = &scope->context;
+	if (!context->info && needs_debuginfo(node) &&
+	    (context->info = probe_binary_debuginfo(scope->binary)) && scope->site->note) {
+		AUTO(vec) struct function_list around = {0};
+		debuginfo_functions_at(context->info, context->pc, &around);
+		context->function = around.count ? *vec_last(&around) : NULL;
+	}
+	return expression_bind(scope->arena, context, node, ret);
+}
+
+// Values
+
+static void emit_mark(struct column_builder *b, enum column_field field, enum fetch_form form,
+		      uint32_t detail)
+{
+	emit(&b->emitter,
+	     (struct fetch_insn){FETCH_EMIT_MARK, .field = field, .form = form, .detail = detail});
+}
+
+static uint32_t number_enum(struct probe *probe, const struct type *type)
+{
+	for (size_t i = 0; i < probe->enums.count; i++) {
+		const struct probe_enum *known = &probe->enums.items[i];
+		bool same = known->count == type->count;
+		for (size_t j = 0; same && j < known->count; j++)
+			same = known->items[j].value == type->enumerators[j].value &&
+			       streq(known->items[j].name, type->enumerators[j].name ?: "");
+		if (same)
+			return i;
+	}
+	struct probe_enum *names = vec_push(&probe->enums, (struct probe_enum){0});
+	for (size_t i = 0; i < type->count; i++)
+		vec_push(names,
+			 (struct type_enumerator){
+				 arena_strdup(&probe->arena, type->enumerators[i].name ?: ""),
+				 type->enumerators[i].value});
+	return probe->enums.count - 1;
+}
+
+static struct item_format item_format_of(struct spec_type type)
+{
+	static const enum item_style styles[] = {
+		[SPEC_AS_DECLARED] = ITEM_NATURAL, [SPEC_UNSIGNED] = ITEM_UNSIGNED,
+		[SPEC_SIGNED] = ITEM_SIGNED,	   [SPEC_HEX] = ITEM_HEX,
+		[SPEC_FLOAT] = ITEM_UNSIGNED,	   [SPEC_CHAR] = ITEM_SIGNED,
+		[SPEC_STRING] = ITEM_STRING,	   [SPEC_BIT_FIELD] = ITEM_UNSIGNED,
+	};
+	return (struct item_format){
+		.style = type.format == SPEC_STRING && type.in_user ? ITEM_USER_STRING
+								    : styles[type.format],
+		.bits = type.bit_width ?: type.bits,
+		.shift = type.bit_shift,
+		.read_size = type.bits / 8,
+	};
+}
+
+static struct error *emit_scalar(struct column_builder *b, const struct term *term,
+				 const struct type *type)
+{
+	struct spec_type wanted = b->written->argument.type;
+	if (!wanted.format && b->is_register)
+		wanted.format = SPEC_HEX;
+	struct item_format format = item_format_of(wanted);
+	if (type->kind == TYPE_ENUM)
+		format.enum_detail = number_enum(b->probe, type);
+	b->bits = wanted.bits ?: MIN(type_size(type), sizeof(uint64_t)) * 8;
+	size_t start = emit_position(&b->emitter);
+	TRY(expression_emit_item(&b->emitter, term, COLUMN_VALUE, format));
+	for (size_t i = start; wanted.format == SPEC_FLOAT && i < emit_position(&b->emitter); i++) {
+		struct fetch_insn *insn = &b->emitter.program.insns.items[i];
+		if (insn->op == FETCH_EMIT_NUMBER) {
+			insn->form = FETCH_FORM_FLOAT;
+			insn->detail = wanted.bits / 8;
+		}
+	}
+	return NULL;
+}
+
+static struct node *new_node(struct column_builder *b, struct node node)
+{
+	return arena_memdup(b->scope->arena, &node, sizeof(node));
+}
+
+static struct error *emit_value(struct column_builder *b, struct node *node, unsigned depth);
+
+// A part that cannot be compiled is unavailable, and the others still show.
+static void emit_part(struct column_builder *b, struct node part, unsigned depth)
+{
+	size_t start = emit_position(&b->emitter);
+	b->parts++;
+	if (succeeded(emit_value(b, new_node(b, part), depth + 1)))
+		return;
+	emit_rewind(&b->emitter, start);
+	emit_mark(b, COLUMN_VALUE, FETCH_FORM_UNAVAILABLE, 0);
+}
+
+static void emit_elements(struct column_builder *b, struct node *array, uint64_t count,
+			  unsigned depth)
+{
+	emit_mark(b, COLUMN_OPEN_LIST, FETCH_FORM_MARK, 0);
+	uint64_t shown = 0;
+	for (; shown < count && b->parts < MAX_PARTS; shown++) {
+		if (shown == MAX_ELEMENTS_UNASKED && !b->written->argument.type.elements)
+			break;
+		struct node *index = new_node(
+			b, (struct node){NODE_NUMBER, .span = array->span, .number = shown});
+		emit_part(b, (struct node){NODE_INDEX, .span = array->span, .a = array, .b = index},
+			  depth);
+	}
+	emit_mark(b, COLUMN_CLOSE, FETCH_FORM_MARK, shown < count);
+}
+
+// Returns whether some were left out.
+static bool emit_members(struct column_builder *b, struct node *whole, const struct type *type,
+			 unsigned depth, unsigned levels_left)
+{
+	for (size_t i = 0; i < type->count; i++) {
+		const struct type_member *member = &type->members[i];
+		const struct type *inner = type_resolve(member->type);
+		if (b->parts >= MAX_PARTS || !levels_left)
+			return true;
+		if (member->name) {
+			emit_mark(b, COLUMN_MEMBER_NAME, FETCH_FORM_LITERAL,
+				  emit_string(&b->emitter, member->name));
+			emit_part(b,
+				  (struct node){NODE_MEMBER, .span = whole->span,
+						.name = member->name, .a = whole},
+				  depth);
+			continue;
+		}
+		b->parts++;
+		if (type_is_aggregate(inner) &&
+		    emit_members(b, whole, inner, depth, levels_left - 1))
+			return true;
+	}
+	return false;
+}
+
+static struct error *emit_value(struct column_builder *b, struct node *node, unsigned depth)
+{
+	struct spec_type wanted = b->written->argument.type;
+	const struct term *term;
+	TRY(bind(b->scope, node, &term));
+	const struct type *type = type_resolve(expression_type(term) ?: &type_void);
+	bool spreads = wanted.format == SPEC_AS_DECLARED && depth < MAX_NESTING;
+	if (wanted.elements && !depth) {
+		if (type->kind != TYPE_ARRAY && type->kind != TYPE_POINTER)
+			return span_error(node->span, "only an array or a pointer has elements");
+		emit_elements(b, node, wanted.elements, depth);
+	} else if (spreads && type->kind == TYPE_ARRAY && type->count && !type_is_text(type)) {
+		emit_elements(b, node, type->count, depth);
+	} else if (spreads && type_is_aggregate(type) && !type->is_incomplete) {
+		emit_mark(b, COLUMN_OPEN_STRUCT, FETCH_FORM_MARK, 0);
+		bool is_cut = emit_members(b, node, type, depth, MAX_NESTING);
+		emit_mark(b, COLUMN_CLOSE, FETCH_FORM_MARK, is_cut);
+	} else {
+		return emit_scalar(b, term, type);
+	}
+	return NULL;
+}
+
+// Columns
+
+static const char *name_of(const struct node *node, const char *text)
+{
+	while (node->kind == NODE_CAST || (node->kind == NODE_UNARY && streq(node->name, "*")))
+		node = node->kind == NODE_CAST ? node->b : node->a;
+	const char *name = node->kind == NODE_REGISTER ? node->name : expression_last_name(node);
+	return name && !strchr("+-", *text) ? name + strspn(name, "$%") : text;
+}
+
+static struct error *begin(struct column_builder *b, struct column *column, struct node **ret)
+{
+	const struct spec_argument *argument = &b->written->argument;
+	struct error *err = parse(b->scope, b->written, ret);
+	const char *name = err || b->written->aliases ? argument->expression
+						      : name_of(*ret, argument->expression);
+	*column = (struct column){arena_strdup(&b->probe->arena, argument->name ?: name)};
+	b->scope->gave_warning = false;
+	return err;
+}
+
+static struct error *finish(struct column_builder *b, struct column *column)
+{
+	struct spec_type type = b->written->argument.type;
+	column->bits = b->bits;
+	column->is_excused = b->scope->gave_warning;
+	return probe_scope_finish(b->scope, &b->emitter, type.in_user && type.format != SPEC_STRING,
+				  &column->program);
+}
+
+struct error *column_of_value(struct probe_scope *scope, const struct written *written,
+			      struct probe *probe, struct column *ret)
+{
+	AUTO(builder) struct column_builder b = {scope, written, probe};
+	struct node *node;
+	TRY(begin(&b, ret, &node));
+	b.is_register =
+		node->kind == NODE_REGISTER || (node->kind == NODE_NAME && *node->name == '%');
+	TRY(emit_value(&b, node, 0));
+	return finish(&b, ret);
+}
+
+// bucket = the histogram's bucket for value, which is destroyed.
+static void emit_bucket(struct emitter *e, fetch_slot bucket, fetch_slot value, bool is_signed)
+{
+	fetch_label done = emit_new_label(e);
+	emit_constant(e, bucket, BUCKET_NEGATIVE);
+	if (is_signed)
+		emit(e, (struct fetch_insn){FETCH_JUMP_LESS, .is_signed = true, .a = value,
+					    .b = FETCH_CONSTANT, .target = done});
+	emit_constant(e, bucket, BUCKET_ZERO);
+	emit_jump_if(e, FETCH_JUMP_EQUAL, value, 0, done);
+	emit_constant(e, bucket, BUCKET_ONE);
+	for (int bits = 32; bits; bits /= 2) {
+		fetch_label is_less = emit_new_label(e);
+		emit_jump_if(e, FETCH_JUMP_LESS, value, 1LL << bits, is_less);
+		emit_binary_constant(e, FETCH_SHIFT_RIGHT, value, value, bits);
+		emit_binary_constant(e, FETCH_ADD, bucket, bucket, bits);
+		emit_bind(e, is_less);
+	}
+	emit_bind(e, done);
+}
+
+struct error *column_of_bucket(struct probe_scope *scope, const struct written *written,
+			       struct probe *probe, struct column *ret)
+{
+	AUTO(builder) struct column_builder b = {scope, written, probe};
+	struct emitter *e = &b.emitter;
+	struct node *node;
+	const struct term *term;
+	TRY(begin(&b, ret, &node));
+	TRY(bind(scope, node, &term));
+	fetch_slot value = emit_take_slot(e), bucket = emit_take_slot(e);
+	fetch_label fail = emit_new_label(e);
+	TRY(expression_emit_value(e, term, value, fail));
+	struct spec_type wanted = written->argument.type;
+	bool is_signed = wanted.format
+				 ? wanted.format == SPEC_SIGNED
+				 : type_resolve(expression_type(term) ?: &type_void)->is_signed;
+	emit_extend(e, value, wanted.bits ?: 64, is_signed);
+	emit_bucket(e, bucket, value, is_signed);
+	emit(e, (struct fetch_insn){FETCH_EMIT_NUMBER, .form = FETCH_FORM_UNSIGNED, .a = bucket});
+	emit_end(e, FETCH_DONE);
+	emit_bind(e, fail);
+	emit_mark(&b, COLUMN_VALUE, FETCH_FORM_UNAVAILABLE, 0);
+	return finish(&b, ret);
+}
+
+struct error *column_of_condition(struct probe_scope *scope, const struct written *written,
+				  struct probe *probe, struct column *ret)
+{
+	AUTO(builder) struct column_builder b = {scope, written, probe};
+	struct node *node;
+	const struct term *term;
+	TRY(begin(&b, ret, &node));
+	TRY(bind(scope, node, &term));
+	fetch_label is_false = emit_new_label(&b.emitter), fail = emit_new_label(&b.emitter);
+	TRY(expression_emit_condition(&b.emitter, term, is_false, fail));
+	emit_end(&b.emitter, FETCH_DONE);
+	emit_bind(&b.emitter, is_false);
+	emit_end(&b.emitter, FETCH_REJECTED);
+	emit_bind(&b.emitter, fail);
+	emit_end(&b.emitter, FETCH_FAILED);
+	return finish(&b, ret);
+}
+
+void column_of_nothing(bool is_condition, struct column *column)
+{
+	struct fetch_program *program = &column->program;
+	if (!is_condition)
+		vec_push(&program->insns,
+			 (struct fetch_insn){FETCH_EMIT_MARK, .form = FETCH_FORM_UNAVAILABLE});
+	vec_push(&program->insns,
+		 (struct fetch_insn){FETCH_END,
+				     .value = is_condition ? FETCH_REJECTED : FETCH_DONE});
+	column->is_excused = true;
+}

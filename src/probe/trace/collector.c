@@ -1,0 +1,151 @@
+#include "probe/trace/collector.h"
+
+#include "base/util.h"
+
+#include <errno.h>
+
+enum { WRITE_AT_BYTES = 1 << 16, WIDEST_LABEL = 40 };
+// A stack is sent microseconds after its hit, unless the thread is preempted or the stack is lost.
+#define STACK_PATIENCE_NS (2 * NS_PER_SECOND)
+enum { MAX_WAITING = 1 << 16 };
+
+static void write_lines(struct collector *c)
+{
+	if (c->lines.size && !c->write_errno &&
+	    (fwrite(c->lines.data, c->lines.size, 1, c->out) != 1 || fflush(c->out) != 0))
+		c->write_errno = errno;
+	buffer_truncate(&c->lines, 0);
+}
+
+static void complete(struct collector *c, const struct hit_record *record, size_t size,
+		     const char *stack)
+{
+	const struct live_point *live = tracer_points(c->tracer)->items[record->point];
+	if (c->task == COLLECT_COUNTS)
+		return counts_add(&c->counts, counts_find(&c->counts, live, record, size, stack),
+				  1);
+	render_hit(live, record, size, stack, c->style.json, &c->layout, &c->lines);
+	if (c->lines.size >= WRITE_AT_BYTES)
+		write_lines(c);
+}
+
+// Hits from before give_up_ns go without their stacks.
+static void complete_waiting(struct collector *c, uint64_t give_up_ns)
+{
+	for (; c->first_waiting < c->waiting.count; c->first_waiting++) {
+		struct waiting_hit *hit = &c->waiting.items[c->first_waiting];
+		if (!hit->stack && hit->record->time_ns >= give_up_ns &&
+		    c->waiting.count - c->first_waiting < MAX_WAITING)
+			break;
+		complete(c, hit->record, hit->size, hit->stack ?: "");
+		free(hit->record);
+		free(hit->stack);
+	}
+	size_t left = c->waiting.count - c->first_waiting;
+	if (c->first_waiting > left) {
+		memmove(c->waiting.items, c->waiting.items + c->first_waiting,
+			left * sizeof(*c->waiting.items));
+		c->waiting.count = left;
+		c->first_waiting = 0;
+	}
+}
+
+// A stack belongs to the thread's last hit, and to those of other probes at the same trap, which
+// were just before it. An earlier hit that has none has lost its own.
+static void on_stack(void *context, const struct profile *profile, struct profile_entry stack,
+		     uint64_t time_ns)
+{
+	struct collector *c = context;
+	uint32_t tid = profile_labels_at(profile, stack.labels)->tid;
+	AUTO(buffer) struct buffer text = {0};
+	render_stack(profile, stack, &c->style, &text);
+	bool is_same_trap = true;
+	(void)time_ns;
+	for (size_t i = c->waiting.count; i-- > c->first_waiting;) {
+		struct waiting_hit *hit = &c->waiting.items[i];
+		if (hit->record->tid != tid)
+			continue;
+		if (hit->stack)
+			break;
+		hit->stack = xstrdup(is_same_trap ? buffer_text(&text) : "");
+		is_same_trap &= hit->record->shares_trap;
+	}
+	complete_waiting(c, 0);
+}
+
+static void on_record(void *context, const void *data, size_t size)
+{
+	struct collector *c = context;
+	const struct hit_record *record = data;
+	const struct live_points *points = tracer_points(c->tracer);
+	if (size < sizeof(*record) || record->point >= points->count)
+		return;
+	if (record->kind == HIT_NEW_KEY) {
+		if (map_find(&c->keys, record->key) || c->keys.count >= 2 * MAX_COUNTED_KEYS)
+			return;
+		struct count_index index =
+			counts_find(&c->counts, points->items[record->point], record, size, NULL);
+		map_slot(&c->keys, record->key, NULL)->number =
+			(uint64_t)index.group << 32 | index.bucket;
+		return;
+	}
+	c->hits++;
+	if (c->task == COLLECT_NOTHING)
+		return;
+	// A hit that took its time first but was sent second was still under way at the other's
+	// time.
+	bool is_late = record->time_ns < c->last_time_ns;
+	c->last_time_ns = MAX(c->last_time_ns, record->time_ns);
+	if (!is_late && !c->with_stacks)
+		return complete(c, record, size, NULL);
+	struct hit_record *copy = xmemdup(record, size);
+	copy->time_ns = c->last_time_ns;
+	if (c->with_stacks) {
+		vec_push(&c->waiting, (struct waiting_hit){copy, size});
+	} else {
+		complete(c, copy, size, NULL);
+		free(copy);
+	}
+}
+
+struct session_listener collector_listen(struct collector *c)
+{
+	c->layout = (struct hit_layout){monotonic_ns(), strlen("PROBE")};
+	vec_for_each(live, tracer_points(c->tracer))
+		c->layout.label_width = MAX(c->layout.label_width,
+					    (int)strnlen((*live)->point->label, WIDEST_LABEL));
+	return (struct session_listener){tracer_listener(c->tracer), on_record,
+					 c->task == COLLECT_NOTHING ? NULL : on_stack, c};
+}
+
+void collector_flush(struct collector *c)
+{
+	uint64_t now = monotonic_ns();
+	complete_waiting(c, now - MIN(now, STACK_PATIENCE_NS));
+	write_lines(c);
+}
+
+void collector_finish(struct collector *c)
+{
+	complete_waiting(c, UINT64_MAX);
+	write_lines(c);
+	map_for_each(entry, &c->keys) {
+		uint64_t hits = tracer_count(c->tracer, entry->key), index = entry->value.number;
+		counts_add(&c->counts, (struct count_index){index >> 32, (uint32_t)index}, hits);
+		c->hits += hits;
+	}
+	if (c->task == COLLECT_COUNTS)
+		counts_write(&c->counts, c->out);
+}
+
+void collector_drop(struct collector *c)
+{
+	for (size_t i = c->first_waiting; i < c->waiting.count; i++) {
+		free(c->waiting.items[i].record);
+		free(c->waiting.items[i].stack);
+	}
+	vec_drop(&c->waiting);
+	buffer_drop(&c->lines);
+	map_drop(&c->keys);
+	counts_drop(&c->counts);
+}

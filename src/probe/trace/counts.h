@@ -1,0 +1,30 @@
+// probe/trace/counts.h: hits counted by probe, key and stack, shown as a table or as histograms.
+#pragma once
+
+#include "base/map.h"
+#include "probe/trace/render.h"
+
+// Set the first two members; zero the rest.
+struct counts {
+	bool json, has_buckets;
+	struct interner texts; // of each group: its label, key and stack, with a NUL after each
+	VEC(struct count_group {
+		uint32_t id;
+		uint64_t total;
+		uint64_t *buckets; // BUCKET_COUNT, and one for values that could not be read
+	}) groups;
+};
+
+// Where a record counts. The sites of one probe count together.
+struct count_index {
+	uint32_t group, bucket;
+};
+
+// `stack` is from render_stack(), or NULL.
+struct count_index counts_find(struct counts *counts, const struct live_point *live,
+			       const struct hit_record *record, size_t size, const char *stack);
+void counts_add(struct counts *counts, struct count_index index, uint64_t hits);
+
+// The most frequent come first. Nothing can be added afterwards.
+void counts_write(struct counts *counts, FILE *out);
+void counts_drop(struct counts *counts);

@@ -1,0 +1,394 @@
+#include "probe/trace/tracer.h"
+
+#include "base/notice.h"
+#include "base/util.h"
+#include "probe/bind/probe_site.h"
+#include "probe/bind/python_quirk.h"
+#include "probe/bind/stored.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+struct probed_process {
+	struct fd_list links;
+	struct map files; // the keys of those whose traps are set in it
+};
+
+struct tracer {
+	struct tracer_options options;
+	struct cache *cache;
+	struct trap_loader loader;
+	struct hit_counters *counters; // shared with the kernel
+	VEC(struct probe *) probes;
+	struct live_points points;
+	bool *is_found;	      // for each spec
+	struct map files;     // file_key() -> its struct traps, or NULL if it has none
+	struct map modules;   // a module's number -> its file_key()
+	struct map processes; // pid -> struct probed_process
+	struct fd_list links; // that belong to no one process
+	struct closer closer;
+	bool is_running;       // so trouble is a warning, and no longer the end
+	struct error *trouble; // before that
+};
+
+// Not by device: each container sees the files of an image on one of its own.
+static uint64_t file_key(int fd)
+{
+	struct stat about = {0};
+	fstat(fd, &about);
+	uint64_t parts[] = {about.st_ino, about.st_size, about.st_mtim.tv_sec,
+			    about.st_mtim.tv_nsec};
+	return hash_bytes(parts, sizeof(parts), 0);
+}
+
+static void note_trouble(struct tracer *t, struct error *err)
+{
+	if (err && (t->is_running || t->trouble))
+		notice_error(err);
+	else if (err)
+		t->trouble = err;
+}
+
+// Binding
+
+// Of the many functions that a glob matches, some never return or cannot be decoded.
+static struct error *add_points(struct tracer *t, struct probe_binary *binary,
+				const struct probe *probe, struct live_points *added)
+{
+	AUTO(error) struct error *first = NULL;
+	size_t refused = 0;
+	vec_for_each(point, &probe->points) {
+		struct live_point *live = NEW(struct live_point);
+		AUTO(error)
+		struct error *err = live_point_init(binary, probe, point, t->options.counts, live);
+		if (!err) {
+			live->number = t->points.count;
+			vec_push(&t->points, live);
+			vec_push(added, live);
+			continue;
+		}
+		if (!refused++)
+			first = error_wrap(TAKE(err), "cannot probe %s", point->label);
+		live_point_drop(live);
+		free(live);
+	}
+	if (refused && refused < probe->points.count)
+		notice_error(error_wrap(TAKE(first), "leaving out %zu of %zu places", refused,
+					probe->points.count));
+	return TAKE(first);
+}
+
+static bool names_line(const struct spec *spec)
+{
+	return spec->kind == SPEC_LINE || spec->kind == SPEC_PATTERN;
+}
+
+// Debuginfo is slow to open, so a library's is searched only for a source file. The program's is
+// also searched for a function that has no symbol.
+static bool may_hold(struct probe_binary *binary, const struct spec *spec)
+{
+	if (probe_sites_seem_present(binary, spec) || stored_probe_exists(binary->object, spec))
+		return true;
+	probe_binary_prefer_index(binary, !names_line(spec));
+	if (names_line(spec) && strchr(spec->name, '.'))
+		return probe_binary_debuginfo(binary);
+	return spec->kind != SPEC_EVENT && object_linkage(binary->object)->is_program &&
+	       (spec->kind == SPEC_ADDRESS || probe_binary_debuginfo(binary));
+}
+
+static struct error *bind_spec(struct tracer *t, struct probe_binary *binary,
+			       const struct spec *spec, struct live_points *added)
+{
+	bool is_searching = !t->options.binary;
+	// Why a line is not in the program itself is worth saying, if it is nowhere else.
+	bool wants_reason = names_line(spec) && !t->is_running && is_searching &&
+			    object_linkage(binary->object)->is_program;
+	if (is_searching && !wants_reason && !may_hold(binary, spec))
+		return NULL;
+	struct probe *probe = *vec_push(&t->probes, NEW(struct probe));
+	AUTO(error) struct error *err = probe_bind(binary, spec, t->options.query, probe);
+	if (err && is_searching && !wants_reason && err->kind == ERROR_NOT_FOUND &&
+	    !probe->points.count)
+		return NULL;
+	TRY(TAKE(err));
+	python_quirk_apply(binary, probe);
+	TRY(add_points(t, binary, probe, added));
+	t->is_found[spec - t->options.specs->items] = true;
+	return NULL;
+}
+
+// With `failures`, a spec that does not bind here leaves its error there, as it may bind elsewhere.
+static struct error *bind_file(struct tracer *t, struct probe_binary *binary, uint64_t key,
+			       struct error **failures)
+{
+	AUTO(vec) struct live_points added = {0};
+	map_slot(&t->files, key, NULL);
+	if (object_arch(binary->object) == &arch_arm64)
+		return error_hint(error_create(ERROR_UNSUPPORTED, "this machine cannot run %s",
+					       object_path(binary->object)),
+				  "`truestack probe -D` works on an arm64 file");
+	for (size_t i = 0; i < t->options.specs->count; i++) {
+		struct error *err = bind_spec(t, binary, &t->options.specs->items[i], &added);
+		if (err && !failures)
+			return err;
+		if (err && failures[i])
+			error_destroy(err);
+		else if (err)
+			failures[i] = error_wrap(err, "in %s", object_name(binary->object));
+	}
+	if (!added.count)
+		return NULL;
+	AUTO(heap) struct traps *traps = NEW(struct traps);
+	struct error *err = traps_load(&t->loader, binary, &added, traps);
+	if (!err && (binary->in_kernel || t->options.file_wide))
+		err = traps_attach(traps, -1, &t->links);
+	if (err || binary->in_kernel || t->options.file_wide)
+		traps_drop(traps);
+	else
+		map_slot(&t->files, key, NULL)->pointer = TAKE(traps);
+	return err;
+}
+
+// libc, libc.so.6 and /usr/lib/libc.so.6 all name the last.
+static bool is_named_file(const struct tracer *t, const struct module *module)
+{
+	const char *name = t->options.file_name, *own = path_basename(module->path);
+	if (!t->options.binary)
+		return true;
+	if (t->options.binary->in_kernel)
+		return false;
+	return streq(module->path, object_path(t->options.binary->object)) ||
+	       (starts_with(own, name) &&
+		(!own[strlen(name)] || starts_with(own + strlen(name), ".so")));
+}
+
+// *key is set in any case.
+static struct error *bind_module(struct tracer *t, const struct module *module,
+				 struct error **failures, uint64_t *key)
+{
+	bool is_new;
+	union map_value *known = map_slot(&t->modules, module->number, &is_new);
+	bool has_file = module->object && object_fd(module->object) >= 0;
+	*key = known->number =
+		is_new && has_file ? file_key(object_fd(module->object)) : known->number;
+	if (!has_file || map_find(&t->files, *key) || !is_named_file(t, module))
+		return NULL;
+	AUTO(probe_binary) struct probe_binary binary = {module->object, t->cache};
+	return bind_file(t, &binary, *key, failures);
+}
+
+static struct error *not_found(const struct tracer *t, const struct module_list *modules,
+			       const struct spec *spec)
+{
+	AUTO(near) struct near near = {.wanted = spec->name};
+	vec_for_each(module, modules) {
+		AUTO(probe_binary) struct probe_binary binary = {(*module)->object, t->cache};
+		if (binary.object)
+			probe_sites_offer(&binary, spec, &near);
+	}
+	return error_hint(
+		probe_sites_not_found(spec, "the target's program and libraries", &near),
+		"name a file that is loaded or run later with -x, and the kernel with -k");
+}
+
+static struct error *search_modules(struct tracer *t, const struct module_list *modules)
+{
+	const struct target *target = t->options.target;
+	size_t count = t->options.specs->count;
+	AUTO(heap) struct error **failures = xcalloc(count, sizeof(void *));
+	uint64_t key;
+	vec_for_each(module, modules)
+		note_trouble(t, bind_module(t, *module, failures, &key));
+	for (size_t i = 0; i < count; i++) {
+		if (t->is_found[i] && names_line(&t->options.specs->items[i]))
+			error_destroy(failures[i]);
+		else if (t->is_found[i])
+			notice_error(failures[i]);
+		else if (failures[i] || target->command || target->pids.count)
+			note_trouble(t,
+				     failures[i]
+					     ?: not_found(t, modules, &t->options.specs->items[i]));
+		else
+			notice(NOTICE_WARNING, "no process has '%s' yet",
+			       t->options.specs->items[i].name);
+	}
+	return TAKE(t->trouble);
+}
+
+// Processes
+
+static void attach_file(struct tracer *t, pid_t pid, uint64_t key)
+{
+	const struct traps *traps = map_pointer(&t->files, key);
+	if (!traps || pid == getpid() || t->counters->is_over)
+		return;
+	// In a file that was rewritten in place, the old offsets would fall inside instructions.
+	if (file_key(traps->file_fd) != key)
+		return;
+	union map_value *slot = map_slot(&t->processes, (uint64_t)pid, NULL);
+	struct probed_process *process = slot->pointer =
+		slot->pointer ?: NEW(struct probed_process);
+	bool is_new;
+	map_slot(&process->files, key, &is_new);
+	AUTO(error) struct error *err = is_new ? traps_attach(traps, pid, &process->links) : NULL;
+	if (err && err->errno_value != ESRCH)
+		note_trouble(t, TAKE(err));
+	if (is_new && t->is_running)
+		notice(NOTICE_WARNING,
+		       "a new process or library is probed as soon as it is noticed, so "
+		       "its first hits can be missed; --file-wide misses none");
+}
+
+// A probe in a file that is not mapped yet is set the moment that it is. On a whole host, that
+// would be many probes for nothing.
+static void on_started(void *context, struct process *process)
+{
+	struct tracer *t = context;
+	if (t->options.target->command || t->options.target->pids.count)
+		map_for_each(entry, &t->files)
+			attach_file(t, process->pid, entry->key);
+}
+
+static void on_mapped(void *context, struct process *process, const struct mapping *mapping)
+{
+	struct tracer *t = context;
+	uint64_t key;
+	struct error *err = bind_module(t, mapping->module, NULL, &key);
+	if (err)
+		notice_error(error_wrap(err, "%s is not probed", mapping->module->path));
+	attach_file(t, process->pid, key);
+}
+
+static void release_process(struct tracer *t, struct probed_process *process)
+{
+	closer_take(&t->closer, &process->links);
+	map_drop(&process->files);
+	free(process);
+}
+
+// A probe outlives an exec.
+static void on_ended(void *context, struct process *process)
+{
+	struct tracer *t = context;
+	struct probed_process *probed = map_pointer(&t->processes, (uint64_t)process->pid);
+	if (probed && process->is_gone) {
+		release_process(t, probed);
+		map_remove(&t->processes, (uint64_t)process->pid);
+	}
+}
+
+struct process_listener tracer_listener(struct tracer *tracer)
+{
+	return (struct process_listener){on_started, on_mapped, on_ended, tracer};
+}
+
+struct error *tracer_check(struct tracer *tracer)
+{
+	tracer->is_running = true;
+	return TAKE(tracer->trouble);
+}
+
+// The run
+
+static struct error *map_counters(struct tracer *t)
+{
+	int fd;
+	TRY(hit_maps_counters(&t->loader.maps, &fd));
+	void *shared = mmap(NULL, sizeof(*t->counters), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (shared == MAP_FAILED)
+		return error_from_errno(errno, "cannot map the probes' counters");
+	t->counters = shared;
+	return NULL;
+}
+
+// Each probe of each process is a descriptor. A launched command has been forked by now.
+static void allow_many_files(void)
+{
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+struct error *tracer_create(const struct tracer_options *options, struct session *session,
+			    struct tracer **ret)
+{
+	AUTO(tracer) struct tracer *t = NEW(struct tracer);
+	t->options = *options;
+	t->cache = session_cache(session);
+	t->is_found = xcalloc(options->specs->count, sizeof(*t->is_found));
+	t->loader = (struct trap_loader){
+		{session_kernel_maps(session), options->ring_size, monotonic_ns()}, options->task};
+	allow_many_files();
+	TRY(map_counters(t));
+	if (options->binary)
+		TRY(bind_file(t, options->binary, file_key(object_fd(options->binary->object)),
+			      NULL));
+	AUTO(vec) struct module_list modules = {0};
+	session_modules(session, &modules);
+	TRY(search_modules(t, &modules));
+	*ret = TAKE(t);
+	return NULL;
+}
+
+void tracer_destroy(struct tracer *t)
+{
+	if (!t)
+		return;
+	map_for_each(entry, &t->processes)
+		release_process(t, entry->value.pointer);
+	closer_take(&t->closer, &t->links);
+	map_for_each(entry, &t->files) {
+		if (entry->value.pointer)
+			traps_drop(entry->value.pointer);
+		free(entry->value.pointer);
+	}
+	vec_for_each(live, &t->points) {
+		live_point_drop(*live);
+		free(*live);
+	}
+	vec_for_each(probe, &t->probes) {
+		probe_drop(*probe);
+		free(*probe);
+	}
+	if (t->counters)
+		munmap(t->counters, sizeof(*t->counters));
+	trap_loader_drop(&t->loader);
+	closer_drop(&t->closer);
+	map_drop(&t->processes);
+	map_drop(&t->modules);
+	map_drop(&t->files);
+	vec_drop(&t->points);
+	vec_drop(&t->probes);
+	error_destroy(t->trouble);
+	free(t->is_found);
+	free(t);
+}
+
+const struct live_points *tracer_points(const struct tracer *tracer)
+{
+	return &tracer->points;
+}
+
+void tracer_stop(struct tracer *tracer)
+{
+	tracer->counters->is_over = true;
+}
+
+struct hit_counters tracer_counters(const struct tracer *tracer)
+{
+	return *tracer->counters;
+}
+
+uint64_t tracer_count(struct tracer *tracer, uint64_t key)
+{
+	int fd;
+	uint64_t count = 0;
+	if (succeeded(hit_maps_counts(&tracer->loader.maps, &fd)))
+		bpf_map_lookup_elem(fd, &key, &count);
+	return count;
+}

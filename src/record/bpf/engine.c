@@ -1,0 +1,332 @@
+#include "record/bpf/engine.h"
+
+#include "base/notice.h"
+#include "base/util.h"
+#include "bpf/translate.h"
+
+#include <bpf/bpf.h>
+#include <sys/sysinfo.h>
+
+#define DRAIN_INTERVAL_NS (500 * NS_PER_MS)
+#define PROMPT_DRAIN_INTERVAL_NS (50 * NS_PER_MS) // for probes' lines, and names of JIT code
+#define MAX_QUIET_NS (20 * NS_PER_MS)
+#define QUIET_STEP_NS (20 * NS_PER_US)
+enum { SMALLEST_RING = 4 << 20, MAX_RING_SIZE = 64 << 20, RING_FOR_EVENTS = 16 << 20 };
+enum { RING_BYTES_PER_HZ = 1024 };
+
+static struct bpf_engine *as_bpf(struct engine *engine)
+{
+	return (struct bpf_engine *)engine;
+}
+
+static bool is_host_wide(const struct recording *recording)
+{
+	return recording->options.target->all || recording->options.target->cgroup;
+}
+
+static bool walks_in_kernel(const struct recording *recording)
+{
+	return recording->options.kind != PROFILE_EVENTS || recording->options.probe_prog_types;
+}
+
+// The process that a change is about, if it is the target's.
+static struct process *subject_of(struct recording *recording, const struct process_change *change)
+{
+	struct processes *all = &recording->processes;
+	const struct target *target = recording->options.target;
+	struct process *process = processes_find(all, change->pid);
+	if (process || change->kind != CHANGE_EXEC)
+		return process;
+	bool has_joined =
+		target->all || (target->cgroup && cgroup_contains(&recording->cgroup, change->pid));
+	return has_joined ? processes_add(all, change->pid, 0) : NULL;
+}
+
+static void apply_change(struct bpf_engine *engine, const struct process_change *change)
+{
+	struct processes *all = &engine->recording->processes;
+	if (change->kind == CHANGE_SOME_LOST) {
+		engine->has_lost_changes = true;
+		return;
+	}
+	struct process *process = subject_of(engine->recording, change);
+	struct process *parent =
+		change->kind == CHANGE_FORK ? processes_find(all, change->parent) : NULL;
+	// What was read from /proc since then already shows it.
+	if (process && process->read_ns > change->time_ns && change->kind != CHANGE_EXIT)
+		return;
+	if (parent)
+		processes_fork(all, parent, change->pid);
+	else if (process && change->kind == CHANGE_FORK)
+		processes_remove(all, process); // a stranger has its pid now
+	else if (process && change->kind == CHANGE_EXEC)
+		processes_exec(all, process);
+	else if (process && change->kind == CHANGE_MAP)
+		processes_map(all, process, &change->code);
+	else if (process)
+		process->may_be_gone = true;
+}
+
+void bpf_engine_catch_up(struct bpf_engine *engine, uint64_t time_ns)
+{
+	for (const struct process_change *change;
+	     (change = sideband_next(&engine->sideband, time_ns));)
+		apply_change(engine, change);
+}
+
+static void send_biases(struct bpf_engine *engine, const struct process *process)
+{
+	const struct interner *homes = &engine->recording->bindings.global_homes;
+	vec_for_each(mapping, &process->space) {
+		struct object *object = mapping->module ? mapping->module->object : NULL;
+		const char *id = object ? object_id(object) : "";
+		uint32_t index;
+		uint64_t key = translate_bias_key((uint32_t)process->pid, id);
+		if (interner_find(homes, id, strlen(id), &index))
+			bpf_map_update_elem(engine->engine.maps->biases, &key, &mapping->bias,
+					    BPF_ANY);
+	}
+}
+
+static void update_biases(struct bpf_engine *engine, const struct process *process)
+{
+	size_t homes = engine->recording->bindings.global_homes.values.count;
+	if (homes != engine->global_homes_sent) {
+		map_for_each(entry, &engine->recording->processes.by_pid)
+			send_biases(engine, entry->value.pointer);
+	} else if (homes && process) {
+		send_biases(engine, process);
+	}
+	engine->global_homes_sent = homes;
+}
+
+static struct error *publish(struct bpf_engine *engine, struct module *module)
+{
+	return publish_module(&engine->publisher, module,
+			      bindings_of(&engine->recording->bindings, module));
+}
+
+void bpf_engine_publish(struct bpf_engine *engine, struct module *module)
+{
+	if (module)
+		notice_error(publish(engine, module));
+}
+
+static bool has_hooks(const struct bpf_engine *engine, const struct process *process)
+{
+	vec_for_each(mapping, &process->space)
+		if (bindings_of(&engine->recording->bindings, mapping->module))
+			return true;
+	return false;
+}
+
+static void send_runtime(struct bpf_engine *engine, const struct process *process,
+			 const struct module_hooks *hooks)
+{
+	bool pauses = false;
+	vec_for_each(hook, &hooks->list)
+		pauses |= fetch_program_pauses(&hook->program);
+	vec_for_each(mapping, &process->space)
+		if (pauses && mapping->module && mapping->module->number == hooks->module)
+			bpf_map_update_elem(engine->engine.maps->runtimes, &process->pid,
+					    &mapping->start, BPF_ANY);
+}
+
+// On a whole host most files never show up in a sample, so a table waits for the first one, which
+// user space finishes. But script frames cannot be read afterwards.
+static struct error *module_in_use(struct engine *base, struct process *process,
+				   struct module *module)
+{
+	struct bpf_engine *engine = as_bpf(base);
+	const struct recording *recording = engine->recording;
+	if (recording->modules.last_number != engine->modules_seen)
+		engine->has_found_new_code = true;
+	engine->modules_seen = recording->modules.last_number;
+	if (!walks_in_kernel(recording))
+		return NULL;
+	update_biases(engine, process);
+	const struct module_hooks *hooks = bindings_of(&recording->bindings, module);
+	if (!process || !is_host_wide(recording) || has_hooks(engine, process))
+		TRY(publish(engine, module));
+	if (hooks && process)
+		send_runtime(engine, process, hooks);
+	if (hooks && process && is_host_wide(recording))
+		vec_for_each(mapping, &process->space)
+			bpf_engine_publish(engine, mapping->module);
+	if (hooks && process && recording->options.capture_entry && !engine->stopped_ns)
+		return entry_probes_attach(&engine->entry_probes, process->pid, module, hooks);
+	return NULL;
+}
+
+static void module_unused(struct engine *base, struct module *module)
+{
+	publisher_withdraw(&as_bpf(base)->publisher, module);
+}
+
+static void process_ended(struct engine *base, struct process *process)
+{
+	struct bpf_engine *engine = as_bpf(base);
+	vec_for_each(home, &engine->recording->bindings.global_homes.values) {
+		uint64_t key = translate_bias_key((uint32_t)process->pid, home->data);
+		bpf_map_delete_elem(base->maps->biases, &key);
+	}
+	bpf_map_delete_elem(base->maps->runtimes, &process->pid);
+	if (process->is_gone) // a uprobe outlives an exec
+		entry_probes_detach(&engine->entry_probes, process->pid);
+}
+
+static struct error *attach(struct engine *base)
+{
+	return bpf_find_processes(as_bpf(base));
+}
+
+static struct error *start(struct engine *base, uint64_t *since_ns)
+{
+	struct bpf_engine *engine = as_bpf(base);
+	const struct recording *recording = engine->recording;
+	TRY(kernel_start(engine->kernel, recording_timer_rate(recording)));
+	*since_ns = monotonic_ns();
+	if (recording_counts_waits(recording) && !recording->launch.pid)
+		return bpf_find_sleepers(engine, *since_ns);
+	return NULL;
+}
+
+static uint64_t prepare_wait(struct engine *base, struct pollfd_list *fds)
+{
+	struct bpf_engine *engine = as_bpf(base);
+	uint64_t now = monotonic_ns();
+	vec_push(fds, (struct pollfd){base->maps->ring, POLLIN, 0});
+	if (now < engine->quiet_until_ns)
+		return engine->quiet_until_ns;
+	vec_for_each(fd, &engine->sideband.fds)
+		vec_push(fds, (struct pollfd){*fd, POLLIN, 0});
+	const struct recording *recording = engine->recording;
+	bool is_prompt =
+		recording->options.kind == PROFILE_EVENTS || recording->tally.jits.by_number.count;
+	return now + (is_prompt ? PROMPT_DRAIN_INTERVAL_NS : DRAIN_INTERVAL_NS);
+}
+
+// New code is wanted in the kernel at once. But where processes come and go all the time and bring
+// none, waking for each would cost more than all the sampling. Probes cannot wait, though.
+static void pace_wakeups(struct bpf_engine *engine, bool had_changes, uint64_t now)
+{
+	const struct session_options *options = &engine->recording->options;
+	if (!had_changes || engine->has_found_new_code || options->capture_entry ||
+	    options->kind == PROFILE_EVENTS)
+		engine->quiet_ns = 0;
+	else
+		engine->quiet_ns = MIN(engine->quiet_ns * 5 / 4 + QUIET_STEP_NS, MAX_QUIET_NS);
+	engine->quiet_until_ns = now + engine->quiet_ns;
+	engine->has_found_new_code = false;
+}
+
+static void collect(struct engine *base)
+{
+	struct bpf_engine *engine = as_bpf(base);
+	uint64_t now = monotonic_ns(), changes_before = engine->sideband.total;
+	if (kernel_drain(engine->kernel))
+		bpf_engine_catch_up(engine, now);
+	if (engine->has_lost_changes) {
+		engine->has_lost_changes = false;
+		notice_error(bpf_find_processes(engine));
+	}
+	pace_wakeups(engine, engine->sideband.total != changes_before, now);
+}
+
+static void stop(struct engine *base)
+{
+	struct bpf_engine *engine = as_bpf(base);
+	enum { MAX_DRAINS = 64 }; // probes may go on filling the ring
+	engine->stopped_ns = monotonic_ns();
+	kernel_stop(engine->kernel);
+	for (int i = 0; i < MAX_DRAINS && !kernel_drain(engine->kernel); i++)
+		;
+	bpf_engine_catch_up(engine, engine->stopped_ns);
+	entry_probes_drop(&engine->entry_probes);
+}
+
+static struct error *snapshot(struct engine *base)
+{
+	return bpf_snapshot(as_bpf(base));
+}
+
+static void settle(struct engine *base, struct stack_ids *held)
+{
+	struct bpf_engine *engine = as_bpf(base);
+	uint64_t now = engine->stopped_ns ?: monotonic_ns();
+	if (engine->waits.by_tid.count)
+		kernel_drain(engine->kernel);
+	waits_settle(&engine->waits, now, held);
+	map_drop(&engine->known_records);
+}
+
+static uint64_t lost(const struct engine *base)
+{
+	return kernel_stacks_lost(((const struct bpf_engine *)base)->kernel);
+}
+
+static void destroy(struct engine *base)
+{
+	struct bpf_engine *engine = as_bpf(base);
+	entry_probes_drop(&engine->entry_probes);
+	publisher_drop(&engine->publisher);
+	kernel_destroy(engine->kernel);
+	sideband_drop(&engine->sideband);
+	waits_drop(&engine->waits);
+	map_drop(&engine->known_records);
+	live_stack_drop(&engine->scratch);
+	free(engine);
+}
+
+static const struct engine_ops bpf_ops = {
+	attach, start, prepare_wait, collect,	    stop,	   snapshot,
+	settle, lost,  destroy,	     module_in_use, module_unused, process_ended,
+};
+
+static uint32_t ring_size_for(const struct recording *recording)
+{
+	if (recording->options.ring_size)
+		return recording->options.ring_size;
+	uint64_t wanted = (uint64_t)recording_timer_rate(recording) * (uint64_t)get_nprocs() *
+			  RING_BYTES_PER_HZ;
+	bool has_events = recording_counts_waits(recording) || recording->options.probe_prog_types;
+	uint32_t size = has_events ? RING_FOR_EVENTS : SMALLEST_RING;
+	while (size < wanted && size < MAX_RING_SIZE)
+		size *= 2;
+	return size;
+}
+
+struct error *bpf_engine_create(struct recording *recording, struct engine **ret)
+{
+	const struct session_options *chosen = &recording->options;
+	struct bpf_engine *engine = NEW(struct bpf_engine);
+	struct kernel_options options = {
+		.prog_types =
+			chosen->probe_prog_types |
+			(recording_timer_rate(recording) ? PROG_TYPE_BIT(PROG_TYPE_TIMER) : 0) |
+			(recording_counts_waits(recording) ? PROG_TYPE_BIT(PROG_TYPE_RAW_TRACEPOINT)
+							   : 0),
+		.ring_size = ring_size_for(recording),
+		.off_cpu = recording_counts_waits(recording),
+		.at_probes = chosen->probe_prog_types,
+		.capture_entry = chosen->capture_entry,
+		.takes_all = is_host_wide(recording),
+		.cgroup_fd = chosen->target->cgroup ? recording->cgroup.fd : -1,
+		.seeds = &chosen->target->pids,
+		.launched = recording->launch.pid,
+		.receive = bpf_receive_record,
+		.context = engine};
+	struct error *err =
+		kernel_create(&options, &engine->kernel) ?: sideband_open(&engine->sideband);
+	if (err) {
+		destroy(&engine->engine);
+		return err;
+	}
+	engine->engine = (struct engine){&bpf_ops, kernel_maps(engine->kernel)};
+	engine->recording = recording;
+	engine->publisher.kernel = engine->kernel;
+	engine->entry_probes.maps = engine->engine.maps;
+	engine->waits.tally = &recording->tally;
+	*ret = &engine->engine;
+	return NULL;
+}

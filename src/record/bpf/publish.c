@@ -1,0 +1,223 @@
+#include "record/bpf/publish.h"
+
+#include "base/util.h"
+#include "binary/unwind/range_index.h"
+#include "record/bpf/hook_program.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+
+enum { PAGE = 4096, MAX_GENERATED_FILES = 1024, UPDATE_ATTEMPTS = 4 };
+
+struct page_key {
+	uint32_t module, page;
+};
+
+struct published {
+	bool is_there;
+	struct file_key key;
+	struct kernel_file file;
+	uint32_t page_count; // the table's, then those of each index of sites
+	const struct module_hooks *hooks;
+};
+
+// The kernel's allocator for maps refills in the background, and can be empty for a moment.
+static struct error *put_pages(int map_fd, uint32_t module, struct published *published,
+			       const void *pages, uint32_t count)
+{
+	AUTO(heap) struct page_key *keys = xcalloc(count, sizeof(*keys));
+	for (uint32_t i = 0; i < count; i++)
+		keys[i] = (struct page_key){module, published->page_count + i};
+	for (uint32_t done = 0, attempts = 0; done < count;) {
+		uint32_t stored = count - done;
+		int result = bpf_map_update_batch(
+			map_fd, keys + done, (const char *)pages + (size_t)done * TABLE_PAGE_SIZE,
+			&stored, NULL);
+		attempts = stored ? 0 : attempts + 1;
+		if (result < 0 && (result != -ENOMEM || attempts == UPDATE_ATTEMPTS))
+			return error_from_errno(-result, "cannot load its unwind table");
+		done += stored;
+		published->page_count += stored;
+	}
+	return NULL;
+}
+
+static void describe_segments(const struct object *object, struct kernel_file *file)
+{
+	const struct object_layout *layout = object_layout(object);
+	for (size_t i = 0, count = 0; i < layout->segment_count && count < MODULE_MAX_SEGMENTS;
+	     i++) {
+		const struct object_segment *segment = &layout->segments[i];
+		uint64_t before = segment->offset % PAGE;
+		if (segment->flags & PF_X)
+			file->segments[count++] = (struct code_segment){segment->offset - before,
+									segment->file_size + before,
+									segment->address - before};
+	}
+}
+
+static struct error *put_table(struct publisher *publisher, struct module *module,
+			       struct published *published)
+{
+	if (!module->object || object_arch(module->object) != ARCH_HOST)
+		return NULL;
+	int fd = object_fd(module->object);
+	published->key = FILE_KEY_VDSO;
+	const struct unwind_table *table = module_table(module);
+	// Checked last: the key holds the file's time, which must be that of what was analysed.
+	if (!table || (fd >= 0 && !kernel_identify(publisher->kernel, fd, &published->key)) ||
+	    !object_is_intact(module->object))
+		return NULL;
+	published->file.module =
+		(struct kernel_module){.layout = table->layout, .number = module->number};
+	describe_segments(module->object, &published->file);
+	TRY(put_pages(kernel_maps(publisher->kernel)->table_pages, module->number, published,
+		      table->pages, table->layout.page_count));
+	published->is_there = true;
+	return NULL;
+}
+
+struct range_rows VEC_OF(struct range_row);
+
+static int by_start(const void *a, const void *b)
+{
+	return COMPARE(((const struct range_row *)a)->start, ((const struct range_row *)b)->start);
+}
+
+// Each edge of a range switches its bit.
+static void add_edges(struct range_rows *edges, uint64_t base, struct hook_range range,
+		      uint32_t bit)
+{
+	uint64_t start = MAX(range.start, base) - base;
+	uint64_t end = MIN(MAX(range.end, base) - base, RANGE_UNUSED - 1);
+	if (start < end) {
+		vec_push(edges, (struct range_row){(uint32_t)start, bit});
+		vec_push(edges, (struct range_row){(uint32_t)end, bit});
+	}
+}
+
+static void list_sites(const struct hook_list *hooks, uint64_t base, struct range_rows *rows)
+{
+	AUTO(vec) struct range_rows edges = {0};
+	AUTO(map) struct map probed = {0};
+	for (size_t i = 0; i < hooks->count; i++) {
+		vec_for_each(range, &hooks->items[i].ranges)
+			add_edges(&edges, base, *range, 1U << i);
+		vec_for_each(entry, &hooks->items[i].entries)
+			map_slot(&probed, *entry, NULL);
+	}
+	map_for_each(entry, &probed)
+		add_edges(&edges, base, (struct hook_range){entry->key, entry->key + 1},
+			  SITE_PROBED);
+	vec_sort(&edges, by_start);
+	vec_push(rows, (struct range_row){0, 0});
+	vec_for_each(edge, &edges) {
+		if (edge->start != vec_last(rows)->start)
+			vec_push(rows, (struct range_row){edge->start, vec_last(rows)->value});
+		vec_last(rows)->value ^= edge->value;
+	}
+}
+
+static struct error *put_programs(struct publisher *publisher, const struct module_hooks *hooks,
+				  uint16_t *program)
+{
+	for (uint16_t i = PROGRAM_FIRST_HOOKS; !*program && i < PROGRAM_COUNT; i++)
+		if (!publisher->program_is_used[i])
+			*program = i;
+	if (!*program)
+		return error_create(ERROR_UNSUPPORTED, "over %d files have recipes", PROGRAM_COUNT);
+	publisher->program_is_used[*program] = true;
+	const struct kernel_maps *maps = kernel_maps(publisher->kernel);
+	for (enum prog_type prog_type = 0; prog_type < PROG_TYPE_COUNT; prog_type++) {
+		if (maps->programs[prog_type] < 0)
+			continue;
+		AUTO(fd) int fd = -1;
+		uint32_t key = *program;
+		TRY(hook_program_load(maps, prog_type, hooks, &fd));
+		if (bpf_map_update_elem(maps->programs[prog_type], &key, &fd, BPF_ANY) < 0)
+			return error_from_errno(errno, "cannot install a BPF program");
+	}
+	return NULL;
+}
+
+static struct error *put_hooks(struct publisher *publisher, const struct module_hooks *hooks,
+			       struct published *published)
+{
+	struct kernel_module *module = &published->file.module;
+	module->sites = (struct range_index){0};
+	TRY(put_programs(publisher, hooks, &module->program));
+	AUTO(vec) struct range_rows rows = {0};
+	AUTO(buffer) struct buffer pages = {0};
+	list_sites(&hooks->list, module->layout.base, &rows);
+	struct range_index sites =
+		range_index_build(rows.items, rows.count, published->page_count, &pages);
+	TRY(put_pages(kernel_maps(publisher->kernel)->table_pages, module->number, published,
+		      pages.data, (uint32_t)(pages.size / TABLE_PAGE_SIZE)));
+	module->sites = sites;
+	vec_for_each(hook, &hooks->list) {
+		module->reach = (uint8_t)MAX(module->reach, fetch_program_reach(&hook->program));
+		module->resumes |= fetch_program_pauses(&hook->program);
+	}
+	return NULL;
+}
+
+struct error *publish_module(struct publisher *publisher, struct module *module,
+			     const struct module_hooks *hooks)
+{
+	struct published *published = map_pointer(&publisher->by_module, module->number);
+	if (published && (published->hooks == hooks || !published->is_there))
+		return NULL;
+	AUTO(error) struct error *err = NULL;
+	if (!published) {
+		published = NEW(struct published);
+		map_slot(&publisher->by_module, module->number, NULL)->pointer = published;
+		err = put_table(publisher, module, published);
+	}
+	published->hooks = hooks;
+	if (published->is_there) {
+		err = hooks ? put_hooks(publisher, hooks, published) : NULL;
+		int files = kernel_maps(publisher->kernel)->files;
+		if (bpf_map_update_elem(files, &published->key, &published->file, BPF_NOEXIST) <
+			    0 &&
+		    bpf_map_update_elem(files, &published->key, &published->file, BPF_EXIST) == 0)
+			kernel_files_changed(publisher->kernel);
+	}
+	return err ? error_wrap(TAKE(err), "%s", module->path) : NULL;
+}
+
+void publish_generated_file(struct publisher *publisher, const struct file_key *key)
+{
+	if (publisher->generated_files < MAX_GENERATED_FILES &&
+	    bpf_map_update_elem(kernel_maps(publisher->kernel)->files, key,
+				&(struct kernel_file){0}, BPF_NOEXIST) == 0)
+		publisher->generated_files++;
+}
+
+void publisher_withdraw(struct publisher *publisher, const struct module *module)
+{
+	AUTO(heap) struct published *published = map_pointer(&publisher->by_module, module->number);
+	if (!published)
+		return;
+	map_remove(&publisher->by_module, module->number);
+	const struct kernel_maps *maps = kernel_maps(publisher->kernel);
+	struct kernel_file there;
+	// Two modules are one file to the kernel if they were found through different mounts.
+	if (bpf_map_lookup_elem(maps->files, &published->key, &there) == 0 &&
+	    there.module.number == module->number)
+		bpf_map_delete_elem(maps->files, &published->key);
+	kernel_files_changed(publisher->kernel);
+	for (struct page_key key = {module->number, 0}; key.page < published->page_count;
+	     key.page++)
+		bpf_map_delete_elem(maps->table_pages, &key);
+	uint32_t program = published->file.module.program;
+	for (enum prog_type prog_type = 0; program && prog_type < PROG_TYPE_COUNT; prog_type++)
+		bpf_map_delete_elem(maps->programs[prog_type], &program);
+	publisher->program_is_used[program] = false;
+}
+
+void publisher_drop(struct publisher *publisher)
+{
+	map_for_each(entry, &publisher->by_module)
+		free(entry->value.pointer);
+	map_drop(&publisher->by_module);
+}

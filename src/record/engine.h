@@ -1,0 +1,87 @@
+// record/engine.h: what a session shares with the engine that takes its stacks.
+#pragma once
+
+#include "process/cgroup.h"
+#include "process/walk.h"
+#include "record/session.h"
+#include "stacks/stack_table.h"
+
+#include <poll.h>
+
+struct pollfd_list VEC_OF(struct pollfd);
+
+struct engine {
+	const struct engine_ops *ops;
+	const struct kernel_maps *maps; // NULL without BPF
+};
+
+struct engine_ops {
+	// Finds the processes of a target that is not launched.
+	struct error *(*attach)(struct engine *engine);
+	struct error *(*start)(struct engine *engine, uint64_t *since_ns); // from when it counts
+	// Appends what to wait on, and returns when `collect` is due at the latest.
+	uint64_t (*prepare_wait)(struct engine *engine, struct pollfd_list *fds);
+	void (*collect)(struct engine *engine);
+	void (*stop)(struct engine *engine);
+	struct error *(*snapshot)(struct engine *engine);
+	// Before a flush: weighs open waits up to now, and appends the stack ids that it holds.
+	void (*settle)(struct engine *engine, struct stack_ids *held);
+	uint64_t (*lost)(const struct engine *engine);
+	void (*destroy)(struct engine *engine);
+
+	// A process has the module, or is expected to; its hooks may have changed.
+	struct error *(*module_in_use)(struct engine *engine, struct process *process,
+				       struct module *module);
+	// These two may be NULL.
+	void (*module_unused)(struct engine *engine, struct module *module);
+	void (*process_ended)(struct engine *engine, struct process *process);
+};
+
+struct recording {
+	struct session_options options;
+	struct session_listener listener;
+	struct launch launch;
+	struct cgroup cgroup;
+	struct modules modules;
+	struct processes processes;
+	struct bindings bindings;
+	struct tally tally;
+	struct cgroup_names cgroup_names;
+};
+
+struct recording *session_recording(struct session *session);
+
+MUST_USE struct error *bpf_engine_create(struct recording *recording, struct engine **ret);
+MUST_USE struct error *ptrace_engine_create(struct recording *recording, struct engine **ret);
+
+static inline bool recording_counts_waits(const struct recording *recording)
+{
+	return recording->options.kind == PROFILE_OFF_CPU ||
+	       recording->options.kind == PROFILE_WALL;
+}
+
+// 0 if running threads are not sampled.
+static inline unsigned recording_timer_rate(const struct recording *recording)
+{
+	enum profile_kind kind = recording->options.kind;
+	return kind == PROFILE_CPU || kind == PROFILE_WALL ? recording->options.rate_hz : 0;
+}
+
+// Counts a stack that was taken at a timer's tick or at an event.
+void recording_add(struct recording *recording, uint32_t stack, uint64_t time_ns);
+
+// A stack that is read from a live thread while it does not run.
+struct live_stack {
+	struct walked_frames walked;
+	struct native_frames native;
+	struct buffer output;
+	struct raw_stack raw; // the caller adds labels and kernel frames
+};
+
+// Walks the thread and runs its hooks. *out starts zeroed, and may be used again.
+void live_stack_read(struct live_stack *out, struct recording *recording,
+		     const struct process *process, const struct arch *arch,
+		     const struct registers *registers, const struct fetch_thread *thread);
+void live_stack_drop(struct live_stack *stack);
+
+void native_frames_append(struct native_frames *out, const struct walked_frames *frames);

@@ -1,0 +1,269 @@
+#include "record/ptrace/thread_stopper.h"
+
+#include "base/file.h"
+#include "base/util.h"
+#include "process/memory.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+
+enum { STOP_TIMEOUT_MS = 200, USER32_CS = 0x23, RESTART_UNLESS_HANDLED = 514 };
+enum { MAX_CONTROL_BYTES = 2048 };
+
+enum thread_state { THREAD_NOT_YET, THREAD_STOPPED, THREAD_GONE };
+
+static void watch_for_stops(struct thread_stopper *stopper)
+{
+	if (stopper->signals > 0)
+		return;
+	sigset_t children;
+	sigemptyset(&children);
+	sigaddset(&children, SIGCHLD);
+	signal(SIGCHLD, SIG_DFL);
+	sigprocmask(SIG_BLOCK, &children, NULL);
+	stopper->signals = signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+// *signal is what the thread is to get when it goes on.
+static enum thread_state check_thread(const struct thread_stopper *stopper, pid_t tid, int *signal)
+{
+	siginfo_t info = {0};
+	if (waitid(P_PID, (id_t)tid, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) < 0)
+		return THREAD_GONE;
+	if (!info.si_pid)
+		return THREAD_NOT_YET;
+	if (info.si_code == CLD_TRAPPED || info.si_code == CLD_STOPPED) {
+		*signal = info.si_status >> 8 == PTRACE_EVENT_STOP ? 0 : info.si_status;
+		return THREAD_STOPPED;
+	}
+	// This hands it to its real parent. The launched command's status is collected elsewhere.
+	if (tid != stopper->recording->launch.pid)
+		waitid(P_PID, (id_t)tid, &info, WEXITED | WNOHANG | __WALL);
+	return THREAD_GONE;
+}
+
+static void clear_signals(const struct thread_stopper *stopper)
+{
+	struct signalfd_siginfo unused;
+	while (read(stopper->signals, &unused, sizeof(unused)) > 0)
+		;
+}
+
+static enum thread_state await_stop(struct thread_stopper *stopper, pid_t tid, int *signal)
+{
+	uint64_t deadline = monotonic_ns() + STOP_TIMEOUT_MS * NS_PER_MS;
+	for (;;) {
+		clear_signals(stopper);
+		thread_stopper_release_stragglers(stopper);
+		enum thread_state state = check_thread(stopper, tid, signal);
+		if (state != THREAD_NOT_YET || monotonic_ns() > deadline)
+			return state;
+		// Another thread of truestack may take the signal, so it is not relied on.
+		poll(&(struct pollfd){stopper->signals, POLLIN, 0}, 1, 1);
+	}
+}
+
+// Some calls, such as epoll_wait, fail with EINTR after any stop. They are made to start again.
+static void resume(pid_t tid, int signal)
+{
+	struct user_regs_struct r;
+	if (!signal && ptrace(PTRACE_GETREGS, tid, 0, &r) == 0 && (long)r.orig_rax >= 0 &&
+	    (long)r.rax == -EINTR && r.cs != USER32_CS && r.orig_rax != SYS_close &&
+	    r.orig_rax != SYS_connect)
+		ptrace(PTRACE_POKEUSER, tid, offsetof(struct user_regs_struct, rax),
+		       -(long)RESTART_UNLESS_HANDLED);
+	ptrace(PTRACE_DETACH, tid, 0, (long)signal);
+}
+
+void thread_stopper_release_stragglers(struct thread_stopper *stopper)
+{
+	if (stopper->stragglers.count)
+		clear_signals(stopper);
+	for (size_t i = stopper->stragglers.count; i--;) {
+		int signal = 0;
+		pid_t tid = stopper->stragglers.items[i];
+		enum thread_state state = check_thread(stopper, tid, &signal);
+		if (state == THREAD_STOPPED)
+			resume(tid, signal);
+		if (state != THREAD_NOT_YET)
+			stopper->stragglers.items[i] =
+				stopper->stragglers.items[--stopper->stragglers.count];
+	}
+}
+
+static struct error *explain_refusal(const struct task_status *status, pid_t tid, int errno_value)
+{
+	struct task_status now;
+	if (!succeeded(procfs_status(tid, &now)) || now.state == 'Z' || now.state == 'X' ||
+	    now.tracer == getpid())
+		errno_value = ESRCH;
+	struct error *err =
+		error_from_errno(errno_value, "cannot attach to process %d", status->pid);
+	if (errno_value == ESRCH)
+		return err;
+	if (now.tracer)
+		return error_hint(err, "process %d is already tracing it", now.tracer);
+	return error_hint(err,
+			  status->uid == geteuid()
+				  ? "run as root, launch it with 'truestack record -- COMMAND', or "
+				    "lower kernel.yama.ptrace_scope"
+				  : "it is another user's: run as root");
+}
+
+static struct error *read_stopped(struct thread_stopper *stopper, const struct process *process,
+				  const struct task_status *status, struct fetch_thread *thread)
+{
+	pid_t tid = (pid_t)thread->tid;
+	if (ptrace(PTRACE_SEIZE, tid, 0, 0) < 0)
+		return explain_refusal(status, tid, errno);
+	ptrace(PTRACE_INTERRUPT, tid, 0, 0);
+	int signal = 0;
+	enum thread_state state = await_stop(stopper, tid, &signal);
+	if (state == THREAD_NOT_YET)
+		vec_push(&stopper->stragglers, tid);
+	struct user_regs_struct r;
+	if (state != THREAD_STOPPED || ptrace(PTRACE_GETREGS, tid, 0, &r) < 0) {
+		if (state == THREAD_STOPPED) // and killed since
+			vec_push(&stopper->stragglers, tid);
+		return error_create(ERROR_NOT_FOUND, "thread %d did not stop", tid);
+	}
+	const struct arch *arch = r.cs == USER32_CS ? &arch_i386 : &arch_x86_64;
+	uint64_t words[sizeof(r) / sizeof(uint64_t)];
+	struct registers registers;
+	registers_from_pt_regs(arch, memcpy(words, &r, sizeof(r)), &registers);
+	thread->pointer = arch == &arch_i386 ? r.gs_base : r.fs_base;
+	live_stack_read(&stopper->stack, stopper->recording, process, arch, &registers, thread);
+	resume(tid, signal);
+	map_slot(&stopper->thread_pointers, thread->tid, NULL)->number = thread->pointer;
+	return NULL;
+}
+
+// Ctrl-Z has to wait, or the thread would stay stopped for as long as truestack is.
+static struct error *read_unsuspended(struct thread_stopper *stopper, const struct process *process,
+				      const struct task_status *status, struct fetch_thread *thread)
+{
+	sigset_t suspensions, before;
+	sigemptyset(&suspensions);
+	sigaddset(&suspensions, SIGTSTP);
+	sigaddset(&suspensions, SIGTTOU);
+	watch_for_stops(stopper);
+	sigprocmask(SIG_BLOCK, &suspensions, &before);
+	struct error *err = read_stopped(stopper, process, status, thread);
+	sigprocmask(SIG_SETMASK, &before, NULL);
+	return err;
+}
+
+// From the text of /proc/TID/syscall.
+static bool may_end_early(const char *text)
+{
+	long call = -1;
+	unsigned long third = 0, fourth = 0;
+	sscanf(text, "%ld %*x %*x %lx %lx", &call, &third, &fourth);
+	if (call == SYS_recvfrom || call == SYS_recvmsg)
+		return (call == SYS_recvmsg ? third : fourth) & MSG_WAITALL;
+	static const long transfers[] = {SYS_write,    SYS_writev,   SYS_sendto, SYS_sendmsg,
+					 SYS_sendmmsg, SYS_sendfile, SYS_splice, SYS_connect};
+	for (size_t i = 0; i < ARRAY_SIZE(transfers); i++)
+		if (call == transfers[i])
+			return true;
+	return false;
+}
+
+static bool read_system_call(pid_t tid, struct buffer *text)
+{
+	AUTO(heap) char *path = xasprintf("/proc/%d/syscall", tid);
+	return succeeded(file_read(path, 1024, text));
+}
+
+// Only ptrace shows a thread's pointer. But glibc's list of robust mutexes, whose address the
+// kernel does tell, lies in the control block that it points to, and that block points to itself
+// twice.
+static uint64_t find_thread_pointer(pid_t tid)
+{
+	uint64_t list = 0, length;
+	if (syscall(SYS_get_robust_list, tid, &list, &length) < 0 || list < MAX_CONTROL_BYTES)
+		return 0;
+	AUTO(remote_memory) struct remote_memory memory = {.tid = tid};
+	for (uint64_t at = list & ~7ull, head[3]; list - at < MAX_CONTROL_BYTES; at -= 8)
+		if (remote_memory_read(&memory, at, head, sizeof(head)) && head[0] == at &&
+		    head[2] == at && head[1] != at)
+			return at;
+	return 0;
+}
+
+// Stopping a thread in the middle of a long write would cut the write short, and one in an
+// uninterruptible sleep does not stop. /proc has the sp and pc of both, which mostly will do.
+static bool read_without_stopping(struct thread_stopper *stopper, const struct process *process,
+				  const struct task_status *status, struct fetch_thread *thread)
+{
+	AUTO(buffer) struct buffer before = {0}, after = {0};
+	if (status->state == 'R' || !read_system_call((pid_t)thread->tid, &before))
+		return false;
+	const char *text = buffer_text(&before), *pc = strrchr(text, ' ');
+	const char *sp = pc ? memrchr(text, ' ', (size_t)(pc - text)) : NULL;
+	if (!sp || !(status->state == 'D' || may_end_early(text)))
+		return false;
+	struct registers registers = {.known = REGISTER_BIT(X86_64_SP) | REGISTER_BIT(X86_64_IP)};
+	registers.value[X86_64_SP] = strtoull(sp, NULL, 16);
+	registers.value[X86_64_IP] = strtoull(pc, NULL, 16);
+	const union map_value *pointer = map_find(&stopper->thread_pointers, thread->tid);
+	thread->pointer = pointer ? pointer->number : find_thread_pointer((pid_t)thread->tid);
+	live_stack_read(&stopper->stack, stopper->recording, process, &arch_x86_64, &registers,
+			thread);
+	return read_system_call((pid_t)thread->tid, &after) && streq(text, buffer_text(&after));
+}
+
+struct error *thread_stopper_take(struct thread_stopper *stopper, const struct process *process,
+				  pid_t tid, bool is_waiting, uint32_t *ret)
+{
+	struct task_status status, leader;
+	TRY(procfs_status(tid, &status));
+	leader = status;
+	if (tid != process->pid)
+		TRY(procfs_status(process->pid, &leader));
+	if (status.pid != process->pid || status.state == 'Z')
+		return error_create(ERROR_NOT_FOUND, "thread %d has ended", tid);
+	struct fetch_thread thread = {.space = process->space_number,
+				      .pid = (uint32_t)process->pid,
+				      .tid = (uint32_t)tid,
+				      .own_pid = (uint32_t)status.own_pid,
+				      .own_tid = (uint32_t)status.own_tid};
+	if (!read_without_stopping(stopper, process, &status, &thread))
+		TRY(read_unsuspended(stopper, process, &status, &thread));
+	struct labels *labels = &stopper->stack.raw.labels;
+	labels->comm = leader.name;
+	labels->thread = status.name;
+	labels->cgroup = cgroup_name(&stopper->recording->cgroup_names, 0, process->pid);
+	labels->off_cpu = is_waiting && status.state != 'R';
+	*ret = tally_stack(&stopper->recording->tally, &stopper->stack.raw);
+	stopper->recording->tally.weave.missing_tables.count = 0;
+	return NULL;
+}
+
+struct error *thread_stopper_snapshot(struct thread_stopper *stopper, const struct process *process,
+				      pid_t tid)
+{
+	uint32_t stack;
+	AUTO(error) struct error *err = thread_stopper_take(stopper, process, tid, true, &stack);
+	if (!err)
+		recording_add(stopper->recording, stack, monotonic_ns());
+	return err && err->kind != ERROR_NOT_FOUND ? TAKE(err) : NULL;
+}
+
+void thread_stopper_drop(struct thread_stopper *stopper)
+{
+	// One that has not stopped by now is released by the kernel when truestack exits.
+	thread_stopper_release_stragglers(stopper);
+	if (stopper->signals > 0)
+		close(stopper->signals);
+	live_stack_drop(&stopper->stack);
+	vec_drop(&stopper->stragglers);
+	map_drop(&stopper->thread_pointers);
+}

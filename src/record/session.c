@@ -1,0 +1,464 @@
+#include "record/session.h"
+
+#include "base/file.h"
+#include "base/notice.h"
+#include "base/util.h"
+#include "bpf/perf_event.h"
+#include "cache/cache.h"
+#include "process/live_module.h"
+#include "record/engine.h"
+
+#include <errno.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#define SWEEP_INTERVAL_NS NS_PER_SECOND
+// Short-lived programs come back; their tables are kept that long after the last one.
+#define UNUSED_MODULE_NS (20 * NS_PER_SECOND)
+enum { MAX_UNUSED_MODULES = 256, MAX_ENDED_JITS = 1024 };
+// On a busy host, new code has to reach the kernel before its process is over.
+enum { SAMPLING_NICENESS = -15 };
+
+struct session {
+	struct recording recording;
+	struct engine *engine;
+	struct module_list predicted;
+	struct fd_list exits;  // a pidfd for each named process that is still there
+	struct error *failure; // the first mistake in a --frame or --recipe
+	int niceness;
+	uint64_t started_ns, swept_ns, taken_ns, stopped_ns, lost_before;
+};
+
+static void list_modules(const struct address_space *space, struct module_list *out)
+{
+	vec_for_each(mapping, space)
+		if (mapping->module && !(out->count && *vec_last(out) == mapping->module))
+			vec_push(out, mapping->module);
+}
+
+static void note_failure(struct session *session, struct error *err)
+{
+	if (!err)
+		return;
+	if (session->started_ns || !session->recording.options.has_own_recipes)
+		notice(NOTICE_WARNING, "%s", err->message);
+	if (session->failure || !session->recording.options.has_own_recipes)
+		error_destroy(err);
+	else
+		session->failure = err;
+}
+
+static void use_module(struct session *session, struct process *process, struct module *module,
+		       const struct module_list *group)
+{
+	struct recording *recording = &session->recording;
+	if (bindings_are_due(&recording->bindings, module)) {
+		// Once sampling is under way, nothing may wait for a download.
+		if (recording->options.has_own_recipes && !session->started_ns)
+			cache_await_debuginfo(recording->modules.cache, module->object);
+		note_failure(session, bindings_bind(&recording->bindings, module, group));
+	}
+	note_failure(session,
+		     session->engine->ops->module_in_use(session->engine, process, module));
+}
+
+static void on_mapped(void *context, struct process *process, const struct mapping *mapping)
+{
+	struct session *session = context;
+	if (!mapping->module) {
+		if (mapping->start <= INT64_MAX) // not [vsyscall]
+			jits_of(&session->recording.tally.jits, process);
+		return;
+	}
+	const struct bindings *bindings = &session->recording.bindings;
+	AUTO(vec) struct module_list group = {0};
+	if (bindings->waiting.count || bindings_are_due(bindings, mapping->module))
+		list_modules(&process->space, &group);
+	use_module(session, process, mapping->module, &group);
+	vec_for_each(other, &group)
+		if (map_find(&bindings->waiting, (*other)->number))
+			use_module(session, process, *other, &group);
+	const struct process_listener *listener = &session->recording.listener.processes;
+	if (listener->mapped)
+		listener->mapped(listener->context, process, mapping);
+}
+
+static void on_started(void *context, struct process *process)
+{
+	const struct process_listener *listener =
+		&((struct session *)context)->recording.listener.processes;
+	if (listener->started)
+		listener->started(listener->context, process);
+}
+
+static void on_ended(void *context, struct process *process)
+{
+	struct session *session = context;
+	const struct process_listener *listener = &session->recording.listener.processes;
+	if (session->engine->ops->process_ended)
+		session->engine->ops->process_ended(session->engine, process);
+	if (listener->ended)
+		listener->ended(listener->context, process);
+}
+
+static struct error *watch_exit(struct session *session, pid_t pid)
+{
+	struct task_status status;
+	TRY(procfs_status(pid, &status));
+	if (status.pid != pid)
+		return error_hint(
+			error_create(ERROR_NOT_FOUND, "%d is a thread, not a process", pid),
+			"its process is %d", status.pid);
+	int fd = (int)syscall(SYS_pidfd_open, pid, 0);
+	if (fd < 0)
+		return error_from_errno(errno, "cannot watch process %d", pid);
+	vec_push(&session->exits, fd);
+	return NULL;
+}
+
+static struct error *find_target(struct session *session)
+{
+	struct recording *recording = &session->recording;
+	const struct target *target = recording->options.target;
+	if (target->command) {
+		TRY(launch_hold(target->command, &recording->launch));
+		TRY(watch_exit(session, recording->launch.pid));
+	}
+	// Only now, so that a launched command does not inherit these.
+	file_allow_many();
+	session->niceness = getpriority(PRIO_PROCESS, 0);
+	setpriority(PRIO_PROCESS, 0,
+		    session->niceness > 0 ? session->niceness
+					  : MIN(session->niceness, SAMPLING_NICENESS));
+	vec_for_each(pid, &target->pids)
+		TRY(watch_exit(session, *pid));
+	return target->cgroup ? cgroup_open(target->cgroup, &recording->cgroup) : NULL;
+}
+
+static struct error *choose_engine(struct session *session)
+{
+	struct recording *recording = &session->recording;
+	const struct session_options *options = &recording->options;
+	if (options->engine == ENGINE_PTRACE)
+		return ptrace_engine_create(recording, &session->engine);
+	AUTO(error) struct error *err = bpf_engine_create(recording, &session->engine);
+	if (!err || options->engine == ENGINE_BPF || options->capture_entry ||
+	    options->target->all ||
+	    (err->kind != ERROR_PERMISSION && err->kind != ERROR_UNSUPPORTED))
+		return TAKE(err);
+	TRY(ptrace_engine_create(recording, &session->engine));
+	if (options->kind != PROFILE_EVENTS)
+		notice(NOTICE_INFO,
+		       "BPF is not %s here, so using --engine ptrace: threads stop briefly, a "
+		       "large read or write may return short, and "
+		       "there are no kernel frames ('truestack doctor' says why)",
+		       err->kind == ERROR_PERMISSION ? "permitted" : "usable");
+	return NULL;
+}
+
+static bool names_a_runtime(const char *word, void *recipes)
+{
+	struct recipe_summary summary;
+	for (size_t i = 0; recipe_set_summary(recipes, i, &summary); i++)
+		if (starts_with(path_basename(word), summary.name))
+			return true;
+	return false;
+}
+
+static bool is_a_path(const char *word, void *recipes)
+{
+	return strchr(word, '/') || names_a_runtime(word, recipes);
+}
+
+// Binding takes some milliseconds, in which a new interpreter would go without script frames.
+static void prepare_likely_interpreters(struct session *session)
+{
+	struct recording *recording = &session->recording;
+	const struct session_options *options = &recording->options;
+	AUTO(path_list) struct path_list paths = {0};
+	predict_programs(recording->launch.path, options->target->command + 1,
+			 options->has_own_recipes ? is_a_path : names_a_runtime, options->recipes,
+			 &paths);
+	vec_for_each(path, &paths) {
+		AUTO(vec) struct module_list group = {0};
+		predict_modules(&recording->modules, *path, &group);
+		bool has_hooks = false;
+		vec_for_each(module, &group)
+			has_hooks |= recipe_set_matches(options->recipes, (*module)->object);
+		for (size_t i = 0; has_hooks && i < group.count; i++)
+			use_module(session, NULL, group.items[i], &group);
+	}
+}
+
+static void prepare_launch(struct session *session)
+{
+	struct recording *recording = &session->recording;
+	struct process *process =
+		processes_add(&recording->processes, recording->launch.pid, getpid());
+	predict_modules(&recording->modules, recording->launch.path, &session->predicted);
+	vec_for_each(module, &session->predicted)
+		use_module(session, process, *module, &session->predicted);
+	struct module *vdso = live_vdso(&recording->modules);
+	if (vdso)
+		use_module(session, NULL, vdso, &session->predicted);
+	if (recording->options.recipes)
+		prepare_likely_interpreters(session);
+}
+
+// What matches nothing now is an error, unless the target could still load it.
+static struct error *check_recipes(struct session *session)
+{
+	if (session->failure || !session->recording.options.has_own_recipes)
+		return TAKE(session->failure);
+	const struct target *target = session->recording.options.target;
+	AUTO(vec) struct module_list modules = {0};
+	session_modules(session, &modules);
+	AUTO(error) struct error *err = bindings_check_used(&session->recording.bindings, &modules);
+	if (!err || err->kind != ERROR_NOT_FOUND ||
+	    !(target->all || target->cgroup || predict_may_load_more(&modules)))
+		return TAKE(err);
+	notice_error(error_hint(TAKE(err), "going on, in case it is in code that is loaded later"));
+	return NULL;
+}
+
+struct error *session_create(const struct session_options *options, struct session **ret)
+{
+	AUTO(session) struct session *session = NEW(struct session);
+	struct recording *recording = &session->recording;
+	recording->options = *options;
+	recording->bindings.recipes = options->recipes;
+	recording->processes =
+		(struct processes){&recording->modules, {on_started, on_mapped, on_ended, session}};
+	tally_init(&recording->tally, &recording->modules, &recording->bindings,
+		   profile_create(options->kind, recording_timer_rate(recording)),
+		   recording_counts_waits(recording) ? NS_PER_US : 1);
+	TRY(find_target(session));
+	recording->modules.cache = cache_open();
+	TRY(choose_engine(session));
+	if (options->target->command)
+		prepare_launch(session);
+	else
+		TRY(session->engine->ops->attach(session->engine));
+	TRY(check_recipes(session));
+	*ret = TAKE(session);
+	return NULL;
+}
+
+void session_destroy(struct session *session)
+{
+	if (!session)
+		return;
+	struct recording *recording = &session->recording;
+	if (session->engine)
+		session->engine->ops->destroy(session->engine);
+	launch_drop(&recording->launch);
+	tally_drop(&recording->tally);
+	bindings_drop(&recording->bindings);
+	processes_drop(&recording->processes);
+	modules_drop(&recording->modules);
+	cache_destroy(recording->modules.cache);
+	cgroup_names_drop(&recording->cgroup_names);
+	cgroup_drop(&recording->cgroup);
+	fd_list_drop(&session->exits);
+	vec_drop(&session->predicted);
+	error_destroy(session->failure);
+	free(session);
+}
+
+void session_listen(struct session *session, const struct session_listener *listener)
+{
+	session->recording.listener = *listener;
+	const struct process_listener *processes = &listener->processes;
+	map_for_each(entry, &session->recording.processes.by_pid) {
+		struct process *process = entry->value.pointer;
+		on_started(session, process);
+		vec_for_each(mapping, &process->space)
+			if (mapping->module && processes->mapped)
+				processes->mapped(processes->context, process, mapping);
+	}
+}
+
+void session_modules(const struct session *session, struct module_list *out)
+{
+	vec_append(out, session->predicted.items, session->predicted.count);
+	const struct modules *modules = &session->recording.modules;
+	for (uint32_t number = 1; !session->predicted.count && number <= modules->last_number;
+	     number++) {
+		struct module *module = modules_at(modules, number);
+		if (module)
+			vec_push(out, module);
+	}
+}
+
+struct recording *session_recording(struct session *session)
+{
+	return &session->recording;
+}
+
+const struct kernel_maps *session_kernel_maps(const struct session *session)
+{
+	return session->engine->maps;
+}
+
+struct cache *session_cache(const struct session *session)
+{
+	return session->recording.modules.cache;
+}
+
+const struct launch *session_launch(const struct session *session)
+{
+	return session->recording.launch.pid ? &session->recording.launch : NULL;
+}
+
+struct error *session_start(struct session *session)
+{
+	TRY(session->engine->ops->start(session->engine, &session->started_ns));
+	session->predicted.count = 0;
+	session->swept_ns = session->taken_ns = session->started_ns;
+	return session->recording.launch.pid ? launch_release(&session->recording.launch) : NULL;
+}
+
+uint64_t session_started_ns(const struct session *session)
+{
+	return session->started_ns;
+}
+
+static bool is_unused(const struct module *module, uint64_t now)
+{
+	return !module->mappings && now > module->unmapped_ns + UNUSED_MODULE_NS;
+}
+
+static void release_tables(struct session *session, struct module *module)
+{
+	if (session->engine->ops->module_unused)
+		session->engine->ops->module_unused(session->engine, module);
+	module_release_table(module);
+}
+
+// Names what has been counted, after which unused modules can be closed.
+static void flush(struct session *session)
+{
+	struct recording *recording = &session->recording;
+	AUTO(vec) struct stack_ids held = {0};
+	session->engine->ops->settle(session->engine, &held);
+	tally_flush(&recording->tally, &held);
+
+	AUTO(vec) struct module_list unused = {0};
+	map_for_each(entry, &recording->modules.by_number)
+		if (is_unused(entry->value.pointer, session->swept_ns))
+			vec_push(&unused, entry->value.pointer);
+	vec_for_each(module, &unused) {
+		release_tables(session, *module);
+		bindings_forget(&recording->bindings, *module);
+		modules_remove(&recording->modules, *module);
+	}
+}
+
+static void sweep(struct session *session, uint64_t now)
+{
+	session->swept_ns = now;
+	processes_sweep(&session->recording.processes);
+	size_t unused = 0;
+	map_for_each(entry, &session->recording.modules.by_number) {
+		struct module *module = entry->value.pointer;
+		if (is_unused(module, now)) {
+			release_tables(session, module);
+			unused++;
+		}
+	}
+	size_t ended_jits = jits_forget_ended(&session->recording.tally.jits, false);
+	if (unused > MAX_UNUSED_MODULES || ended_jits > MAX_ENDED_JITS)
+		flush(session);
+}
+
+static bool wait_for_news(struct session *session, uint64_t deadline, int wake_fd)
+{
+	AUTO(vec) struct pollfd_list fds = {0};
+	vec_push(&fds, (struct pollfd){wake_fd, POLLIN, 0});
+	vec_for_each(fd, &session->exits)
+		vec_push(&fds, (struct pollfd){*fd, POLLIN, 0});
+	size_t callers = fds.count;
+	uint64_t due = session->engine->ops->prepare_wait(session->engine, &fds),
+		 now = monotonic_ns();
+	uint64_t wait = MAX(MIN(due, deadline), now) - now;
+	struct timespec timeout = {(time_t)(wait / NS_PER_SECOND), (long)(wait % NS_PER_SECOND)};
+	bool goes_on = ppoll(fds.items, fds.count, &timeout, NULL) >= 0;
+	for (size_t i = 0; i < callers; i++)
+		goes_on &= !fds.items[i].revents;
+	return goes_on;
+}
+
+void session_poll(struct session *session, int timeout_ms, int wake_fd)
+{
+	uint64_t now = monotonic_ns(), deadline = now + (uint64_t)timeout_ms * NS_PER_MS;
+	for (bool goes_on = true; goes_on; goes_on &= now < deadline) {
+		goes_on = wait_for_news(session, deadline, wake_fd);
+		session->engine->ops->collect(session->engine);
+		now = monotonic_ns();
+		if (now - session->swept_ns >= SWEEP_INTERVAL_NS)
+			sweep(session, now);
+	}
+}
+
+bool session_target_has_ended(struct session *session)
+{
+	const struct target *target = session->recording.options.target;
+	if (target->command)
+		return launch_has_ended(&session->recording.launch);
+	for (size_t i = session->exits.count; i--;) {
+		struct pollfd exited = {session->exits.items[i], POLLIN, 0};
+		if (poll(&exited, 1, 0) > 0) {
+			close(exited.fd);
+			session->exits.items[i] = session->exits.items[--session->exits.count];
+		}
+	}
+	return target->pids.count && !session->exits.count;
+}
+
+void session_stop(struct session *session)
+{
+	session->engine->ops->stop(session->engine);
+	session->stopped_ns = monotonic_ns();
+	setpriority(PRIO_PROCESS, 0, session->niceness);
+	session->recording.tally.namer.awaits_downloads = true;
+}
+
+struct error *session_snapshot(struct session *session)
+{
+	return session->engine->ops->snapshot(session->engine);
+}
+
+struct profile *session_take_profile(struct session *session)
+{
+	uint64_t now = session->stopped_ns ?: monotonic_ns();
+	flush(session);
+	struct profile *profile = tally_take(&session->recording.tally);
+	uint64_t lost = session->engine->ops->lost(session->engine);
+	profile->duration_ns = session->taken_ns ? now - session->taken_ns : 0;
+	profile->start_ns =
+		clock_ns(CLOCK_REALTIME) - (monotonic_ns() - now) - profile->duration_ns;
+	profile->lost = lost - session->lost_before;
+	session->taken_ns = now;
+	session->lost_before = lost;
+	return profile;
+}
+
+struct session_counts session_counts(const struct session *session)
+{
+	const struct tally_counts *counts = &session->recording.tally.counts;
+	return (struct session_counts){
+		counts->samples, counts->complete, session->engine->ops->lost(session->engine),
+		counts->frames > 0 ? counts->named_frames / counts->frames : 0};
+}
+
+struct error *session_finish(struct session *session)
+{
+	AUTO(vec) struct module_list modules = {0};
+	session_modules(session, &modules);
+	vec_for_each(module, &modules)
+		if ((*module)->object)
+			cache_store(session_cache(session), (*module)->object);
+	if (session->failure || !session->recording.options.has_own_recipes)
+		return TAKE(session->failure);
+	return bindings_check_used(&session->recording.bindings, &modules);
+}

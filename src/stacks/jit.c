@@ -1,0 +1,194 @@
+#include "stacks/jit.h"
+
+#include "base/file.h"
+#include "base/notice.h"
+#include "base/util.h"
+#include "binary/symbols/symbols.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/stat.h>
+
+#define UPDATE_INTERVAL_NS (20 * NS_PER_MS)
+#define CLOCK_SLACK_NS (2 * NS_PER_SECOND)
+
+static const struct runtime {
+	const char *symbol, *advice;
+	const char *frame_pointer_flag; // a bool of the runtime, if it needs one set
+} runtimes[] = {
+	{"node_module_register",
+	 "run node with --perf-basic-prof --interpreted-frames-native-stack"},
+	{"gHotSpotVMStructs",
+	 "run java with -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions "
+	 "-XX:+DumpPerfMapAtExit, or use 'jcmd PID Compiler.perfmap' before the recording ends",
+	 "PreserveFramePointer"},
+};
+
+static bool is_flag_set(pid_t pid, const struct mapping *mapping, const char *flag)
+{
+	struct symbol symbol;
+	uint8_t value;
+	if (object_find_symbol(mapping->module->object, flag, &symbol) &&
+	    procfs_read_memory(pid, mapping->bias + symbol.address, &value, sizeof(value)))
+		return value;
+	AUTO(buffer) struct buffer words = {0};
+	AUTO(heap) char *option = xasprintf("+%s", flag);
+	return procfs_command_line(pid, &words) &&
+	       memmem(buffer_text(&words), words.size, option, strlen(option));
+}
+
+static void recognise_runtime(struct jit *jit, const struct process *process)
+{
+	vec_for_each(mapping, &process->space) {
+		struct object *object = mapping->module ? mapping->module->object : NULL;
+		for (size_t i = 0; object && i < ARRAY_SIZE(runtimes); i++) {
+			const char *flag = runtimes[i].frame_pointer_flag;
+			if (!object_defines(object, runtimes[i].symbol))
+				continue;
+			jit->advice = runtimes[i].advice;
+			jit->lacks_frame_pointers =
+				flag && !is_flag_set(process->pid, mapping, flag);
+			return;
+		}
+	}
+}
+
+struct jit *jits_of(struct jits *jits, const struct process *process)
+{
+	struct jit *jit = map_pointer(&jits->by_space, process->space_number);
+	if (jit)
+		return jit;
+	struct task_status status = {0};
+	pid_t living = process->pid;
+	if (!succeeded(procfs_status(living, &status)) || status.state == 'Z') {
+		// Its parent is a guide only if that is in truestack's own PID namespace.
+		bool is_guide = succeeded(procfs_status(process->parent, &status)) &&
+				status.own_pid == status.pid;
+		living = is_guide ? process->parent : 0;
+		status.own_pid = process->pid;
+	}
+	jit = NEW(struct jit);
+	*jit = (struct jit){.number = ++jits->last_number,
+			    .pid = process->pid,
+			    .root = procfs_open_root(living),
+			    .path = xasprintf("/tmp/perf-%d.map", status.own_pid),
+			    .owner = status.uid,
+			    .started_ns = procfs_start_time(living)};
+	recognise_runtime(jit, process);
+	map_slot(&jits->by_space, process->space_number, NULL)->pointer = jit;
+	map_slot(&jits->by_number, jit->number, NULL)->pointer = jit;
+	return jit;
+}
+
+struct jit *jits_at(const struct jits *jits, uint32_t number)
+{
+	return map_pointer(&jits->by_number, number);
+}
+
+// Anyone can write to /tmp, so the file has to be the process's own.
+static void update(struct jit *jit)
+{
+	AUTO(fd) int fd = -1;
+	struct stat status;
+	if (jit->root >= 0 && succeeded(file_open_regular(jit->root, jit->path, &fd)) &&
+	    fstat(fd, &status) == 0 && status.st_uid == jit->owner &&
+	    (uint64_t)status.st_mtime * NS_PER_SECOND + CLOCK_SLACK_NS >= jit->started_ns)
+		perf_map_update(&jit->map, fd);
+	jit->updated_ns = monotonic_ns();
+}
+
+static bool cut_number(char *text, uint32_t *ret)
+{
+	char *colon = strrchr(text, ':');
+	if (!colon || !colon[1] || colon[1 + strspn(colon + 1, "0123456789")])
+		return false;
+	*ret = (uint32_t)strtoul(colon + 1, NULL, 10);
+	*colon = '\0';
+	return true;
+}
+
+// V8 writes "JS:*name file:line:column", with a mark for the tier. All tiers are one function.
+static void split_v8_name(char *text, struct frame *frame)
+{
+	static const char *const kinds[] = {
+		"JS:", "LazyCompile:", "Function:", "Script:", "Eval:", "InterpretedFunction:"};
+	size_t kind = 0;
+	while (kind < ARRAY_SIZE(kinds) && !starts_with(text, kinds[kind]))
+		kind++;
+	if (kind == ARRAY_SIZE(kinds))
+		return;
+	char *name = text + strlen(kinds[kind]);
+	name += strspn(name, "*~^+'");
+	char *file = strstr(name, " /") ?: strrchr(name, ' ');
+	if (file && cut_number(file, &frame->first_line)) {
+		cut_number(file, &frame->first_line); // the other was the column
+		*file = '\0';
+		frame->file = file + 1;
+	}
+	frame->name = *name ? name : "(anonymous)";
+}
+
+bool jit_frame(struct jit *jit, uint64_t address, struct profile *profile, uint32_t *ret)
+{
+	if (monotonic_ns() - jit->updated_ns > UPDATE_INTERVAL_NS)
+		update(jit);
+	const char *found = perf_map_find(&jit->map, address);
+	if (!found)
+		return false;
+	AUTO(heap) char *text = xstrdup(found);
+	struct frame frame = {.kind = FRAME_JIT, .name = text};
+	split_v8_name(text, &frame);
+	*ret = profile_frame(profile, &frame);
+	return true;
+}
+
+void jits_update(struct jits *jits)
+{
+	map_for_each(entry, &jits->by_number) {
+		struct jit *jit = entry->value.pointer;
+		if (!jit->is_sampled)
+			continue;
+		update(jit);
+		if (jit->advice && (!jit->map.links.count || jit->lacks_frame_pointers))
+			notice(NOTICE_WARNING, "compiled script code has no %s: %s",
+			       jit->map.links.count ? "frame pointers" : "perf map", jit->advice);
+	}
+}
+
+static void jit_destroy(struct jit *jit)
+{
+	fd_drop(&jit->root);
+	perf_map_drop(&jit->map);
+	free(jit->path);
+	free(jit);
+}
+
+size_t jits_forget_ended(struct jits *jits, bool are_named)
+{
+	size_t kept = 0;
+	AUTO(map) struct map all = jits->by_space;
+	jits->by_space = (struct map){0};
+	map_for_each(entry, &all) {
+		struct jit *jit = entry->value.pointer;
+		bool is_alive = kill(jit->pid, 0) == 0 || errno != ESRCH;
+		// Its last samples may still be in the ring.
+		bool is_needed = !are_named && (jit->is_sampled || !jit->has_ended);
+		jit->has_ended = !is_alive;
+		kept += !is_alive && is_needed;
+		if (is_alive || is_needed) {
+			map_slot(&jits->by_space, entry->key, NULL)->pointer = jit;
+		} else {
+			map_remove(&jits->by_number, jit->number);
+			jit_destroy(jit);
+		}
+	}
+	return kept;
+}
+
+void jits_drop(struct jits *jits)
+{
+	map_for_each(entry, &jits->by_number)
+		jit_destroy(entry->value.pointer);
+	map_drop(&jits->by_number);
+	map_drop(&jits->by_space);
+}

@@ -1,0 +1,40 @@
+// stacks/jit.h: names generated code from its process's perf map.
+//
+// A JIT reuses addresses, so a frame is named as soon as it is seen. One that the map does not have
+// yet is tried again at the end, since Java writes its map only on request or at exit.
+#pragma once
+
+#include "process/process.h"
+#include "profile/profile.h"
+#include "stacks/perf_map.h"
+
+struct jit {
+	uint32_t number; // from 1
+	pid_t pid;
+	bool is_sampled, has_ended;
+	bool lacks_frame_pointers; // so a walk through its code may have skipped frames
+	const char *advice;	   // for when there is no map; NULL if the runtime is not known
+	int root;		   // the process's, or -1
+	char *path;
+	uid_t owner;
+	uint64_t started_ns; // since the epoch; an older map is another process's
+	uint64_t updated_ns;
+	struct perf_map map;
+};
+
+// A zeroed one is empty.
+struct jits {
+	struct map by_space, by_number;
+	uint32_t last_number;
+};
+
+// Call it as soon as a process has generated code: its map is found through the live process.
+NEVER_NULL struct jit *jits_of(struct jits *jits, const struct process *process);
+struct jit *jits_at(const struct jits *jits, uint32_t number);
+// Adds the frame for an address to the profile, if the map has it.
+bool jit_frame(struct jit *jit, uint64_t address, struct profile *profile, uint32_t *ret);
+// Reads the maps as they are now, and says which flag to add where one is missing.
+void jits_update(struct jits *jits);
+// Until their stacks are named, those with samples have to stay. Gives the number that do.
+size_t jits_forget_ended(struct jits *jits, bool are_named);
+void jits_drop(struct jits *jits);

@@ -1,0 +1,112 @@
+#include "stacks/run_hooks.h"
+
+#include "base/util.h"
+#include "lang/fetch/interpret.h"
+
+enum { OUTPUT_LIMIT = 1 << 20, MAX_RUNS_BEYOND = 4096 };
+
+static bool read_memory(void *context, uint64_t address, bool in_kernel, void *out, size_t size)
+{
+	const struct hook_input *input = context;
+	return !in_kernel && thread_view_read(input->view, address, out, size);
+}
+
+static bool find_bias(void *context, const char *id, uint64_t *ret)
+{
+	const struct hook_input *input = context;
+	vec_for_each(mapping, input->view->space) {
+		struct object *object = mapping->module ? mapping->module->object : NULL;
+		if (object && streq(object_id(object), id)) {
+			*ret = mapping->bias;
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool has_table(void *context, uint64_t key)
+{
+	const struct hook_input *input = context;
+	return table_store_has(input->tables, key);
+}
+
+static enum fetch_outcome run_once(const struct hook *hook, uint32_t number,
+				   struct interpreter_state *state, struct fetch_run *run)
+{
+	struct fetch_item start = {FETCH_FIELD_RUN, FETCH_FORM_UNSIGNED, sizeof(uint64_t), number};
+	buffer_append(run->out, &start, sizeof(start));
+	buffer_put_le(run->out, run->frames[run->index].depth, sizeof(uint64_t));
+	enum fetch_outcome outcome = fetch_interpret(&hook->program, state, run);
+	struct fetch_item end = {FETCH_FIELD_OUTCOME, FETCH_FORM_MARK, 0, outcome};
+	if (outcome != FETCH_DONE)
+		buffer_append(run->out, &end, sizeof(end));
+	return outcome;
+}
+
+// The last of the run's frames is the one beyond the stack.
+static void run_hook(const struct hook_input *input, const struct module_hooks *hooks, size_t index,
+		     struct fetch_run *run)
+{
+	const struct hook *hook = &hooks->list.items[index];
+	uint32_t number = hooks->first_number + (uint32_t)index;
+	bool pauses = fetch_program_pauses(&hook->program);
+	if (pauses && !input->view->read)
+		return;
+	struct interpreter_state state = {0};
+	enum fetch_outcome outcome = FETCH_DONE;
+	for (run->index = 0; run->index + 1 < run->frame_count; run->index++) {
+		const struct fetch_frame *frame = &run->frames[run->index];
+		if (frame->module == hooks->module && hook_covers(hook, frame->pc))
+			outcome = run_once(hook, number, &state, run);
+		if (outcome > FETCH_PAUSED)
+			return;
+	}
+	if (pauses && !input->is_complete)
+		outcome = FETCH_PAUSED;
+	for (int i = 0; i < MAX_RUNS_BEYOND && outcome == FETCH_PAUSED; i++)
+		outcome = run_once(hook, number, &state, run);
+}
+
+static struct fetch_frame frame_for_hooks(const struct walked_frame *frame, uint32_t depth)
+{
+	return (struct fetch_frame){.registers = frame->registers,
+				    .cfa = frame->cfa,
+				    .bias = frame->bias,
+				    .pc = frame->pc,
+				    .module = frame->module ? frame->module->number : 0,
+				    .depth = depth,
+				    .flags = frame->interrupted ? FETCH_FRAME_INTERRUPTED : 0};
+}
+
+void run_hooks(const struct hook_input *input, struct buffer *out)
+{
+	if (!input->bindings->by_number.count)
+		return;
+	AUTO(vec) VEC(struct fetch_frame) frames = {0};
+	vec_for_each(frame, input->frames)
+		vec_push(&frames,
+			 frame_for_hooks(frame, input->first_depth + (uint32_t)frames.count));
+	struct fetch_frame *beyond = vec_push(&frames, (struct fetch_frame){0});
+	struct fetch_host host = {(void *)input, read_memory, find_bias, NULL, has_table};
+	struct fetch_run run = {.host = &host,
+				.thread = &input->thread,
+				.frames = frames.items,
+				.frame_count = frames.count,
+				.steps_left = FETCH_MAX_STEPS,
+				.out = out,
+				.out_limit = OUTPUT_LIMIT};
+	const struct module_hooks *previous = NULL;
+	vec_for_each(mapping, input->view->space) {
+		const struct module_hooks *hooks = bindings_of(input->bindings, mapping->module);
+		if (!hooks || hooks == previous)
+			continue;
+		previous = hooks;
+		*beyond = (struct fetch_frame){.cfa = UINT64_MAX,
+					       .bias = mapping->bias,
+					       .module = hooks->module,
+					       .depth = FETCH_BEYOND_DEPTH,
+					       .flags = FETCH_FRAME_BEYOND};
+		for (size_t i = 0; i < hooks->list.count; i++)
+			run_hook(input, hooks, i, &run);
+	}
+}
