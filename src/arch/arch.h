@@ -1,4 +1,13 @@
-// arch/arch.h: what differs between the CPUs whose files truestack reads.
+// arch/arch.h: everything that differs between CPUs, as one table of facts and operations for each.
+//
+// Code outside arch/ never asks which CPU it has. It takes the table of the file or thread at hand
+// and uses that:
+//
+//	const struct arch *arch = object_arch(object);
+//	uint64_t sp = registers.value[arch->sp];
+//	arch->decode(&code, address, &instruction);
+//
+// Any host reads the files of any CPU. What only a live thread needs is in arch/host.h.
 #pragma once
 
 #include "arch/registers.h"
@@ -7,23 +16,123 @@
 #include <stddef.h>
 #include <stdint.h>
 
+struct argument_assigner;
+struct argument_location;
+struct code;
+struct code_references;
+struct instruction;
+struct operand_parser;
+struct plt_section;
+struct plt_stub;
+struct value_shape;
+
 // Registers are DWARF numbers throughout.
+struct register_list {
+	const uint8_t *numbers;
+	uint8_t count;
+};
+#define REGISTER_LIST(...)                                                       \
+	{                                                                        \
+		(const uint8_t[]){__VA_ARGS__}, sizeof((uint8_t[]){__VA_ARGS__}) \
+	}
+#define REGISTER_NAMES(...)                                   \
+	.register_names = (const char *const[]){__VA_ARGS__}, \
+	.register_count = sizeof((const char *const[]){__VA_ARGS__}) / sizeof(char *)
+
+// What the dynamic linker puts in a slot of the GOT.
+enum got_slot {
+	GOT_OTHER,
+	GOT_ADDRESS,
+	GOT_TLS_OFFSET,
+	GOT_TLS_DESCRIPTOR,
+	GOT_TLS_MODULE,
+	GOT_KINDS
+};
+
+// Go's own calling convention.
+struct go_abi {
+	struct register_list arguments;
+	uint8_t goroutine; // points at the running runtime.g
+};
+
+// The code that a signal handler returns to, in a C library that gives it no CFI.
+struct sigreturn_stub {
+	const char *bytes;
+	size_t size;
+	int context_offset; // of the struct sigcontext, from sp
+	bool pops;	    // a word, with its first byte
+};
+
+// How to know the few pieces of the C library that are left in no ordinary way.
+struct library_stubs {
+	const struct sigreturn_stub *sigreturns; // up to one without bytes
+	const uint8_t *sigcontext_words;	 // for each register, its word in that struct
+	const char *context_start;		 // the first bytes of glibc's __start_context
+	// Whether the code is the end of clone(), into which both threads return. May be NULL.
+	bool (*is_clone_tail)(const struct code *code);
+};
+
 struct arch {
 	const char *name;
 	uint16_t elf_machine;
 	uint8_t word_size;
-	uint8_t pc, sp, fp, result;
-	uint8_t entry_cfa_offset; // CFA - sp at a function's first instruction
+
 	uint8_t register_count;
 	const char *const *register_names; // as tracefs spells them: "di", "r8", "x0"
-	uint8_t callee_saved_count, argument_count, kernel_argument_count;
-	const uint8_t *callee_saved, *arguments, *kernel_arguments;
+	const uint8_t *pt_regs_words;	   // for each, its word in the kernel's struct pt_regs
+	const uint8_t *perf_bits;	   // for each, its bit in perf's sample_regs_user
+	uint8_t pc, sp, fp;
+	uint8_t link; // where a call leaves its return address; NO_REGISTER if it pushes that
+	// The bits of a return address that pointer authentication leaves alone; 0 if there is
+	// none.
+	uint64_t unsigned_bits;
+	// How many bits of the register `number` another spelling of it means, or 0.
+	unsigned (*register_bits)(const struct arch *arch, unsigned number, const char *name);
+	bool (*is_vector_register)(const char *name);
+
+	// The calling convention: see arch/convention.h.
+	uint8_t entry_cfa_offset; // CFA - sp at a function's first instruction
+	struct register_list callee_saved, arguments, kernel_arguments;
+	uint8_t result, result_high; // the second has the upper half of a value of two words
+	bool returns_struct_address; // in `result`, for a struct of over max_struct_result bytes
+	uint8_t max_struct_result;
+	bool has_regparm; // the kernel and static functions pass in registers, others on the stack
+	bool system_calls_use_fp;
+	const struct go_abi *go; // NULL if it is not known
+	bool (*returns_through_argument)(const struct value_shape *result); // NULL if it never does
+	struct argument_location (*pass_argument)(struct argument_assigner *assigner,
+						  const struct value_shape *shape);
+
+	// Dynamic linking.
+	uint32_t relocations[GOT_KINDS]; // the type of relocation that fills each kind of slot
+	bool has_tls_below_pointer;	 // thread-locals end where the thread pointer points
+	const char *thread_key_recipe;	 // defines thread_key_value(key) for glibc; may be NULL
+	struct plt_stub (*read_plt_stub)(const struct plt_section *plt, size_t offset);
+
+	// Machine code: see arch/instruction.h. Where knows_effects is false, `decode` finds only
+	// the length of an instruction, and the members after it are NULL.
+	const char *nop;
+	bool knows_effects;
+	bool (*parse_operand)(struct operand_parser *parser);
+	bool (*decode)(const struct code *code, uint64_t address, struct instruction *ret);
+	// How many bytes at the start are the filler that linkers put between functions.
+	size_t (*padding_length)(const struct code *code);
+	// Appends each place in the code that may name `target`, without decoding all of it.
+	void (*find_references)(const struct code *code, uint64_t target, bool may_be_absolute,
+				struct code_references *out);
+	// The target of the direct call that is the last thing in the code, or 0.
+	uint64_t (*last_call_target)(const struct code *code);
+	// A Go function that finds its stack too small has it moved, and starts again. Gives the
+	// address after that check, which each call passes once, with its arguments as they came.
+	uint64_t (*after_go_stack_check)(const struct code *function);
+	const struct library_stubs *stubs;
 };
 
 extern const struct arch arch_x86_64, arch_i386, arch_arm64;
-#define ARCH_HOST (&arch_x86_64)
 
 const struct arch *arch_of_machine(uint16_t elf_machine); // NULL if it is none of these
+// BTF does not name its machine, but a kernel's types give it away.
+const struct arch *arch_of_kernel_types(size_t pointer_size, bool has_user_pt_regs);
 
 // Part of a register: %ah is {X86_64_AX, 8, 8}.
 struct register_part {
@@ -32,8 +141,16 @@ struct register_part {
 
 // Takes any spelling without the %: di, rdi, edi, dil, r8d, w3, lr. "di" is the whole register.
 bool arch_find_register(const struct arch *arch, const char *name, struct register_part *ret);
-bool arch_is_callee_saved(const struct arch *arch, unsigned number);
+int arch_callee_saved_index(const struct arch *arch, unsigned number); // or -1
+enum got_slot arch_got_slot(const struct arch *arch, uint32_t relocation_type);
 
-// From the order of the kernel's struct pt_regs on an x86-64 host, which ptrace shares.
-unsigned arch_pt_regs_index(const struct arch *arch, unsigned number);
+static inline bool arch_is_callee_saved(const struct arch *arch, unsigned number)
+{
+	return arch_callee_saved_index(arch, number) >= 0;
+}
+
+// From the words of the kernel's struct pt_regs, whose order ptrace shares.
 void registers_from_pt_regs(const struct arch *arch, const uint64_t *words, struct registers *ret);
+// From a perf sample, which has a word for each bit of its mask, and no alignment.
+void registers_from_perf(const struct arch *arch, uint64_t mask, const uint8_t *words, size_t count,
+			 struct registers *ret);

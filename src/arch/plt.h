@@ -12,12 +12,9 @@ struct plt_section {
 };
 
 struct plt_stub {
-	size_t size;
+	size_t size; // never 0
 	// Either the address of the slot that it jumps through, or, for the lazy half of a stub
 	// that is split in two, the index of its relocation in DT_JMPREL.
 	enum { PLT_UNKNOWN, PLT_SLOT, PLT_RELOCATION } kind;
 	uint64_t value;
 };
-
-// Reads the stub at offset, which is less than the section's size. Its size is never 0.
-struct plt_stub plt_stub_at(const struct plt_section *plt, size_t offset);

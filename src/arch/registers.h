@@ -3,48 +3,17 @@
 
 #include <linux/types.h>
 
-enum x86_64_register {
-	X86_64_AX,
-	X86_64_DX,
-	X86_64_CX,
-	X86_64_BX,
-	X86_64_SI,
-	X86_64_DI,
-	X86_64_BP,
-	X86_64_SP,
-	X86_64_R8,
-	X86_64_R9,
-	X86_64_R10,
-	X86_64_R11,
-	X86_64_R12,
-	X86_64_R13,
-	X86_64_R14,
-	X86_64_R15,
-	X86_64_IP,
-};
-
-enum i386_register {
-	I386_AX,
-	I386_CX,
-	I386_DX,
-	I386_BX,
-	I386_SP,
-	I386_BP,
-	I386_SI,
-	I386_DI,
-	I386_IP,
-};
-
-#define REGISTER_COUNT 17 // of the architectures whose stacks are walked
-#define REGISTER_BIT(number) (1U << (number))
+#define MAX_REGISTERS 33    // arm64 has the most: x0 to x30, sp and pc
+#define MAX_CALLEE_SAVED 11 // likewise: x19 to x29
+#define NO_REGISTER 0xff
+#define REGISTER_BIT(number) (1ULL << (number))
 
 struct registers {
-	__u64 value[REGISTER_COUNT];
-	__u32 known; // REGISTER_BIT of each value that can be believed
-	__u32 reserved;
+	__u64 known; // REGISTER_BIT of each value that can be believed
+	__u64 value[MAX_REGISTERS];
 };
 
-// What a call preserves, apart from the stack pointer.
-#define MAX_CALLEE_SAVED 6
-#define X86_64_CALLEE_SAVED X86_64_BX, X86_64_BP, X86_64_R12, X86_64_R13, X86_64_R14, X86_64_R15
-#define I386_CALLEE_SAVED I386_BX, I386_BP, I386_SI, I386_DI
+// Copies only the first `count`, since a walk does this for each frame.
+#define registers_copy(to, from, count)                                                      \
+	__builtin_memcpy(__builtin_assume_aligned(to, 8), __builtin_assume_aligned(from, 8), \
+			 (1 + (count)) * sizeof(__u64))

@@ -1,6 +1,7 @@
 // bpf/kernel_abi.h: what the BPF programs and user space agree on. Compiled for both.
 #pragma once
 
+#include "arch/host.h"
 #include "binary/unwind/rule.h"
 #include "binary/unwind/status.h"
 #include "bpf/fetch_state.h"
@@ -70,7 +71,7 @@ enum record_kind {
 
 enum stack_flag {
 	STACK_OFF_CPU = 1 << 0, // the thread stops running here
-	STACK_I386 = 1 << 1,
+	STACK_COMPAT = 1 << 1,
 	STACK_AT_PROBE = 1 << 2,
 };
 
@@ -108,8 +109,6 @@ struct wake_record {
 	__u64 time_ns;
 };
 
-#define PT_REGS_WORDS 21
-
 // What the task iterator writes for each of the target's threads.
 struct task_record {
 	struct fetch_thread thread;
@@ -118,7 +117,7 @@ struct task_record {
 	__u32 is_asleep;
 	__u32 kernel_count;
 	char comm[COMM_SIZE], process_comm[COMM_SIZE];
-	__u64 pt_regs[PT_REGS_WORDS];
+	__u64 pt_regs[HOST_PT_REGS_WORDS];
 	__u64 kernel[KERNEL_MAX_FRAMES];
 };
 
@@ -152,7 +151,7 @@ _Static_assert(sizeof(struct entry_scratch) < 7900,
 
 // In the running kernel's struct task_struct, for generated programs.
 struct task_offsets {
-	__u32 fs_base, tls_array;
+	__u32 thread_pointer[2]; // of the host's own threads, and of compat ones
 };
 
 struct sampler_settings {

@@ -15,19 +15,20 @@ void scope_check(struct bpf_asm *a, const struct kernel_maps *maps, int stack_of
 	asm_jump_if_constant(a, BPF_REG_0, BPF_JEQ, 0, other);
 }
 
-// r1 = the base of the segment descriptor at r0 + offset: its bytes 2, 3, 4 and 7.
-static void load_descriptor_base(struct bpf_asm *a, int offset)
+// r1 = the thread pointer of the task at r0.
+static void load_thread_pointer(struct bpf_asm *a, const struct kernel_maps *maps, bool is_compat)
 {
-	asm_load(a, 1, BPF_REG_1, BPF_REG_0, offset + 7);
-	asm_alu_constant(a, BPF_LSH, BPF_REG_1, 8);
-	asm_load(a, 1, BPF_REG_2, BPF_REG_0, offset + 4);
-	asm_alu(a, BPF_OR, BPF_REG_1, BPF_REG_2);
-	asm_alu_constant(a, BPF_LSH, BPF_REG_1, 16);
-	asm_load(a, 2, BPF_REG_2, BPF_REG_0, offset + 2);
-	asm_alu(a, BPF_OR, BPF_REG_1, BPF_REG_2);
+	asm_set(a, BPF_REG_1, 0);
+	for (const struct thread_pointer_piece *piece = host_thread_pointer_pieces(is_compat);
+	     piece->size; piece++) {
+		asm_load(a, piece->size, BPF_REG_2, BPF_REG_0,
+			 (int)maps->offsets.thread_pointer[is_compat] + piece->offset);
+		asm_alu_constant(a, BPF_LSH, BPF_REG_2, piece->shift);
+		asm_alu(a, BPF_OR, BPF_REG_1, BPF_REG_2);
+	}
 }
 
-void scope_describe_thread(struct bpf_asm *a, const struct kernel_maps *maps, bool is_i386,
+void scope_describe_thread(struct bpf_asm *a, const struct kernel_maps *maps, bool is_compat,
 			   int base, int offset)
 {
 	// Both structs have the four ids in the same order.
@@ -37,10 +38,7 @@ void scope_describe_thread(struct bpf_asm *a, const struct kernel_maps *maps, bo
 			  BPF_REG_1);
 	}
 	asm_call(a, BPF_FUNC_get_current_task_btf);
-	if (is_i386)
-		load_descriptor_base(a, (int)maps->offsets.tls_array);
-	else
-		asm_load(a, 8, BPF_REG_1, BPF_REG_0, (int)maps->offsets.fs_base);
+	load_thread_pointer(a, maps, is_compat);
 	asm_store(a, 8, base, offset + (int)offsetof(struct fetch_thread, pointer), BPF_REG_1);
 	asm_store_constant(a, 8, base, offset + (int)offsetof(struct fetch_thread, space), 0);
 }

@@ -11,5 +11,5 @@ void scope_check(struct bpf_asm *a, const struct kernel_maps *maps, int stack_of
 
 // Fills in the struct fetch_thread at base + offset, from the struct target_thread in r0 and from
 // the current task. base is one of r6 to r10.
-void scope_describe_thread(struct bpf_asm *a, const struct kernel_maps *maps, bool is_i386,
+void scope_describe_thread(struct bpf_asm *a, const struct kernel_maps *maps, bool is_compat,
 			   int base, int offset);

@@ -1,5 +1,6 @@
 #include "bpf/translate.h"
 
+#include "arch/host.h"
 #include "base/map.h"
 #include "base/util.h"
 #include "bpf/read_windows.h"
@@ -203,15 +204,16 @@ static void frame_value(struct translator *x, const struct fetch_insn *insn)
 {
 	static const int members[] = {IN_FRAME(cfa), IN_FRAME(bias), IN_FRAME(pc), IN_FRAME(flags)};
 	int frame = (int)(insn->detail * sizeof(struct fetch_frame));
-	if (insn->detail >= x->t->frames || insn->value >= REGISTER_COUNT) {
+	if (insn->detail >= x->t->frames || insn->value >= HOST_REGISTER_COUNT) {
 		asm_jump(x->a, target_of(x, insn));
 		return;
 	}
 	if (insn->detail)
 		require_of_caller(x, insn, IN_FRAME(depth), insn->detail);
 	if (insn->op == FETCH_REGISTER) {
-		asm_load(x->a, 4, R0, FRAMES, frame + IN_FRAME(registers.known));
-		asm_alu_constant(x->a, BPF_AND, R0, (int32_t)REGISTER_BIT(insn->value));
+		asm_load(x->a, 1, R0, FRAMES,
+			 frame + IN_FRAME(registers.known) + (int)insn->value / 8);
+		asm_alu_constant(x->a, BPF_AND, R0, 1 << insn->value % 8);
 		asm_jump_if_constant(x->a, R0, BPF_JEQ, 0, target_of(x, insn));
 		asm_load(x->a, WORD, R0, FRAMES,
 			 frame + IN_FRAME(registers.value) + (int)insn->value * WORD);

@@ -1,5 +1,6 @@
 #include "cli/command.h"
 
+#include "arch/host.h"
 #include "base/map.h"
 #include "base/notice.h"
 #include "base/text.h"

@@ -1,4 +1,5 @@
 // cli/probe.c: `truestack probe`, which defines probes in tracefs for perf and ftrace.
+#include "arch/host.h"
 #include "base/notice.h"
 #include "base/text.h"
 #include "base/util.h"
@@ -103,10 +104,11 @@ static struct error *define(struct probe_options *options)
 	bool adds = options->action == 'a';
 	options->file.in_kernel |= !options->file.name;
 	TRY(probed_file_open(&options->file));
-	if (adds && object_arch(binary->object) == &arch_arm64)
-		return error_hint(
-			error_create(ERROR_UNSUPPORTED, "this machine cannot run an arm64 file"),
-			"-D prints the line to use on one that can");
+	if (adds && !host_runs(object_arch(binary->object)))
+		return error_hint(error_create(ERROR_UNSUPPORTED,
+					       "this machine cannot run an %s file",
+					       object_arch(binary->object)->name),
+				  "-D prints the line to use on one that can");
 	vec_for_each(text, &options->operands) {
 		AUTO(spec) struct spec spec = {0};
 		AUTO(probe) struct probe probe = {0};

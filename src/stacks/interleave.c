@@ -1,5 +1,6 @@
 #include "stacks/interleave.h"
 
+#include "arch/host.h"
 #include "base/util.h"
 
 #define DROPPED (FETCH_BEYOND_DEPTH - 1) // as a depth

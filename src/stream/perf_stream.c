@@ -1,4 +1,5 @@
 // Goes through the records of perf.data, in either mode, compressed or not.
+#include "arch/host.h"
 #include "stream/filter.h"
 #include "stream/perf_file.h"
 
@@ -72,7 +73,7 @@ static struct error *learn_feature(struct perf_stream *stream, uint64_t feature,
 	struct utsname host;
 	if (feature == FEATURE_OS_RELEASE && *text && uname(&host) == 0)
 		files->is_other_kernel = !streq(text, host.release);
-	if (feature != FEATURE_ARCH || !*text || strstr(text, "86") || streq(text, "amd64"))
+	if (feature != FEATURE_ARCH || !*text || host_runs_machine(text))
 		return NULL;
 	vec_for_each(attr, &stream->events.attrs)
 		if (attr->sample_type & PERF_SAMPLE_STACK_USER)

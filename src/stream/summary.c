@@ -44,7 +44,7 @@ void summary_put_sample(const struct event *event, const struct chain *chain, bo
 	buffer_printf(out, "sysprof_unwind_cb pid %d (", event->pid);
 	put_name(out, chain->process->name);
 	buffer_printf(out, ")%s: unwound %zu frames\n",
-		      event->sample.arch == &arch_i386 ? " (32-bit)" : "", chain->user.count);
+		      event->sample.arch->word_size == 4 ? " (32-bit)" : "", chain->user.count);
 	if (chain->status != WALK_COMPLETE)
 		buffer_printf(out, "  incomplete: %s\n", walk_status_text(chain->status));
 }

@@ -1,5 +1,6 @@
 // A bundle, an entry, and the indexes in it. Checksums would stop nearly every input, so it is
 // also tried as each inner layer, with the outer ones made right.
+#include "arch/host.h"
 #include "base/map.h"
 #include "binary/elf/attachment.h"
 #include "binary/symbols/symbolize.h"

@@ -32,6 +32,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	const struct arch *arch = size % 2 ? &arch_i386 : &arch_x86_64;
 	lower(arch, cursor_over(data, size));
-	frame_flow_destroy(frame_flow_create(arch, &(struct frame_code){0, data, size}, 1, 0));
+	frame_flow_destroy(frame_flow_create(arch, &(struct code){arch, data, size}, 1, 0));
 	return 0;
 }

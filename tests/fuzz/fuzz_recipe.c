@@ -31,7 +31,7 @@ static void run_hooks(const struct hook_list *hooks, struct cursor input)
 {
 	vec_for_each(hook, hooks) {
 		struct interpreter_state state = {0};
-		struct fetch_frame frame = {.registers.known = UINT32_MAX, .cfa = 1};
+		struct fetch_frame frame = {.registers.known = UINT64_MAX, .cfa = 1};
 		AUTO(buffer) struct buffer out = {0};
 		struct fetch_run run = {&(struct fetch_host){&input, read_input},
 					&(struct fetch_thread){1},

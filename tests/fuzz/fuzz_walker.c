@@ -1,5 +1,6 @@
 // The walker and every built-in recipe, on real interpreters' code and on memory that is the input.
 // TRUESTACK_FUZZ_PROGRAMS names the interpreters, with colons between.
+#include "arch/host.h"
 #include "base/util.h"
 #include "process/live_module.h"
 #include "record/engine.h"
@@ -64,7 +65,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (size < sizeof(view.registers.value))
 		return 0;
 	memcpy(view.registers.value, data, sizeof(view.registers.value));
-	view.registers.known = REGISTER_BIT(REGISTER_COUNT) - 1;
+	view.registers.known = REGISTER_BIT(MAX_REGISTERS) - 1;
 	__u64 *pc = &view.registers.value[X86_64_IP];
 	if (!address_space_find(&process.space, *pc))
 		*pc = hooked_places.items[*pc % hooked_places.count] +

@@ -4,6 +4,7 @@
 //
 // The stretch begins when the program sends itself SIGURG, which it would otherwise ignore. It ends
 // at the next SIGURG or after STEPS instructions. Only the first thread is looked at.
+#include "arch/host.h"
 #include "base/notice.h"
 #include "base/util.h"
 #include "profile/formats/format.h"

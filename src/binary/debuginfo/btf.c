@@ -299,13 +299,11 @@ static void destroy(struct debuginfo *info)
 		name_table_drop(&reader->tables[kind]);
 }
 
-// BTF does not name its machine, but a kernel's types give it away.
 static const struct arch *guess_arch(const struct btf *btf)
 {
-	if (btf__pointer_size(btf) == 4)
-		return &arch_i386;
-	return btf__find_by_name_kind(btf, "user_pt_regs", BTF_KIND_STRUCT) > 0 ? &arch_arm64
-										: &arch_x86_64;
+	return arch_of_kernel_types(btf__pointer_size(btf),
+				    btf__find_by_name_kind(btf, "user_pt_regs", BTF_KIND_STRUCT) >
+					    0);
 }
 
 struct error *debuginfo_from_btf(const void *data, size_t size, struct object *object,

@@ -1,33 +1,31 @@
 #include "binary/debuginfo/convention.h"
 
+#include "arch/convention.h"
 #include "base/util.h"
 
-enum { FLOAT_REGISTERS = 8, MAX_LEAVES = 1024, MAX_WORDS = 3, MAX_HOMOGENEOUS = 4 };
+enum { MAX_LEAVES = 1024 };
 
 // What a type is made of.
 struct makeup {
-	uint64_t size;
-	bool has_integer[2], has_float[2]; // in each of its first two eightbytes
-	bool has_long_double, has_vector, is_misaligned, is_indirect, is_unknown;
-	uint64_t float_size, floats; // float_size is 0 unless all its leaves are alike floats
+	struct value_shape shape;
+	bool is_unknown;
 	int leaves;
 };
 
-static void add_leaf(struct makeup *makeup, const struct type *type, uint64_t first_bit,
+static void add_leaf(struct value_shape *shape, const struct type *type, uint64_t first_bit,
 		     uint64_t bits)
 {
 	bool is_float = type->kind == TYPE_FLOAT || type->is_vector;
 	uint64_t size = type->is_complex ? type->size / 2 : type->size;
 	for (uint64_t word = first_bit / 64;
 	     bits && word < 2 && word <= (first_bit + bits - 1) / 64; word++)
-		(is_float ? makeup->has_float : makeup->has_integer)[word] = true;
-	makeup->has_vector |= type->is_vector || (is_float && size == 16);
-	makeup->has_long_double |=
+		(is_float ? shape->has_float : shape->has_integer)[word] = true;
+	shape->has_vector |= type->is_vector || (is_float && size == 16);
+	shape->has_long_double |=
 		type->kind == TYPE_FLOAT && strstr(type->name ?: "", "long double");
-	makeup->is_misaligned |= size && bits == type->size * 8 && first_bit / 8 % MIN(size, 8);
-	makeup->float_size =
-		is_float && (!makeup->floats++ || makeup->float_size == size) ? size : 0;
-	makeup->floats += !is_float;
+	shape->is_misaligned |= size && bits == type->size * 8 && first_bit / 8 % MIN(size, 8);
+	shape->float_size = is_float && (!shape->floats++ || shape->float_size == size) ? size : 0;
+	shape->floats += !is_float;
 }
 
 static void survey(struct makeup *makeup, const struct type *type, uint64_t first_bit,
@@ -35,7 +33,7 @@ static void survey(struct makeup *makeup, const struct type *type, uint64_t firs
 {
 	type = type_resolve(type);
 	makeup->is_unknown |= type->is_incomplete || type->kind == TYPE_VOID;
-	makeup->is_indirect |= type->is_indirect;
+	makeup->shape.is_indirect |= type->is_indirect;
 	if (depth == TYPE_MAX_NESTING)
 		return;
 	if (type_is_aggregate(type)) {
@@ -48,13 +46,16 @@ static void survey(struct makeup *makeup, const struct type *type, uint64_t firs
 			survey(makeup, type->target, first_bit + i * type_size(type->target) * 8, 0,
 			       depth + 1);
 	} else {
-		add_leaf(makeup, type, first_bit, bit_size ?: type->size * 8);
+		add_leaf(&makeup->shape, type, first_bit, bit_size ?: type->size * 8);
 	}
 }
 
 static struct makeup makeup_of(const struct type *type)
 {
-	struct makeup makeup = {.size = type_size(type)};
+	struct makeup makeup = {.shape = {.size = type_size(type),
+					  .alignment = type_alignment(type, 8),
+					  .is_aggregate = type_is_aggregate(type),
+					  .is_vector = type_resolve(type)->is_vector}};
 	survey(&makeup, type, 0, 0, 0);
 	return makeup;
 }
@@ -78,133 +79,42 @@ struct location convention_on_stack(struct debuginfo *info, uint64_t offset, boo
 				 1};
 }
 
-struct assignment {
-	struct debuginfo *info;
-	const uint8_t *registers;
-	unsigned count, used, floats_used;
-	uint64_t stack; // bytes of arguments so far
-};
-
-// Gives a register to each word of the value, or on x86-64 to each that holds an integer.
-static struct location take_registers(struct assignment *a, const struct makeup *makeup)
+static struct location location_of(struct debuginfo *info, struct argument_location passed)
 {
-	unsigned bits = a->info->arch->word_size * 8U;
+	if (passed.is_on_stack)
+		return convention_on_stack(info, passed.stack_offset, passed.is_pointer_to_it);
+	if (passed.is_pointer_to_it)
+		return convention_in_register(info, passed.words[0].number, true);
+	unsigned bits = info->arch->word_size * 8U;
 	AUTO(vec) VEC(struct location_piece) pieces = {0};
-	for (unsigned i = 0; i < MAX_WORDS && i * bits < makeup->size * 8 && a->used < a->count;
-	     i++) {
-		if (a->info->arch == &arch_x86_64 && (i > 1 || !makeup->has_integer[i]))
-			continue;
+	for (unsigned i = 0; i < passed.word_count; i++) {
 		struct location_piece *piece = vec_push(
 			&pieces,
-			*convention_in_register(a->info, a->registers[a->used++], false).pieces);
-		piece->bit_offset = i * bits;
+			*convention_in_register(info, passed.words[i].number, false).pieces);
+		piece->bit_offset = passed.words[i].index * bits;
 		piece->bit_size = bits;
 	}
-	return (struct location){0, UINT64_MAX, KEEP(a->info, &pieces), pieces.count};
-}
-
-static struct location take_stack(struct assignment *a, uint64_t size, uint64_t alignment,
-				  bool is_pointer_to_it)
-{
-	const struct arch *arch = a->info->arch;
-	uint64_t offset = align_up(a->stack, MAX(alignment, arch->word_size));
-	a->stack = offset + size;
-	return convention_on_stack(a->info, arch->entry_cfa_offset + offset, is_pointer_to_it);
-}
-
-static struct location take_pointer(struct assignment *a)
-{
-	if (a->used < a->count)
-		return convention_in_register(a->info, a->registers[a->used++], true);
-	return take_stack(a, a->info->arch->word_size, 1, true);
-}
-
-static bool x86_64_needs_memory(const struct makeup *makeup)
-{
-	bool is_one_vector = makeup->has_vector && makeup->floats == 1 && !makeup->has_long_double;
-	return makeup->is_misaligned || (makeup->size > 16 && !is_one_vector);
-}
-
-static struct location take_x86_64(struct assignment *a, const struct type *type,
-				   const struct makeup *makeup)
-{
-	unsigned integers = 0, floats = 0;
-	for (int i = 0; i < 2; i++) {
-		integers += makeup->has_integer[i];
-		floats += makeup->has_float[i] && !makeup->has_integer[i] &&
-			  !(i && makeup->has_vector && floats);
-	}
-	if (x86_64_needs_memory(makeup) || makeup->has_long_double ||
-	    a->used + integers > a->count || a->floats_used + floats > FLOAT_REGISTERS)
-		return take_stack(a, makeup->size, type_alignment(type, 8), false);
-	a->floats_used += floats;
-	return take_registers(a, makeup);
-}
-
-static struct location take_i386(struct assignment *a, const struct makeup *makeup)
-{
-	bool is_float = makeup->float_size && makeup->floats == 1;
-	if (!is_float && makeup->size <= (a->count - a->used) * 4ULL)
-		return take_registers(a, makeup);
-	if (!is_float)
-		a->used = a->count;
-	return take_stack(a, makeup->floats ? makeup->size : 0, 1, false);
-}
-
-static bool arm64_is_homogeneous(const struct makeup *makeup)
-{
-	return makeup->float_size && makeup->size <= makeup->float_size * MAX_HOMOGENEOUS;
-}
-
-static struct location take_arm64(struct assignment *a, const struct type *type,
-				  const struct makeup *makeup)
-{
-	uint64_t alignment = MIN(type_alignment(type, 8), 16);
-	if (arm64_is_homogeneous(makeup)) {
-		a->floats_used += makeup->size / makeup->float_size;
-		return a->floats_used <= FLOAT_REGISTERS
-			       ? (struct location){0}
-			       : take_stack(a, makeup->size, alignment, false);
-	}
-	if (makeup->size > 16)
-		return take_pointer(a);
-	a->used += alignment == 16 && a->used % 2;
-	if (makeup->size <= (a->count - a->used) * 8ULL)
-		return take_registers(a, makeup);
-	a->used = a->count;
-	return take_stack(a, makeup->size, alignment, false);
-}
-
-static bool is_returned_in_memory(const struct arch *arch, const struct type *type,
-				  const struct makeup *makeup)
-{
-	if (arch == &arch_i386)
-		return type_is_aggregate(type) ||
-		       (makeup->size > 12 && !type_resolve(type)->is_vector);
-	if (arch == &arch_arm64)
-		return makeup->is_indirect || (makeup->size > 16 && !arm64_is_homogeneous(makeup));
-	return makeup->is_indirect || (type_is_aggregate(type) && x86_64_needs_memory(makeup));
+	return (struct location){0, UINT64_MAX, KEEP(info, &pieces), pieces.count};
 }
 
 void convention_place_arguments(struct debuginfo *info, const struct function_signature *signature,
 				bool in_registers, struct location *out)
 {
 	const struct arch *arch = info->arch;
-	struct assignment a = {info, arch->arguments, arch->argument_count};
-	if (in_registers && !signature->is_variadic)
-		a = (struct assignment){info, arch->kernel_arguments, arch->kernel_argument_count};
+	struct argument_assigner a = {.arch = arch,
+				      .registers = in_registers && !signature->is_variadic
+							   ? arch->kernel_arguments
+							   : arch->arguments,
+				      .is_lost = type_resolve(signature->result)->is_incomplete};
 	struct makeup result = makeup_of(signature->result);
-	bool is_lost = type_resolve(signature->result)->is_incomplete;
-	if (arch != &arch_arm64 && is_returned_in_memory(arch, signature->result, &result))
-		take_pointer(&a);
+	if (arch->returns_through_argument && arch->returns_through_argument(&result.shape))
+		assign_pointer(&a);
 	for (size_t i = 0; i < signature->parameter_count; i++) {
-		const struct type *type = signature->parameters[i].type;
-		struct makeup makeup = makeup_of(type);
-		is_lost |= makeup.is_unknown || (arch == &arch_i386 && makeup.has_vector);
-		out[i] = is_lost		? (struct location){0}
-			 : makeup.is_indirect	? take_pointer(&a)
-			 : arch == &arch_x86_64 ? take_x86_64(&a, type, &makeup)
-			 : arch == &arch_i386	? take_i386(&a, &makeup)
-						: take_arm64(&a, type, &makeup);
+		struct makeup makeup = makeup_of(signature->parameters[i].type);
+		struct argument_location passed = makeup.shape.is_indirect
+							  ? assign_pointer(&a)
+							  : arch->pass_argument(&a, &makeup.shape);
+		a.is_lost |= makeup.is_unknown;
+		out[i] = a.is_lost ? (struct location){0} : location_of(info, passed);
 	}
 }

@@ -69,9 +69,8 @@ void debuginfo_destroy(struct debuginfo *info)
 	if (!info)
 		return;
 	info->source->destroy(info);
-	vec_for_each(flow, &info->flows)
-		frame_flow_destroy(*flow);
-	vec_drop(&info->flows);
+	for (size_t i = 0; i < ARRAY_SIZE(info->with_flows) && info->with_flows[i]; i++)
+		frame_flow_destroy(info->with_flows[i]->flow);
 	if (info->owns_object)
 		object_destroy(info->object);
 	arena_drop(&info->arena);

@@ -67,18 +67,24 @@ const struct frame_flow *function_flow(const struct function *function)
 	if (body->has_tried_flow || !info->object)
 		return body->flow;
 	body->has_tried_flow = true;
-	AUTO(vec) VEC(struct frame_code) parts = {0};
+	AUTO(vec) VEC(struct code) parts = {0};
 	for (size_t i = 0; i < real->range_count; i++) {
 		struct code_range range = real->ranges[i];
 		size_t size;
 		const uint8_t *bytes = object_bytes_at(info->object, range.start, &size);
 		if (!bytes || size < range.end - range.start)
 			return NULL;
-		vec_push(&parts, (struct frame_code){range.start, bytes, range.end - range.start});
+		vec_push(&parts,
+			 (struct code){info->arch, bytes, range.end - range.start, range.start});
 	}
 	body->flow = frame_flow_create(info->arch, parts.items, parts.count, real->entry);
-	if (body->flow)
-		vec_push(&info->flows, body->flow);
+	struct function_body **oldest =
+		&info->with_flows[info->flows_made++ % ARRAY_SIZE(info->with_flows)];
+	if (*oldest) {
+		frame_flow_destroy(TAKE((*oldest)->flow));
+		(*oldest)->has_tried_flow = false;
+	}
+	*oldest = body;
 	return body->flow;
 }
 
@@ -120,7 +126,7 @@ void function_calls(const struct function *function, struct code_points *out)
 	for (size_t i = 0; flow && i < flow->steps.count; i++) {
 		const struct frame_step *step = &flow->steps.items[i];
 		uint64_t pc = step->address + step->length - 1;
-		if (step->kind != FRAME_STEP_CALL || !function_contains(function, pc))
+		if (step->flow != FLOW_CALL || !function_contains(function, pc))
 			continue;
 		AUTO(vec) struct function_list there = {0};
 		debuginfo_functions_at(function->info, pc, &there);

@@ -130,12 +130,11 @@ static const struct location *find_entry_locations(const struct function *functi
 		has_lists |= parameter->location_count && !parameter->is_blanket;
 		is_complete &= found[i].piece_count && found[i].pieces->bit_size == LOCATION_WHOLE;
 	}
-	// On i386, optimisers move the arguments of static functions to registers without saying
-	// so.
+	// Optimisers can move the arguments of static functions to registers without saying so.
 	bool is_doubtful =
-		info->arch == &arch_i386 && !function->is_external && has_lists && !has_witness;
+		info->arch->has_regparm && !function->is_external && has_lists && !has_witness;
 	if (!is_complete && !is_doubtful && body->follows_convention &&
-	    !fill_by_convention(function, info->is_kernel, found) && info->arch == &arch_i386)
+	    !fill_by_convention(function, info->is_kernel, found) && info->arch->has_regparm)
 		fill_by_convention(function, !info->is_kernel, found);
 	for (size_t i = 0; i < count; i++) {
 		found[i].start = function->entry;

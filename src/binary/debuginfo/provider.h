@@ -57,7 +57,9 @@ struct debuginfo {
 	const struct arch *arch;
 	bool is_kernel, owns_object;
 	struct arena arena;
-	VEC(struct frame_flow *) flows;
+	// A flow takes some 500 bytes for each instruction, so only the latest are kept.
+	struct function_body *with_flows[32];
+	size_t flows_made;
 };
 
 MUST_USE struct error *debuginfo_from_dwarf(struct object *object, struct debuginfo **ret);

@@ -45,13 +45,14 @@ static bool is_inside(const struct stack_slot *slot, struct frame_value address)
 static unsigned bytes_touched(const struct stack_slot *slot, const struct frame_step *step,
 			      bool is_array)
 {
-	if (step->accessed.base != slot->start.base)
+	struct frame_value accessed = frame_step_accessed(step);
+	if (accessed.base != slot->start.base)
 		return 0;
-	if (step->is_indexed || step->is_repeated)
-		return is_inside(slot, step->accessed) ? ALL_STORED : 0;
+	if (step->effect.is_indexed || step->effect.is_repeated)
+		return is_inside(slot, accessed) ? ALL_STORED : 0;
 	int64_t first =
-		(int64_t)step->accessed.offset - slot->start.offset - (int64_t)slot->wanted_offset;
-	int64_t end = first + step->accessed_size;
+		(int64_t)accessed.offset - slot->start.offset - (int64_t)slot->wanted_offset;
+	int64_t end = first + step->effect.accessed_size;
 	if (is_array)
 		return first < (int64_t)slot->wanted_size && end > 0 ? ALL_STORED : 0;
 	unsigned touched = 0;
@@ -63,8 +64,11 @@ static unsigned bytes_touched(const struct stack_slot *slot, const struct frame_
 static bool releases(const struct frame_flow *flow, const struct stack_slot *slot,
 		     const struct frame_step *step)
 {
-	if (step->restores_frame_pointer || step->next == FRAME_NO_STEP)
-		return step->restores_frame_pointer;
+	const struct instruction_effect *effect = &step->effect;
+	bool restores_fp = effect->action == ACTION_LEAVE ||
+			   (effect->action == ACTION_POP && effect->destination == flow->arch->fp);
+	if (restores_fp || step->next == FRAME_NO_STEP)
+		return restores_fp;
 	struct frame_value before = step->before.registers[flow->arch->sp];
 	struct frame_value after = flow->steps.items[step->next].before.registers[flow->arch->sp];
 	bool was_above = before.base == slot->start.base && before.offset > slot->start.offset;
@@ -91,10 +95,10 @@ static unsigned known_after(const struct frame_flow *flow, const struct variable
 	const struct frame_step *step = &flow->steps.items[index];
 	if (releases(flow, slot, step) || is_outside_block(variable, step->address))
 		return 0;
-	if (step->kind == FRAME_STEP_CALL && known & EXPOSED)
+	if (step->flow == FLOW_CALL && known & EXPOSED)
 		known |= ALL_STORED;
 	known |= bytes_touched(slot, step, is_array);
-	bool is_exposed = is_inside(slot, step->exposed) || known == ALL_STORED;
+	bool is_exposed = is_inside(slot, frame_step_exposed(flow, step)) || known == ALL_STORED;
 	return is_exposed ? known | EXPOSED : known;
 }
 
@@ -105,9 +109,10 @@ static void clear_between_stores(const struct frame_flow *flow, const struct sta
 	bool store_follows = false;
 	for (size_t i = flow->steps.count; i-- > 0;) {
 		const struct frame_step *step = &flow->steps.items[i];
-		if (step->kind != FRAME_STEP_PLAIN)
+		if (step->flow > FLOW_NEXT || step->is_padding)
 			store_follows = false;
-		else if (step->is_store && !step->is_indexed && bytes_touched(slot, step, true))
+		else if (step->effect.is_store && !step->effect.is_indexed &&
+			 bytes_touched(slot, step, true))
 			store_follows = true;
 		usable[i] &= !store_follows;
 	}
@@ -146,11 +151,13 @@ int slot_saved_register(const struct frame_flow *flow, const struct stack_slot *
 {
 	for (uint32_t i = flow->entry; i != FRAME_NO_STEP; i = flow->steps.items[i].next) {
 		const struct frame_step *step = &flow->steps.items[i];
-		if (!is_inside(slot, step->accessed))
+		if (!is_inside(slot, frame_step_accessed(step)))
 			continue;
-		unsigned number = step->stored.base - FRAME_ENTRY;
-		bool is_whole = frame_value_equal(step->accessed, slot->start) &&
-				step->accessed_size >= slot->size;
+		unsigned source =
+			step->effect.action == ACTION_STORE ? step->effect.source : NO_REGISTER;
+		unsigned number = frame_state_value(&step->before, source).base - FRAME_ENTRY;
+		bool is_whole = frame_value_equal(frame_step_accessed(step), slot->start) &&
+				step->effect.accessed_size >= slot->size;
 		return is_whole && number < FRAME_REGISTERS ? (int)number : -1;
 	}
 	return -1;

@@ -94,9 +94,11 @@ static struct location_op outlive_call(const struct arch *arch, const struct fra
 {
 	if (!is_scratch(arch, op) || op.value >= FRAME_REGISTERS)
 		return op;
-	for (unsigned i = 0; i < arch->callee_saved_count; i++)
-		if (call->before.twins[is_narrow][op.value] & REGISTER_BIT(arch->callee_saved[i]))
-			return (struct location_op){LOCATION_REGISTER, arch->callee_saved[i]};
+	for (unsigned i = 0; i < arch->callee_saved.count; i++)
+		if (frame_state_are_twins(&call->before, op.value, arch->callee_saved.numbers[i],
+					  is_narrow))
+			return (struct location_op){LOCATION_REGISTER,
+						    arch->callee_saved.numbers[i]};
 	struct frame_value held = call->before.registers[op.value];
 	if (held.base - FRAME_ENTRY < FRAME_REGISTERS && !held.offset)
 		return (struct location_op){LOCATION_ENTRY_REGISTER, held.base - FRAME_ENTRY};
@@ -138,8 +140,7 @@ static void add_step(const struct variable *variable, const struct frame_step *s
 		     const struct location *location, struct location_list *out)
 {
 	uint64_t end = step->address + step->length;
-	bool is_call = step->kind == FRAME_STEP_CALL && end > location->start &&
-		       end <= location->end &&
+	bool is_call = step->flow == FLOW_CALL && end > location->start && end <= location->end &&
 		       uses_scratch(variable->function->info->arch, location);
 	add_range(out, *location, step->address, end - is_call);
 	if (is_call)
@@ -168,10 +169,10 @@ static void add_believable(const struct question *q, const struct location *loca
 	if (!flow && is_only_scratch(function->info->arch, location))
 		return add_range(out, *location, 0, UINT64_MAX);
 	if (!flow) {
-		// Stacks of other machines are not walked, so only probes on statements come here.
-		uint64_t start = function->info->arch == &arch_arm64
-					 ? function_prologue_end(function->real)
-					 : 0;
+		// Where instructions are not decoded, the compiler is believed after the prologue.
+		uint64_t start = function->info->arch->knows_effects
+					 ? 0
+					 : function_prologue_end(function->real);
 		return add_range(out, *location, start ?: UINT64_MAX, UINT64_MAX);
 	}
 	AUTO(heap) bool *usable = xcalloc(flow->steps.count, sizeof(bool));

@@ -2,6 +2,9 @@
 //
 // A section is a list of FDEs, each a program that describes one function row by row, and of the
 // CIEs that they start from. Rows here say what the DWARF says; rule_set.h makes rules of them.
+//
+// This is the only reader of CFI. libdw's answers one address at a time and allocates for each,
+// while a table needs every row of a file in one pass, and has to go on past a damaged entry.
 #pragma once
 
 #include "arch/arch.h"
@@ -40,14 +43,15 @@ struct cfi_rule {
 	const uint8_t *expression;
 	uint32_t expression_size;
 	uint8_t how;
-	uint8_t number; // REGISTER_COUNT for any that the walker does not have
+	uint8_t number; // MAX_REGISTERS for any that the walker does not have
 };
 
 struct cfi_row {
 	struct cfi_rule cfa;
-	struct cfi_rule registers[REGISTER_COUNT];
+	struct cfi_rule registers[MAX_REGISTERS];
 	uint8_t return_column;
 	bool is_signal_frame;
+	bool is_return_signed; // by pointer authentication
 };
 
 struct cfi_function {

@@ -24,7 +24,7 @@ static struct cfi_rule *column(struct cfi_machine *m, uint64_t number)
 static uint8_t read_register(struct cfi_machine *m)
 {
 	uint64_t number = cursor_uleb(&m->program);
-	return number < m->section->arch->register_count ? (uint8_t)number : REGISTER_COUNT;
+	return number < m->section->arch->register_count ? (uint8_t)number : MAX_REGISTERS;
 }
 
 static int64_t read_factored(struct cfi_machine *m, bool is_signed)
@@ -49,7 +49,7 @@ static void advance(struct cfi_machine *m, uint64_t delta)
 
 static void restore(struct cfi_machine *m, uint64_t number)
 {
-	if (number < REGISTER_COUNT)
+	if (number < MAX_REGISTERS)
 		m->row.registers[number] = m->cie->initial.registers[number];
 }
 
@@ -155,6 +155,11 @@ static void run_extended(struct cfi_machine *m, uint8_t opcode)
 		else
 			m->fault = "it restores a state that it did not remember";
 		break;
+	case DW_CFA_AARCH64_negate_ra_state:
+		m->row.is_return_signed ^= true;
+		if (!m->section->arch->unsigned_bits)
+			m->fault = "it has an unknown instruction";
+		break;
 	case DW_CFA_GNU_args_size: // only for landing pads
 		cursor_uleb(&m->program);
 		break;
@@ -201,8 +206,12 @@ struct error *cfi_run(struct cfi_section *section, size_t offset, cfi_row_sink *
 {
 	struct cfi_fde fde;
 	TRY(cfi_read_fde(section, offset, &fde));
-	struct cfi_machine m = {section,   fde.cie,   fde.instructions,
-				fde.start, fde.start, fde.cie->initial};
+	struct cfi_machine m = {.section = section,
+				.cie = fde.cie,
+				.program = fde.instructions,
+				.start = fde.start,
+				.location = fde.start,
+				.row = fde.cie->initial};
 	uint64_t location;
 	do {
 		location = m.location;

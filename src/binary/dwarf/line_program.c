@@ -7,6 +7,7 @@ struct header {
 	unsigned version, offset_size;
 	uint8_t instruction_size, line_range, opcode_base;
 	int8_t line_base;
+	bool starts_as_statement;
 	const uint8_t *operand_counts;
 	VEC(const char *) folders;
 };
@@ -124,7 +125,8 @@ static bool read_header(struct cursor *c, struct header *header, struct line_pro
 	cursor_take(c, header->version >= 5 ? 2 : 0); // sizes of an address and a segment
 	struct cursor fields = cursor_slice(c, cursor_le(c, header->offset_size));
 	header->instruction_size = cursor_u8(&fields);
-	cursor_take(&fields, header->version >= 4 ? 2 : 1); // operations per instruction, is_stmt
+	cursor_take(&fields, header->version >= 4); // operations per instruction
+	header->starts_as_statement = cursor_u8(&fields);
 	header->line_base = (int8_t)cursor_u8(&fields);
 	header->line_range = cursor_u8(&fields);
 	header->opcode_base = cursor_u8(&fields);
@@ -145,20 +147,18 @@ static bool read_header(struct cursor *c, struct header *header, struct line_pro
 
 struct line_machine {
 	struct line_program *program;
-	struct line_row row;
+	struct line_row row, first_state;
 	size_t first_row; // of the open sequence
 };
 
-static const struct line_row first_state = {.file = 1, .line = 1};
-
-// Of several rows for one address, the last describes the instruction there.
 static void add_row(struct line_machine *m)
 {
 	struct line_program *program = m->program;
-	if (program->rows.count > m->first_row &&
+	if (!program->keeps_all_rows && program->rows.count > m->first_row &&
 	    vec_last(&program->rows)->address == m->row.address)
 		program->rows.count--;
 	vec_push(&program->rows, m->row);
+	m->row.ends_prologue = false;
 }
 
 static void run_extended(struct line_machine *m, struct cursor c)
@@ -175,7 +175,7 @@ static void run_extended(struct line_machine *m, struct cursor c)
 						m->row.address, m->first_row,
 						program->rows.count - m->first_row});
 	m->first_row = program->rows.count;
-	m->row = first_state;
+	m->row = m->first_state;
 }
 
 static uint64_t address_step(const struct header *header, uint8_t opcode)
@@ -203,6 +203,12 @@ static void run_standard(struct line_machine *m, struct cursor *c, const struct 
 	case DW_LNS_set_file:
 		m->row.file = (uint32_t)cursor_uleb(c);
 		break;
+	case DW_LNS_negate_stmt:
+		m->row.is_statement ^= true;
+		break;
+	case DW_LNS_set_prologue_end:
+		m->row.ends_prologue = true;
+		break;
 	case DW_LNS_const_add_pc:
 		m->row.address += address_step(header, UINT8_MAX);
 		break;
@@ -215,16 +221,31 @@ static void run_standard(struct line_machine *m, struct cursor *c, const struct 
 	}
 }
 
+// Gives the opcodes, which are empty if the header is damaged.
+static struct cursor begin_program(struct header *header, uint64_t offset, const char *base_folder,
+				   struct line_program *out)
+{
+	out->base_folder = base_folder ? base_folder : "";
+	struct cursor c = header->sections->line;
+	cursor_seek(&c, offset);
+	c.overrun |= !read_header(&c, header, out);
+	vec_drop(&header->folders);
+	return c;
+}
+
+void line_program_read_files(const struct line_sections *sections, uint64_t offset,
+			     const char *base_folder, struct line_program *out)
+{
+	begin_program(&(struct header){sections}, offset, base_folder, out);
+}
+
 void line_program_read(const struct line_sections *sections, uint64_t offset,
 		       const char *base_folder, struct line_program *out)
 {
-	out->base_folder = base_folder ? base_folder : "";
-	struct cursor c = sections->line;
-	cursor_seek(&c, offset);
 	struct header header = {sections};
-	bool is_sound = read_header(&c, &header, out);
-	vec_drop(&header.folders);
-	for (struct line_machine m = {out, first_state}; is_sound && cursor_left(&c);) {
+	struct cursor c = begin_program(&header, offset, base_folder, out);
+	struct line_row first = {.file = 1, .line = 1, .is_statement = header.starts_as_statement};
+	for (struct line_machine m = {out, first, first}; cursor_left(&c);) {
 		uint8_t opcode = cursor_u8(&c);
 		if (opcode < header.opcode_base) {
 			run_standard(&m, &c, &header, opcode);

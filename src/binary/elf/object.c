@@ -1,5 +1,6 @@
 #include "binary/elf/internal.h"
 
+#include "arch/host.h"
 #include "base/notice.h"
 #include "binary/elf/attachment.h"
 #include "binary/elf/debug_file.h"

@@ -191,7 +191,7 @@ static void read_stubs(const struct plt_naming *naming, const struct elf_section
 	struct plt_section plt = {object_arch(object), code.data, code.size,
 				  section->header.sh_addr, object->dynamic.plt_got};
 	for (size_t at = 0; at < plt.size;) {
-		struct plt_stub stub = plt_stub_at(&plt, at);
+		struct plt_stub stub = plt.arch->read_plt_stub(&plt, at);
 		const char *target = stub_target(naming, stub);
 		if (target) {
 			int length = (int)MIN(strcspn(target, "@"), MAX_NAME / 16);

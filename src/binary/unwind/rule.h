@@ -37,12 +37,14 @@ enum unwind_rule_kind {
 	RULE_OUTERMOST,	  // the thread's first frame: the walk is complete
 	RULE_NO_WAY_OUT,  // a function without CFI that is seen to keep no frame pointer
 	RULE_UNSUPPORTED, // CFI that is damaged, or that uses what the walker does not have
+	RULE_LINKED,	  // for a CPU with a link register: see cfa_register and save_area
 };
 
 enum unwind_rule_flag {
 	RULE_SIGNAL_FRAME = 1 << 0,  // the caller was interrupted: its pc is no return address
 	RULE_DEBUG_FRAME = 1 << 1,   // from .debug_frame, not .eh_frame
 	RULE_FROM_PROLOGUE = 1 << 2, // no CFI: read from a prologue that sets up a frame pointer
+	RULE_SIGNED_RETURN = 1 << 3, // pointer authentication has signed the return address
 };
 
 #define RULE_MAX_SLOTS 16 // a register pushed deeper than this needs a program
@@ -58,11 +60,22 @@ struct unwind_rule {
 	__u8 flags;
 	__u8 cfa_register;
 	__u8 deepest_slot; // the largest of slots that is a place, and at least 1
-	// For each of the architecture's callee-saved registers, in its order: how many words below
-	// the CFA the caller's value is. The return address is in word 1.
-	__u8 slots[MAX_CALLEE_SAVED];
-	__u8 reserved[2];
+	union {
+		// For each of the architecture's callee-saved registers, in its order: how many
+		// words below the CFA the caller's value is. The return address is in word 1.
+		__u8 slots[8];
+		__u32 save_area; // the number of the rule whose bytes are a struct save_area
+	};
 };
+
+// Where a call leaves its return address in a register, a function stores that wherever it likes,
+// or not at all, along with more registers than a rule has room for.
+struct save_area {
+	__s32 top; // from the CFA; slots count words down from here
+	__u8 slots[MAX_CALLEE_SAVED];
+	__u8 return_slot; // RULE_SLOT_UNCHANGED while it is still in the link register
+};
+_Static_assert(sizeof(struct save_area) == sizeof(struct unwind_rule), "they share pages");
 
 // The caller's registers start as: callee-saved ones unchanged, sp the CFA, the rest unknown.
 // Values are cut to the word size where they are used as an address or stored.

@@ -37,10 +37,10 @@ struct cfi_row cfi_row_of_call(const struct arch *arch, unsigned cfa_register, i
 	return row;
 }
 
-// How many words below the CFA a register was pushed, or 0.
-static uint8_t slot_of(const struct arch *arch, const struct cfi_rule *saved)
+// How many words below CFA + top a register was stored, or 0.
+static uint8_t slot_of(const struct arch *arch, const struct cfi_rule *saved, int64_t top)
 {
-	uint64_t depth = 0 - (uint64_t)saved->offset, word = arch->word_size;
+	uint64_t depth = (uint64_t)top - (uint64_t)saved->offset, word = arch->word_size;
 	if (saved->how != CFI_AT_CFA || depth & (word - 1) || depth > RULE_MAX_SLOTS * word)
 		return 0;
 	return (uint8_t)(depth >> __builtin_ctzll(word));
@@ -52,29 +52,59 @@ static bool sp_is_cfa(const struct cfi_rule *sp)
 	return sp->how <= CFI_SAME_VALUE || (sp->how == CFI_IS_CFA && !sp->offset);
 }
 
-// A caller cannot rely on scratch registers, so where they were saved does not count.
-static bool fits_pushed(const struct arch *arch, const struct cfi_row *row, struct unwind_rule *ret)
+static bool has_plain_cfa(const struct arch *arch, const struct cfi_row *row)
 {
-	if (row->is_signal_frame || row->cfa.how != CFI_IS_REGISTER ||
-	    row->cfa.number >= REGISTER_COUNT || row->cfa.offset != (int32_t)row->cfa.offset ||
-	    slot_of(arch, &row->registers[row->return_column]) != 1 ||
-	    !sp_is_cfa(&row->registers[arch->sp]))
-		return false;
+	return !row->is_signal_frame && row->cfa.how == CFI_IS_REGISTER &&
+	       row->cfa.number < MAX_REGISTERS && row->cfa.offset == (int32_t)row->cfa.offset &&
+	       sp_is_cfa(&row->registers[arch->sp]);
+}
+
+static bool find_slot(const struct arch *arch, const struct cfi_rule *saved, int64_t top,
+		      struct unwind_rule *rule, __u8 *ret)
+{
+	if (saved->how == CFI_UNSTATED || saved->how == CFI_SAME_VALUE)
+		return true;
+	uint8_t slot = slot_of(arch, saved, top);
+	*ret = slot ? slot : RULE_SLOT_LOST;
+	rule->deepest_slot = MAX(rule->deepest_slot, slot);
+	return slot || saved->how == CFI_UNDEFINED;
+}
+
+// A caller cannot rely on scratch registers, so where they were saved does not count.
+static bool fits_pushed(struct rule_set *set, const struct cfi_row *row, struct unwind_rule *ret)
+{
+	const struct arch *arch = set->arch;
 	*ret = (struct unwind_rule){.cfa_offset = (int32_t)row->cfa.offset,
 				    .kind = RULE_PUSHED,
 				    .cfa_register = row->cfa.number,
 				    .deepest_slot = 1};
-	for (unsigned i = 0; i < arch->callee_saved_count; i++) {
-		const struct cfi_rule *saved = &row->registers[arch->callee_saved[i]];
-		if (saved->how == CFI_UNSTATED || saved->how == CFI_SAME_VALUE)
-			continue;
-		uint8_t slot = slot_of(arch, saved);
-		if (!slot && saved->how != CFI_UNDEFINED)
-			return false;
-		ret->slots[i] = slot ? slot : RULE_SLOT_LOST;
-		ret->deepest_slot = MAX(ret->deepest_slot, slot);
-	}
-	return true;
+	bool fits = has_plain_cfa(arch, row) &&
+		    slot_of(arch, &row->registers[row->return_column], 0) == 1;
+	for (unsigned i = 0; fits && i < arch->callee_saved.count; i++)
+		fits = find_slot(arch, &row->registers[arch->callee_saved.numbers[i]], 0, ret,
+				 &ret->slots[i]);
+	return fits;
+}
+
+static bool fits_linked(struct rule_set *set, const struct cfi_row *row, struct unwind_rule *ret)
+{
+	const struct arch *arch = set->arch;
+	int64_t highest = INT32_MIN;
+	for (unsigned number = 0; number < arch->register_count; number++)
+		if (row->registers[number].how == CFI_AT_CFA)
+			highest = MAX(highest, MIN(row->registers[number].offset, INT32_MAX / 2));
+	struct save_area area = {.top = (int32_t)highest + arch->word_size};
+	*ret = (struct unwind_rule){.cfa_offset = (int32_t)row->cfa.offset,
+				    .kind = RULE_LINKED,
+				    .cfa_register = row->cfa.number};
+	bool fits = has_plain_cfa(arch, row) && row->return_column == arch->link &&
+		    find_slot(arch, &row->registers[arch->link], area.top, ret, &area.return_slot);
+	for (unsigned i = 0; fits && i < arch->callee_saved.count; i++)
+		fits = find_slot(arch, &row->registers[arch->callee_saved.numbers[i]], area.top,
+				 ret, &area.slots[i]);
+	if (fits)
+		ret->save_area = intern(&set->rules, &area, sizeof(area));
+	return fits;
 }
 
 // Leaves the value of place, which describes register `number`, on the machine's stack.
@@ -87,14 +117,14 @@ static bool add_value(struct rule_set *set, const struct cfi_rule *saved, unsign
 		return number != set->arch->pc;
 	case CFI_IS_REGISTER:
 		unwind_op_add(ops, UNWIND_OP_REGISTER, saved->number, saved->offset);
-		return saved->number < REGISTER_COUNT;
+		return saved->number < MAX_REGISTERS;
 	case CFI_AT_CFA:
 	case CFI_IS_CFA:
 		unwind_op_add(ops, UNWIND_OP_CFA, 0, saved->offset);
 		break;
 	case CFI_AT_EXPRESSION:
 	case CFI_IS_EXPRESSION:
-		if (number < REGISTER_COUNT)
+		if (number < MAX_REGISTERS)
 			unwind_op_add(ops, UNWIND_OP_CFA, 0, 0);
 		if (!expression_translate(
 			    set->arch, cursor_over(saved->expression, saved->expression_size), ops))
@@ -129,7 +159,7 @@ static bool add_register(struct rule_set *set, const struct cfi_row *row, unsign
 static bool write_program(struct rule_set *set, const struct cfi_row *row)
 {
 	set->scratch.count = 0;
-	if (!add_value(set, &row->cfa, REGISTER_COUNT) || !set->scratch.count)
+	if (!add_value(set, &row->cfa, MAX_REGISTERS) || !set->scratch.count)
 		return false;
 	unwind_op_add(&set->scratch, UNWIND_OP_SET_CFA, 0, 0);
 	for (unsigned number = 0; number < set->arch->register_count; number++)
@@ -160,11 +190,12 @@ uint32_t rule_set_add_row(struct rule_set *set, const struct cfi_row *row, uint8
 	struct unwind_rule rule;
 	if (row->registers[row->return_column].how == CFI_UNDEFINED)
 		return rule_set_add_kind(set, RULE_OUTERMOST);
-	if (!fits_pushed(set->arch, row, &rule)) {
+	if (!(set->arch->link == NO_REGISTER ? fits_pushed : fits_linked)(set, row, &rule)) {
 		if (set->ops.count >= MAX_OPS_IN_TABLE || !write_program(set, row))
 			return rule_set_add_kind(set, RULE_UNSUPPORTED);
 		rule = (struct unwind_rule){.first_op = keep_program(set), .kind = RULE_PROGRAM};
 	}
-	rule.flags = flags | (row->is_signal_frame ? RULE_SIGNAL_FRAME : 0);
+	rule.flags = flags | (row->is_signal_frame ? RULE_SIGNAL_FRAME : 0) |
+		     (row->is_return_signed ? RULE_SIGNED_RETURN : 0);
 	return add_rule(set, &rule);
 }

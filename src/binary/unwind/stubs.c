@@ -1,6 +1,5 @@
 #include "binary/unwind/stubs.h"
 
-#include "arch/stack_effect.h"
 #include "binary/unwind/scan.h"
 
 #include <dwarf.h>
@@ -12,25 +11,25 @@ static void claim_plt_block(struct table_builder *builder, const struct code *pl
 			    uint64_t *address)
 {
 	const struct arch *arch = plt->arch;
-	struct stack_effect effect;
+	struct instruction insn;
 	int words = 1;
-	for (uint64_t at = *address; stack_effect_decode(plt, at, &effect); at += effect.length) {
-		if (effect.action == ACTION_PUSH_MEMORY)
+	for (uint64_t at = *address; instruction_decode(plt, at, &insn); at += insn.length) {
+		if (insn.effect.action == ACTION_PUSH && insn.effect.accessed_size)
 			words = 2;
-		if (effect.flow != FLOW_NEXT || effect.written & REGISTER_BIT(arch->sp))
+		if (insn.flow != FLOW_NEXT || insn.effect.written & REGISTER_BIT(arch->sp))
 			break;
 	}
-	while (stack_effect_decode(plt, *address, &effect)) {
-		bool pushes = effect.action == ACTION_PUSH || effect.action == ACTION_PUSH_MEMORY;
-		if (effect.flow == FLOW_CALL || effect.flow == FLOW_RETURN ||
-		    (!pushes && effect.written & REGISTER_BIT(arch->sp)))
+	while (instruction_decode(plt, *address, &insn)) {
+		bool pushes = insn.effect.action == ACTION_PUSH;
+		if (insn.flow == FLOW_CALL || insn.flow == FLOW_RETURN ||
+		    (!pushes && insn.effect.written & REGISTER_BIT(arch->sp)))
 			break; // a retpoline
 		struct cfi_row row = cfi_row_of_call(arch, arch->sp, words * arch->word_size);
-		table_builder_claim(builder, *address, effect.length,
+		table_builder_claim(builder, *address, insn.length,
 				    rule_set_add_row(&builder->rules, &row, RULE_FROM_PROLOGUE));
-		*address += effect.length;
+		*address += insn.length;
 		words += pushes;
-		if (effect.flow != FLOW_NEXT)
+		if (insn.flow != FLOW_NEXT)
 			return;
 	}
 	uint64_t end = plt->address + plt->size;
@@ -43,7 +42,7 @@ void stubs_claim_plt(struct table_builder *builder, const struct code *plt)
 {
 	for (uint64_t address = plt->address;;) {
 		struct code rest = code_between(plt, address, UINT64_MAX);
-		size_t padding = padding_length(&rest);
+		size_t padding = plt->arch->padding_length(&rest);
 		if (padding == rest.size)
 			return;
 		address += padding;
@@ -54,14 +53,11 @@ void stubs_claim_plt(struct table_builder *builder, const struct code *plt)
 // The interrupted registers are in a struct sigcontext at sp + offset.
 static uint32_t signal_rule(struct rule_set *rules, int offset)
 {
-	static const uint8_t of_x86_64[] = {13, 12, 14, 11, 9, 8, 10, 15, 0,
-					    1,	2,  3,	4,  5, 6, 7,  16};
-	static const uint8_t of_i386[] = {11, 10, 9, 8, 7, 6, 5, 4, 14};
 	const struct arch *arch = rules->arch;
 	struct cfi_row row = {.return_column = arch->pc, .is_signal_frame = true};
-	uint8_t expressions[REGISTER_COUNT][4];
+	uint8_t expressions[MAX_REGISTERS][4];
 	for (unsigned number = 0; number < arch->register_count; number++) {
-		unsigned index = arch == &arch_i386 ? of_i386[number] : of_x86_64[number];
+		unsigned index = arch->stubs->sigcontext_words[number];
 		unsigned at = (unsigned)offset + index * arch->word_size;
 		const uint8_t load[] = {DW_OP_breg0 + arch->sp, 0x80 | at, at >> 7, DW_OP_deref};
 		row.registers[number] = (struct cfi_rule){
@@ -74,46 +70,30 @@ static uint32_t signal_rule(struct rule_set *rules, int offset)
 	return rule_set_add_row(rules, &row, RULE_FROM_PROLOGUE);
 }
 
-// Both threads return from the system call into this code. The child, whose ax is 0, has no
+// Both threads return from the system call into this code. The child, whose result is 0, has no
 // return address on its stack, and is given 0.
 static uint32_t clone_rule(struct rule_set *rules)
 {
-	static const uint8_t return_address[] = {
-		DW_OP_breg7, 0, DW_OP_deref, DW_OP_breg0, 0, DW_OP_lit0, DW_OP_ne, DW_OP_mul,
+	const struct arch *arch = rules->arch;
+	const uint8_t return_address[] = {
+		DW_OP_breg0 + arch->sp,
+		0,
+		DW_OP_deref,
+		DW_OP_breg0 + arch->result,
+		0,
+		DW_OP_lit0,
+		DW_OP_ne,
+		DW_OP_mul,
 	};
-	struct cfi_row row = cfi_row_of_call(&arch_x86_64, X86_64_SP, 8);
-	row.registers[X86_64_IP] = (struct cfi_rule){.expression = return_address,
-						     .expression_size = sizeof(return_address),
-						     .how = CFI_IS_EXPRESSION};
+	struct cfi_row row = cfi_row_of_call(arch, arch->sp, arch->entry_cfa_offset);
+	row.registers[arch->pc] = (struct cfi_rule){.expression = return_address,
+						    .expression_size = sizeof(return_address),
+						    .how = CFI_IS_EXPRESSION};
 	return rule_set_add_row(rules, &row, RULE_FROM_PROLOGUE);
 }
 
-static bool is_clone_tail(const struct code *gap)
-{
-	// syscall; test %rax or %eax; jl error; jz child; ret
-	static const char end[] = "\x74\x01\xc3";
-	return gap->arch == &arch_x86_64 && (gap->size == 9 || gap->size == 10) &&
-	       !memcmp(gap->bytes, "\x0f\x05", 2) &&
-	       !memcmp(gap->bytes + gap->size - strlen(end), end, strlen(end));
-}
-
-#define BYTES(text) text, sizeof(text) - 1
-
-static const struct sigreturn {
-	const struct arch *arch;
-	const char *bytes;
-	size_t size;
-	int context_offset;
-	bool pops; // a word, with its first byte
-} sigreturns[] = {
-	{&arch_x86_64, BYTES("\x48\xc7\xc0\x0f\0\0\0\x0f\x05"), 40},
-	{&arch_x86_64, BYTES("\xb8\x0f\0\0\0\x0f\x05"), 40},
-	{&arch_i386, BYTES("\xb8\xad\0\0\0\xcd\x80"), 160},
-	{&arch_i386, BYTES("\x58\xb8\x77\0\0\0\xcd\x80"), 4, true},
-};
-
 static void claim_sigreturn(struct table_builder *builder, const struct code *gap,
-			    const struct sigreturn *stub, size_t offset)
+			    const struct sigreturn_stub *stub, size_t offset)
 {
 	// A handler returns to the first byte, and callers are looked up one byte earlier. After
 	// the system call is where a thread is seen while the kernel restores it.
@@ -130,13 +110,12 @@ static void claim_sigreturn(struct table_builder *builder, const struct code *ga
 
 void stubs_claim_system_calls(struct table_builder *builder, const struct code *gap)
 {
-	if (is_clone_tail(gap))
+	const struct library_stubs *stubs = gap->arch->stubs;
+	if (stubs->is_clone_tail && stubs->is_clone_tail(gap))
 		table_builder_claim(builder, gap->address, gap->size, clone_rule(&builder->rules));
-	for (const struct sigreturn *stub = sigreturns; stub < sigreturns + ARRAY_SIZE(sigreturns);
-	     stub++) {
+	for (const struct sigreturn_stub *stub = stubs->sigreturns; stub->bytes; stub++) {
 		const uint8_t *at = gap->bytes, *end = gap->bytes + gap->size;
-		while (stub->arch == gap->arch &&
-		       (at = memmem(at, (size_t)(end - at), stub->bytes, stub->size))) {
+		while ((at = memmem(at, (size_t)(end - at), stub->bytes, stub->size))) {
 			claim_sigreturn(builder, gap, stub, (size_t)(at - gap->bytes));
 			at += stub->size;
 		}
@@ -145,9 +124,7 @@ void stubs_claim_system_calls(struct table_builder *builder, const struct code *
 
 void stubs_claim_context_start(struct table_builder *builder)
 {
-	const char *stub = builder->rules.arch == &arch_i386
-				   ? "\x8d\x24\x9c\x83\x3c\x24"
-				   : "\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff";
+	const char *stub = builder->rules.arch->stubs->context_start;
 	vec_for_each(run, &builder->code) {
 		// The C library is small, or is linked last.
 		size_t size = MIN(run->size, MAX_C_LIBRARY_SIZE);
@@ -162,23 +139,23 @@ void stubs_claim_context_start(struct table_builder *builder)
 void stubs_claim_make_fcontext(struct table_builder *builder, const struct code *function)
 {
 	uint64_t end = function->address;
-	struct stack_effect effect = {.flow = FLOW_NEXT};
-	while (effect.flow != FLOW_RETURN && stack_effect_decode(function, end, &effect))
-		end += effect.length;
+	struct instruction insn = {.flow = FLOW_NEXT};
+	while (insn.flow != FLOW_RETURN && instruction_decode(function, end, &insn))
+		end += insn.length;
 	struct code called = code_between(function, function->address, end);
 	scan_function(builder, &called);
 	table_builder_claim(builder, end, function->size - called.size,
 			    rule_set_add_kind(&builder->rules, RULE_OUTERMOST));
 }
 
-static bool begins_frame(const struct code *code, uint64_t address,
-			 const struct stack_effect *first)
+static bool begins_frame(const struct code *code, uint64_t address, const struct instruction *first)
 {
 	const struct arch *arch = code->arch;
-	struct stack_effect next;
-	return first->action == ACTION_PUSH && first->value == arch->fp &&
-	       stack_effect_decode(code, address + first->length, &next) &&
-	       next.action == ACTION_ADD && next.value == arch->fp && next.base == arch->sp;
+	struct instruction next;
+	return first->effect.action == ACTION_PUSH && first->effect.source == arch->fp &&
+	       instruction_decode(code, address + first->length, &next) &&
+	       next.effect.action == ACTION_COPY && next.effect.destination == arch->fp &&
+	       next.effect.source == arch->sp;
 }
 
 void stubs_claim_entry(struct table_builder *builder, const struct code *code, bool is_program)
@@ -186,19 +163,18 @@ void stubs_claim_entry(struct table_builder *builder, const struct code *code, b
 	// Nothing need mark the stub's end, so it stops short of whatever could be a function.
 	uint64_t start = code->address, limit = start + MAX_ENTRY_BYTES, after_call = start;
 	uint64_t end = start;
-	struct stack_effect effect = {.flow = FLOW_NEXT};
-	while (effect.flow <= FLOW_BRANCH && end < limit &&
-	       stack_effect_decode(code, end, &effect)) {
-		if (effect.flow == FLOW_RETURN ||
-		    (after_call > start && begins_frame(code, end, &effect))) {
+	struct instruction insn = {.flow = FLOW_NEXT};
+	while (insn.flow <= FLOW_BRANCH && end < limit && instruction_decode(code, end, &insn)) {
+		if (insn.flow == FLOW_RETURN ||
+		    (after_call > start && begins_frame(code, end, &insn))) {
 			end = after_call;
 			break;
 		}
-		end += effect.length;
-		if (effect.flow == FLOW_CALL)
+		end += insn.length;
+		if (insn.flow == FLOW_CALL)
 			after_call = end;
-		if (effect.flow == FLOW_CALL && effect.target >= end)
-			limit = MIN(limit, effect.target);
+		if (insn.flow == FLOW_CALL && insn.target >= end)
+			limit = MIN(limit, insn.target);
 	}
 	if (is_program || after_call > start)
 		table_builder_claim(builder, start, end - start,

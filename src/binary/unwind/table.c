@@ -2,6 +2,7 @@
 #include "binary/unwind/table.h"
 
 #include "base/notice.h"
+#include "binary/dwarf/cfi_index.h"
 #include "binary/elf/own_section.h"
 #include "binary/symbols/symbols.h"
 #include "binary/unwind/go.h"
@@ -34,58 +35,12 @@ static void find_code(struct object *object, struct code_list *code)
 	}
 }
 
-static struct cfi_section cfi_over(struct object *object, struct object_section section)
-{
-	struct object_section text = {0}, got = {0};
-	object_own_section(object, ".text", &text);
-	if (!object_own_section(object, ".got.plt", &got))
-		object_own_section(object, ".got", &got);
-	return (struct cfi_section){object_arch(object),
-				    section.data,
-				    section.size,
-				    section.address,
-				    .text_base = text.address,
-				    .data_base = got.address,
-				    .object = object};
-}
-
-static struct cfi_section cfi_at(struct object *object, uint64_t address)
-{
-	struct object_section section = {.address = address};
-	section.data = object_bytes_at(object, address, &section.size);
-	section.size = section.data ? section.size : 0;
-	return cfi_over(object, section);
-}
-
 static struct error *add_eh_frame(struct table_builder *builder, struct object *object)
 {
-	const struct object_segment *segment = &object_layout(object)->eh_frame_header;
-	struct object_section section;
 	struct cfi_section cfi;
-	if (object_own_section(object, ".eh_frame", &section)) {
-		cfi = cfi_over(object, section);
-	} else if (segment->memory_size) {
-		struct cfi_header header;
-		cfi = cfi_at(object, segment->address);
-		cfi.data_base = segment->address;
-		TRY(cfi_read_header(&cfi, &header));
-		cfi = cfi_at(object, header.eh_frame);
-		cfi_section_end_after(&cfi, header.last_fde - header.eh_frame);
-	} else {
-		return NULL;
-	}
+	TRY(object_eh_frame(object, &cfi));
 	table_builder_add_cfi(builder, &cfi);
 	return NULL;
-}
-
-static void add_debug_frame(struct table_builder *builder, struct object *object)
-{
-	struct object_section section;
-	if (!object_section(object, ".debug_frame", &section) || !section.data)
-		return;
-	struct cfi_section cfi = cfi_over(object, section);
-	cfi.is_debug_frame = true;
-	table_builder_add_cfi(builder, &cfi);
 }
 
 static void add_plts(struct table_builder *builder, struct object *object,
@@ -197,6 +152,13 @@ static void add_system_calls(struct table_builder *builder, struct object *objec
 		stubs_claim_system_calls(builder, gap);
 }
 
+static void add_debug_frame(struct table_builder *builder, struct object *object)
+{
+	struct cfi_section cfi = object_debug_frame(object);
+	if (cfi.size)
+		table_builder_add_cfi(builder, &cfi);
+}
+
 typedef void gap_filler(struct table_builder *builder, struct object *object,
 			const struct code_list *gaps);
 
@@ -251,16 +213,18 @@ static void mark_entry_function(struct table_builder *builder, struct object *ob
 struct error *unwind_table_create(struct object *object, struct unwind_table **ret)
 {
 	const struct arch *arch = object_arch(object);
-	if (arch != &arch_x86_64 && arch != &arch_i386)
-		return error_create(ERROR_UNSUPPORTED, "%s: only x86-64 and i386 code is unwound",
-				    object_path(object));
+
 	AUTO(vec) struct code_list code = {0};
 	find_code(object, &code);
 	AUTO(table_builder) struct table_builder builder;
 	table_builder_init(&builder, arch, &code);
 	table_builder_note_damage(&builder, add_eh_frame(&builder, object));
-	stubs_claim_context_start(&builder);
-	add_code_without_eh_frame(&builder, object);
+	if (arch->knows_effects) {
+		stubs_claim_context_start(&builder);
+		add_code_without_eh_frame(&builder, object);
+	} else {
+		add_debug_frame(&builder, object);
+	}
 	mark_entry_function(&builder, object);
 	AUTO(unwind_table) struct unwind_table *table = table_builder_finish(&builder);
 	if (!object_is_intact(object))

@@ -1,6 +1,5 @@
 #include "binary/unwind/table_builder.h"
 
-#include "arch/stack_effect.h"
 #include "binary/unwind/range_index.h"
 #include "binary/unwind/table_image.h"
 
@@ -149,7 +148,7 @@ static void add_gap(const struct table_builder *builder, struct code gap, struct
 	if (gap.size < FUNCTION_ALIGNMENT && (gap.address + gap.size) % FUNCTION_ALIGNMENT == 0 &&
 	    code_end(builder) - builder->base > MAX_CODE_TO_INSPECT)
 		return;
-	if (padding_length(&gap) < gap.size)
+	if (!gap.arch->padding_length || gap.arch->padding_length(&gap) < gap.size)
 		vec_push(gaps, gap);
 }
 
@@ -213,9 +212,9 @@ static void add_row(struct row_writer *writer, uint32_t start, uint32_t rule)
 
 struct cfi_row with_go_registers(const struct arch *arch, struct cfi_row row)
 {
-	for (unsigned i = 0; i < arch->callee_saved_count; i++)
-		row.registers[arch->callee_saved[i]].how = CFI_UNDEFINED;
-	if (arch == &arch_x86_64)
+	for (unsigned i = 0; i < arch->callee_saved.count; i++)
+		row.registers[arch->callee_saved.numbers[i]].how = CFI_UNDEFINED;
+	if (arch->go)
 		row.registers[arch->fp] = (struct cfi_rule){
 			-16, .how = row.cfa.offset >= 16 ? CFI_AT_CFA : CFI_SAME_VALUE};
 	return row;

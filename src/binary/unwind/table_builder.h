@@ -56,11 +56,3 @@ struct cfi_row with_go_registers(const struct arch *arch, struct cfi_row row);
 const struct code *code_list_from(const struct code_list *list, uint64_t address);
 // The run that holds address, or NULL.
 const struct code *code_list_at(const struct code_list *list, uint64_t address);
-
-// What a run has between two addresses, which may be nothing.
-static inline struct code code_between(const struct code *code, uint64_t start, uint64_t end)
-{
-	start = MIN(MAX(start, code->address), code->address + code->size);
-	end = MAX(MIN(end, code->address + code->size), start);
-	return (struct code){code->arch, code->bytes + (start - code->address), end - start, start};
-}

@@ -2,6 +2,8 @@
 // libbpf finds their real offsets in the running kernel's BTF. A ___suffix is another version.
 #pragma once
 
+#include "arch/x86/bpf.h"
+
 #include <linux/bpf.h>
 #include <linux/types.h>
 #include <stdbool.h>
@@ -13,13 +15,6 @@
 #define PF_EXITING 0x4
 #define PF_KTHREAD 0x200000
 #define VM_EXEC 0x4
-#define PAGE_SHIFT 12
-#define USER32_CS 0x23
-
-struct pt_regs {
-	__u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
-	__u64 orig_ax, ip, cs, flags, sp, ss;
-};
 
 enum maple_type { maple_dense, maple_leaf_64, maple_range_64, maple_arange_64 };
 
@@ -39,14 +34,8 @@ struct maple_arange_64 {
 	void *slot[1];
 };
 
-typedef struct {
-	__u64 ctx_id;
-	void *vdso;
-} mm_context_t;
-
 struct mm_struct {
 	struct maple_tree mm_mt;
-	mm_context_t context;
 	unsigned long start_code, start_stack;
 };
 
@@ -116,15 +105,6 @@ struct uprobe_task {
 	struct uprobe *active_uprobe;
 };
 
-struct desc_struct {
-	__u16 limit0;
-};
-
-struct thread_struct {
-	struct desc_struct tls_array[3];
-	unsigned long fsbase;
-};
-
 struct kernfs_node {
 	__u64 id;
 };
@@ -148,7 +128,6 @@ struct task_struct {
 	char comm[16];
 	struct css_set *cgroups;
 	struct uprobe_task *utask;
-	struct thread_struct thread;
 };
 
 struct bpf_iter_meta {

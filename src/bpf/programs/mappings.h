@@ -120,8 +120,8 @@ static __always_inline enum walk_status describe_mapping(struct mapping_finder *
 	*found = (struct code_mapping){.start = start, .size = BPF_CORE_READ(vma, vm_end) - start};
 	if (file) {
 		identify_file(file, &finder->file);
-		offset = BPF_CORE_READ(vma, vm_pgoff) << PAGE_SHIFT;
-	} else if (start == (__u64)BPF_CORE_READ(mm, context.vdso)) {
+		offset = BPF_CORE_READ(vma, vm_pgoff) << HOST_PAGE_SHIFT;
+	} else if (start == host_vdso(mm)) {
 		finder->file = FILE_KEY_VDSO;
 	} else {
 		return WALK_GOING_ON;
@@ -177,7 +177,7 @@ static __always_inline void finder_begin(struct mapping_finder *finder, struct m
 		sequence = with_seqcount->mm_lock_seq.sequence;
 	else if (bpf_core_field_exists(with_int->mm_lock_seq))
 		sequence = with_int->mm_lock_seq;
-	__u64 space = mm->context.ctx_id;
+	__u64 space = host_space_id(mm);
 	__u32 version = files_version;
 	if (finder->space != space || finder->sequence != sequence || finder->version != version)
 		finder->cached_count = finder->next_victim = 0;

@@ -93,7 +93,8 @@ static __always_inline void finish_stack(struct scratch *s)
 	__u64 size = s->hooks.state.output_size;
 	target_opaque(size);
 	if (size <= STACK_DATA_ROOM)
-		send(record, sizeof(*record) + size, is_deferred && !(record->flags & STACK_I386));
+		send(record, sizeof(*record) + size,
+		     is_deferred && !(record->flags & STACK_COMPAT));
 	if (s->hooked_count || is_deferred || record->user_count > 256) {
 		__u64 now = bpf_ktime_get_ns(), took = now - record->time_ns;
 		__u64 most = s->last_took_ns + MAX_LONE_SAMPLE_NS;
@@ -190,7 +191,7 @@ DEFINE_PROG_TYPE(tracepoint, "tracepoint")
 SEC("perf_event")
 int timer_walk(struct pt_regs *context)
 {
-	return take_stack(context, &timer_programs, (__s64)context->ip < 0, 0);
+	return take_stack(context, &timer_programs, host_in_kernel(context), 0);
 }
 
 SEC("raw_tp")
@@ -202,7 +203,7 @@ int raw_walk(void *context)
 SEC("kprobe")
 int probe_walk(struct pt_regs *context)
 {
-	return take_stack(context, &probe_programs, (__s64)context->ip < 0, STACK_AT_PROBE);
+	return take_stack(context, &probe_programs, host_in_kernel(context), STACK_AT_PROBE);
 }
 
 SEC("tracepoint")

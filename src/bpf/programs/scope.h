@@ -144,22 +144,12 @@ static __always_inline bool descends_from_seed(struct task_struct *task)
 	return false;
 }
 
-// thread.gsbase is not kept up to date for i386 code, whose base is in its first TLS descriptor.
-static __always_inline __u64 thread_pointer(struct task_struct *task, bool is_i386)
-{
-	__u64 descriptor = 0;
-	if (!is_i386)
-		return task->thread.fsbase;
-	bpf_core_read(&descriptor, sizeof(descriptor), &task->thread.tls_array);
-	return (descriptor >> 16 & 0xffffff) | descriptor >> 56 << 24;
-}
-
 static __always_inline void describe_thread(struct task_struct *task,
-					    const struct target_thread *ids, bool is_i386,
+					    const struct target_thread *ids, bool is_compat,
 					    struct fetch_thread *out)
 {
-	*out = (struct fetch_thread){thread_pointer(task, is_i386),
-				     task->mm->context.ctx_id,
+	*out = (struct fetch_thread){host_thread_pointer(task, is_compat),
+				     host_space_id(task->mm),
 				     ids->pid,
 				     ids->tid,
 				     ids->own_pid,
@@ -172,9 +162,8 @@ SEC("raw_tp")
 int find_offsets(void *context)
 {
 	(void)context;
-	task_offsets =
-		(struct task_offsets){bpf_core_field_offset(struct task_struct, thread.fsbase),
-				      bpf_core_field_offset(struct task_struct, thread.tls_array)};
+	task_offsets = (struct task_offsets){
+		{host_thread_pointer_offset(false), host_thread_pointer_offset(true)}};
 	return 0;
 }
 
@@ -198,7 +187,7 @@ int list_tasks(struct bpf_iter__task *context)
 	struct task_record *record = &task_record;
 	struct pt_regs *registers = (void *)record->pt_regs;
 	bpf_probe_read_kernel(registers, sizeof(*registers), (void *)bpf_task_pt_regs(task));
-	describe_thread(task, ids, (__u16)registers->cs == USER32_CS, &record->thread);
+	describe_thread(task, ids, host_is_compat(registers), &record->thread);
 	record->cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id);
 	record->switches = task->nvcsw + task->nivcsw;
 	record->is_asleep = task->__state && !(task->flags & PF_EXITING);

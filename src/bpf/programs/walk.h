@@ -7,7 +7,6 @@
 
 #define CACHED_RULES 2048
 #define MAX_HOOKED_MODULES 8
-#define RED_ZONE 128
 
 struct cached_rule {
 	__u64 frame;
@@ -71,7 +70,7 @@ __attribute__((noinline)) int save_frame(struct scratch *s, __u32 site)
 		return false;
 	const struct code_mapping *in = &s->finder.found;
 	struct fetch_frame *frame = &s->hooks.saved[index];
-	frame->registers = s->walker.frame;
+	registers_copy(&frame->registers, &s->walker.frame, HOST_REGISTER_COUNT);
 	frame->bias = in->bias;
 	frame->pc = walker_lookup_pc(&s->walker) - in->bias;
 	frame->module = in->module.number;
@@ -171,20 +170,12 @@ static long walk_next_frame(__u32 index, struct scratch **s)
 	return 1;
 }
 
-static __always_inline void take_registers(struct registers *out, const struct pt_regs *in)
-{
-	*out = (struct registers){{in->ax, in->dx, in->cx, in->bx, in->si, in->di, in->bp, in->sp,
-				   in->r8, in->r9, in->r10, in->r11, in->r12, in->r13, in->r14,
-				   in->r15, in->ip},
-				  .known = REGISTER_BIT(REGISTER_COUNT) - 1};
-}
-
 // A uprobe's displaced instruction runs in a page of its own.
 static __always_inline void leave_step_page(struct scratch *s, struct task_struct *task)
 {
 	if (!bpf_core_field_exists(task->utask) || !task->utask || !task->utask->active_uprobe)
 		return;
-	__u64 *pc = &s->walker.frame.value[X86_64_IP], into = *pc - task->utask->xol_vaddr;
+	__u64 *pc = &s->walker.frame.value[HOST_PC], into = *pc - task->utask->xol_vaddr;
 	if (into < 16) {
 		*pc = task->utask->vaddr + into;
 		s->entry_is_remembered = true;
@@ -199,23 +190,15 @@ static __always_inline bool is_probed(struct scratch *s, __u64 address)
 	return false;
 }
 
-// For part of a uprobe's trap, the pc is just past the breakpoint. The kernel may then emulate a
-// push, which shows as that register's value on top of the stack: it moves sp first, and then the
-// pc, which for a one-byte push is just past the breakpoint again.
+// A timer can interrupt the kernel while it handles a uprobe of --capture entry.
 static __always_inline void rewind_trap(struct scratch *s)
 {
-	__u64 *registers = s->walker.frame.value, top = 0;
-	bool is_at = is_probed(s, registers[X86_64_IP]), has_pushed = false;
-	if (!is_at && !is_probed(s, registers[X86_64_IP] - 1))
-		return;
-	if (!target_read(&s->walker.target, registers[X86_64_SP], &top, sizeof(top)))
-		return;
-	for (int i = X86_64_AX; i < X86_64_IP; i++)
-		has_pushed |= registers[i] == top;
-	if (is_at && has_pushed)
-		registers[X86_64_SP] += sizeof(top);
-	else if (!is_at && !has_pushed)
-		registers[X86_64_IP]--;
+	struct registers *registers = &s->walker.frame;
+	__u64 top = 0;
+	bool is_at = is_probed(s, registers->value[HOST_PC]);
+	if ((is_at || is_probed(s, registers->value[HOST_PC] - HOST_BREAKPOINT_SIZE)) &&
+	    target_read(&s->walker.target, registers->value[HOST_SP], &top, sizeof(top)))
+		host_rewind_trap(registers, is_at, top);
 }
 
 // Script frames cannot be read after the interrupt, so the interpreter is asked for them even
@@ -251,20 +234,20 @@ __attribute__((noinline)) int walk_user_stack(struct scratch *s)
 	// A kernel thread, an I/O worker, and a process in the middle of exec or exit have none.
 	record->status = WALK_COMPLETE;
 	struct mm_struct *mm = task->mm;
-	if (!mm || (task->flags & PF_KTHREAD) || !mm->start_code || !registers->sp)
+	if (!mm || (task->flags & PF_KTHREAD) || !mm->start_code || !host_user_sp(registers))
 		return 0;
 
-	bool is_i386 = (__u16)registers->cs == USER32_CS;
-	s->hooks.state.thread.pointer = thread_pointer(task, is_i386);
-	s->hooks.state.thread.space = mm->context.ctx_id;
-	take_registers(&w->frame, registers);
+	bool is_compat = host_is_compat(registers);
+	s->hooks.state.thread.pointer = host_thread_pointer(task, is_compat);
+	s->hooks.state.thread.space = host_space_id(mm);
+	host_take_registers(&w->frame, registers);
 	w->interrupted = true;
 	w->descents = w->target.window_size = 0;
 	w->rule.kind = RULE_OUTERMOST;
 	s->entry_is_remembered = s->hooks.walk_is_partial = false;
 	finder_begin(&s->finder, mm);
-	if (is_i386) {
-		record->flags |= STACK_I386;
+	if (is_compat) {
+		record->flags |= STACK_COMPAT;
 		record->status = WALK_DEFERRED;
 		return 0;
 	}
@@ -308,17 +291,17 @@ __attribute__((noinline)) int append_deferred_walk(struct scratch *s)
 	if (!s)
 		return 0;
 	struct fetch_state *state = &s->hooks.state;
-	__u64 at = state->output_size, sp = s->walker.frame.value[X86_64_SP];
+	__u64 at = state->output_size, sp = s->walker.frame.value[HOST_SP];
 	target_opaque(at);
 	if (at > STACK_DATA_ROOM - sizeof(struct deferred_walk)) {
 		s->hooks.record.status = WALK_TOO_DEEP;
 		return 0;
 	}
 	struct deferred_walk *walk = (void *)(s->hooks.data + at);
-	walk->registers = s->walker.frame;
+	registers_copy(&walk->registers, &s->walker.frame, HOST_REGISTER_COUNT);
 	walk->file = s->stopped_in;
 	walk->thread = state->thread;
-	walk->stack_start = (sp - RED_ZONE) & ~7ULL;
+	walk->stack_start = (sp - HOST_RED_ZONE) & ~7ULL;
 	walk->in_call = !s->walker.interrupted;
 	state->output_size = at + sizeof(*walk);
 

@@ -175,9 +175,9 @@ static const struct term *check_in_function(struct binder *b, const struct node 
 
 static const struct term *check_thread_key(struct binder *b, const struct node *call)
 {
-	if (b->site.arch != &arch_x86_64)
+	if (!b->site.arch->thread_key_recipe)
 		return binder_fail(b, call->span, "thread keys can be read only on x86-64");
-	return call_prelude(b, "x86_64_thread_key", check_expression(b, call->list),
+	return call_prelude(b, "thread_key_value", check_expression(b, call->list),
 			    call->list->span);
 }
 

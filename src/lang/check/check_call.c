@@ -17,14 +17,7 @@ static const char prelude_text[] =
 	"		return $thread_pointer + argument;\n"
 	"	index = (uintptr_t *)argument;\n"
 	"	return module_tls(index[0]) + index[1];\n"
-	"}\n"
-	"function x86_64_thread_key(unsigned key) {\n"
-	"	if (key < 32)\n"
-	"		return ((void **)($thread_pointer + 0x310))[2 * key + 1];\n"
-	"	block = key < 1024 ? ((void ***)($thread_pointer + 0x510))[key / 32] : NULL;\n"
-	"	return block ? block[key % 32 * 2 + 1] : NULL;\n"
 	"}\n";
-static const struct source prelude = {"(prelude)", prelude_text, sizeof(prelude_text) - 1};
 
 struct argument {
 	const struct term *term;
@@ -123,7 +116,11 @@ const struct term *call_prelude(struct binder *b, const char *name, const struct
 	struct map declared = b->declarations;
 	b->declarations = (struct map){0};
 	const struct node *functions = NULL;
-	struct error *err = parse_file(b->arena, &prelude, &functions);
+	struct source *prelude = ARENA_NEW(b->arena, struct source);
+	const char *text =
+		arena_printf(b->arena, "%s%s", prelude_text, b->site.arch->thread_key_recipe ?: "");
+	*prelude = (struct source){"(prelude)", text, strlen(text)};
+	struct error *err = parse_file(b->arena, prelude, &functions);
 	node_for_each(function, functions)
 		declare(b, function);
 	const struct term *call =

@@ -1,13 +1,12 @@
 // find_function(): finds a function that has no symbol, by a message that it uses.
-#include "binary/dwarf/cfi.h"
+#include "arch/instruction.h"
+#include "binary/dwarf/cfi_index.h"
 #include "binary/elf/own_section.h"
 #include "lang/check/base_types.h"
 #include "lang/check/binder.h"
 
 // The message may be used by a helper that was not inlined, or by that helper's cold part.
 enum { MAX_CALLS_OUT = 2 };
-
-struct reference_list VEC_OF(uint64_t);
 
 const uint8_t *find_in_rodata(struct object *object, const char *text, size_t size,
 			      uint64_t *address)
@@ -21,51 +20,24 @@ const uint8_t *find_in_rodata(struct object *object, const char *text, size_t si
 	return found;
 }
 
-// On x86-64: a call, a jump, a branch, or an operand relative to the pc.
-static bool precedes_offset(uint8_t byte)
-{
-	return byte == 0xe8 || byte == 0xe9 || (byte & 0xf0) == 0x80 || (byte & 0xc7) == 0x05;
-}
-
-// A move of a constant into a register.
-static bool precedes_address(uint8_t byte)
-{
-	return (byte & 0xf8) == 0xb8;
-}
-
-static void find_uses(struct object *object, uint64_t target, struct reference_list *out)
-{
-	struct object_section code;
-	if (!object_own_section(object, ".text", &code) || !code.data)
-		return;
-	bool is_fixed = !object_layout(object)->is_relocatable;
-	for (size_t i = 1; i + sizeof(int32_t) <= code.size; i++) {
-		int32_t field;
-		memcpy(&field, code.data + i, sizeof(field));
-		uint64_t value = (uint64_t)(int64_t)field, unnamed = code.address + i;
-		if ((unnamed + sizeof(field) + value == target &&
-		     precedes_offset(code.data[i - 1])) ||
-		    (is_fixed && value == target && precedes_address(code.data[i - 1])))
-			vec_push(out, unnamed);
-	}
-}
-
 // Of the functions that .eh_frame describes. It is empty if none uses the target.
 static struct code_range largest_user(struct object *object, uint64_t target)
 {
 	struct code_range largest = {0};
-	struct object_section frames;
-	if (!object_own_section(object, ".eh_frame", &frames) || !frames.data)
+	struct object_section text;
+	AUTO(cfi_section) struct cfi_section cfi = {0};
+	if (!object_own_section(object, ".text", &text) || !text.data ||
+	    !succeeded(object_eh_frame(object, &cfi)))
 		return largest;
-	AUTO(vec) struct reference_list uses = {0};
-	find_uses(object, target, &uses);
-	AUTO(cfi_section)
-	struct cfi_section cfi = {object_arch(object), frames.data, frames.size, frames.address};
+	struct code code = {object_arch(object), text.data, text.size, text.address};
+	AUTO(vec) struct code_references uses = {0};
+	code.arch->find_references(&code, target, !object_layout(object)->is_relocatable, &uses);
 	struct cfi_function function;
 	for (size_t position = 0;
 	     succeeded(cfi_next_function(&cfi, &position, &function)) && function.size;)
 		vec_for_each(use, &uses)
-			if (*use - function.start < function.size &&
+			if (use->kind != REFERENCE_SHORT_JUMP &&
+			    use->address - function.start < function.size &&
 			    function.size > largest.end - largest.start)
 				largest = (struct code_range){function.start,
 							      function.start + function.size};
@@ -76,7 +48,7 @@ static bool find_by_text(struct object *object, const char *text, uint64_t least
 			 struct code_range *ret)
 {
 	uint64_t target;
-	if (object_arch(object) != &arch_x86_64 ||
+	if (!object_arch(object)->knows_effects ||
 	    !find_in_rodata(object, text, strlen(text) + 1, &target))
 		return false;
 	for (int calls_out = 0; calls_out <= MAX_CALLS_OUT; calls_out++) {

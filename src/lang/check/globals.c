@@ -4,30 +4,6 @@
 
 #include <fnmatch.h>
 
-enum slot_kind { SLOT_OTHER, SLOT_ADDRESS, SLOT_TLS_OFFSET, SLOT_TLS_DESCRIPTOR, SLOT_TLS_MODULE };
-
-// What the dynamic linker puts in a slot of the GOT.
-static enum slot_kind slot_kind_of(const struct arch *arch, const struct object_relocation *slot)
-{
-	static const struct {
-		uint16_t machine;
-		uint32_t type;
-		enum slot_kind kind;
-	} kinds[] = {
-		{EM_X86_64, R_X86_64_GLOB_DAT, SLOT_ADDRESS},
-		{EM_X86_64, R_X86_64_TPOFF64, SLOT_TLS_OFFSET},
-		{EM_X86_64, R_X86_64_TLSDESC, SLOT_TLS_DESCRIPTOR},
-		{EM_X86_64, R_X86_64_DTPMOD64, SLOT_TLS_MODULE},
-		{EM_386, R_386_GLOB_DAT, SLOT_ADDRESS},
-		{EM_386, R_386_TLS_TPOFF, SLOT_TLS_OFFSET},
-		{EM_386, R_386_TLS_DTPMOD32, SLOT_TLS_MODULE},
-	};
-	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
-		if (kinds[i].machine == arch->elf_machine && kinds[i].type == slot->type)
-			return kinds[i].kind;
-	return SLOT_OTHER;
-}
-
 static const struct term *run_time_address(struct binder *b, const struct bound_module *module,
 					   uint64_t address)
 {
@@ -62,9 +38,9 @@ static bool slot_target(struct object *object, const struct object_relocation *s
 	if (slot->symbol[0] && !object_find_symbol(object, slot->symbol, &symbol))
 		return false;
 	*ret = symbol.address + slot->addend;
-	// An i386 addend is not in the relocation.
+	// A 32-bit addend is not in the relocation.
 	return slot->symbol[0] || object_arch(object)->word_size == 8 ||
-	       slot_kind_of(object_arch(object), slot) == SLOT_TLS_MODULE;
+	       arch_got_slot(object_arch(object), slot->type) == GOT_TLS_MODULE;
 }
 
 // Any slot that leads into the library's block tells where the block is. The cheapest one is used.
@@ -72,11 +48,11 @@ static const struct term *library_tls(struct binder *b, const struct bound_modul
 				      uint64_t offset, struct span span)
 {
 	struct object_relocation best = {0}, slot;
-	enum slot_kind best_kind = SLOT_OTHER;
+	enum got_slot best_kind = GOT_OTHER;
 	uint64_t best_target = 0, target;
 	for (size_t position = 0; object_next_relocation(module->object, &position, &slot);) {
-		enum slot_kind kind = slot_kind_of(b->site.arch, &slot);
-		if (kind < SLOT_TLS_OFFSET || !slot_target(module->object, &slot, &target))
+		enum got_slot kind = arch_got_slot(b->site.arch, slot.type);
+		if (kind < GOT_TLS_OFFSET || !slot_target(module->object, &slot, &target))
 			continue;
 		if (!best_kind || kind < best_kind || (kind == best_kind && target == offset)) {
 			best = slot;
@@ -86,13 +62,13 @@ static const struct term *library_tls(struct binder *b, const struct bound_modul
 	}
 	const struct term *value = read_slot(b, module, best.address);
 	switch (best_kind) {
-	case SLOT_TLS_OFFSET:
+	case GOT_TLS_OFFSET:
 		return term_offset(b, from_thread_pointer(b, value), offset - best_target);
-	case SLOT_TLS_DESCRIPTOR:
+	case GOT_TLS_DESCRIPTOR:
 		value = call_prelude(b, "descriptor_tls", run_time_address(b, module, best.address),
 				     span);
 		return term_offset(b, value, offset - best_target);
-	case SLOT_TLS_MODULE:
+	case GOT_TLS_MODULE:
 		return term_offset(b, call_prelude(b, "module_tls", value, span), offset);
 	default:
 		return binder_fail(b, span,
@@ -104,7 +80,7 @@ static const struct term *library_tls(struct binder *b, const struct bound_modul
 static const struct term *tls_address(struct binder *b, const struct bound_module *module,
 				      uint64_t offset, struct span span)
 {
-	if (!module->object || b->site.in_kernel || b->site.arch == &arch_arm64)
+	if (!module->object || b->site.in_kernel || !b->site.arch->has_tls_below_pointer)
 		return binder_fail(b, span, "thread-locals can be read only in x86 user code");
 	if (!object_linkage(module->object)->is_program)
 		return library_tls(b, module, offset, span);
@@ -114,11 +90,11 @@ static const struct term *tls_address(struct binder *b, const struct bound_modul
 	return from_thread_pointer(b, term_word(b, offset - tls->memory_size - padding));
 }
 
-static bool find_slot(struct object *object, const char *name, enum slot_kind kind, uint64_t *ret)
+static bool find_slot(struct object *object, const char *name, enum got_slot kind, uint64_t *ret)
 {
 	struct object_relocation slot;
 	for (size_t position = 0; object_next_relocation(object, &position, &slot);) {
-		if (slot.symbol[0] && slot_kind_of(object_arch(object), &slot) == kind &&
+		if (slot.symbol[0] && arch_got_slot(object_arch(object), slot.type) == kind &&
 		    streq(slot.symbol, name)) {
 			*ret = slot.address;
 			return true;
@@ -137,7 +113,7 @@ const struct term *global_address(struct binder *b, const struct bound_module *m
 	uint64_t slot;
 	if (symbol->is_exported && symbol->kind == SYMBOL_DATA && !b->site.in_kernel &&
 	    !object_linkage(module->object)->is_program &&
-	    find_slot(module->object, symbol->name, SLOT_ADDRESS, &slot))
+	    find_slot(module->object, symbol->name, GOT_ADDRESS, &slot))
 		return term_retyped(b, read_slot(b, module, slot), integer_type(8, false));
 	return run_time_address(b, module, symbol->address);
 }
@@ -248,7 +224,7 @@ static const struct term *imported_global(struct binder *b, const struct wanted 
 	uint64_t slot;
 	struct bound_module *own = b->modules.items;
 	if (!own->object || b->site.in_kernel ||
-	    !find_slot(own->object, wanted->name, SLOT_ADDRESS, &slot))
+	    !find_slot(own->object, wanted->name, GOT_ADDRESS, &slot))
 		return NULL;
 	const struct variable *variable = wanted->type ? NULL : find_variable(b, own, wanted);
 	const struct type *type = wanted->type

@@ -35,9 +35,10 @@ static const struct term *entry_argument(struct binder *b, unsigned index, struc
 	}
 	const struct type *word = binder_base_type(b, "unsigned long");
 	bool in_kernel = b->site.in_kernel;
-	unsigned in_registers = in_kernel ? arch->kernel_argument_count : arch->argument_count;
+	unsigned in_registers = in_kernel ? arch->kernel_arguments.count : arch->arguments.count;
 	if (index < in_registers) {
-		unsigned number = (in_kernel ? arch->kernel_arguments : arch->arguments)[index];
+		unsigned number =
+			(in_kernel ? arch->kernel_arguments : arch->arguments).numbers[index];
 		return as_type(b, term_input(b, FETCH_REGISTER, number), word, span);
 	}
 	unsigned offset = arch->entry_cfa_offset + (index - in_registers) * arch->word_size;

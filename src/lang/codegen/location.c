@@ -1,5 +1,6 @@
 #include "lang/codegen/location.h"
 
+#include "arch/host.h"
 #include "base/util.h"
 #include "lang/codegen/location_ops.h"
 

@@ -64,7 +64,7 @@ static bool details_are_valid(const struct fetch_program *program, const struct 
 	case FETCH_LOAD:
 		return insn->size == 1 || insn->size == 2 || insn->size == 4 || insn->size == 8;
 	case FETCH_REGISTER:
-		return value < FETCH_MAX_REGISTERS && insn->detail <= FETCH_MAX_CALLERS;
+		return value < MAX_REGISTERS && insn->detail <= FETCH_MAX_CALLERS;
 	case FETCH_INPUT:
 		return value < FETCH_INPUT_COUNT && insn->detail <= FETCH_MAX_CALLERS;
 	case FETCH_MODULE_BIAS:

@@ -86,7 +86,6 @@ enum fetch_input {
 };
 
 #define FETCH_CONSTANT 0xffff
-#define FETCH_MAX_REGISTERS 33 // arm64's; those beyond a struct registers are never known
 #define FETCH_MAX_INSNS 65536
 
 struct fetch_insn {

@@ -105,7 +105,7 @@ static const struct fetch_frame *frame_of(const struct fetch_run *run, unsigned 
 static bool read_register(const struct fetch_machine *m, const struct fetch_insn *insn)
 {
 	const struct fetch_frame *frame = frame_of(m->run, insn->detail);
-	if (!frame || insn->value >= REGISTER_COUNT ||
+	if (!frame || insn->value >= MAX_REGISTERS ||
 	    !(frame->registers.known & REGISTER_BIT(insn->value)))
 		return false;
 	m->slots[insn->dst] = frame->registers.value[insn->value];

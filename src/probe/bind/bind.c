@@ -93,7 +93,7 @@ static struct error *add_argument_registers(struct probe_binder *b, struct probe
 		return error_hint(error_create(ERROR_FAILED,
 					       "i386 user code passes no arguments in registers"),
 				  "use $arg1, $arg2 and so on, which read the stack");
-	if (scope->context.arch == &arch_i386)
+	if (scope->context.arch->has_regparm)
 		notice(NOTICE_WARNING,
 		       "in the i386 kernel, 64-bit arguments and those of asmlinkage "
 		       "functions do not map to ax, dx and cx");
@@ -291,7 +291,7 @@ static void bind_site(struct probe_binder *b, const struct probe_site *site)
 	struct code code;
 	if (scope.is_go && site->is_entry &&
 	    probe_binary_code_around(b->binary, site->address, &code))
-		point.address = instruction_after_stack_check(&code);
+		point.address = code.arch->after_go_stack_check(&code);
 	name_point(b, site, &point);
 
 	b->next_verdict = 0;

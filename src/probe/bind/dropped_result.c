@@ -1,22 +1,32 @@
 #include "probe/bind/dropped_result.h"
 
-#include "base/cursor.h"
+#include "arch/frame_state.h"
 #include "base/map.h"
 #include "binary/elf/own_section.h"
 
-enum { X86_CALL = 0xe8, X86_JUMP = 0xe9, X86_SHORT_JUMP = 0xeb, MAX_STEPS = 256 };
+enum { MAX_STEPS = 256, PROLOGUE_STEPS = 3 };
+
+static bool starts_with_frame_pointer(struct object *object, uint64_t entry)
+{
+	struct code code = {object_arch(object), .address = entry};
+	code.bytes = object_bytes_at(object, entry, &code.size);
+	struct frame_state state = frame_state_at_entry(code.arch);
+	struct instruction insn = {.address = entry};
+	for (uint32_t i = 0;
+	     i < PROLOGUE_STEPS && instruction_decode(&code, insn.address + insn.length, &insn);
+	     i++)
+		frame_state_run(code.arch, &state, insn.flow, &insn.effect, i);
+	return state.marks & FRAME_HAS_POINTER;
+}
 
 // clang's unoptimised code is the only kind that is sure to start with a frame pointer.
 static bool is_optimised_by_clang(struct object *object, uint64_t entry)
 {
-	static const char clang[] = "clang version", frame_set_up[] = "\x55\x48\x89\xe5";
+	static const char clang[] = "clang version";
 	struct object_section comment;
-	size_t size;
-	const void *code = object_bytes_at(object, entry, &size);
 	return object_section(object, ".comment", &comment) && comment.data &&
-	       memmem(comment.data, comment.size, clang, strlen(clang)) && code &&
-	       !memmem(code, MIN(size, 2 * strlen(frame_set_up)), frame_set_up,
-		       strlen(frame_set_up));
+	       memmem(comment.data, comment.size, clang, strlen(clang)) &&
+	       !starts_with_frame_pointer(object, entry);
 }
 
 // gcc does it only in a clone, and clang in any static function.
@@ -51,27 +61,20 @@ static bool ignores_result(struct probe_binary *binary, const struct code *text,
 			continue;
 		if (seen.count > MAX_STEPS || !instruction_decode(text, address, &next))
 			return false;
-		enum result_use use = instruction_result_use(text, address);
-		if (use == RESULT_READ ||
-		    (next.kind == INSTRUCTION_RETURN && !is_in_void_function(binary, address)) ||
-		    next.kind == INSTRUCTION_INDIRECT_JUMP)
+		uint64_t result = REGISTER_BIT(text->arch->result);
+		if (next.effect.read & result ||
+		    (next.flow == FLOW_RETURN && !is_in_void_function(binary, address)) ||
+		    next.flow == FLOW_INDIRECT_JUMP)
 			return false;
-		if (use == RESULT_OVERWRITTEN || next.kind == INSTRUCTION_RETURN)
+		if (next.effect.overwritten & result || next.flow == FLOW_CALL ||
+		    next.flow == FLOW_RETURN)
 			continue;
-		if (next.kind != INSTRUCTION_OTHER)
+		if (instruction_jumps_directly(&next))
 			vec_push(&pending, next.target);
-		if (next.kind != INSTRUCTION_JUMP)
+		if (next.flow != FLOW_JUMP)
 			vec_push(&pending, address + next.length);
 	}
 	return true;
-}
-
-static bool leads_to(const struct code *text, size_t at, uint64_t target)
-{
-	unsigned size = text->bytes[at] == X86_SHORT_JUMP ? 1 : 4;
-	struct cursor c = cursor_over(text->bytes + at + 1, text->size - at - 1);
-	uint64_t distance = extend_bits(cursor_le(&c, size), 8 * size, true);
-	return text->address + at + 1 + size + distance == target;
 }
 
 bool result_was_dropped(struct probe_binary *binary, uint64_t entry)
@@ -79,22 +82,24 @@ bool result_was_dropped(struct probe_binary *binary, uint64_t entry)
 	struct object *object = binary->object;
 	struct object_section section;
 	struct symbol function;
-	if (object_arch(object) == &arch_arm64 || !object_symbol_at(object, entry, &function) ||
+	if (!object_arch(object)->knows_effects || !object_symbol_at(object, entry, &function) ||
 	    !may_be_dropped(object, &function) || !object_own_section(object, ".text", &section))
 		return false;
 	struct code text = {object_arch(object), section.data, section.size, section.address};
 	size_t calls = 0;
-	for (size_t at = 0; at < text.size; at++) {
-		uint8_t opcode = text.bytes[at];
-		uint64_t address = text.address + at;
+	AUTO(vec) struct code_references references = {0};
+	text.arch->find_references(&text, entry, false, &references);
+	vec_for_each(reference, &references) {
+		uint64_t address = reference->address;
+		bool is_call = reference->kind == REFERENCE_CALL;
 		struct instruction call;
-		if ((opcode != X86_CALL && opcode != X86_JUMP && opcode != X86_SHORT_JUMP) ||
-		    !leads_to(&text, at, entry) || !instruction_decode(&text, address, &call))
+		if (reference->kind == REFERENCE_OTHER ||
+		    !instruction_decode(&text, address, &call))
 			continue;
-		if (opcode != X86_CALL && address - entry < function.size)
+		if (!is_call && address - entry < function.size)
 			continue; // a loop, or a tail call of itself
-		if (opcode == X86_CALL ? !ignores_result(binary, &text, address + call.length)
-				       : !is_in_void_function(binary, address))
+		if (is_call ? !ignores_result(binary, &text, address + call.length)
+			    : !is_in_void_function(binary, address))
 			return false;
 		calls++;
 	}

@@ -99,7 +99,7 @@ static struct error *follow_jump(struct explorer *e, const struct instruction *j
 
 	const struct region *there = region_around(e, target);
 	struct function_exit exit = {jump->address, EXIT_HAND_OVER, is_borrowed};
-	if (!there && jump->kind == INSTRUCTION_JUMP) {
+	if (!there && jump->flow == FLOW_JUMP) {
 		exit.kind = EXIT_LEAVE;
 		return add_exit(e, exit);
 	}
@@ -120,14 +120,14 @@ static struct error *follow_jump(struct explorer *e, const struct instruction *j
 
 static struct error *explore(struct explorer *e, const struct instruction *insn, bool is_borrowed)
 {
-	struct function_exit exit = {insn->address, EXIT_RETURN, is_borrowed, insn->destination};
-	switch (insn->kind) {
-	case INSTRUCTION_RETURN:
+	struct function_exit exit = {insn->address, EXIT_RETURN, is_borrowed, insn->jumps_through};
+	switch (insn->flow) {
+	case FLOW_RETURN:
 		return add_exit(e, exit);
-	case INSTRUCTION_JUMP:
-	case INSTRUCTION_BRANCH:
+	case FLOW_JUMP:
+	case FLOW_BRANCH:
 		return follow_jump(e, insn, is_borrowed);
-	case INSTRUCTION_INDIRECT_JUMP:
+	case FLOW_INDIRECT_JUMP:
 		exit.kind = EXIT_MAYBE_LEAVE;
 		return insn->is_switch || has_frame(e, insn->address) ? NULL : add_exit(e, exit);
 	default:

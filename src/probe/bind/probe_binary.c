@@ -84,7 +84,7 @@ bool probe_binary_is_go_function(struct probe_binary *binary, uint64_t address)
 {
 	struct object_section section;
 	struct symbol symbol;
-	return object_arch(binary->object) == &arch_x86_64 &&
+	return object_arch(binary->object)->go &&
 	       object_section(binary->object, ".go.buildinfo", &section) &&
 	       object_symbol_at(binary->object, address, &symbol) &&
 	       memchr(symbol.name, '.', symbol_stem_length(symbol.name)) &&
@@ -204,5 +204,5 @@ bool probe_binary_cfa_rule(struct probe_binary *binary, uint64_t address, struct
 	struct walker walker = {.target = {table->layout, table->pages}};
 	walker_find_rule(&walker, address);
 	*ret = (struct cfa_rule){walker.rule.cfa_register, walker.rule.cfa_offset};
-	return walker.rule.kind == RULE_PUSHED;
+	return walker.rule.kind == RULE_PUSHED || walker.rule.kind == RULE_LINKED;
 }

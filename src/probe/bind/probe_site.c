@@ -55,7 +55,7 @@ static bool note_matches(const struct spec *spec, const struct sdt_note *note)
 static struct error *check_note(struct probe_binary *binary, const struct sdt_note *note)
 {
 	TRY(probe_binary_check_address(binary, note->address, true));
-	const char *nop = object_arch(binary->object) == &arch_arm64 ? "\x1f\x20\x03\xd5" : "\x90";
+	const char *nop = object_arch(binary->object)->nop;
 	size_t size;
 	const uint8_t *code = object_bytes_at(binary->object, note->address, &size);
 	if (size < strlen(nop) || memcmp(code, nop, strlen(nop)) != 0)
@@ -396,7 +396,8 @@ static void warn_of_loop_to_entry(struct finder *f, const struct probe_site *sit
 	    !succeeded(probe_binary_instructions(f->binary, site->address, &code)))
 		return;
 	vec_for_each(insn, code)
-		if (insn->target == site->address && !f->has_warned_of_loop) {
+		if (instruction_jumps_directly(insn) && insn->target == site->address &&
+		    !f->has_warned_of_loop) {
 			f->has_warned_of_loop = true;
 			notice(NOTICE_WARNING,
 			       "%s loops back to its first instruction, so each round looks like a "

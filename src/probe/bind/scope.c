@@ -11,17 +11,14 @@
 
 enum { COMM_LENGTH = 16 };
 
-static const uint8_t go_arguments[] = {X86_64_AX, X86_64_BX, X86_64_CX,	 X86_64_DI, X86_64_SI,
-				       X86_64_R8, X86_64_R9, X86_64_R10, X86_64_R11};
-
 size_t probe_scope_argument_registers(const struct probe_scope *scope, const uint8_t **ret)
 {
 	const struct arch *arch = scope->context.arch;
-	bool in_kernel = scope->context.in_kernel;
-	*ret = scope->is_go ? go_arguments : in_kernel ? arch->kernel_arguments : arch->arguments;
-	return scope->is_go ? sizeof(go_arguments)
-	       : in_kernel  ? arch->kernel_argument_count
-			    : arch->argument_count;
+	struct register_list list = scope->is_go	       ? arch->go->arguments
+				    : scope->context.in_kernel ? arch->kernel_arguments
+							       : arch->arguments;
+	*ret = list.numbers;
+	return list.count;
 }
 
 static const struct type *number_type(const struct probe_scope *scope, unsigned size,
@@ -185,14 +182,14 @@ static struct error *supply_bound(const struct probe_scope *scope, struct column
 
 // Results
 
-// An i386 function returns 64 bits in dx and ax.
+// 64 bits in two registers of 32.
 static void emit_register_pair(const struct supplied_name *name, struct emitter *emitter,
 			       fetch_slot dst, fetch_label fail)
 {
-	(void)name;
+	const struct arch *arch = name->context;
 	fetch_slot high = emit_take_slot(emitter);
-	emit_register(emitter, dst, I386_AX, HIT_RESULT, fail);
-	emit_register(emitter, high, I386_DX, HIT_RESULT, fail);
+	emit_register(emitter, dst, arch->result, HIT_RESULT, fail);
+	emit_register(emitter, high, arch->result_high, HIT_RESULT, fail);
 	emit_binary_constant(emitter, FETCH_SHIFT_LEFT, high, high, 32);
 	emit_binary(emitter, FETCH_OR, dst, dst, high);
 	emit_release_slot(emitter, high);
@@ -209,8 +206,8 @@ static const char *result_problem(const struct probe_scope *scope, const struct 
 		return "probes are not given the floating-point registers";
 	if (type_is_scalar(type))
 		return size > sizeof(uint64_t) ? "it is wider than 64 bits" : NULL;
-	bool in_memory = arch == &arch_i386 || size > 2U * arch->word_size || type->is_indirect;
-	return in_memory && arch != &arch_arm64 && !scope->is_go
+	bool in_memory = size > arch->max_struct_result || type->is_indirect;
+	return in_memory && arch->returns_struct_address && !scope->is_go
 		       ? NULL
 		       : "it is a struct in registers; %ax and the like show those";
 }
@@ -227,8 +224,10 @@ static struct error *supply_result(struct probe_scope *scope, struct supplied_na
 	if (resolved->kind == TYPE_VOID)
 		return error_create(ERROR_NOT_FOUND, "%s returns no value", scope->site->name);
 	TRY(supply_register(type, HIT_RESULT, arch->result, ret));
-	if (type_is_scalar(resolved) && type_size(type) > arch->word_size)
+	if (type_is_scalar(resolved) && type_size(type) > arch->word_size) {
 		ret->emit = emit_register_pair;
+		ret->context = (void *)arch;
+	}
 	const char *problem = result_problem(scope, resolved);
 	if (problem) {
 		notice(NOTICE_WARNING, "$retval of %s cannot be read: %s", scope->site->name,
@@ -272,9 +271,9 @@ static struct error *supply(void *context, const char *name, struct supplied_nam
 	if (is_numbered && scope->site->note)
 		return supply_marker_argument(scope, number, ret);
 	if (is_numbered && *name == '$' && scope->is_go && scope->context.is_entry &&
-	    number - 1 < sizeof(go_arguments))
+	    number - 1 < scope->context.arch->go->arguments.count)
 		return supply_register(number_type(scope, 8, true), HIT_OWN,
-				       go_arguments[number - 1], ret);
+				       scope->context.arch->go->arguments.numbers[number - 1], ret);
 	if (streq(name, "$retval") || streq(name, "$duration") || *name == '%')
 		return supply_at_return(scope, name, ret);
 	if (streq(name, "$comm"))

@@ -12,21 +12,13 @@
 
 #define SDT_MAX_ARGUMENTS 12
 
-enum sdt_relocation {
-	SDT_ADDRESS,	   // symbol
-	SDT_GOT_SLOT,	   // symbol@GOTPCREL or symbol@GOT: a word that holds the symbol's address
-	SDT_GOT_OFFSET,	   // symbol@GOTOFF
-	SDT_THREAD_OFFSET, // symbol@tpoff or symbol@ntpoff
-	SDT_BLOCK_OFFSET,  // symbol@dtpoff: from the start of the file's thread-locals
-};
-
 struct sdt_argument {
 	const char *text; // this argument's part of the note
 	uint8_t size;	  // in bytes
 	bool is_signed, is_float;
 	struct operand operand;
 	const char *symbol; // if not NULL, its value is still to be added to the displacement
-	enum sdt_relocation relocation;
+	enum symbol_relocation relocation;
 	const char *problem; // NULL, or why it cannot be read
 };
 

@@ -79,11 +79,11 @@ static const char *find_symbol(struct probe_binary *binary, uint64_t site, const
 
 static bool find_got_slot(struct object *object, const char *name, uint64_t *ret)
 {
-	_Static_assert(R_X86_64_GLOB_DAT == R_386_GLOB_DAT, "");
 	struct object_relocation relocation;
 	for (size_t position = 0; object_next_relocation(object, &position, &relocation);) {
 		*ret = relocation.address;
-		if (relocation.type == R_X86_64_GLOB_DAT && streq(relocation.symbol, name))
+		if (arch_got_slot(object_arch(object), relocation.type) == GOT_ADDRESS &&
+		    streq(relocation.symbol, name))
 			return true;
 	}
 	return false;
@@ -113,24 +113,24 @@ static const char *add_symbol(struct probe_binary *binary, uint64_t site,
 	struct operand *operand = &argument->operand;
 	struct symbol symbol = {0};
 	uint64_t got = 0;
-	if (argument->relocation == SDT_GOT_SLOT) {
+	if (argument->relocation == RELOCATION_GOT_SLOT) {
 		*operand = (struct operand){OPERAND_MEMORY};
 		// The linker makes no slot for a symbol that cannot be interposed.
 		if (!find_got_slot(object, argument->symbol, &symbol.address))
 			operand->kind = OPERAND_CONSTANT;
 	}
 	const char *problem =
-		argument->relocation == SDT_GOT_SLOT && operand->kind == OPERAND_MEMORY
+		argument->relocation == RELOCATION_GOT_SLOT && operand->kind == OPERAND_MEMORY
 			? NULL
 			: find_symbol(binary, site, argument->symbol, &symbol);
 	if (problem)
 		return problem;
-	if (argument->relocation == SDT_GOT_OFFSET && !find_got(object, &got))
+	if (argument->relocation == RELOCATION_GOT_OFFSET && !find_got(object, &got))
 		return "the file has no global offset table";
-	if (argument->relocation == SDT_THREAD_OFFSET)
+	if (argument->relocation == RELOCATION_THREAD_OFFSET)
 		symbol.address -= thread_block_size(object);
-	operand->in_image =
-		argument->relocation == SDT_ADDRESS || argument->relocation == SDT_GOT_SLOT;
+	operand->in_image = argument->relocation == RELOCATION_ADDRESS ||
+			    argument->relocation == RELOCATION_GOT_SLOT;
 	operand->displacement = (int64_t)((uint64_t)operand->displacement + symbol.address - got);
 	return NULL;
 }

@@ -50,7 +50,7 @@ struct live_point {
 	// The filter and then the columns. For %return, register N of HIT_OWN is kept[N].
 	struct fetch_program program;
 	uint32_t most_output;
-	struct kept_value kept[REGISTER_COUNT];
+	struct kept_value kept[HOST_REGISTER_COUNT];
 	uint8_t kept_count;
 	struct function_exits exits;
 };

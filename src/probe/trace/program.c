@@ -1,3 +1,4 @@
+#include "arch/host.h"
 #include "base/util.h"
 #include "bpf/scope_check.h"
 #include "probe/trace/program_writer.h"
@@ -79,7 +80,7 @@ static uint32_t registers_read(const struct fetch_program *program, enum hit_fra
 	uint32_t mask = 0;
 	vec_for_each(insn, &program->insns)
 		if (insn->op == FETCH_REGISTER && insn->detail == frame &&
-		    insn->value < REGISTER_COUNT)
+		    insn->value < HOST_REGISTER_COUNT)
 			mask |= REGISTER_BIT(insn->value);
 	return mask;
 }
@@ -98,10 +99,11 @@ static int frame_register(enum hit_frame frame, unsigned number)
 	return IN_FRAME(frame, registers.value) + (int)number * WORD;
 }
 
+_Static_assert(HOST_REGISTER_COUNT < 32, "masks of registers are stored as constants");
+
 static void set_known(struct program_writer *w, enum hit_frame frame, uint32_t mask)
 {
-	asm_store_constant(w->a, sizeof(uint32_t), FRAMES, IN_FRAME(frame, registers.known),
-			   (int32_t)mask);
+	asm_store_constant(w->a, WORD, FRAMES, IN_FRAME(frame, registers.known), (int32_t)mask);
 	asm_store_constant(w->a, sizeof(uint32_t), FRAMES, IN_FRAME(frame, depth), frame);
 }
 
@@ -110,7 +112,7 @@ static void fill_live_frame(struct program_writer *w, enum hit_frame frame, uint
 	wanted &= w->options->prog_type == PROG_TYPE_PROBE
 			  ? REGISTER_BIT(w->options->arch->register_count) - 1
 			  : 0;
-	for (unsigned number = 0; number < REGISTER_COUNT; number++) {
+	for (unsigned number = 0; number < HOST_REGISTER_COUNT; number++) {
 		if (!(wanted & REGISTER_BIT(number)))
 			continue;
 		writer_get_register(w, R1, number);
@@ -190,8 +192,8 @@ static void fill_frames(struct program_writer *w, const struct fetch_program *pr
 		fill_bias(w);
 	if (reads_input(program, FETCH_INPUT_THREAD_POINTER)) {
 		asm_load(a, WORD, R0, STACK, LOCAL(thread));
-		scope_describe_thread(a, w->maps->shared, w->options->arch == &arch_i386, STATE,
-				      IN_STATE(thread));
+		scope_describe_thread(a, w->maps->shared, w->options->arch == ARCH_HOST_COMPAT,
+				      STATE, IN_STATE(thread));
 	}
 }
 

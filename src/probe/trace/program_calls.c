@@ -1,6 +1,6 @@
 #include "probe/trace/program_writer.h"
 
-#define GO_STACK_TOP 8 // in runtime.g, which r14 points at
+#define GO_STACK_TOP 8 // in runtime.g, which a register points at
 
 // Reads `size` bytes at r3 into a zeroed word of the stack; r0 is 0 if it could.
 static void read_to_stack(struct program_writer *w, int local, unsigned size)
@@ -22,7 +22,7 @@ static void make_call_key(struct program_writer *w, bpf_label skip)
 	writer_get_point_number(w, R1);
 	asm_store(a, sizeof(uint32_t), STACK, LOCAL(call_key.point), R1);
 	if (w->live->point->is_go) {
-		writer_get_register(w, R3, X86_64_R14);
+		writer_get_register(w, R3, arch->go->goroutine);
 		asm_store(a, WORD, STACK, LOCAL(call_key.owner), R3);
 		asm_alu_constant(a, BPF_ADD, R3, GO_STACK_TOP);
 		read_to_stack(w, LOCAL(key), WORD);

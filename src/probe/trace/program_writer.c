@@ -16,7 +16,7 @@ void writer_count_trouble(struct program_writer *w, size_t counter)
 void writer_get_register(struct program_writer *w, int dst, unsigned number)
 {
 	const struct arch *arch = w->options->arch;
-	asm_load(w->a, WORD, dst, CONTEXT, (int)arch_pt_regs_index(arch, number) * WORD);
+	asm_load(w->a, WORD, dst, CONTEXT, (int)arch->pt_regs_words[number] * WORD);
 	if (arch->word_size < WORD)
 		asm_raw(w->a, (struct bpf_insn){BPF_ALU | BPF_MOV | BPF_X, dst, dst});
 }

@@ -1,5 +1,6 @@
 #include "probe/trace/tracer.h"
 
+#include "arch/host.h"
 #include "base/notice.h"
 #include "base/util.h"
 #include "probe/bind/probe_site.h"
@@ -126,7 +127,7 @@ static struct error *bind_file(struct tracer *t, struct probe_binary *binary, ui
 {
 	AUTO(vec) struct live_points added = {0};
 	map_slot(&t->files, key, NULL);
-	if (object_arch(binary->object) == &arch_arm64)
+	if (!host_runs(object_arch(binary->object)))
 		return error_hint(error_create(ERROR_UNSUPPORTED, "this machine cannot run %s",
 					       object_path(binary->object)),
 				  "`truestack probe -D` works on an arm64 file");

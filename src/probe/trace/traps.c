@@ -1,5 +1,6 @@
 #include "probe/trace/traps.h"
 
+#include "arch/host.h"
 #include "base/notice.h"
 #include "base/util.h"
 #include "binary/symbols/kallsyms.h"

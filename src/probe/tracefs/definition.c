@@ -56,7 +56,7 @@ static struct fetcharg derive(struct definer *d, const struct probe_point *point
 			      const struct column *column)
 {
 	struct fetcharg argument = fetcharg_derive(d->binary, point, column, &d->arena);
-	if (argument.needs_i386_kernel && !d->binary->in_kernel) {
+	if (argument.needs_32_bit_kernel && !d->binary->in_kernel) {
 		argument.problem =
 			"a 64-bit kernel cannot follow a 32-bit pointer that is in memory";
 		argument.text = d->for_this_host ? NULL : argument.text;

@@ -217,7 +217,7 @@ static struct fetcharg typed(const struct fetcharg_machine *m, struct symbolic a
 			     const char *shortfall)
 {
 	return (struct fetcharg){arena_printf(m->arena, "%s:%s", a.text, type), shortfall,
-				 a.follows_loaded && m->arch == &arch_i386};
+				 a.follows_loaded && m->arch->word_size == 4};
 }
 
 static struct fetcharg of_number(const struct fetcharg_machine *m, const struct fetch_insn *insn)

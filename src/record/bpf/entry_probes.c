@@ -1,5 +1,6 @@
 #include "record/bpf/entry_probes.h"
 
+#include "arch/host.h"
 #include "base/notice.h"
 #include "record/bpf/hook_program.h"
 

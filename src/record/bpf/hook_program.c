@@ -1,6 +1,7 @@
 #include "record/bpf/hook_program.h"
 
 #include "arch/arch.h"
+#include "arch/host.h"
 #include "base/util.h"
 #include "bpf/scope_check.h"
 #include "bpf/translate.h"
@@ -224,10 +225,10 @@ static void describe_entry_frame(struct bpf_asm *a)
 {
 	const struct arch *arch = ARCH_HOST;
 	for (unsigned i = 0; i < arch->register_count; i++) {
-		asm_load(a, WORD, R0, HELD, (int)arch_pt_regs_index(arch, i) * WORD);
+		asm_load(a, WORD, R0, HELD, (int)arch->pt_regs_words[i] * WORD);
 		asm_store(a, WORD, FRAME, IN_FRAME(registers.value) + (int)i * WORD, R0);
 	}
-	asm_store_constant(a, 4, FRAME, IN_FRAME(registers.known),
+	asm_store_constant(a, WORD, FRAME, IN_FRAME(registers.known),
 			   (int32_t)REGISTER_BIT(arch->register_count) - 1);
 	asm_store_constant(a, 4, FRAME, IN_FRAME(flags), FETCH_FRAME_INTERRUPTED);
 	asm_move(a, R1, HELD);

@@ -1,5 +1,6 @@
 #include "record/bpf/publish.h"
 
+#include "arch/host.h"
 #include "base/util.h"
 #include "binary/unwind/range_index.h"
 #include "record/bpf/hook_program.h"

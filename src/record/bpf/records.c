@@ -1,6 +1,7 @@
 // record/bpf/records.c: from the ring's records to counted stacks.
 #include "record/bpf/engine.h"
 
+#include "arch/host.h"
 #include "base/cursor.h"
 #include "stacks/run_hooks.h"
 
@@ -37,16 +38,6 @@ static void decode_frames(struct bpf_engine *engine, const uint64_t *words, size
 	}
 }
 
-static struct registers as_i386(const struct registers *wide)
-{
-	uint64_t words[PT_REGS_WORDS] = {0};
-	for (unsigned i = 0; i < arch_x86_64.register_count; i++)
-		words[arch_pt_regs_index(&arch_x86_64, i)] = wide->value[i];
-	struct registers narrow;
-	registers_from_pt_regs(&arch_i386, words, &narrow);
-	return narrow;
-}
-
 // The kernel reports no event when code is moved with mremap.
 static void reread_if_unmapped(struct bpf_engine *engine, struct process *process, uint64_t pc)
 {
@@ -64,11 +55,11 @@ static void finish_walk(struct bpf_engine *engine, const struct stack_record *re
 	stack->status = WALK_FILE_UNREADABLE;
 	if (!walk || !bytes || !process)
 		return;
-	bool is_i386 = record->flags & STACK_I386;
+	bool is_compat = record->flags & STACK_COMPAT;
 	struct thread_view view = {
-		.arch = is_i386 ? &arch_i386 : &arch_x86_64,
+		.arch = is_compat ? ARCH_HOST_COMPAT : ARCH_HOST,
 		.space = &process->space,
-		.registers = is_i386 ? as_i386(&walk->registers) : walk->registers,
+		.registers = is_compat ? host_narrow_registers(&walk->registers) : walk->registers,
 		.in_call = walk->in_call,
 		.stack = bytes,
 		.stack_start = walk->stack_start,
@@ -93,7 +84,7 @@ static void finish_walk(struct bpf_engine *engine, const struct stack_record *re
 	stack->output_size = scratch->output.size;
 	native_frames_append(&scratch->native, &scratch->walked);
 
-	if (is_i386)
+	if (is_compat)
 		return;
 	vec_for_each(frame, &scratch->walked)
 		bpf_engine_publish(engine, frame->module);

@@ -8,10 +8,6 @@
 #include "base/util.h"
 #include "record/ptrace/thread_stopper.h"
 
-#include <sys/reg.h>
-
-enum { USER32_CS = 0x23 };
-
 #define for_each_task(task, list)                                         \
 	for (const struct task_record *task = (const void *)(list)->data; \
 	     (task) && (const char *)((task) + 1) <= (list)->data + (list)->size; (task)++)
@@ -55,13 +51,11 @@ static uint32_t walk_sleeper(struct bpf_engine *engine, const struct process *pr
 			     const struct task_record *task)
 {
 	struct recording *recording = engine->recording;
-	const struct arch *arch =
-		(uint16_t)task->pt_regs[CS] == USER32_CS ? &arch_i386 : &arch_x86_64;
-	struct registers registers;
-	registers_from_pt_regs(arch, (const uint64_t *)task->pt_regs, &registers);
-	live_stack_read(&engine->scratch, recording, process, arch, &registers, &task->thread);
+	struct thread_registers thread = host_from_pt_regs((const uint64_t *)task->pt_regs);
+	live_stack_read(&engine->scratch, recording, process, thread.arch, &thread.registers,
+			&task->thread);
 	struct raw_stack *stack = &engine->scratch.raw;
-	if (!task->pt_regs[RSP]) // an I/O worker
+	if (!thread.registers.value[thread.arch->sp]) // an I/O worker
 		stack->status = WALK_COMPLETE;
 	stack->labels.comm = task->process_comm;
 	stack->labels.thread = task->comm;

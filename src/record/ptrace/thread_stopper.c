@@ -1,5 +1,6 @@
 #include "record/ptrace/thread_stopper.h"
 
+#include "arch/host.h"
 #include "base/file.h"
 #include "base/util.h"
 #include "process/memory.h"
@@ -11,10 +12,9 @@
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 
-enum { STOP_TIMEOUT_MS = 200, USER32_CS = 0x23, RESTART_UNLESS_HANDLED = 514 };
+enum { STOP_TIMEOUT_MS = 200 };
 enum { MAX_CONTROL_BYTES = 2048 };
 
 enum thread_state { THREAD_NOT_YET, THREAD_STOPPED, THREAD_GONE };
@@ -70,15 +70,10 @@ static enum thread_state await_stop(struct thread_stopper *stopper, pid_t tid, i
 	}
 }
 
-// Some calls, such as epoll_wait, fail with EINTR after any stop. They are made to start again.
 static void resume(pid_t tid, int signal)
 {
-	struct user_regs_struct r;
-	if (!signal && ptrace(PTRACE_GETREGS, tid, 0, &r) == 0 && (long)r.orig_rax >= 0 &&
-	    (long)r.rax == -EINTR && r.cs != USER32_CS && r.orig_rax != SYS_close &&
-	    r.orig_rax != SYS_connect)
-		ptrace(PTRACE_POKEUSER, tid, offsetof(struct user_regs_struct, rax),
-		       -(long)RESTART_UNLESS_HANDLED);
+	if (!signal)
+		host_restart_call(tid);
 	ptrace(PTRACE_DETACH, tid, 0, (long)signal);
 }
 
@@ -128,18 +123,14 @@ static struct error *read_stopped(struct thread_stopper *stopper, const struct p
 	enum thread_state state = await_stop(stopper, tid, &signal);
 	if (state == THREAD_NOT_YET)
 		vec_push(&stopper->stragglers, tid);
-	struct user_regs_struct r;
-	if (state != THREAD_STOPPED || ptrace(PTRACE_GETREGS, tid, 0, &r) < 0) {
+	struct thread_registers r;
+	if (state != THREAD_STOPPED || !host_read_thread(tid, &r)) {
 		if (state == THREAD_STOPPED) // and killed since
 			vec_push(&stopper->stragglers, tid);
 		return error_create(ERROR_NOT_FOUND, "thread %d did not stop", tid);
 	}
-	const struct arch *arch = r.cs == USER32_CS ? &arch_i386 : &arch_x86_64;
-	uint64_t words[sizeof(r) / sizeof(uint64_t)];
-	struct registers registers;
-	registers_from_pt_regs(arch, memcpy(words, &r, sizeof(r)), &registers);
-	thread->pointer = arch == &arch_i386 ? r.gs_base : r.fs_base;
-	live_stack_read(&stopper->stack, stopper->recording, process, arch, &registers, thread);
+	thread->pointer = r.thread_pointer;
+	live_stack_read(&stopper->stack, stopper->recording, process, r.arch, &r.registers, thread);
 	resume(tid, signal);
 	map_slot(&stopper->thread_pointers, thread->tid, NULL)->number = thread->pointer;
 	return NULL;
@@ -210,12 +201,12 @@ static bool read_without_stopping(struct thread_stopper *stopper, const struct p
 	const char *sp = pc ? memrchr(text, ' ', (size_t)(pc - text)) : NULL;
 	if (!sp || !(status->state == 'D' || may_end_early(text)))
 		return false;
-	struct registers registers = {.known = REGISTER_BIT(X86_64_SP) | REGISTER_BIT(X86_64_IP)};
-	registers.value[X86_64_SP] = strtoull(sp, NULL, 16);
-	registers.value[X86_64_IP] = strtoull(pc, NULL, 16);
+	struct registers registers = {.known = REGISTER_BIT(HOST_SP) | REGISTER_BIT(HOST_PC)};
+	registers.value[HOST_SP] = strtoull(sp, NULL, 16);
+	registers.value[HOST_PC] = strtoull(pc, NULL, 16);
 	const union map_value *pointer = map_find(&stopper->thread_pointers, thread->tid);
 	thread->pointer = pointer ? pointer->number : find_thread_pointer((pid_t)thread->tid);
-	live_stack_read(&stopper->stack, stopper->recording, process, &arch_x86_64, &registers,
+	live_stack_read(&stopper->stack, stopper->recording, process, ARCH_HOST, &registers,
 			thread);
 	return read_system_call((pid_t)thread->tid, &after) && streq(text, buffer_text(&after));
 }

@@ -1,5 +1,6 @@
 #include "unit.h"
 
+#include "arch/host.h"
 #include "binary/elf/attachment.h"
 #include "binary/symbols/kallsyms.h"
 #include "binary/symbols/symbolize.h"

@@ -1,6 +1,7 @@
 // Unwind tables, as the walker reads them: against libdw, and on CFI and code that are made here.
 #include "unit.h"
 
+#include "arch/host.h"
 #include "binary/elf/object.h"
 #include "binary/unwind/scan.h"
 #include "binary/unwind/stubs.h"

@@ -116,7 +116,7 @@ static void compare(const struct fetch_program *program, int map, uint64_t *seed
 		(struct probe_scratch){.state = {.thread = {1, 2, 3, 4, 5, 6}, .steps_left = 100}};
 	for (uint32_t i = 0; i < 2; i++) {
 		scratch.frames[i] =
-			(struct fetch_frame){{{7, 8, 9, 10, 11, 12}, (uint32_t)unit_random(seed)},
+			(struct fetch_frame){{(uint32_t)unit_random(seed), {7, 8, 9, 10, 11, 12}},
 					     unit_random(seed) % 2,
 					     13,
 					     14,

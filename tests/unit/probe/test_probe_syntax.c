@@ -1,4 +1,5 @@
 // Probe specs, SDT notes and their operands.
+#include "arch/host.h"
 #include "base/buffer.h"
 #include "binary/elf/sdt.h"
 #include "probe/bind/sdt_argument.h"
@@ -95,7 +96,7 @@ TEST(operands_that_only_a_linked_file_could_show)
 			    &arena, &parsed);
 	assert_int_equal(parsed.count, 3);
 	assert_string_equal(parsed.items[0].symbol, "n.0");
-	assert_int_equal(parsed.items[0].relocation, SDT_GOT_OFFSET);
+	assert_int_equal(parsed.items[0].relocation, RELOCATION_GOT_OFFSET);
 	assert_int_equal(parsed.items[0].operand.displacement, 4);
 	assert_int_equal(parsed.items[1].operand.base.bits, 0);
 	assert_int_equal(parsed.items[1].operand.index.number, I386_SI);

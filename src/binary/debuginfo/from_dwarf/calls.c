@@ -1,9 +1,9 @@
 // Call sites, which say what an argument was after its register has been reused.
-#include "base/cursor.h"
+#include "arch/instruction.h"
 #include "binary/debuginfo/from_dwarf/reader.h"
 #include "binary/symbols/symbols.h"
 
-enum { MAX_TAIL_CALLEES = 64, X86_CALL = 0xe8, X86_CALL_SIZE = 5 };
+enum { MAX_TAIL_CALLEES = 64 };
 
 bool die_is_call(Dwarf_Die *die)
 {
@@ -104,12 +104,17 @@ static bool calls_directly(const struct function *function, Dwarf_Die *call,
 			   uint64_t return_address)
 {
 	struct debuginfo *info = function->info;
-	size_t size = 0;
-	const uint8_t *bytes = object_bytes_at(info->object, return_address - X86_CALL_SIZE, &size);
-	struct cursor code = cursor_over(bytes, bytes ? size : 0);
-	if (info->arch == &arch_arm64 || cursor_u8(&code) != X86_CALL)
+	const struct object_segment *segment = object_segment_at(info->object, return_address - 1);
+	if (!segment || !info->arch->knows_effects)
 		return false;
-	uint64_t target = return_address + extend_bits(cursor_le32(&code), 32, true);
+	struct code code = {info->arch, .address = segment->address};
+	code.bytes = object_bytes_at(info->object, code.address, &code.size);
+	code = code_between(&code, code.address, return_address);
+	uint64_t target = code.address + code.size == return_address
+				  ? info->arch->last_call_target(&code)
+				  : 0;
+	if (!target)
+		return false;
 	if (target == function->entry)
 		return true;
 	// A library calls its own exported functions through the PLT.

@@ -1,6 +1,7 @@
 // From source lines to the places where their code starts.
 #include "base/util.h"
 #include "binary/debuginfo/from_dwarf/reader.h"
+#include "binary/dwarf/unit_map.h"
 
 #include <inttypes.h>
 
@@ -25,42 +26,74 @@ struct statement {
 	const char *file;
 	bool ends_prologue;
 };
-struct statement_list VEC_OF(struct statement);
+struct statement_list {
+	VEC(struct statement) by_address;
+	struct arena paths;
+};
 
-static void read_statements(Dwarf_Die *unit, struct statement_list *out)
+static void statement_list_drop(struct statement_list *statements)
 {
-	Dwarf_Lines *lines;
-	size_t count;
-	if (dwarf_getsrclines(unit, &lines, &count) != 0)
+	vec_drop(&statements->by_address);
+	arena_drop(&statements->paths);
+}
+
+// A split unit has these attributes in its skeleton.
+static void read_program(struct object *object, Dwarf_Die *unit,
+			 __typeof__(line_program_read) *read, struct line_program *out)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word offset;
+	if (!object ||
+	    dwarf_formudata(dwarf_attr_integrate(unit, DW_AT_stmt_list, &attribute), &offset) != 0)
 		return;
-	for (size_t i = 0; i < count; i++) {
-		Dwarf_Line *row = dwarf_onesrcline(lines, i);
-		struct statement statement = {.file = dwarf_linesrc(row, NULL, NULL)};
-		bool is_statement = false, is_end = true;
-		int line = 0;
-		dwarf_linebeginstatement(row, &is_statement);
-		dwarf_lineendsequence(row, &is_end);
-		dwarf_lineprologueend(row, &statement.ends_prologue);
-		dwarf_lineaddr(row, &statement.address);
-		dwarf_lineno(row, &line);
-		statement.line = line;
-		if (is_statement && !is_end && line > 0 && statement.file)
-			vec_push(out, statement);
+	struct line_sections sections = object_line_sections(object);
+	read(&sections, offset,
+	     dwarf_formstring(dwarf_attr_integrate(unit, DW_AT_comp_dir, &attribute)), out);
+}
+
+static int by_start(const void *a, const void *b)
+{
+	return COMPARE(((const struct line_sequence *)a)->start,
+		       ((const struct line_sequence *)b)->start);
+}
+
+static void read_statements(struct object *object, Dwarf_Die *unit, struct statement_list *out)
+{
+	AUTO(line_program) struct line_program program = {.keeps_all_rows = true};
+	read_program(object, unit, line_program_read, &program);
+	AUTO(heap) const char **paths = xcalloc(program.files.count, sizeof(*paths));
+	for (size_t i = 0; i < program.files.count; i++) {
+		AUTO(heap) char *path = line_program_path(&program, i);
+		paths[i] = path ? arena_strdup(&out->paths, path) : NULL;
+	}
+	vec_sort(&program.sequences, by_start);
+	vec_for_each(sequence, &program.sequences) {
+		if (!object_is_live_code(object, sequence->start, sequence->end))
+			continue;
+		for (size_t i = 0; i < sequence->count; i++) {
+			const struct line_row *row = &program.rows.items[sequence->first + i];
+			if (row->is_statement && row->line && row->file < program.files.count &&
+			    paths[row->file])
+				vec_push(&out->by_address,
+					 (struct statement){row->address, row->line,
+							    paths[row->file], row->ends_prologue});
+		}
 	}
 }
 
 static void read_statements_around(const struct function *function, struct statement_list *out)
 {
-	read_statements(&die_unit(dwarf_reader_of(function->info), function_die(function))->die,
+	read_statements(function->info->object,
+			&die_unit(dwarf_reader_of(function->info), function_die(function))->die,
 			out);
 }
 
 uint64_t function_prologue_end(const struct function *function)
 {
-	AUTO(vec) struct statement_list statements = {0};
+	AUTO(statement_list) struct statement_list statements = {0};
 	read_statements_around(function, &statements);
 	uint64_t second = 0;
-	vec_for_each(statement, &statements) {
+	vec_for_each(statement, &statements.by_address) {
 		if (statement->address <= function->entry ||
 		    !function_contains(function, statement->address))
 			continue;
@@ -120,7 +153,7 @@ static bool is_wanted_file(const char *path, const char *wanted)
 
 static void search_statements(struct line_search *search, const struct statement_list *statements)
 {
-	vec_for_each(statement, statements) {
+	vec_for_each(statement, &statements->by_address) {
 		if (!is_wanted_file(statement->file, search->file) ||
 		    (search->only && !function_contains(search->only, statement->address)))
 			continue;
@@ -171,17 +204,17 @@ static struct error *require_lines(struct debuginfo *info, const char *name, uin
 	return debuginfo_require_dwarf(info, "finding a source line", flag);
 }
 
-static bool unit_has_file(Dwarf_Die *unit, const char *file, struct near *near)
+static bool unit_has_file(struct object *object, Dwarf_Die *unit, const char *file,
+			  struct near *near)
 {
-	Dwarf_Files *files;
-	size_t count;
-	if (dwarf_getsrcfiles(unit, &files, &count) != 0)
-		return false;
-	for (size_t i = 0; i < count; i++) {
-		const char *path = dwarf_filesrc(files, i, NULL, NULL) ?: "";
-		if (is_wanted_file(path, file))
+	AUTO(line_program) struct line_program program = {0};
+	read_program(object, unit, line_program_read_files, &program);
+	for (size_t i = 0; i < program.files.count; i++) {
+		AUTO(heap) char *path = line_program_path(&program, i);
+		if (path && is_wanted_file(path, file))
 			return true;
-		near_offer(near, path_basename(path));
+		if (path)
+			near_offer(near, path_basename(path));
 	}
 	return false;
 }
@@ -194,9 +227,10 @@ struct error *debuginfo_find_line(struct debuginfo *info, const char *file, uint
 	AUTO(near) struct near near = {.wanted = path_basename(file)};
 	Dwarf_Die unit;
 	for (Dwarf_CU *position = NULL; object_next_unit(info->object, &position, &unit);) {
-		AUTO(vec) struct statement_list statements = {0};
-		if (dwarf_tag(&unit) == DW_TAG_compile_unit && unit_has_file(&unit, file, &near))
-			read_statements(&unit, &statements);
+		AUTO(statement_list) struct statement_list statements = {0};
+		if (dwarf_tag(&unit) == DW_TAG_compile_unit &&
+		    unit_has_file(info->object, &unit, file, &near))
+			read_statements(info->object, &unit, &statements);
 		search_statements(&search, &statements);
 	}
 	if (!search.has_file)
@@ -217,7 +251,7 @@ struct error *function_find_line(const struct function *function, uint32_t offse
 	}
 	struct line_search search = {function->info, path_basename(declared->file ?: "?"),
 				     declared->line + offset, function};
-	AUTO(vec) struct statement_list statements = {0};
+	AUTO(statement_list) struct statement_list statements = {0};
 	read_statements_around(function, &statements);
 	search_statements(&search, &statements);
 	return finish_search(&search, function->name, declared->line, out);

@@ -425,19 +425,6 @@ bool attribute_as_value(const struct function *function, Dwarf_Attribute *attrib
 	return false;
 }
 
-static bool read_cfa_rule(Dwarf_CFI *cfi, uint64_t pc, unsigned *number, int64_t *offset)
-{
-	AUTO(heap) Dwarf_Frame *frame = NULL;
-	Dwarf_Op *ops;
-	size_t count;
-	if (!cfi || dwarf_cfi_addrframe(cfi, pc, &frame) != 0 ||
-	    dwarf_frame_cfa(frame, &ops, &count) != 0 || count != 1 || ops->atom != DW_OP_bregx)
-		return false;
-	*number = ops->number;
-	*offset = (int64_t)ops->number2;
-	return true;
-}
-
 bool function_cfa_rule(const struct function *function, uint64_t pc, unsigned *number,
 		       int64_t *offset)
 {
@@ -448,11 +435,10 @@ bool function_cfa_rule(const struct function *function, uint64_t pc, unsigned *n
 		*offset = info->arch->entry_cfa_offset;
 		return true;
 	}
-	if (!reader->elf && object_fd(info->object) >= 0) {
-		reader->elf = elf_begin(object_fd(info->object), ELF_C_READ, NULL);
-		reader->cfi = reader->elf ? dwarf_getcfi_elf(reader->elf) : NULL;
-	}
-	return (read_cfa_rule(reader->cfi, pc, number, offset) ||
-		read_cfa_rule(dwarf_getcfi(object_dwarf(info->object)), pc, number, offset)) &&
-	       *number < info->arch->register_count;
+	struct cfi_row row;
+	if (!info->object || !cfi_index_row_at(&reader->cfi, info->object, pc, &row))
+		return false;
+	*number = row.cfa.number;
+	*offset = row.cfa.offset;
+	return row.cfa.how == CFI_IS_REGISTER && *number < info->arch->register_count;
 }

@@ -45,8 +45,7 @@ static void destroy(struct debuginfo *info)
 	name_table_drop(&reader->inner_functions);
 	vec_drop(&reader->calls);
 	name_table_drop(&reader->calls_by_callee);
-	dwarf_cfi_end(reader->cfi);
-	elf_end(reader->elf);
+	cfi_index_drop(&reader->cfi);
 	dwfl_end(reader->relocator);
 }
 
@@ -72,8 +71,8 @@ struct error *debuginfo_from_dwarf(struct object *object, struct debuginfo **ret
 	struct debuginfo *info = *ret = &reader_create()->info;
 	info->object = object;
 	info->arch = object_arch(object);
-	// Only on i386 does the kernel have a convention of its own.
-	info->is_kernel = info->arch == &arch_i386 && object_defines(object, "linux_banner");
+	// It matters only where the kernel has a convention of its own.
+	info->is_kernel = info->arch->has_regparm && object_defines(object, "linux_banner");
 	return NULL;
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "binary/debuginfo/name_table.h"
+#include "binary/dwarf/cfi_index.h"
 #include "binary/dwarf/dwarf.h"
 
 #include <dwarf.h>
@@ -59,8 +60,7 @@ struct dwarf_reader {
 	struct name_table calls_by_callee;
 	bool has_all_functions;
 	int type_depth;
-	Elf *elf; // for .eh_frame
-	Dwarf_CFI *cfi;
+	struct cfi_index cfi;
 	Dwfl *relocator; // these two stand in for the object, for a .o file
 	Dwarf *relocated;
 };

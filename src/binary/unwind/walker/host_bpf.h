@@ -1,6 +1,8 @@
-// binary/unwind/walker/host_bpf.h: the walker's view of the current x86-64 thread, from BPF. See
+// binary/unwind/walker/host_bpf.h: the walker's view of the current thread, from BPF. See
 // target.h.
 #pragma once
+
+#include "arch/host.h"
 
 #include <linux/bpf.h>
 
@@ -10,13 +12,14 @@
 #define WALKER_FUNCTION __attribute__((noinline))
 #define WALKER_INLINE static __always_inline
 #define TARGET_COPIES_STACKS false
+#define TARGET_REGISTERS HOST_REGISTER_COUNT
 #define TARGET_UNROLL _Pragma("unroll")
-#define TARGET_ALIGNMENT 8 // x86-64 allows any; this keeps a load from being split into bytes
+#define TARGET_ALIGNMENT 8 // the CPU allows any; this keeps a load from being split into bytes
 #define target_opaque(value) asm volatile("" : "+r"(value))
 #define target_repeat(times, function, context) bpf_loop(times, function, context, 0)
 
 #define STACK_WINDOW 768
-#define TARGET_PAGE_SIZE 4096
+#define TARGET_PAGE_SIZE (1 << HOST_PAGE_SHIFT)
 
 struct table_page_key {
 	__u32 module, page;
@@ -39,11 +42,13 @@ struct walk_target {
 };
 
 #define target_word_size(t) 8U
-#define target_pc(t) X86_64_IP
-#define target_sp(t) X86_64_SP
-#define target_fp(t) X86_64_BP
-#define target_callee_saved_count(t) MAX_CALLEE_SAVED
-#define target_callee_saved(t, i) (((const __u8[]){X86_64_CALLEE_SAVED})[i])
+#define target_pc(t) HOST_PC
+#define target_sp(t) HOST_SP
+#define target_fp(t) HOST_BP
+#define target_link(t) HOST_LINK
+#define target_unsigned_bits(t) HOST_UNSIGNED_BITS
+#define target_callee_saved_count(t) (int)sizeof((const __u8[]){HOST_CALLEE_SAVED})
+#define target_callee_saved(t, i) (((const __u8[]){HOST_CALLEE_SAVED})[i])
 #define target_read_failure(t) WALK_STACK_UNREADABLE
 
 WALKER_INLINE bool target_read(struct walk_target *t, __u64 address, void *out, __u32 size)

@@ -9,6 +9,7 @@
 #define WALKER_FUNCTION static inline
 #define WALKER_INLINE static inline
 #define TARGET_COPIES_STACKS true
+#define TARGET_REGISTERS MAX_REGISTERS
 #define TARGET_UNROLL
 #define TARGET_ALIGNMENT 1
 #define target_opaque(value) ((void)0)
@@ -35,8 +36,10 @@ struct walk_target {
 #define target_pc(t) ((t)->arch->pc)
 #define target_sp(t) ((t)->arch->sp)
 #define target_fp(t) ((t)->arch->fp)
-#define target_callee_saved_count(t) ((t)->arch->callee_saved_count)
-#define target_callee_saved(t, i) ((t)->arch->callee_saved[i])
+#define target_link(t) ((t)->arch->link)
+#define target_unsigned_bits(t) ((t)->arch->unsigned_bits)
+#define target_callee_saved_count(t) ((t)->arch->callee_saved.count)
+#define target_callee_saved(t, i) ((t)->arch->callee_saved.numbers[i])
 
 WALKER_INLINE enum walk_status target_read_failure(const struct walk_target *t)
 {

@@ -13,7 +13,7 @@ WALKER_INLINE enum walk_status walker_step_pushed(struct walker *w)
 	const __u64 word = target_word_size(&w->target);
 	__u64 base = w->rule.cfa_register, deepest = w->rule.deepest_slot;
 	target_opaque(base);
-	if (base >= REGISTER_COUNT || deepest - 1 >= RULE_MAX_SLOTS)
+	if (base >= TARGET_REGISTERS || deepest - 1 >= RULE_MAX_SLOTS)
 		return WALK_BAD_UNWIND_INFO;
 	if (!(w->frame.known & REGISTER_BIT(base)))
 		return WALK_REGISTER_LOST;
@@ -31,7 +31,7 @@ WALKER_INLINE enum walk_status walker_step_pushed(struct walker *w)
 	if (!pushed)
 		return target_read_failure(&w->target);
 
-	__u32 known = walker_preserved(w);
+	__u64 known = walker_preserved(w);
 	TARGET_UNROLL
 	for (int i = 0; i < target_callee_saved_count(&w->target); i++) {
 		__u64 slot = w->rule.slots[i], number = target_callee_saved(&w->target, i);
@@ -51,13 +51,58 @@ WALKER_INLINE enum walk_status walker_step_pushed(struct walker *w)
 	return WALK_GOING_ON;
 }
 
+// The caller's value of a register, by its slot among the words that end at `top`.
+WALKER_INLINE enum walk_status walker_restore(struct walker *w, __u64 number, __u64 slot, __u64 top)
+{
+	const __u64 word = target_word_size(&w->target);
+	if (slot == RULE_SLOT_LOST)
+		w->frame.known &= ~REGISTER_BIT(number);
+	if (slot == RULE_SLOT_LOST || slot == RULE_SLOT_UNCHANGED)
+		return WALK_GOING_ON;
+	const __u8 *saved = target_stack(&w->target, top - slot * word, word);
+	if (!saved)
+		return target_read_failure(&w->target);
+	w->frame.value[number] = walker_word(w, saved);
+	w->frame.known |= REGISTER_BIT(number);
+	return WALK_GOING_ON;
+}
+
+WALKER_INLINE enum walk_status walker_step_linked(struct walker *w)
+{
+	__u64 base = w->rule.cfa_register, link = target_link(&w->target);
+	const struct save_area *area = walker_element(w, w->target.layout.first_rule_page,
+						      w->rule.save_area, sizeof(*area));
+	if (link >= TARGET_REGISTERS || base >= TARGET_REGISTERS || !area)
+		return WALK_BAD_UNWIND_INFO;
+	if (!(w->frame.known & REGISTER_BIT(base)))
+		return WALK_REGISTER_LOST;
+	w->cfa = w->frame.value[base] + (__u64)(__s64)w->rule.cfa_offset;
+	__u64 top = w->cfa + (__u64)(__s64)area->top;
+	enum walk_status status = walker_restore(w, link, area->return_slot, top);
+	TARGET_UNROLL
+	for (int i = 0; i < target_callee_saved_count(&w->target); i++)
+		if (status == WALK_GOING_ON)
+			status = walker_restore(w, target_callee_saved(&w->target, i),
+						area->slots[i], top);
+	if (status != WALK_GOING_ON)
+		return status;
+	// In a caller it is known only if it was saved: the call has overwritten it.
+	if (!(w->frame.known & REGISTER_BIT(link)))
+		return WALK_REGISTER_LOST;
+	walker_return(w, w->cfa, w->frame.value[link], walker_preserved(w));
+	return WALK_GOING_ON;
+}
+
 WALKER_INLINE enum walk_status walker_step(struct walker *w)
 {
 	__u64 sp = w->frame.value[target_sp(&w->target)];
 	enum walk_status status;
 	w->cfa = 0;
-	if (__builtin_expect(w->rule.kind == RULE_PUSHED, true))
+	bool has_link = target_link(&w->target) != NO_REGISTER;
+	if (__builtin_expect(!has_link && w->rule.kind == RULE_PUSHED, true))
 		status = walker_step_pushed(w);
+	else if (has_link && w->rule.kind == RULE_LINKED)
+		status = walker_step_linked(w);
 	else if (w->rule.kind == RULE_PROGRAM)
 		status = walker_step_program(w);
 	else if (w->rule.kind == RULE_NONE)
@@ -68,6 +113,8 @@ WALKER_INLINE enum walk_status walker_step(struct walker *w)
 							   : WALK_BAD_UNWIND_INFO;
 	if (status != WALK_GOING_ON)
 		return status;
+	if (has_link && w->rule.flags & RULE_SIGNED_RETURN)
+		w->frame.value[target_pc(&w->target)] &= target_unsigned_bits(&w->target);
 	w->interrupted = w->rule.flags & RULE_SIGNAL_FRAME;
 	if (!w->frame.value[target_pc(&w->target)] && !w->interrupted && w->rule.kind != RULE_NONE)
 		return WALK_ZERO_RETURN_ADDRESS;

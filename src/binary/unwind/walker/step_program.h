@@ -87,7 +87,7 @@ WALKER_INLINE void op_register(struct walker *w, __u64 number, __s64 offset)
 {
 	__u64 value = 0;
 	target_opaque(number);
-	if (number < REGISTER_COUNT && (w->frame.known & REGISTER_BIT(number)))
+	if (number < TARGET_REGISTERS && (w->frame.known & REGISTER_BIT(number)))
 		value = w->frame.value[number];
 	else
 		w->fault = WALK_REGISTER_LOST;
@@ -116,7 +116,7 @@ WALKER_INLINE void op_set(struct walker *w, __u8 code, __u64 number)
 		number = target_sp(&w->target);
 	}
 	target_opaque(number);
-	if (number >= REGISTER_COUNT) {
+	if (number >= TARGET_REGISTERS) {
 		w->outcome = WALK_BAD_UNWIND_INFO;
 	} else if (code == UNWIND_OP_LOSE_REGISTER || w->fault) {
 		w->caller.known &= ~REGISTER_BIT(number);
@@ -201,7 +201,7 @@ WALKER_FUNCTION enum walk_status walker_step_program(struct walker *w)
 {
 	if (!w)
 		return WALK_BAD_UNWIND_INFO;
-	w->caller = w->frame;
+	registers_copy(&w->caller, &w->frame, TARGET_REGISTERS);
 	w->caller.known = walker_preserved(w);
 	w->operand_count = w->fault = 0;
 	w->next_op = w->rule.first_op;
@@ -209,11 +209,11 @@ WALKER_FUNCTION enum walk_status walker_step_program(struct walker *w)
 	struct walker *context = w;
 	target_repeat(UNWIND_OP_MAX_STEPS, walker_next_op, &context);
 
-	__u32 needed = REGISTER_BIT(target_sp(&w->target)) | REGISTER_BIT(target_pc(&w->target));
+	__u64 needed = REGISTER_BIT(target_sp(&w->target)) | REGISTER_BIT(target_pc(&w->target));
 	if (w->outcome != WALK_GOING_ON)
 		return w->outcome;
 	if ((w->caller.known & needed) != needed)
 		return WALK_BAD_UNWIND_INFO;
-	w->frame = w->caller;
+	registers_copy(&w->frame, &w->caller, TARGET_REGISTERS);
 	return WALK_GOING_ON;
 }

@@ -102,14 +102,14 @@ WALKER_INLINE void walker_find_rule(struct walker *w, __u64 address)
 // The registers that a caller still has, of those known now.
 WALKER_INLINE __u32 walker_preserved(const struct walker *w)
 {
-	__u32 mask = 0;
+	__u64 mask = 0;
 	TARGET_UNROLL
 	for (int i = 0; i < target_callee_saved_count(&w->target); i++)
 		mask |= REGISTER_BIT(target_callee_saved(&w->target, i));
 	return w->frame.known & mask;
 }
 
-WALKER_INLINE void walker_return(struct walker *w, __u64 cfa, __u64 return_address, __u32 known)
+WALKER_INLINE void walker_return(struct walker *w, __u64 cfa, __u64 return_address, __u64 known)
 {
 	w->cfa = cfa;
 	w->frame.value[target_sp(&w->target)] = cfa;

@@ -1,0 +1,21 @@
+// binary/dwarf/cfi_index.h: finds an object's CFI, and the row for one address in it.
+#pragma once
+
+#include "binary/dwarf/cfi.h"
+
+// Both are empty if the object has none.
+MUST_USE struct error *object_eh_frame(struct object *object, struct cfi_section *ret);
+struct cfi_section object_debug_frame(struct object *object);
+
+// The FDEs of both, by address. A zeroed one is empty, and fills on first use.
+struct cfi_index {
+	struct indexed_section {
+		struct cfi_section cfi;
+		VEC(struct cfi_function) functions;
+	} sections[2];
+	bool is_filled;
+};
+
+bool cfi_index_row_at(struct cfi_index *index, struct object *object, uint64_t address,
+		      struct cfi_row *ret);
+void cfi_index_drop(struct cfi_index *index);
