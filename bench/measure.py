@@ -25,26 +25,26 @@ class Result:
     work: str
     unit: str
     ours: float
-    peer: str = ""  # without one, the bar is on `ours` itself
+    peer: str = ""  # without one, the goal is for `ours` itself
     theirs: float = 1.0
-    at_most: Optional[float] = None  # bars on ours / theirs
+    at_most: Optional[float] = None  # goals for ours / theirs
     at_least: Optional[float] = None
 
     def row(self) -> str:
         ratio = self.ours / self.theirs
         unit = "x" if self.peer else f" {self.unit}"
-        bar, holds = "", True
+        goal, holds = "", True
         if self.at_most is not None:
-            bar, holds = f"at most {self.at_most:.3g}{unit}", ratio <= self.at_most
+            goal, holds = f"at most {self.at_most:.3g}{unit}", ratio <= self.at_most
         if self.at_least is not None:
-            bar, holds = f"at least {self.at_least:.4g}{unit}", ratio >= self.at_least
+            goal, holds = f"at least {self.at_least:.4g}{unit}", ratio >= self.at_least
         peer = f"{self.peer}: {number(self.theirs)} {self.unit}" if self.peer else ""
         cells = [self.work, f"{number(self.ours)} {self.unit}", peer,
-                 f"{ratio:.3g}x" if self.peer else "", bar + ("" if holds else ": **missed**")]
+                 f"{ratio:.3g}x" if self.peer else "", goal + ("" if holds else ": **not met**")]
         return "| " + " | ".join(cells) + " |"
 
 
-HEADING = "| Work | truestack | Peer | Ratio | Bar |\n|---|---|---|---|---|"
+HEADING = "| Work | truestack | Peer | Ratio | Goal |\n|---|---|---|---|---|"
 
 
 def number(value: float) -> str:

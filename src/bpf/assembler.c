@@ -52,7 +52,11 @@ void asm_raw(struct bpf_asm *a, struct bpf_insn insn)
 
 static void put(struct bpf_asm *a, int code, int dst, int src, int offset, int32_t value)
 {
-	asm_raw(a, (struct bpf_insn){(uint8_t)code, dst, src, (int16_t)offset, value});
+	asm_raw(a, (struct bpf_insn){.code = (uint8_t)code,
+				     .dst_reg = dst,
+				     .src_reg = src,
+				     .off = (int16_t)offset,
+				     .imm = value});
 }
 
 static void aim_last(struct bpf_asm *a, bpf_label target)

@@ -17,7 +17,6 @@
 enum {
 	FIRST_PID_NAMESPACE = (int)0xeffffffc, // its inode
 	SCRATCHES_AT_PROBES = 4,
-	RECORDS_PER_DRAIN = 65536,
 	MAX_BIASES = 1 << 16,
 	MAX_TABLES = 1 << 14,
 	MAX_REMEMBERED = 1 << 14,
@@ -30,7 +29,6 @@ struct kernel {
 	struct kernel_maps maps;
 	struct fd_list own_maps, timers;
 	struct ring_buffer *ring;
-	unsigned records_left;
 };
 
 // libbpf's complaints, kept for an error message. Its callback has no context.
@@ -126,7 +124,6 @@ static struct error *configure(struct kernel *kernel)
 		bpf_program__set_autoload(parts.go_on, is_needed);
 	}
 	bpf_program__set_autoload(bpf->progs.on_switch, options->off_cpu);
-	bpf_program__set_autoload(bpf->progs.identify, options->prog_types);
 	return NULL;
 }
 
@@ -205,8 +202,7 @@ static struct error *attach(struct bpf_program *program, struct bpf_link **link)
 static int receive(void *context, void *record, size_t size)
 {
 	struct kernel *kernel = context;
-	kernel->options.receive(kernel->options.context, record, size);
-	return --kernel->records_left ? 0 : -EAGAIN;
+	return kernel->options.receive(kernel->options.context, record, size) ? 0 : -EAGAIN;
 }
 
 struct error *kernel_create(const struct kernel_options *options, struct kernel **ret)
@@ -298,12 +294,11 @@ void kernel_stop(struct kernel *kernel)
 
 bool kernel_drain(struct kernel *kernel)
 {
-	kernel->records_left = RECORDS_PER_DRAIN;
-	ring_buffer__consume(kernel->ring);
+	int result = ring_buffer__consume(kernel->ring);
 	if (kernel->bpf->bss->threads_missed)
 		notice(NOTICE_WARNING, "some threads are left out: the target has over %u",
 		       bpf_map__max_entries(kernel->bpf->maps.threads));
-	return kernel->records_left;
+	return result >= 0;
 }
 
 uint64_t kernel_stacks_lost(const struct kernel *kernel)
@@ -311,7 +306,7 @@ uint64_t kernel_stacks_lost(const struct kernel *kernel)
 	return kernel->bpf->bss->stacks_lost;
 }
 
-bool kernel_identify(struct kernel *kernel, int fd, struct file_key *ret)
+bool kernel_identify(const struct kernel *kernel, int fd, struct file_key *ret)
 {
 	void *page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
 	if (page == MAP_FAILED)

@@ -1,4 +1,4 @@
-// bpf/kernel.h: the BPF programs of sample/bpf, loaded into the kernel.
+// bpf/kernel.h: the BPF programs of bpf/programs, loaded into the kernel.
 //
 // Nothing is pinned, so everything leaves the kernel with truestack, however that ends.
 #pragma once
@@ -21,8 +21,8 @@ struct kernel_options {
 	int cgroup_fd;		      // if not -1, only while they are in this cgroup
 	const struct pid_list *seeds; // these, with their descendants
 	pid_t launched;		      // this one from its exec on, with its descendants
-	// Gets each record of the ring.
-	void (*receive)(void *context, const void *record, size_t size);
+	// Gets each record of the ring, and returns whether it has room for more.
+	bool (*receive)(void *context, const void *record, size_t size);
 	void *context;
 };
 
@@ -30,7 +30,7 @@ struct kernel_options {
 struct kernel_maps {
 	int ring, threads, cgroup, scratches, entry_scratches, files, table_pages, runtimes;
 	int biases, tables, remembered; // see struct translation
-	int programs[PROG_TYPE_COUNT];	// -1 for a lane that is not loaded
+	int programs[PROG_TYPE_COUNT];	// -1 for a type that is not loaded
 	uint32_t scratches_per_cpu;
 	bool has_cgroup;
 	struct task_offsets offsets;
@@ -53,11 +53,11 @@ MUST_USE struct error *kernel_list_tasks(struct kernel *kernel, struct buffer *o
 // A rate of 0 starts no timers.
 MUST_USE struct error *kernel_start(struct kernel *kernel, unsigned rate_hz);
 void kernel_stop(struct kernel *kernel);
-// Passes on what is in the ring. Returns false if it left some there, so as not to run for ever.
+// Passes on what is in the ring, on one thread at a time. Returns false if it ran out of room.
 bool kernel_drain(struct kernel *kernel);
 uint64_t kernel_stacks_lost(const struct kernel *kernel);
 
 // What the kernel calls an open file. Fails if BPF cannot read this kernel's tree of mappings.
-bool kernel_identify(struct kernel *kernel, int fd, struct file_key *ret);
+bool kernel_identify(const struct kernel *kernel, int fd, struct file_key *ret);
 // Makes every CPU forget what it remembers of modules.
 void kernel_files_changed(struct kernel *kernel);

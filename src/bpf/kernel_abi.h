@@ -15,7 +15,7 @@ enum prog_type {
 	PROG_TYPE_COUNT
 };
 
-// A lane's program array.
+// The slots of each type's array of programs.
 enum {
 	PROGRAM_WALK,	  // walks the current thread's stack and sends it
 	PROGRAM_CONTINUE, // where a module's hooks go when they are done
@@ -32,11 +32,12 @@ struct target_thread {
 	__u64 is_known_awake; // no wait of it has been sent since its last wake_record
 };
 
-// Tells apart the files that the kernel has mapped, and one file before and after a rewrite.
+// What a walk knows a mapped file by. It is only a hint of the content: see record/bpf/publish.h.
 struct file_key {
-	__u64 superblock, inode, size, modified;
+	__u64 inode; // the address of the kernel's own, below any overlay; numbers repeat in btrfs
+	__u64 number, size, modified, changed;
 };
-#define FILE_KEY_VDSO ((struct file_key){.inode = 1})
+#define FILE_KEY_VDSO ((struct file_key){.number = 1})
 
 #define MODULE_MAX_SEGMENTS 4
 #define MODULE_MAX_HOOKS 31

@@ -9,6 +9,7 @@
 #include "binary/elf/attachment.h"
 #include "binary/elf/debug_file.h"
 #include "binary/elf/decompress.h"
+#include "binary/elf/internal.h"
 #include "binary/symbols/line_index.h"
 #include "binary/symbols/symbol_index.h"
 #include "binary/symbols/symbolize.h"
@@ -22,8 +23,12 @@
 #define DEFAULT_SIZE_LIMIT (512ULL << 20)
 #define MAX_AUTOMATIC_DWARF_SIZE (32 << 20) // of .debug_info; indexing takes seconds beyond it
 #define MAX_READ_EARLY_SIZE (16 << 20)
+#define MAX_READ_EARLY_SYMBOLS_SIZE (1 << 20) // of a larger file
 // Reading units that this run did not need spares later runs from unpacking the DWARF again.
 #define SPARE_TIME_NS (100 * NS_PER_MS)
+
+// The version, and a hash of the sources and libraries that analysis depends on. See meson.build.
+extern const char analysis_id[];
 
 static char *home_cache_folder(const char *home)
 {
@@ -189,23 +194,29 @@ static struct attached_entries *read_entries(const struct cache *cache, const ch
 					id));
 	if (with_automatic &&
 	    succeeded(cache_dir_read(&cache->automatic, id, true, &entries->automatic)) &&
-	    !streq(entries->automatic.entry.maker, TRUESTACK_VERSION))
+	    !streq(entries->automatic.entry.maker, analysis_id))
 		stored_entry_drop(&entries->automatic);
 	return entries;
 }
 
-// Anyone can copy a build id into a file of their own. So what is made from another user's file,
-// or a container's, is used again for that very file only.
-static uint64_t origin_of(const struct object *object)
+// Two builds with no build id, or with one that was chosen by hand, can differ in their names
+// alone. So an automatic entry notes the names of the richest file that it was made from.
+#define NAMES_SECTION "names"
+
+static enum grade own_grade(const struct object *object)
 {
-	struct stat status;
-	if (fstat(object_fd(object), &status) < 0 ||
-	    (object_is_on_host(object) && (status.st_uid == 0 || status.st_uid == geteuid())))
-		return 0;
-	uint64_t marks[] = {status.st_ino, status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
-	return hash_bytes(marks, sizeof(marks), 0) | 1;
+	return elf_file_has_bytes(object->file, ".debug_line") ? GRADE_DWARF : GRADE_SYMBOLS;
 }
 
+static bool has_other_names(const struct entry *stored, struct object *object)
+{
+	const struct entry_section *names = entry_find(stored, NAMES_SECTION);
+	uint64_t hash = names && names->grade == own_grade(object) ? object_names_hash(object) : 0;
+	return hash && hash != cursor_le64(&(struct cursor){names->bytes.data, names->bytes.size});
+}
+
+// Anyone can copy a build id into a file of their own. So what is made from another user's file,
+// or a container's, is used again for that very file only.
 static bool serves(const struct entry *stored, const struct entry *wanted)
 {
 	return stored->id && entries_agree(stored, wanted) &&
@@ -215,7 +226,8 @@ static bool serves(const struct entry *stored, const struct entry *wanted)
 static void describe(struct object *object, struct entry *out)
 {
 	entry_describe(object, out);
-	out->origin = origin_of(object);
+	out->origin = object_origin(object);
+	out->maker = analysis_id;
 }
 
 static void start_download(struct cache *cache, struct object *object,
@@ -246,34 +258,42 @@ void cache_attach_from(struct cache *cache, struct object *object, bool with_aut
 		       object_path(object), entries->added.entry.path);
 		stored_entry_drop(&entries->added);
 	}
-	if (!serves(&entries->automatic.entry, &wanted))
+	if (!serves(&entries->automatic.entry, &wanted) ||
+	    has_other_names(&entries->automatic.entry, object))
 		stored_entry_drop(&entries->automatic);
 	object_set_attachment_source(object, &entries->source);
 	start_download(cache, object, entries);
 }
 
-// A plugin is often swapped by copying the next one over it, and then it is too late to read its
-// symbols. Package managers replace files, which does no harm.
-static bool may_be_overwritten(const struct object *object)
+static bool has_few_symbols(const struct object *object)
 {
-	const char *path = object_path(object);
-	struct stat status;
-	return !starts_with(path, "/usr/") && !starts_with(path, "/lib") &&
-	       fstat(object_fd(object), &status) == 0 && status.st_size <= MAX_READ_EARLY_SIZE;
+	const struct elf_section *symbols = elf_file_section(object->file, ".symtab");
+	return object->file->size <= MAX_READ_EARLY_SIZE ||
+	       (symbols && symbols->header.sh_size <= MAX_READ_EARLY_SYMBOLS_SIZE);
 }
 
 void cache_attach(struct cache *cache, struct object *object)
 {
 	cache_attach_from(cache, object, true);
-	if (may_be_overwritten(object))
+	if (object_may_be_overwritten(object) && has_few_symbols(object))
 		object_symbol_count(object);
+}
+
+static void deliver_debuginfo(struct cache *cache, struct object *object, bool may_wait)
+{
+	struct attached_entries *entries = entries_of(object);
+	if (entries && entries->is_downloading)
+		entries->is_downloading = !downloads_deliver(cache->downloads, object, may_wait);
 }
 
 void cache_await_debuginfo(struct cache *cache, struct object *object)
 {
-	struct attached_entries *entries = entries_of(object);
-	if (entries && entries->is_downloading)
-		entries->is_downloading = !downloads_deliver(cache->downloads, object);
+	deliver_debuginfo(cache, object, true);
+}
+
+void cache_poll_debuginfo(struct cache *cache, struct object *object)
+{
+	deliver_debuginfo(cache, object, false);
 }
 
 struct error *cache_find_object(struct cache *cache, const char *id, struct object **ret)
@@ -310,13 +330,15 @@ static struct error *evict(struct cache *cache, uint64_t size_added)
 	return NULL;
 }
 
-static struct error *write_automatic(struct cache *cache, struct entry *entry)
+static struct error *write_automatic(struct cache *cache, struct object *object,
+				     struct entry *entry)
 {
 	AUTO(cache_dir_update) struct cache_dir_update update = CACHE_DIR_UPDATE_INIT;
 	TRY(cache_dir_update_begin(&cache->automatic, &update));
 	AUTO(stored_entry) struct stored_entry earlier = {0};
 	if (succeeded(cache_dir_read(&cache->automatic, entry->id, false, &earlier)) &&
-	    streq(earlier.entry.maker, entry->maker) && serves(&earlier.entry, entry)) {
+	    streq(earlier.entry.maker, entry->maker) && serves(&earlier.entry, entry) &&
+	    !has_other_names(&earlier.entry, object)) {
 		if (earlier.entry.origin != entry->origin)
 			return NULL;
 		entry_inherit(entry, &earlier.entry);
@@ -335,9 +357,12 @@ static bool can_store(const struct cache *cache, struct object *object)
 	       object_layout(object)->segment_count && object_is_intact(object);
 }
 
-static void store(struct cache *cache, struct entry *entry)
+static void store(struct cache *cache, struct object *object, struct entry *entry)
 {
-	struct error *err = write_automatic(cache, entry);
+	uint64_t names = object_names_hash(object);
+	if (names)
+		entry_add(entry, NAMES_SECTION, own_grade(object), &names, sizeof(names));
+	struct error *err = write_automatic(cache, object, entry);
 	cache->has_failed_writing = err != NULL;
 	if (err)
 		notice_error(error_wrap(err, "nothing more is cached in this run"));
@@ -364,7 +389,7 @@ struct error *cache_unwind_table(struct cache *cache, struct object *object,
 		describe(object, &entry);
 		entry_add(&entry, ATTACHMENT_UNWIND, object_grade(object), (*ret)->image,
 			  (*ret)->image_size);
-		store(cache, &entry);
+		store(cache, object, &entry);
 	}
 	return NULL;
 }
@@ -390,7 +415,7 @@ void cache_store(struct cache *cache, struct object *object)
 		entry_add(&entry, ATTACHMENT_LINES, GRADE_DWARF, lines.data, lines.size);
 	}
 	if (object_is_intact(object))
-		store(cache, &entry);
+		store(cache, object, &entry);
 	object_trim(object);
 }
 
@@ -419,5 +444,5 @@ void cache_store_debuginfo(struct cache *cache, struct object *object, struct de
 	AUTO(entry) struct entry entry = {0};
 	describe(object, &entry);
 	entry_add(&entry, ATTACHMENT_DEBUGINFO, GRADE_DWARF, index.data, index.size);
-	store(cache, &entry);
+	store(cache, object, &entry);
 }

@@ -23,6 +23,9 @@ void cache_attach(struct cache *cache, struct object *object);
 // an expression or naming addresses. All waits of a run share one time limit.
 void cache_await_debuginfo(struct cache *cache, struct object *object);
 
+// The same, but only if it has already finished.
+void cache_poll_debuginfo(struct cache *cache, struct object *object);
+
 // Mapped from the cache, else built. The caller owns *ret, which must not outlive the object.
 MUST_USE struct error *cache_unwind_table(struct cache *cache, struct object *object,
 					  struct unwind_table **ret);

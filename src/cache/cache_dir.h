@@ -1,6 +1,6 @@
 // cache/cache_dir.h: one folder of entries, each in a file that is named by its id.
 //
-// Readers take no lock: a file never changes once it has its name. A writer holds the shelf's
+// Readers take no lock: a file never changes once it has its name. A writer holds the folder's
 // lock, writes files under temporary names and renames them into place.
 #pragma once
 
@@ -43,7 +43,7 @@ struct cache_dir_update {
 
 #define CACHE_DIR_UPDATE_INIT ((struct cache_dir_update){.lock_fd = -1})
 
-// Makes the folder if need be. Only a precious shelf is worth waiting long for.
+// Makes the folder if need be. Only a durable one is worth waiting long for.
 MUST_USE struct error *cache_dir_update_begin(const struct cache_dir *dir,
 					      struct cache_dir_update *update);
 MUST_USE struct error *cache_dir_update_put(struct cache_dir_update *update,

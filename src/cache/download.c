@@ -2,6 +2,7 @@
 
 #include "base/notice.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "base/trust.h"
 #include "binary/elf/debug_file.h"
 
@@ -19,7 +20,7 @@ struct download {
 	enum { QUEUED, RUNNING, FINISHED } state;
 	atomic_long bytes_done, bytes_total;
 	bool is_delivered;
-	// Its worker's, until it is FINISHED.
+	// Only its worker thread may touch it until it is FINISHED.
 	char *path, *dwz_path;
 	int errno_value;
 };
@@ -155,17 +156,11 @@ static void *work(void *argument)
 	return NULL;
 }
 
-// Signals such as Ctrl-C are left to the thread that waits for them.
 static void start_worker(struct downloads *downloads)
 {
-	sigset_t blocked, earlier;
-	sigfillset(&blocked);
-	sigdelset(&blocked, SIGBUS);
-	pthread_sigmask(SIG_SETMASK, &blocked, &earlier);
 	pthread_t worker;
-	if (pthread_create(&worker, NULL, work, downloads) == 0)
+	if (thread_start(&worker, work, downloads) == 0)
 		vec_push(&downloads->workers, worker);
-	pthread_sigmask(SIG_SETMASK, &earlier, NULL);
 }
 
 // Only the thread that calls this changes the list.
@@ -234,12 +229,14 @@ static struct error *offer(struct object *object, const char *path)
 	return object_offer_debug_file(object, path);
 }
 
-bool downloads_deliver(struct downloads *downloads, struct object *object)
+bool downloads_deliver(struct downloads *downloads, struct object *object, bool may_wait)
 {
 	AUTO(heap) char *id = object_missing_debug_id(object);
 	struct download *download = id ? find(downloads, id) : NULL;
 	if (!download)
 		return true;
+	if (!may_wait && !finishes_within(downloads, download, 0))
+		return false;
 	const char *name = object_name(object);
 	if (!wait_for(downloads, download, name)) {
 		notice(NOTICE_WARNING,

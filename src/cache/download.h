@@ -12,6 +12,6 @@ void downloads_destroy(struct downloads *downloads);
 
 // Returns at once. Also fetches the dwz file that the debuginfo names.
 void downloads_start(struct downloads *downloads, const char *build_id);
-// Waits, showing progress, for a download that the object lacks, and gives it to the object.
+// Gives the object a download that it lacks, and shows progress if it has to wait.
 // False if it is still under way.
-bool downloads_deliver(struct downloads *downloads, struct object *object);
+bool downloads_deliver(struct downloads *downloads, struct object *object, bool may_wait);

@@ -146,8 +146,11 @@ void entry_add(struct entry *entry, const char *name, enum grade grade, const vo
 {
 	if (!entry_find(entry, name))
 		vec_push(&entry->sections,
-			 (struct entry_section){name, grade, cursor_over(data, size),
-						hash_bytes(data, size, 0), SECTION_SOUND});
+			 (struct entry_section){.name = name,
+						.grade = grade,
+						.bytes = cursor_over(data, size),
+						.checksum = hash_bytes(data, size, 0),
+						.state = SECTION_SOUND});
 }
 
 bool section_is_sound(struct entry_section *section)

@@ -1,6 +1,6 @@
 // cache/entry.h: all that is stored of one build: a description of the file, and named sections.
 //
-// An entry points into bytes that it does not own. docs/cache.md has the format.
+// An entry points into bytes that it does not own. docs/formats.md has the format.
 #pragma once
 
 #include "base/cursor.h"
@@ -24,7 +24,7 @@ struct entry_section {
 
 struct entry {
 	const char *id, *path;
-	const char *maker;    // the version of truestack
+	const char *maker;    // the version of truestack, and in an automatic entry of its analysis
 	uint64_t fingerprint; // object_fingerprint()
 	uint64_t origin;      // 0, or the one file that an automatic entry may be used for
 	struct object_layout layout;

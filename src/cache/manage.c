@@ -124,7 +124,7 @@ static struct error *put_merged(struct cache_dir_update *update, struct entry *e
 
 struct error *cache_add(struct cache *cache, struct object *object)
 {
-	// Find out first, since the analysis can take minutes.
+	// Check that the entry can be stored first, since the analysis can take minutes.
 	{
 		AUTO(cache_dir_update) struct cache_dir_update trial = CACHE_DIR_UPDATE_INIT;
 		TRY(cache_dir_update_begin(&cache->added, &trial));

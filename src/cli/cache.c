@@ -447,4 +447,7 @@ static struct error *run(int argc, char **argv)
 }
 
 const struct command cache_command = {
-	"cache", "store analysed debuginfo, and carry it to other hosts", help, run};
+	.name = "cache",
+	.summary = "store analysed debuginfo, and carry it to other hosts",
+	.help = help,
+	.run = run};

@@ -9,7 +9,8 @@
 #include "binary/symbols/symbols.h"
 #include "cache/manage.h"
 #include "cli/target.h"
-#include "record/engine.h"
+#include "process/cgroup.h"
+#include "record/session.h"
 
 #include <signal.h>
 #include <sys/utsname.h>
@@ -126,7 +127,7 @@ static struct error *examine_machine(void)
 				     : error_create(ERROR_FAILED, "nothing can be sampled here");
 }
 
-static void describe_module(const struct recording *recording, struct module *module)
+static void describe_module(const struct session *session, struct module *module)
 {
 	AUTO(buffer) struct buffer text = {0};
 	buffer_printf(&text, "%s\n", module->path);
@@ -147,9 +148,9 @@ static void describe_module(const struct recording *recording, struct module *mo
 	} else {
 		buffer_puts(&text, "unreadable: stacks stop here");
 	}
-	const struct module_hooks *hooks = bindings_of(&recording->bindings, module);
-	if (hooks)
-		buffer_printf(&text, "; script frames by '%s'", hooks->list.items[0].runtime);
+	const char *runtime = session_runtime_of(session, module);
+	if (runtime)
+		buffer_printf(&text, "; script frames by '%s'", runtime);
 	fputs("    ", stdout);
 	print_text(text.data, "        ");
 }
@@ -191,8 +192,11 @@ static struct error *examine_process(struct target_options *target)
 	printf("\n%s, with any descendants, runs:\n", name);
 	AUTO(vec) struct module_list modules = {0};
 	session_modules(session, &modules);
-	vec_for_each(module, &modules)
-		describe_module(session_recording(session), *module);
+	bool has_recipe = false;
+	vec_for_each(module, &modules) {
+		describe_module(session, *module);
+		has_recipe |= session_runtime_of(session, *module) != NULL;
+	}
 
 	struct stack_survey survey = {0};
 	session_listen(session,
@@ -206,7 +210,7 @@ static struct error *examine_process(struct target_options *target)
 		print_text(problem->data, "");
 	}
 	interner_drop(&survey.problems);
-	if (!session_recording(session)->bindings.by_number.count)
+	if (!has_recipe)
 		puts("No recipe knows this program. If it is an interpreter, try --frame or "
 		     "--recipe.");
 	return TAKE(err);
@@ -231,9 +235,9 @@ static struct error *run_doctor(int argc, char **argv)
 
 // clang-format off
 const struct command doctor_command = {
-	"doctor",
-	"say what works on this machine, and how to fix what does not",
-	"usage: truestack doctor [-p PID [OPTION]...]\n"
+	.name = "doctor",
+	.summary = "say what works on this machine, and how to fix what does not",
+	.help = "usage: truestack doctor [-p PID [OPTION]...]\n"
 	"\n"
 	"Tries each thing that truestack needs. With -p, also shows what it can see of a process:\n"
 	"each file's unwind table, symbols and debuginfo, the recipe that matches, and whether the\n"
@@ -246,6 +250,6 @@ const struct command doctor_command = {
 	"examples:\n"
 	"  truestack doctor\n"
 	"  truestack doctor -p 1234\n",
-	run_doctor,
+	.run = run_doctor,
 };
 // clang-format on

@@ -117,9 +117,9 @@ static struct error *run_dump(int argc, char **argv)
 
 // clang-format off
 const struct command dump_command = {
-	"dump",
-	"print every thread's stack once, innermost frame first",
-	"usage: truestack dump -p PID [OPTION]...\n"
+	.name = "dump",
+	.summary = "print every thread's stack once, innermost frame first",
+	.help = "usage: truestack dump -p PID [OPTION]...\n"
 	"\n"
 	"Shows where a hung program and its descendants are. With BPF, threads that are asleep are\n"
 	"not disturbed; the others are stopped for a moment.\n"
@@ -134,6 +134,6 @@ const struct command dump_command = {
 	"examples:\n"
 	"  truestack dump -p 1234\n"
 	"  truestack dump -p 1234 --view script\n",
-	run_dump,
+	.run = run_dump,
 };
 // clang-format on

@@ -232,5 +232,7 @@ static struct error *run_list(int argc, char **argv)
 	return NULL;
 }
 
-const struct command list_command = {"list", "show the markers and functions that can be probed",
-				     help, run_list};
+const struct command list_command = {.name = "list",
+				     .summary = "show the markers and functions that can be probed",
+				     .help = help,
+				     .run = run_list};

@@ -146,5 +146,7 @@ static struct error *run_probe(int argc, char **argv)
 	return NULL;
 }
 
-const struct command probe_command = {"probe", "define probes for perf and ftrace", help,
-				      run_probe};
+const struct command probe_command = {.name = "probe",
+				      .summary = "define probes for perf and ftrace",
+				      .help = help,
+				      .run = run_probe};

@@ -197,5 +197,7 @@ static struct error *run(int argc, char **argv)
 	return actions[action](&settings);
 }
 
-const struct command recipe_command = {"recipe", "check, list and prepare interpreter recipes",
-				       help, run};
+const struct command recipe_command = {.name = "recipe",
+				       .summary = "check, list and prepare interpreter recipes",
+				       .help = help,
+				       .run = run};

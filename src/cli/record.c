@@ -213,9 +213,9 @@ static struct error *run_record(int argc, char **argv)
 
 // clang-format off
 const struct command record_command = {
-	"record",
-	"sample kernel, native and script stacks into a profile",
-	"usage: truestack record [OPTION]... (-- COMMAND... | -p PID | --cgroup PATH | -a)\n"
+	.name = "record",
+	.summary = "sample kernel, native and script stacks into a profile",
+	.help = "usage: truestack record [OPTION]... (-- COMMAND... | -p PID | --cgroup PATH | -a)\n"
 	"\n"
 	"Samples stacks until the target ends, the time is up, or Ctrl-C. Python, Perl, Ruby, PHP\n"
 	"and Lua need no options.\n"
@@ -242,6 +242,6 @@ const struct command record_command = {
 	"  truestack record -p 1234 -d 30 --wall -o slow.html\n"
 	"  truestack record --frame 'execute_fn=fn->name' -o vm.svg -- ./vm\n"
 	"  truestack record -a --push http://localhost:4040\n",
-	run_record,
+	.run = run_record,
 };
 // clang-format on

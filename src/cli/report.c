@@ -301,5 +301,7 @@ static struct error *run(int argc, char **argv)
 	return output_file_commit(&file);
 }
 
-const struct command report_command = {"report", "convert, merge, filter and compare profiles",
-				       help, run};
+const struct command report_command = {.name = "report",
+				       .summary = "convert, merge, filter and compare profiles",
+				       .help = help,
+				       .run = run};

@@ -130,9 +130,9 @@ static struct error *run_top(int argc, char **argv)
 
 // clang-format off
 const struct command top_command = {
-	"top",
-	"show the hottest script and native functions, live",
-	"usage: truestack top [OPTION]... (-- COMMAND... | -p PID | --cgroup PATH | -a)\n"
+	.name = "top",
+	.summary = "show the hottest script and native functions, live",
+	.help = "usage: truestack top [OPTION]... (-- COMMAND... | -p PID | --cgroup PATH | -a)\n"
 	"\n"
 	"Shows where the CPU time of the last few seconds went, and updates it each second.\n"
 	"\n"
@@ -156,6 +156,6 @@ const struct command top_command = {
 	"examples:\n"
 	"  truestack top -p 1234\n"
 	"  truestack top -a --view script --sort total\n",
-	run_top,
+	.run = run_top,
 };
 // clang-format on

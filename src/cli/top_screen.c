@@ -24,7 +24,7 @@ struct top_screen {
 	notice_sink *outer_sink;
 };
 
-// A sink has no context.
+// A notice sink gets no context pointer, so this has to be global.
 static VEC(struct held_notice {
 	enum notice_level level;
 	char *message;

@@ -292,29 +292,29 @@ static struct error *run_trace(int argc, char **argv)
 	signal(SIGXFSZ, SIG_IGN); // only now that the command has been forked
 	signal(SIGPIPE, SIG_IGN);
 	struct tracer_options tracing = {
-		options.session.target,
-		&options.specs,
-		&options.query,
-		options.file.cache ? &options.file.binary : NULL,
-		options.file.name,
-		options.with_stacks ? PROGRAM_SENDS_WITH_STACK
-		: options.counts    ? PROGRAM_COUNTS
-				    : PROGRAM_SENDS,
-		options.counts,
-		options.file_wide,
-		options.session.ring_size,
+		.target = options.session.target,
+		.specs = &options.specs,
+		.query = &options.query,
+		.binary = options.file.cache ? &options.file.binary : NULL,
+		.file_name = options.file.name,
+		.task = options.with_stacks ? PROGRAM_SENDS_WITH_STACK
+			: options.counts    ? PROGRAM_COUNTS
+					    : PROGRAM_SENDS,
+		.counts = options.counts,
+		.file_wide = options.file_wide,
+		.ring_size = options.session.ring_size,
 	};
 	TRY(tracer_create(&tracing, session, &tracer));
 	AUTO(collector)
 	struct collector collector = {
-		tracer,
-		options.format	 ? COLLECT_NOTHING
-		: options.counts ? COLLECT_COUNTS
-				 : COLLECT_LINES,
-		options.with_stacks,
-		options.style,
-		file.stream,
-		{options.style.json, options.query.bucket.text},
+		.tracer = tracer,
+		.task = options.format	 ? COLLECT_NOTHING
+			: options.counts ? COLLECT_COUNTS
+					 : COLLECT_LINES,
+		.with_stacks = options.with_stacks,
+		.style = options.style,
+		.out = file.stream,
+		.counts = {options.style.json, options.query.bucket.text},
 	};
 	struct session_listener listener = collector_listen(&collector);
 	session_listen(session, &listener);
@@ -333,4 +333,7 @@ static struct error *run_trace(int argc, char **argv)
 }
 
 const struct command trace_command = {
-	"trace", "show or count the hits of probes, with their arguments", help, run_trace};
+	.name = "trace",
+	.summary = "show or count the hits of probes, with their arguments",
+	.help = help,
+	.run = run_trace};

@@ -200,7 +200,7 @@ static struct error *run_filter(const struct unwind *unwind, struct output_file 
 	if (!filter.has_result)
 		return TAKE(err);
 	if (unwind->format)
-		unwind->format->write(filter.profile.namer.profile, &unwind->write, output->stream);
+		unwind->format->write(filter.result, &unwind->write, output->stream);
 	if (unwind->format && fflush(output->stream) != 0 && errno == EPIPE)
 		return NULL;
 	TRY(output_file_commit(output));
@@ -236,4 +236,7 @@ static struct error *run(int argc, char **argv)
 }
 
 const struct command unwind_command = {
-	"unwind", "turn the stack copies of perf or Sysprof into call chains", help, run};
+	.name = "unwind",
+	.summary = "turn the stack copies of perf or Sysprof into call chains",
+	.help = help,
+	.run = run};

@@ -2,16 +2,20 @@
 
 #include "base/util.h"
 
-static void hold(struct module *module)
+static void hold(const struct mapping *mapping)
 {
-	if (module)
-		module->mappings++;
+	if (mapping->module)
+		mapping->module->mappings++;
+	if (mapping->file)
+		mapping->file->mappings++;
 }
 
-static void release(struct module *module)
+static void release(const struct mapping *mapping)
 {
-	if (module && --module->mappings == 0)
-		module->unmapped_ns = monotonic_ns();
+	if (mapping->module && --mapping->module->mappings == 0)
+		mapping->module->unmapped_ns = monotonic_ns();
+	if (mapping->file && --mapping->file->mappings == 0)
+		mapping->file->unmapped_ns = monotonic_ns();
 }
 
 static size_t first_ending_after(const struct address_space *space, uint64_t address)
@@ -27,21 +31,22 @@ static size_t first_ending_after(const struct address_space *space, uint64_t add
 	return low;
 }
 
-static void insert(struct address_space *space, struct mapping mapping)
+static struct mapping *insert(struct address_space *space, struct mapping mapping)
 {
 	size_t position = first_ending_after(space, mapping.start);
 	vec_reserve(space, 1);
 	memmove(space->items + position + 1, space->items + position,
 		(space->count++ - position) * sizeof(mapping));
 	space->items[position] = mapping;
-	hold(mapping.module);
+	hold(&mapping);
+	return &space->items[position];
 }
 
 void address_space_unmap(struct address_space *space, uint64_t start, uint64_t end)
 {
 	size_t first = first_ending_after(space, start), last = first;
 	while (last < space->count && space->items[last].start < end)
-		release(space->items[last++].module);
+		release(&space->items[last++]);
 	if (first == last)
 		return;
 	struct mapping below = space->items[first], above = space->items[last - 1];
@@ -55,21 +60,33 @@ void address_space_unmap(struct address_space *space, uint64_t start, uint64_t e
 		insert(space, above);
 }
 
-void address_space_map(struct address_space *space, uint64_t start, uint64_t end, uint64_t offset,
-		       struct module *module)
+struct mapping *address_space_map(struct address_space *space, uint64_t start, uint64_t end,
+				  uint64_t offset, struct mapped_file behind)
 {
 	if (start >= end)
-		return;
+		return NULL;
 	uint64_t address = offset;
-	if (module && module->object &&
-	    !object_mapping_address(module->object, offset, true, &address))
-		module = NULL; // no segment is there, so the file says nothing about this code
+	if (behind.module && behind.module->object &&
+	    !object_mapping_address(behind.module->object, offset, true, &address))
+		behind = (struct mapped_file){
+			0}; // no segment is there, so the file says nothing of this code
+	size_t first = first_ending_after(space, start);
+	struct mapping *old = first < space->count && space->items[first].start < end
+				      ? &space->items[first]
+				      : NULL;
 	// A JIT changes the protection of its pages one by one; they need no mapping each.
-	const struct mapping *around = address_space_find(space, start);
-	if (!module && around && !around->module && around->end >= end)
-		return;
+	if (!behind.module && old && !old->module && old->start <= start && old->end >= end)
+		return old;
+	struct mapping mapping = {.start = start,
+				  .end = end,
+				  .module = behind.module,
+				  .bias = behind.module ? start - address : 0,
+				  .file = behind.file,
+				  .replaced_other =
+					  old && old->module &&
+					  (old->replaced_other || old->module != behind.module)};
 	address_space_unmap(space, start, end);
-	insert(space, (struct mapping){start, end, module, module ? start - address : 0});
+	return insert(space, mapping);
 }
 
 void address_space_copy(struct address_space *space, const struct address_space *parent)
@@ -77,13 +94,13 @@ void address_space_copy(struct address_space *space, const struct address_space 
 	address_space_drop(space);
 	vec_append(space, parent->items, parent->count);
 	vec_for_each(mapping, space)
-		hold(mapping->module);
+		hold(mapping);
 }
 
 void address_space_drop(struct address_space *space)
 {
 	vec_for_each(mapping, space)
-		release(mapping->module);
+		release(mapping);
 	vec_drop(space);
 }
 

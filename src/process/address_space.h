@@ -1,20 +1,35 @@
 // process/address_space.h: where a process has code, and which file each piece comes from.
 #pragma once
 
-#include "process/module.h"
+#include "process/open_file.h"
+
+// What is behind a piece of code. Generated code has neither, and the vDSO has no file.
+struct mapped_file {
+	struct module *module;
+	struct open_file *file;
+};
+
+static inline struct mapped_file mapped_open_file(struct open_file *file)
+{
+	return (struct mapped_file){file->module, file};
+}
 
 struct mapping {
 	uint64_t start, end;
 	struct module *module; // NULL for generated code
 	uint64_t bias;	       // run-time minus link-time; minus file offset if there is no object
+	struct open_file *file;
+	uint64_t listed_as;  // a hash of its line in /proc, or 0
+	bool replaced_other; // another file's code had been at its address
+	bool is_in_doubt;    // and may be again, unnoticed
 };
 
 // Sorted and apart. A zeroed one is empty. Its modules must outlive it.
 struct address_space VEC_OF(struct mapping);
 
-// Replaces whatever was there. offset is in the module's file.
-void address_space_map(struct address_space *space, uint64_t start, uint64_t end, uint64_t offset,
-		       struct module *module);
+// Replaces whatever was there. offset is in the file. NULL if the range is empty.
+struct mapping *address_space_map(struct address_space *space, uint64_t start, uint64_t end,
+				  uint64_t offset, struct mapped_file behind);
 void address_space_unmap(struct address_space *space, uint64_t start, uint64_t end);
 void address_space_copy(struct address_space *space, const struct address_space *parent);
 void address_space_drop(struct address_space *space); // leaves it empty, as exec does

@@ -3,6 +3,7 @@
 #include "base/notice.h"
 #include "base/util.h"
 #include "cache/cache.h"
+#include "process/open_file.h"
 
 struct module *modules_add(struct modules *modules, uint64_t key, const char *path,
 			   struct object *object)
@@ -10,15 +11,20 @@ struct module *modules_add(struct modules *modules, uint64_t key, const char *pa
 	struct module *module = NEW(struct module);
 	*module = (struct module){.number = ++modules->last_number,
 				  .path = xstrdup(path),
-				  .object = object,
+				  .content_hash = object ? object_content_hash(object) : 0,
 				  .unmapped_ns = monotonic_ns(),
 				  .key = key,
 				  .cache = modules->cache};
-	if (object && modules->cache)
-		cache_attach(modules->cache, object);
+	module_replace_object(module, object);
 	map_slot(&modules->by_number, module->number, NULL)->pointer = module;
 	map_slot(&modules->by_key, key, NULL)->pointer = module;
 	return module;
+}
+
+struct module *modules_unreadable(struct modules *modules, const char *path)
+{
+	return modules_find(modules, hash_string(path))
+		       ?: modules_add(modules, hash_string(path), path, NULL);
 }
 
 struct module *modules_find(const struct modules *modules, uint64_t key)
@@ -33,8 +39,7 @@ struct module *modules_at(const struct modules *modules, uint32_t number)
 
 static void module_destroy(struct module *module)
 {
-	module_release_table(module);
-	object_destroy(module->object);
+	module_replace_object(module, NULL);
 	free(module->path);
 	free(module);
 }
@@ -49,6 +54,10 @@ void modules_remove(struct modules *modules, struct module *module)
 
 void modules_drop(struct modules *modules)
 {
+	vec_for_each(file, &modules->files)
+		open_file_destroy(*file);
+	vec_drop(&modules->files);
+	map_drop(&modules->files_by_hint);
 	map_for_each(entry, &modules->by_number)
 		module_destroy(entry->value.pointer);
 	map_drop(&modules->by_number);
@@ -63,13 +72,19 @@ const struct unwind_table *module_table(struct module *module)
 		module->cache ? cache_unwind_table(module->cache, module->object, &module->table)
 			      : unwind_table_create(module->object, &module->table);
 	module->has_no_table = err != NULL;
+	module->table_base = err ? 0 : module->table->layout.base;
 	if (err)
 		notice_error(error_wrap(err, "stacks will stop in %s", module->path));
 	return module->table;
 }
 
-void module_release_table(struct module *module)
+void module_replace_object(struct module *module, struct object *object)
 {
 	unwind_table_destroy(TAKE(module->table));
 	free(TAKE(module->recent_rules));
+	object_destroy(module->object);
+	module->object = object;
+	module->has_no_table = false;
+	if (object && module->cache)
+		cache_attach(module->cache, object);
 }

@@ -5,7 +5,7 @@
 #include "base/util.h"
 #include "binary/symbols/symbols.h"
 #include "process/launch.h"
-#include "process/live_module.h"
+#include "process/open_file.h"
 
 #include <fnmatch.h>
 #include <glob.h>
@@ -43,10 +43,11 @@ static char *interpreter_of(const char *path)
 
 static bool add_file(struct library_search *search, const char *path)
 {
-	struct module *module;
-	if (!succeeded(live_module_at_path(search->modules, path, &module)) ||
-	    (search->program &&
-	     object_arch(module->object) != object_arch(search->program->object)))
+	struct open_file *file;
+	if (!succeeded(open_file_at_path(search->modules, path, &file)))
+		return false;
+	struct module *module = file->module;
+	if (search->program && object_arch(module->object) != object_arch(search->program->object))
 		return false;
 	vec_for_each(known, search->found)
 		if (*known == module)

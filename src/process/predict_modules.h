@@ -2,12 +2,10 @@
 //
 // With them analysed in advance, a launched command has script frames from its first sample, and a
 // mistake in an expression is reported before anything runs. A wrong guess costs only time: what
-// the process really maps is always matched by inode.
+// the process really maps is always looked up again.
 #pragma once
 
 #include "process/module.h"
-
-struct module_list VEC_OF(struct module *);
 
 // Appends the program (for a script, its interpreter), then its libraries.
 void predict_modules(struct modules *modules, const char *path, struct module_list *out);

@@ -9,6 +9,8 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <mntent.h>
+#include <poll.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
 
@@ -127,19 +129,39 @@ void procfs_add_descendants(struct pid_list *pids)
 				vec_push(pids, (pid_t)entry->key);
 }
 
-uint64_t procfs_start_time(pid_t pid)
+// The sum of two fields of /proc/PID/stat, counting from 1. The second may be 0 for none.
+static uint64_t stat_fields(pid_t pid, int first, int second)
 {
-	enum { START_TIME_FIELD = 22, NAME_FIELD = 2 };
+	enum { NAME_FIELD = 2 };
 	AUTO(buffer) struct buffer text = {0};
 	error_destroy(read_entry(pid, "stat", &text));
 	const char *at = strrchr(buffer_text(&text), ')');
-	for (int field = NAME_FIELD; at && field < START_TIME_FIELD; field++)
-		at = strchr(at + 1, ' ');
-	if (!at)
-		return 0;
-	uint64_t since_boot =
-		strtoull(at, NULL, 10) * (NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
-	return clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME) + since_boot;
+	uint64_t sum = 0;
+	for (int field = NAME_FIELD + 1;
+	     at && (at = strchr(at + 1, ' ')) && field <= MAX(first, second); field++)
+		sum += field == first || field == second ? strtoull(at, NULL, 10) : 0;
+	return sum;
+}
+
+bool procfs_has_ended(pid_t pid)
+{
+	AUTO(fd) int fd = (int)syscall(SYS_pidfd_open, pid, 0);
+	return fd < 0 ? errno == ESRCH || errno == EINVAL
+		      : poll(&(struct pollfd){fd, POLLIN, 0}, 1, 0) > 0;
+}
+
+uint64_t procfs_page_faults(pid_t pid)
+{
+	enum { MINOR_FAULTS_FIELD = 10, MAJOR_FAULTS_FIELD = 12 };
+	return stat_fields(pid, MINOR_FAULTS_FIELD, MAJOR_FAULTS_FIELD);
+}
+
+uint64_t procfs_start_time(pid_t pid)
+{
+	enum { START_TIME_FIELD = 22 };
+	uint64_t since_boot = stat_fields(pid, START_TIME_FIELD, 0) *
+			      (NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+	return since_boot ? clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME) + since_boot : 0;
 }
 
 bool procfs_command_line(pid_t pid, struct buffer *out)

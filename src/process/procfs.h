@@ -4,19 +4,12 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/vec.h"
+#include "process/mapped_code.h"
 
 #include <stdbool.h>
 #include <sys/types.h>
 
 struct pid_list VEC_OF(pid_t);
-
-// An executable mapping, from /proc or from a perf event.
-struct mapped_code {
-	uint64_t start, end, offset;
-	uint64_t device, inode; // the inode is 0 where there is no file
-	const char *path;
-	uint64_t mapped_ns, generation; // the latter is the inode's; 0 if unknown
-};
 
 // Calls visit for each executable mapping.
 MUST_USE struct error *procfs_read_code(pid_t pid,
@@ -40,6 +33,9 @@ void procfs_threads(pid_t pid, struct pid_list *out);
 // Appends the descendants of the processes in the list.
 void procfs_add_descendants(struct pid_list *pids);
 
+bool procfs_has_ended(pid_t pid); // all its threads have, even if its parent has not yet been told
+// Of all its threads together. A process cannot run newly mapped code without one.
+uint64_t procfs_page_faults(pid_t pid);
 uint64_t procfs_start_time(pid_t pid); // in nanoseconds since the epoch; 0 if unknown
 bool procfs_command_line(pid_t pid, struct buffer *out); // NUL after each word
 char *procfs_cgroup(pid_t pid);	 // its cgroup v2 path, or NULL; the caller frees it

@@ -4,6 +4,7 @@
 
 // Most frames of a stack were in the one before.
 enum { RECENT_RULE_BITS = 9 };
+enum { FEW_REGISTERS = 17 }; // on a CPU with no more, the rest are not copied
 _Static_assert(RULE_NONE == 0, "a zeroed recent_rule is empty");
 
 struct recent_rule {
@@ -103,6 +104,8 @@ enum walk_status walk_thread(const struct thread_view *thread, struct walked_fra
 		if (!mapping) // after a guess, it is the guess that was wrong
 			return out->count && w.rule.kind == RULE_NONE ? WALK_NO_UNWIND_INFO
 								      : WALK_BAD_RETURN_ADDRESS;
+		if (mapping->is_in_doubt)
+			return WALK_MAPPINGS_IN_DOUBT;
 		if (out->count == WALK_MAX_FRAMES)
 			return WALK_TOO_DEEP;
 		vec_reserve(out, 1);
@@ -112,7 +115,10 @@ enum walk_status walk_thread(const struct thread_view *thread, struct walked_fra
 		frame->pc = pc - mapping->bias;
 		frame->bias = mapping->bias;
 		frame->cfa = 0;
-		frame->registers = w.frame;
+		if (thread->arch->register_count <= FEW_REGISTERS)
+			registers_copy(&frame->registers, &w.frame, FEW_REGISTERS);
+		else
+			frame->registers = w.frame;
 		frame->interrupted = w.interrupted;
 		frame->method = WALK_BY_EH_FRAME;
 		status = leave_frame(&w, frame);

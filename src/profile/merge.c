@@ -47,7 +47,12 @@ void copier_add(struct copier *copier, const struct profile_entry *stack, uint64
 {
 	struct profile *into = copier->into;
 	uint32_t labels = profile_labels(into, profile_labels_at(copier->from, stack->labels));
-	profile_add(into, profile_stack_at(into, labels, copier_path(copier, stack->path)), weight);
+	struct sample sample = {
+		.stack = profile_stack_at(into, labels, copier_path(copier, stack->path)),
+		.values = {weight}};
+	for (size_t i = 1; i < MIN(into->value_count, copier->from->value_count); i++)
+		sample.values[i] = stack->values[i];
+	profile_add_sample(into, &sample);
 }
 
 // What rounding leaves is carried to the next weight, so that the total comes out right.
@@ -86,8 +91,8 @@ static void adopt_measure(struct profile *profile, const struct profile *model)
 {
 	profile->kind = model->kind;
 	profile->period_ns = model->period_ns;
-	profile->type = profile_string(profile, model->type);
-	profile->unit = profile_string(profile, model->unit);
+	profile->types[0] = (struct value_type){profile_string(profile, model->types[0].name),
+						profile_string(profile, model->types[0].unit)};
 }
 
 // How much CPU time one weight stands for, or 0.
@@ -95,13 +100,13 @@ static uint64_t cpu_ns(const struct profile *profile)
 {
 	if (profile->kind == PROFILE_CPU)
 		return profile->period_ns;
-	return streq(profile->type, "cpu") ? profile_measure(profile).unit_ns : 0;
+	return streq(profile->types[0].name, "cpu") ? profile_measure(profile).unit_ns : 0;
 }
 
 static void convert_to_cpu_time(struct profile **profile)
 {
-	static const struct profile cpu_time = {PROFILE_OTHER, .type = "cpu",
-						.unit = "microseconds"};
+	static const struct profile cpu_time = {.kind = PROFILE_OTHER,
+						.types = {{"cpu", "microseconds"}}};
 	profile_scale(profile, (double)cpu_ns(*profile) / NS_PER_US);
 	adopt_measure(*profile, &cpu_time);
 }

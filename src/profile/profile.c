@@ -7,7 +7,8 @@ struct profile *profile_create(enum profile_kind kind, unsigned rate_hz)
 	struct profile *profile = NEW(struct profile);
 	profile->kind = kind;
 	profile->period_ns = rate_hz ? NS_PER_SECOND / rate_hz : 0;
-	profile->type = profile->unit = profile->title = "";
+	profile->title = "";
+	profile_set_types(profile, &(struct value_type){0}, 1);
 	return profile;
 }
 
@@ -17,8 +18,7 @@ struct profile *profile_create_like(const struct profile *model)
 	profile->period_ns = model->period_ns;
 	profile->start_ns = model->start_ns;
 	profile->duration_ns = model->duration_ns;
-	profile->type = profile_string(profile, model->type);
-	profile->unit = profile_string(profile, model->unit);
+	profile_set_types(profile, model->types, model->value_count);
 	profile->title = profile_string(profile, model->title);
 	return profile;
 }
@@ -32,7 +32,8 @@ void profile_destroy(struct profile *profile)
 	interner_drop(&profile->labels);
 	pairs_drop(&profile->paths);
 	pairs_drop(&profile->stacks);
-	vec_drop(&profile->weights);
+	interner_drop(&profile->label_lists);
+	vec_drop(&profile->values);
 	free(profile);
 }
 
@@ -41,6 +42,14 @@ const char *profile_string(struct profile *profile, const char *text)
 	if (!text || !*text)
 		return "";
 	return interned_data(&profile->strings, intern_string(&profile->strings, text));
+}
+
+void profile_set_types(struct profile *profile, const struct value_type *types, size_t count)
+{
+	profile->value_count = count;
+	for (size_t i = 0; i < count; i++)
+		profile->types[i] = (struct value_type){profile_string(profile, types[i].name),
+							profile_string(profile, types[i].unit)};
 }
 
 // Frames and labels are interned as bytes: so their padding is cleared, and their strings are
@@ -61,6 +70,28 @@ uint32_t profile_frame(struct profile *profile, const struct frame *frame)
 	return intern(&profile->frames, &own, sizeof(own));
 }
 
+static int by_key(const void *a, const void *b)
+{
+	return strcmp(((const struct label *)a)->key, ((const struct label *)b)->key);
+}
+
+static void copy_other_labels(struct profile *profile, const struct labels *from, struct labels *to)
+{
+	AUTO(vec) VEC(struct label) list = {0};
+	for (size_t i = 0; i < from->other_count; i++)
+		if (*from->others[i].value)
+			vec_push(&list,
+				 (struct label){profile_string(profile, from->others[i].key),
+						profile_string(profile, from->others[i].value)});
+	if (!list.count)
+		return;
+	vec_sort(&list, by_key);
+	to->others =
+		interned_data(&profile->label_lists, intern(&profile->label_lists, list.items,
+							    list.count * sizeof(struct label)));
+	to->other_count = list.count;
+}
+
 uint32_t profile_labels(struct profile *profile, const struct labels *labels)
 {
 	struct labels own;
@@ -73,6 +104,7 @@ uint32_t profile_labels(struct profile *profile, const struct labels *labels)
 	own.tid = labels->tid;
 	own.off_cpu = labels->off_cpu;
 	own.comm_may_be_frame = labels->comm_may_be_frame;
+	copy_other_labels(profile, labels, &own);
 	return intern(&profile->labels, &own, sizeof(own));
 }
 
@@ -84,8 +116,8 @@ uint32_t profile_path(struct profile *profile, uint32_t caller, uint32_t frame)
 uint32_t profile_stack_at(struct profile *profile, uint32_t labels, uint32_t path)
 {
 	uint32_t stack = pairs_intern(&profile->stacks, path, labels);
-	if (stack == profile->weights.count)
-		vec_push(&profile->weights, 0);
+	while (profile->values.count < profile->stacks.count * profile->value_count)
+		vec_push(&profile->values, 0);
 	return stack;
 }
 
@@ -98,18 +130,29 @@ uint32_t profile_stack(struct profile *profile, uint32_t labels, const uint32_t 
 	return profile_stack_at(profile, labels, path);
 }
 
+void profile_add_sample(struct profile *profile, const struct sample *sample)
+{
+	uint64_t *sums = profile->values.items + sample->stack * profile->value_count;
+	for (size_t i = 0; i < profile->value_count; i++)
+		sums[i] = add_weights(sums[i], sample->values[i]);
+	profile->total = add_weights(profile->total, sample->values[0]);
+}
+
 void profile_add(struct profile *profile, uint32_t stack, uint64_t weight)
 {
-	profile->weights.items[stack] = add_weights(profile->weights.items[stack], weight);
-	profile->total = add_weights(profile->total, weight);
+	profile_add_sample(profile, &(struct sample){.stack = stack, .values = {weight}});
 }
 
 bool profile_next(const struct profile *profile, struct profile_entry *entry)
 {
-	for (uint32_t id = entry->weight ? entry->id + 1 : 0; id < profile->weights.count; id++) {
+	for (uint32_t id = entry->values ? entry->id + 1 : 0; id < profile->stacks.count; id++) {
 		struct pair stack = profile->stacks.items[id];
-		*entry = (struct profile_entry){id, stack.first, stack.second,
-						profile->weights.items[id]};
+		const uint64_t *values = profile->values.items + id * profile->value_count;
+		*entry = (struct profile_entry){.id = id,
+						.path = stack.first,
+						.labels = stack.second,
+						.weight = values[0],
+						.values = values};
 		if (entry->weight)
 			return true;
 	}

@@ -34,6 +34,11 @@ struct frame {
 	bool replaced; // script frames beside it take its place: it is in the native view alone
 };
 
+struct label {
+	const char *key, *value;
+};
+
+// What is known of a sample besides its frames. The keys that every source has are fields.
 struct labels {
 	const char *comm;   // the root of a folded stack
 	const char *thread; // the thread's own name
@@ -42,6 +47,21 @@ struct labels {
 	uint32_t pid, tid;
 	bool off_cpu;
 	bool comm_may_be_frame; // it began a folded stack, and not every tool puts a process there
+	const struct label
+		*others; // coming out, they are sorted by key, and none has an empty value
+	size_t other_count;
+};
+
+enum { MAX_VALUES = 4 };
+
+struct value_type {
+	const char *name, *unit; // "alloc_space", "bytes"
+};
+
+struct sample {
+	uint32_t stack;		     // its frames and its labels
+	uint64_t time_ns;	     // by any one clock; 0 if unknown
+	uint64_t values[MAX_VALUES]; // the first is its weight, which views show
 };
 
 enum profile_kind {
@@ -57,18 +77,21 @@ enum profile_kind {
 struct profile {
 	// The maker of a profile may set these.
 	enum profile_kind kind;
-	uint64_t period_ns;	 // between samples; 0 if unknown
-	uint64_t start_ns;	 // since the epoch; 0 if unknown
-	uint64_t duration_ns;	 // 0 if unknown
-	uint64_t lost;		 // samples that were taken but are not here
-	const char *type, *unit; // of PROFILE_OTHER, from profile_string(): "alloc_space", "bytes"
-	const char *title;	 // as a stored profile has it, or ""
+	uint64_t period_ns;   // between samples; 0 if unknown
+	uint64_t start_ns;    // since the epoch; 0 if unknown
+	uint64_t duration_ns; // 0 if unknown
+	uint64_t lost;	      // samples that were taken but are not here
+
+	const char *title; // as a stored profile has it, or ""
+	// See profile_set_types(). Only PROFILE_OTHER names the first.
+	struct value_type types[MAX_VALUES];
+	size_t value_count;
 
 	uint64_t total; // of all weights
-	struct interner strings, frames, labels;
-	struct pairs paths;  // (the caller's path, a frame); a caller comes before its callees
-	struct pairs stacks; // (a path, labels)
-	VEC(uint64_t) weights;
+	struct interner strings, frames, labels, label_lists;
+	struct pairs paths;   // (the caller's path, a frame); a caller comes before its callees
+	struct pairs stacks;  // (a path, labels)
+	VEC(uint64_t) values; // value_count of them for each stack
 };
 
 // rate_hz is 0 where there is none.
@@ -78,13 +101,16 @@ NEVER_NULL struct profile *profile_create_like(const struct profile *model);
 void profile_destroy(struct profile *profile); // NULL is fine
 DEFINE_DROP(profile)
 
+// Call it before the first stack is added, unless the count stays the same.
+void profile_set_types(struct profile *profile, const struct value_type *types, size_t count);
 NEVER_NULL const char *profile_string(struct profile *profile, const char *text);
 uint32_t profile_frame(struct profile *profile, const struct frame *frame);
 uint32_t profile_labels(struct profile *profile, const struct labels *labels);
 // frames[0] is the leaf, and count may be 0. A stack shows nowhere until it has some weight.
 uint32_t profile_stack(struct profile *profile, uint32_t labels, const uint32_t *frames,
 		       size_t count);
-void profile_add(struct profile *profile, uint32_t stack, uint64_t weight); // sums saturate
+void profile_add_sample(struct profile *profile, const struct sample *sample); // sums saturate
+void profile_add(struct profile *profile, uint32_t stack, uint64_t weight);    // with no time
 
 // Builds a stack from the root inwards instead, starting at PROFILE_ROOT.
 uint32_t profile_path(struct profile *profile, uint32_t caller, uint32_t frame);
@@ -108,6 +134,7 @@ static inline const struct labels *profile_labels_at(const struct profile *profi
 struct profile_entry {
 	uint32_t id, path, labels;
 	uint64_t weight;
+	const uint64_t *values; // the weight comes first; they last until a stack is added
 };
 
 // Moves a zeroed entry through the stacks that have weight.

@@ -24,11 +24,12 @@ struct measure profile_measure(const struct profile *profile)
 	};
 	if (profile->kind != PROFILE_OTHER || profile_is_plain_counts(profile))
 		return own[profile->kind];
-	bool counts = streq(profile->unit, "count") || !*profile->unit;
-	struct measure measure = {profile->type, profile->unit, profile->type,
-				  counts ? profile->type : profile->unit};
+	bool counts = streq(profile->types[0].unit, "count") || !*profile->types[0].unit;
+	struct measure measure = {profile->types[0].name, profile->types[0].unit,
+				  profile->types[0].name,
+				  counts ? profile->types[0].name : profile->types[0].unit};
 	for (size_t i = 0; i < ARRAY_SIZE(time_units); i++)
-		if (streq(profile->unit, time_units[i].name))
+		if (streq(profile->types[0].unit, time_units[i].name))
 			measure.unit_ns = time_units[i].ns;
 	return measure;
 }

@@ -16,7 +16,7 @@ struct measure profile_measure(const struct profile *profile);
 // A folded file does not say what it counts.
 static inline bool profile_is_plain_counts(const struct profile *profile)
 {
-	return profile->kind == PROFILE_OTHER && !*profile->type;
+	return profile->kind == PROFILE_OTHER && !*profile->types[0].name;
 }
 
 static inline double percent_of(uint64_t part, uint64_t whole)

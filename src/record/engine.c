@@ -2,65 +2,38 @@
 
 #include "base/util.h"
 #include "process/memory.h"
-#include "stacks/run_hooks.h"
 
 void recording_add(struct recording *recording, uint32_t stack, uint64_t time_ns)
 {
-	struct tally *tally = &recording->tally;
+	struct pipeline *pipeline = &recording->pipeline;
 	const struct session_listener *listener = &recording->listener;
-	tally_count(tally, stack);
-	if (recording->options.kind == PROFILE_EVENTS && listener->stack)
-		listener->stack(listener->context, tally->namer.profile, tally_name(tally, stack),
-				time_ns);
-	else if (recording->options.kind == PROFILE_WALL)
-		tally_weigh(tally, stack, NS_PER_SECOND / recording->options.rate_hz);
+	const struct session_options *options = &recording->options;
+	uint64_t weight = options->kind == PROFILE_WALL ? NS_PER_SECOND / options->rate_hz : 1;
+	pipeline_note_taken(pipeline, stack);
+	if (options->kind == PROFILE_EVENTS && listener->stack)
+		listener->stack(listener->context, pipeline_profile(pipeline),
+				pipeline_name(pipeline, stack), time_ns);
 	else
-		tally_weigh(tally, stack, 1);
+		pipeline_count(
+			pipeline,
+			&(struct sample){.stack = stack, .time_ns = time_ns, .values = {weight}});
 }
 
-void native_frames_append(struct native_frames *out, const struct walked_frames *frames)
-{
-	vec_for_each(frame, frames)
-		vec_push(out, (struct native_frame){frame->module, frame->pc});
-}
-
-void live_stack_read(struct live_stack *out, struct recording *recording,
-		     const struct process *process, const struct arch *arch,
-		     const struct registers *registers, const struct fetch_thread *thread)
+struct raw_stack recording_read_thread(struct recording *recording, const struct process *process,
+				       const struct thread_registers *registers,
+				       const struct fetch_thread *thread,
+				       struct finish_storage *storage)
 {
 	AUTO(remote_memory) struct remote_memory memory = {.tid = (pid_t)thread->tid};
-	struct thread_view view = {.arch = arch,
+	struct thread_view view = {.arch = registers->arch,
 				   .space = &process->space,
-				   .registers = *registers,
+				   .registers = registers->registers,
 				   .thread_pointer =
 					   thread->pid == thread->tid ? 0 : thread->pointer,
 				   .read = remote_memory_read,
 				   .context = &memory};
-	enum walk_status status = walk_thread(&view, &out->walked, NULL);
-	struct hook_input input = {.bindings = &recording->bindings,
-				   .tables = recording->tally.weave.tables,
-				   .view = &view,
-				   .thread = *thread,
-				   .frames = &out->walked,
-				   .is_complete = status == WALK_COMPLETE};
-	vec_for_each(frame, &out->walked)
-		input.is_complete &= frame->module != NULL;
-	buffer_truncate(&out->output, 0);
-	run_hooks(&input, &out->output);
-	out->native.count = 0;
-	native_frames_append(&out->native, &out->walked);
-	out->raw = (struct raw_stack){.labels = {.pid = thread->pid, .tid = thread->tid},
-				      .native = &out->native,
-				      .live_count = out->native.count,
-				      .status = status,
-				      .output = out->output.data,
-				      .output_size = out->output.size,
-				      .process = process};
-}
-
-void live_stack_drop(struct live_stack *stack)
-{
-	vec_drop(&stack->walked);
-	vec_drop(&stack->native);
-	buffer_drop(&stack->output);
+	struct raw_stack begun = {.labels = {.pid = thread->pid, .tid = thread->tid},
+				  .process = process};
+	struct hook_context hooks = pipeline_hooks(&recording->pipeline, thread);
+	return finish_walk(&begun, &view, &hooks, storage);
 }

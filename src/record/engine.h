@@ -1,10 +1,11 @@
 // record/engine.h: what a session shares with the engine that takes its stacks.
 #pragma once
 
+#include "arch/host.h"
 #include "process/cgroup.h"
 #include "process/walk.h"
 #include "record/session.h"
-#include "stacks/stack_table.h"
+#include "stacks/pipeline.h"
 
 #include <poll.h>
 
@@ -12,7 +13,8 @@ struct pollfd_list VEC_OF(struct pollfd);
 
 struct engine {
 	const struct engine_ops *ops;
-	const struct kernel_maps *maps; // NULL without BPF
+	const struct kernel *kernel; // these two are NULL without BPF
+	const struct kernel_maps *maps;
 };
 
 struct engine_ops {
@@ -29,10 +31,11 @@ struct engine_ops {
 	uint64_t (*lost)(const struct engine *engine);
 	void (*destroy)(struct engine *engine);
 
-	// A process has the module, or is expected to; its hooks may have changed.
-	struct error *(*module_in_use)(struct engine *engine, struct process *process,
-				       struct module *module);
-	// These two may be NULL.
+	// A process maps this code, or is expected to; its hooks may have changed.
+	struct error *(*code_in_use)(struct engine *engine, struct process *process,
+				     struct mapped_file code);
+	// These may be NULL.
+	void (*file_closing)(struct engine *engine, const struct open_file *file);
 	void (*module_unused)(struct engine *engine, struct module *module);
 	void (*process_ended)(struct engine *engine, struct process *process);
 };
@@ -45,7 +48,7 @@ struct recording {
 	struct modules modules;
 	struct processes processes;
 	struct bindings bindings;
-	struct tally tally;
+	struct pipeline pipeline;
 	struct cgroup_names cgroup_names;
 };
 
@@ -70,18 +73,9 @@ static inline unsigned recording_timer_rate(const struct recording *recording)
 // Counts a stack that was taken at a timer's tick or at an event.
 void recording_add(struct recording *recording, uint32_t stack, uint64_t time_ns);
 
-// A stack that is read from a live thread while it does not run.
-struct live_stack {
-	struct walked_frames walked;
-	struct native_frames native;
-	struct buffer output;
-	struct raw_stack raw; // the caller adds labels and kernel frames
-};
-
-// Walks the thread and runs its hooks. *out starts zeroed, and may be used again.
-void live_stack_read(struct live_stack *out, struct recording *recording,
-		     const struct process *process, const struct arch *arch,
-		     const struct registers *registers, const struct fetch_thread *thread);
-void live_stack_drop(struct live_stack *stack);
-
-void native_frames_append(struct native_frames *out, const struct walked_frames *frames);
+// Walks a live thread while it does not run, and runs its hooks. The caller adds labels and kernel
+// frames.
+struct raw_stack recording_read_thread(struct recording *recording, const struct process *process,
+				       const struct thread_registers *registers,
+				       const struct fetch_thread *thread,
+				       struct finish_storage *storage);

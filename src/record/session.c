@@ -5,28 +5,26 @@
 #include "base/util.h"
 #include "bpf/perf_event.h"
 #include "cache/cache.h"
-#include "process/live_module.h"
-#include "record/engine.h"
+#include "process/live_file.h"
+#include "record/sweep.h"
 
 #include <errno.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#define SWEEP_INTERVAL_NS NS_PER_SECOND
-// Short-lived programs come back; their tables are kept that long after the last one.
-#define UNUSED_MODULE_NS (20 * NS_PER_SECOND)
-enum { MAX_UNUSED_MODULES = 256, MAX_ENDED_JITS = 1024 };
+#define FIRST_SWEEP_NS (300 * NS_PER_MS)
 // On a busy host, new code has to reach the kernel before its process is over.
 enum { SAMPLING_NICENESS = -15 };
 
 struct session {
 	struct recording recording;
 	struct engine *engine;
+	struct sweeper sweeper;
 	struct module_list predicted;
 	struct fd_list exits;  // a pidfd for each named process that is still there
 	struct error *failure; // the first mistake in a --frame or --recipe
 	int niceness;
-	uint64_t started_ns, swept_ns, taken_ns, stopped_ns, lost_before;
+	uint64_t started_ns, taken_ns, stopped_ns, lost_before;
 };
 
 static void list_modules(const struct address_space *space, struct module_list *out)
@@ -48,9 +46,10 @@ static void note_failure(struct session *session, struct error *err)
 		session->failure = err;
 }
 
-static void use_module(struct session *session, struct process *process, struct module *module,
-		       const struct module_list *group)
+static void use_code(struct session *session, struct process *process, struct mapped_file code,
+		     const struct module_list *group)
 {
+	struct module *module = code.module;
 	struct recording *recording = &session->recording;
 	if (bindings_are_due(&recording->bindings, module)) {
 		// Once sampling is under way, nothing may wait for a download.
@@ -58,8 +57,14 @@ static void use_module(struct session *session, struct process *process, struct 
 			cache_await_debuginfo(recording->modules.cache, module->object);
 		note_failure(session, bindings_bind(&recording->bindings, module, group));
 	}
-	note_failure(session,
-		     session->engine->ops->module_in_use(session->engine, process, module));
+	note_failure(session, session->engine->ops->code_in_use(session->engine, process, code));
+}
+
+static void use_predicted(struct session *session, struct process *process,
+			  const struct module_list *group)
+{
+	vec_for_each(module, group)
+		use_code(session, process, (struct mapped_file){*module, (*module)->source}, group);
 }
 
 static void on_mapped(void *context, struct process *process, const struct mapping *mapping)
@@ -67,17 +72,18 @@ static void on_mapped(void *context, struct process *process, const struct mappi
 	struct session *session = context;
 	if (!mapping->module) {
 		if (mapping->start <= INT64_MAX) // not [vsyscall]
-			jits_of(&session->recording.tally.jits, process);
+			jits_of(&session->recording.pipeline.jits, process);
 		return;
 	}
 	const struct bindings *bindings = &session->recording.bindings;
 	AUTO(vec) struct module_list group = {0};
 	if (bindings->waiting.count || bindings_are_due(bindings, mapping->module))
 		list_modules(&process->space, &group);
-	use_module(session, process, mapping->module, &group);
-	vec_for_each(other, &group)
-		if (map_find(&bindings->waiting, (*other)->number))
-			use_module(session, process, *other, &group);
+	use_code(session, process, (struct mapped_file){mapping->module, mapping->file}, &group);
+	vec_for_each(other, &process->space)
+		if (other->module && map_find(&bindings->waiting, other->module->number))
+			use_code(session, process, (struct mapped_file){other->module, other->file},
+				 &group);
 	const struct process_listener *listener = &session->recording.listener.processes;
 	if (listener->mapped)
 		listener->mapped(listener->context, process, mapping);
@@ -95,6 +101,7 @@ static void on_ended(void *context, struct process *process)
 {
 	struct session *session = context;
 	const struct process_listener *listener = &session->recording.listener.processes;
+	jits_end(&session->recording.pipeline.jits, process);
 	if (session->engine->ops->process_ended)
 		session->engine->ops->process_ended(session->engine, process);
 	if (listener->ended)
@@ -185,8 +192,8 @@ static void prepare_likely_interpreters(struct session *session)
 		bool has_hooks = false;
 		vec_for_each(module, &group)
 			has_hooks |= recipe_set_matches(options->recipes, (*module)->object);
-		for (size_t i = 0; has_hooks && i < group.count; i++)
-			use_module(session, NULL, group.items[i], &group);
+		if (has_hooks)
+			use_predicted(session, NULL, &group);
 	}
 }
 
@@ -196,11 +203,10 @@ static void prepare_launch(struct session *session)
 	struct process *process =
 		processes_add(&recording->processes, recording->launch.pid, getpid());
 	predict_modules(&recording->modules, recording->launch.path, &session->predicted);
-	vec_for_each(module, &session->predicted)
-		use_module(session, process, *module, &session->predicted);
+	use_predicted(session, process, &session->predicted);
 	struct module *vdso = live_vdso(&recording->modules);
 	if (vdso)
-		use_module(session, NULL, vdso, &session->predicted);
+		use_code(session, NULL, (struct mapped_file){vdso}, &session->predicted);
 	if (recording->options.recipes)
 		prepare_likely_interpreters(session);
 }
@@ -227,14 +233,18 @@ struct error *session_create(const struct session_options *options, struct sessi
 	struct recording *recording = &session->recording;
 	recording->options = *options;
 	recording->bindings.recipes = options->recipes;
-	recording->processes =
-		(struct processes){&recording->modules, {on_started, on_mapped, on_ended, session}};
-	tally_init(&recording->tally, &recording->modules, &recording->bindings,
-		   profile_create(options->kind, recording_timer_rate(recording)),
-		   recording_counts_waits(recording) ? NS_PER_US : 1);
+	recording->processes = (struct processes){.modules = &recording->modules,
+						  .listener = {.started = on_started,
+							       .mapped = on_mapped,
+							       .ended = on_ended,
+							       .context = session}};
+	pipeline_init(&recording->pipeline, &recording->modules, &recording->bindings,
+		      profile_create(options->kind, recording_timer_rate(recording)),
+		      recording_counts_waits(recording) ? NS_PER_US : 1);
 	TRY(find_target(session));
 	recording->modules.cache = cache_open();
 	TRY(choose_engine(session));
+	session->sweeper = (struct sweeper){.recording = recording, .engine = session->engine};
 	if (options->target->command)
 		prepare_launch(session);
 	else
@@ -252,7 +262,7 @@ void session_destroy(struct session *session)
 	if (session->engine)
 		session->engine->ops->destroy(session->engine);
 	launch_drop(&recording->launch);
-	tally_drop(&recording->tally);
+	pipeline_drop(&recording->pipeline);
 	bindings_drop(&recording->bindings);
 	processes_drop(&recording->processes);
 	modules_drop(&recording->modules);
@@ -295,9 +305,24 @@ struct recording *session_recording(struct session *session)
 	return &session->recording;
 }
 
-const struct kernel_maps *session_kernel_maps(const struct session *session)
+const struct kernel *session_kernel(const struct session *session)
 {
-	return session->engine->maps;
+	return session->engine->kernel;
+}
+
+const char *session_runtime_of(const struct session *session, const struct module *module)
+{
+	const struct module_hooks *hooks = bindings_of(&session->recording.bindings, module);
+	return hooks ? hooks->list.items[0].runtime : NULL;
+}
+
+struct error *session_hold_file(struct session *session, struct object *object,
+				struct open_file **ret)
+{
+	TRY(open_file_add(&session->recording.modules, object_fd(object), object_path(object),
+			  HOST_ROOT, ret));
+	(*ret)->mappings++;
+	return NULL;
 }
 
 struct cache *session_cache(const struct session *session)
@@ -314,61 +339,18 @@ struct error *session_start(struct session *session)
 {
 	TRY(session->engine->ops->start(session->engine, &session->started_ns));
 	session->predicted.count = 0;
-	session->swept_ns = session->taken_ns = session->started_ns;
+	session->taken_ns = session->started_ns;
+	session->sweeper.due_ns = session->started_ns + FIRST_SWEEP_NS;
+	vec_for_each(
+		file,
+		&session->recording.modules.files) // one that was predicted gets its time from now
+		(*file)->opened_ns = session->started_ns;
 	return session->recording.launch.pid ? launch_release(&session->recording.launch) : NULL;
 }
 
 uint64_t session_started_ns(const struct session *session)
 {
 	return session->started_ns;
-}
-
-static bool is_unused(const struct module *module, uint64_t now)
-{
-	return !module->mappings && now > module->unmapped_ns + UNUSED_MODULE_NS;
-}
-
-static void release_tables(struct session *session, struct module *module)
-{
-	if (session->engine->ops->module_unused)
-		session->engine->ops->module_unused(session->engine, module);
-	module_release_table(module);
-}
-
-// Names what has been counted, after which unused modules can be closed.
-static void flush(struct session *session)
-{
-	struct recording *recording = &session->recording;
-	AUTO(vec) struct stack_ids held = {0};
-	session->engine->ops->settle(session->engine, &held);
-	tally_flush(&recording->tally, &held);
-
-	AUTO(vec) struct module_list unused = {0};
-	map_for_each(entry, &recording->modules.by_number)
-		if (is_unused(entry->value.pointer, session->swept_ns))
-			vec_push(&unused, entry->value.pointer);
-	vec_for_each(module, &unused) {
-		release_tables(session, *module);
-		bindings_forget(&recording->bindings, *module);
-		modules_remove(&recording->modules, *module);
-	}
-}
-
-static void sweep(struct session *session, uint64_t now)
-{
-	session->swept_ns = now;
-	processes_sweep(&session->recording.processes);
-	size_t unused = 0;
-	map_for_each(entry, &session->recording.modules.by_number) {
-		struct module *module = entry->value.pointer;
-		if (is_unused(module, now)) {
-			release_tables(session, module);
-			unused++;
-		}
-	}
-	size_t ended_jits = jits_forget_ended(&session->recording.tally.jits, false);
-	if (unused > MAX_UNUSED_MODULES || ended_jits > MAX_ENDED_JITS)
-		flush(session);
 }
 
 static bool wait_for_news(struct session *session, uint64_t deadline, int wake_fd)
@@ -380,7 +362,7 @@ static bool wait_for_news(struct session *session, uint64_t deadline, int wake_f
 	size_t callers = fds.count;
 	uint64_t due = session->engine->ops->prepare_wait(session->engine, &fds),
 		 now = monotonic_ns();
-	uint64_t wait = MAX(MIN(due, deadline), now) - now;
+	uint64_t wait = MAX(MIN(MIN(due, session->sweeper.due_ns), deadline), now) - now;
 	struct timespec timeout = {(time_t)(wait / NS_PER_SECOND), (long)(wait % NS_PER_SECOND)};
 	bool goes_on = ppoll(fds.items, fds.count, &timeout, NULL) >= 0;
 	for (size_t i = 0; i < callers; i++)
@@ -395,8 +377,8 @@ void session_poll(struct session *session, int timeout_ms, int wake_fd)
 		goes_on = wait_for_news(session, deadline, wake_fd);
 		session->engine->ops->collect(session->engine);
 		now = monotonic_ns();
-		if (now - session->swept_ns >= SWEEP_INTERVAL_NS)
-			sweep(session, now);
+		if (now >= session->sweeper.due_ns)
+			sweeper_run(&session->sweeper, now);
 	}
 }
 
@@ -420,7 +402,7 @@ void session_stop(struct session *session)
 	session->engine->ops->stop(session->engine);
 	session->stopped_ns = monotonic_ns();
 	setpriority(PRIO_PROCESS, 0, session->niceness);
-	session->recording.tally.namer.awaits_downloads = true;
+	session->recording.pipeline.namer.awaits_downloads = true;
 }
 
 struct error *session_snapshot(struct session *session)
@@ -431,8 +413,8 @@ struct error *session_snapshot(struct session *session)
 struct profile *session_take_profile(struct session *session)
 {
 	uint64_t now = session->stopped_ns ?: monotonic_ns();
-	flush(session);
-	struct profile *profile = tally_take(&session->recording.tally);
+	sweeper_flush(&session->sweeper);
+	struct profile *profile = pipeline_take(&session->recording.pipeline);
 	uint64_t lost = session->engine->ops->lost(session->engine);
 	profile->duration_ns = session->taken_ns ? now - session->taken_ns : 0;
 	profile->start_ns =
@@ -445,10 +427,12 @@ struct profile *session_take_profile(struct session *session)
 
 struct session_counts session_counts(const struct session *session)
 {
-	const struct tally_counts *counts = &session->recording.tally.counts;
+	const struct pipeline_counts *counts = &session->recording.pipeline.counts;
 	return (struct session_counts){
-		counts->samples, counts->complete, session->engine->ops->lost(session->engine),
-		counts->frames > 0 ? counts->named_frames / counts->frames : 0};
+		.samples = counts->samples,
+		.complete = counts->complete,
+		.lost = session->engine->ops->lost(session->engine),
+		.named_share = counts->frames > 0 ? counts->named_frames / counts->frames : 0};
 }
 
 struct error *session_finish(struct session *session)

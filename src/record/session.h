@@ -16,7 +16,7 @@
 #include "profile/profile.h"
 
 struct cache;
-struct kernel_maps;
+struct kernel;
 struct session;
 
 // Exactly one of these.
@@ -64,7 +64,12 @@ DEFINE_DROP(session)
 void session_listen(struct session *session, const struct session_listener *listener);
 // Appends the files that the target runs now or, if it is to be launched, is expected to.
 void session_modules(const struct session *session, struct module_list *out);
-const struct kernel_maps *session_kernel_maps(const struct session *session); // NULL under ptrace
+const struct kernel *session_kernel(const struct session *session); // NULL under ptrace
+// The recipe or --frame flag that gives script frames in a module, or NULL.
+const char *session_runtime_of(const struct session *session, const struct module *module);
+// Keeps a file of this host open until the end, as if it were mapped.
+MUST_USE struct error *session_hold_file(struct session *session, struct object *object,
+					 struct open_file **ret);
 struct cache *session_cache(const struct session *session);
 const struct launch *session_launch(const struct session *session); // NULL if there is none
 

@@ -41,12 +41,13 @@ struct error *bindings_bind(struct bindings *bindings, struct module *module,
 		map_slot(&bindings->by_module, module->number, &is_new)->pointer;
 	if (is_new && !recipe_set_matches(bindings->recipes, module->object))
 		return NULL;
-	// Another try is worth it only with other company.
-	uint64_t company = 0;
+	// A recipe that waits for another file can fare better only among other modules than last
+	// time.
+	uint64_t group_hash = 0;
 	vec_for_each(other, group)
-		company = hash_bytes(&(*other)->number, sizeof((*other)->number), company);
-	union map_value *last_company = map_find(&bindings->waiting, module->number);
-	if (last_company && last_company->number == company)
+		group_hash = hash_bytes(&(*other)->number, sizeof((*other)->number), group_hash);
+	union map_value *last_group = map_find(&bindings->waiting, module->number);
+	if (last_group && last_group->number == group_hash)
 		return NULL;
 
 	AUTO(vec) struct object_list objects = {0};
@@ -54,7 +55,7 @@ struct error *bindings_bind(struct bindings *bindings, struct module *module,
 	struct error *err = recipe_set_bind(bindings->recipes, module->object,
 					    group_of(group, &objects), &binding);
 	if (binding.wants_more_modules && !err)
-		map_slot(&bindings->waiting, module->number, NULL)->number = company;
+		map_slot(&bindings->waiting, module->number, NULL)->number = group_hash;
 	else
 		map_remove(&bindings->waiting, module->number);
 	if (binding.hooks.count > (old ? old->list.count : 0))

@@ -1,10 +1,23 @@
-// stacks/interleave.h: decides which native frame each run of script frames belongs to.
+// stacks/interleave.h: the second stage, which decides where in the native stack each run of script
+// frames belongs.
 //
-// Mostly it is the frame where the hook ran. But a hook that pauses is matched with its frames by
-// counting from the innermost, and that is off by one while an interpreter call is half entered or
-// half left. The outermost end of a whole stack is always in step, so such a hook is aligned there.
-// A hook that looks at a frame's CFA, pc or registers (but for sp) is trusted to have paired
-// itself. Script frames that are left over, as a fiber's resumer's are, go at the root.
+// Take a script whose main() sorts a list with a key function. The native stack has two calls of
+// the interpreter, and the interpreter's own list of frames has a mark where each of them began:
+//
+//	native frames		script frames		segments
+//	0 eval			key  (mark)		depth 0: key
+//	1 list_sort
+//	2 eval			load, main  (mark)	depth 2: load, main
+//	3 _start
+//
+// The hook runs at frame 0, yields up to a mark and pauses, and goes on at frame 2. So each run is
+// a segment, which takes the place of the frame where it ran. That pairs them from the innermost.
+//
+// It is wrong for the few instructions in which eval is on the stack and its script frame is not,
+// or the reverse: then `load, main` would land on frame 0. The root of a whole stack is always in
+// step, so by default segments are paired from the outermost. A hook that reads its native frame's
+// CFA, pc or registers (but for sp) can tell for itself which frames are its own, so its default is
+// the innermost. A recipe can declare either. Script frames that are left over go at the root.
 #pragma once
 
 #include "lang/recipe/script_frames.h"
@@ -15,23 +28,25 @@ struct segment {
 	uint32_t hook;
 	uint32_t depth; // of its native frame; FETCH_BEYOND_DEPTH if that was not reached
 	uint32_t inline_depth;
-	uint32_t first, count; // in the weave's frames, innermost first
+	uint32_t first, count; // in the list of frames
 	bool keeps_native;
 };
 
-// Set the first two; the rest starts zeroed.
-struct weave {
-	const struct bindings *bindings;
-	struct table_store *tables;
-
+// A zeroed one is ready, and it may be used again.
+struct interleaving {
 	VEC(struct segment) segments; // outermost first
-	struct id_vec frames;
-	const char *incomplete;
-	VEC(uint64_t) missing_tables; // grows until its user empties it
-	bool has_run_live;
-	struct script_frames decoded;
+	struct id_vec frames;	      // each segment's, innermost first
+	const char *incomplete;	      // why script frames are missing, or NULL
+	VEC(uint64_t) missing_tables; // see struct script_frames
+	struct script_frames scratch;
 };
 
-// Replaces the results with this stack's. Script frames and the reason go into `profile`.
-void weave_stack(struct weave *weave, const struct raw_stack *stack, struct profile *profile);
-void weave_drop(struct weave *weave);
+struct interleave_context {
+	const struct bindings *bindings;
+	struct table_store *tables;
+	struct profile *profile; // takes the script frames and the reason
+};
+
+void interleave(const struct raw_stack *stack, const struct interleave_context *context,
+		struct interleaving *out);
+void interleaving_drop(struct interleaving *interleaving);

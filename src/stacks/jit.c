@@ -5,8 +5,7 @@
 #include "base/util.h"
 #include "binary/symbols/symbols.h"
 
-#include <errno.h>
-#include <signal.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #define UPDATE_INTERVAL_NS (20 * NS_PER_MS)
@@ -53,11 +52,8 @@ static void recognise_runtime(struct jit *jit, const struct process *process)
 	}
 }
 
-struct jit *jits_of(struct jits *jits, const struct process *process)
+static struct jit find_live(const struct process *process)
 {
-	struct jit *jit = map_pointer(&jits->by_space, process->space_number);
-	if (jit)
-		return jit;
 	struct task_status status = {0};
 	pid_t living = process->pid;
 	if (!succeeded(procfs_status(living, &status)) || status.state == 'Z') {
@@ -67,14 +63,30 @@ struct jit *jits_of(struct jits *jits, const struct process *process)
 		living = is_guide ? process->parent : 0;
 		status.own_pid = process->pid;
 	}
+	struct jit jit = {.root = procfs_open_root(living),
+			  .path = xasprintf("/tmp/perf-%d.map", status.own_pid),
+			  .owner = status.uid,
+			  .started_ns = procfs_start_time(living)};
+	recognise_runtime(&jit, process);
+	return jit;
+}
+
+static struct jit find_recorded(const struct jits *jits, const struct process *process)
+{
+	return (struct jit){.root = fcntl(jits->recorded_root, F_DUPFD_CLOEXEC, 0),
+			    .path = xasprintf("/tmp/perf-%d.map", process->pid),
+			    .owner = geteuid(),
+			    .is_recorded = true};
+}
+
+struct jit *jits_of(struct jits *jits, const struct process *process)
+{
+	struct jit *jit = map_pointer(&jits->by_space, process->space_number);
+	if (jit)
+		return jit;
 	jit = NEW(struct jit);
-	*jit = (struct jit){.number = ++jits->last_number,
-			    .pid = process->pid,
-			    .root = procfs_open_root(living),
-			    .path = xasprintf("/tmp/perf-%d.map", status.own_pid),
-			    .owner = status.uid,
-			    .started_ns = procfs_start_time(living)};
-	recognise_runtime(jit, process);
+	*jit = jits->are_recorded ? find_recorded(jits, process) : find_live(process);
+	jit->number = ++jits->last_number;
 	map_slot(&jits->by_space, process->space_number, NULL)->pointer = jit;
 	map_slot(&jits->by_number, jit->number, NULL)->pointer = jit;
 	return jit;
@@ -85,13 +97,15 @@ struct jit *jits_at(const struct jits *jits, uint32_t number)
 	return map_pointer(&jits->by_number, number);
 }
 
-// Anyone can write to /tmp, so the file has to be the process's own.
+// Anyone can write to /tmp, so the file has to be the process's own. A recording does not say who
+// ran a process, so then it has to be the user's or root's.
 static void update(struct jit *jit)
 {
 	AUTO(fd) int fd = -1;
 	struct stat status;
 	if (jit->root >= 0 && succeeded(file_open_regular(jit->root, jit->path, &fd)) &&
-	    fstat(fd, &status) == 0 && status.st_uid == jit->owner &&
+	    fstat(fd, &status) == 0 &&
+	    (status.st_uid == jit->owner || (jit->is_recorded && !status.st_uid)) &&
 	    (uint64_t)status.st_mtime * NS_PER_SECOND + CLOCK_SLACK_NS >= jit->started_ns)
 		perf_map_update(&jit->map, fd);
 	jit->updated_ns = monotonic_ns();
@@ -133,7 +147,7 @@ bool jit_frame(struct jit *jit, uint64_t address, struct profile *profile, uint3
 	if (monotonic_ns() - jit->updated_ns > UPDATE_INTERVAL_NS)
 		update(jit);
 	const char *found = perf_map_find(&jit->map, address);
-	if (!found)
+	if (!found || (jit->is_recorded && perf_map_was_reused(&jit->map, address)))
 		return false;
 	AUTO(heap) char *text = xstrdup(found);
 	struct frame frame = {.kind = FRAME_JIT, .name = text};
@@ -163,26 +177,34 @@ static void jit_destroy(struct jit *jit)
 	free(jit);
 }
 
-size_t jits_forget_ended(struct jits *jits, bool are_named)
+void jits_end(struct jits *jits, const struct process *process)
 {
-	size_t kept = 0;
-	AUTO(map) struct map all = jits->by_space;
-	jits->by_space = (struct map){0};
-	map_for_each(entry, &all) {
-		struct jit *jit = entry->value.pointer;
-		bool is_alive = kill(jit->pid, 0) == 0 || errno != ESRCH;
-		// Its last samples may still be in the ring.
-		bool is_needed = !are_named && (jit->is_sampled || !jit->has_ended);
-		jit->has_ended = !is_alive;
-		kept += !is_alive && is_needed;
-		if (is_alive || is_needed) {
-			map_slot(&jits->by_space, entry->key, NULL)->pointer = jit;
-		} else {
-			map_remove(&jits->by_number, jit->number);
-			jit_destroy(jit);
-		}
+	struct jit *jit = map_pointer(&jits->by_space, process->space_number);
+	if (!jit)
+		return;
+	map_remove(&jits->by_space, process->space_number);
+	if (!jit->is_sampled) {
+		map_remove(&jits->by_number, jit->number);
+		jit_destroy(jit);
+		return;
 	}
-	return kept;
+	update(jit);
+	fd_drop(&jit->root); // it would keep the process's volume mounted
+	jit->has_ended = true;
+	jits->ended_count++;
+}
+
+void jits_forget_ended(struct jits *jits)
+{
+	AUTO(map) struct map all = jits->by_number;
+	jits->by_number = (struct map){0};
+	map_for_each(entry, &all) {
+		if (((struct jit *)entry->value.pointer)->has_ended)
+			jit_destroy(entry->value.pointer);
+		else
+			*map_slot(&jits->by_number, entry->key, NULL) = entry->value;
+	}
+	jits->ended_count = 0;
 }
 
 void jits_drop(struct jits *jits)

@@ -1,7 +1,8 @@
 // stacks/jit.h: names generated code from its process's perf map.
 //
 // A JIT reuses addresses, so a frame is named as soon as it is seen. One that the map does not have
-// yet is tried again at the end, since Java writes its map only on request or at exit.
+// yet is tried again at the end, since Java writes its map only on request or at exit. A recording
+// is read after the fact, so there an address that has had several names gets none.
 #pragma once
 
 #include "process/process.h"
@@ -10,11 +11,10 @@
 
 struct jit {
 	uint32_t number; // from 1
-	pid_t pid;
-	bool is_sampled, has_ended;
+	bool is_sampled, has_ended, is_recorded;
 	bool lacks_frame_pointers; // so a walk through its code may have skipped frames
 	const char *advice;	   // for when there is no map; NULL if the runtime is not known
-	int root;		   // the process's, or -1
+	int root;		   // the process's, until that ends; or -1
 	char *path;
 	uid_t owner;
 	uint64_t started_ns; // since the epoch; an older map is another process's
@@ -26,6 +26,11 @@ struct jit {
 struct jits {
 	struct map by_space, by_number;
 	uint32_t last_number;
+	size_t ended_count;
+	// For processes that are not known to be running: under which directory their maps are, if
+	// any.
+	bool are_recorded;
+	int recorded_root;
 };
 
 // Call it as soon as a process has generated code: its map is found through the live process.
@@ -35,6 +40,7 @@ struct jit *jits_at(const struct jits *jits, uint32_t number);
 bool jit_frame(struct jit *jit, uint64_t address, struct profile *profile, uint32_t *ret);
 // Reads the maps as they are now, and says which flag to add where one is missing.
 void jits_update(struct jits *jits);
-// Until their stacks are named, those with samples have to stay. Gives the number that do.
-size_t jits_forget_ended(struct jits *jits, bool are_named);
+// At an exit or an exec. Its names stay until jits_forget_ended().
+void jits_end(struct jits *jits, const struct process *process);
+void jits_forget_ended(struct jits *jits);
 void jits_drop(struct jits *jits);

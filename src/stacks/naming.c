@@ -6,11 +6,17 @@
 #include "binary/symbols/symbolize.h"
 #include "binary/symbols/symbols.h"
 #include "cache/cache.h"
+#include "stacks/raw_stack.h"
 
 #include <inttypes.h>
 
 #define UNKNOWN "[unknown]"
-enum { KERNEL_MODULE = 0 };
+
+// The real function first, then each call inlined into the one before.
+struct named_frames {
+	const uint32_t *ids;
+	size_t count;
+};
 
 static char *stand_in(struct module *module, uint64_t pc)
 {
@@ -34,8 +40,9 @@ bool frame_is_named(const struct frame *frame)
 static void name_native(struct namer *namer, struct module *module, uint64_t pc)
 {
 	AUTO(source_frames) struct source_frames found = {0};
-	if (module->object && module->cache && namer->awaits_downloads)
-		cache_await_debuginfo(module->cache, module->object);
+	if (module->object && module->cache)
+		(namer->awaits_downloads ? cache_await_debuginfo
+					 : cache_poll_debuginfo)(module->cache, module->object);
 	if (module->object)
 		object_symbolize(module->object, pc, &found);
 	else
@@ -55,11 +62,26 @@ static void name_native(struct namer *namer, struct module *module, uint64_t pc)
 	}
 }
 
+const struct kallsyms *namer_kernel(struct namer *namer)
+{
+	if (!namer->kernel_tried) {
+		namer->kernel_modules = kallsyms_modules_hash();
+		notice_error(kallsyms_load(&namer->kernel));
+	}
+	namer->kernel_tried = true;
+	return namer->kernel;
+}
+
+void namer_check_kernel(struct namer *namer)
+{
+	if (namer->kernel && namer->kernel_modules != kallsyms_modules_hash()) {
+		kallsyms_destroy(TAKE(namer->kernel));
+		namer->kernel_tried = false;
+	}
+}
+
 static void name_kernel(struct namer *namer, uint64_t pc)
 {
-	if (!namer->kernel_tried)
-		notice_error(kallsyms_load(&namer->kernel));
-	namer->kernel_tried = true;
 	struct kernel_symbol symbol;
 	bool found = namer->kernel && kallsyms_at(namer->kernel, pc, &symbol);
 	AUTO(heap) char *name = found ? symbol_display_name(symbol.name) : xstrdup(UNKNOWN);
@@ -74,7 +96,7 @@ static void name_kernel(struct namer *namer, uint64_t pc)
 static struct named_frames frames_at(struct namer *namer, struct module *module, uint64_t pc)
 {
 	bool is_new;
-	uint64_t key = hash_bytes(&pc, sizeof(pc), module ? module->number : KERNEL_MODULE);
+	uint64_t key = hash_bytes(&pc, sizeof(pc), module ? module->number : namer->kernel_modules);
 	union map_value *first = map_slot(&namer->known, key, &is_new);
 	if (is_new) {
 		first->number = namer->ids.count;
@@ -87,17 +109,73 @@ static struct named_frames frames_at(struct namer *namer, struct module *module,
 	return (struct named_frames){run + 1, run[0]};
 }
 
-struct named_frames namer_native(struct namer *namer, struct module *module, uint64_t pc)
+void namer_remember(struct namer *namer, struct module *module, uint64_t pc)
 {
-	if (module)
-		return frames_at(namer, module, pc);
-	namer->unknown = profile_frame(namer->profile, &(struct frame){.name = UNKNOWN});
-	return (struct named_frames){&namer->unknown, 1};
+	frames_at(namer, module, pc);
 }
 
-uint32_t namer_kernel(struct namer *namer, uint64_t pc)
+static bool is_tracing_code(const char *name)
 {
-	return frames_at(namer, NULL, pc).ids[0];
+	static const char *const prefixes[] = {"bpf_prog_",    "bpf_trace_run", "__bpf_trace_",
+					       "__traceiter_", "bpf_get_stack", "trace_call_bpf",
+					       "perf_trace_"};
+	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+		if (starts_with(name, prefixes[i]))
+			return true;
+	return false;
+}
+
+static uint32_t add_stand_in(struct profile *profile, uint32_t path, enum frame_kind kind,
+			     const char *name)
+{
+	return profile_path(profile, path,
+			    profile_frame(profile, &(struct frame){.kind = kind, .name = name}));
+}
+
+static uint32_t add_kernel(struct namer *namer, uint32_t path, const struct address *address)
+{
+	if (address->pc == KERNEL_CODE_UNNAMED)
+		return add_stand_in(namer->profile, path, FRAME_KERNEL, "[kernel]");
+	namer_kernel(namer);
+	uint32_t id = frames_at(namer, NULL, address->pc).ids[0];
+	bool is_ours = address->kind == ADDRESS_KERNEL_OR_OURS &&
+		       is_tracing_code(profile_frame_at(namer->profile, id)->name);
+	return is_ours ? path : profile_path(namer->profile, path, id);
+}
+
+static uint32_t add_generated(struct namer *namer, uint32_t path, const struct address *address)
+{
+	struct jit *jit = jits_at(namer->jits, address->owner);
+	uint32_t id;
+	if (jit && jit_frame(jit, address->pc, namer->profile, &id))
+		return profile_path(namer->profile, path, id);
+	return add_stand_in(namer->profile, path, FRAME_NATIVE, UNKNOWN);
+}
+
+static uint32_t add_native(struct namer *namer, uint32_t path, const struct address *address)
+{
+	struct profile *profile = namer->profile;
+	struct module *module = modules_at(namer->modules, address->owner);
+	if (!module)
+		return add_stand_in(profile, path, FRAME_NATIVE, UNKNOWN);
+	struct named_frames named = frames_at(namer, module, address->pc);
+	for (size_t depth = address->from; depth <= address->to && depth < named.count; depth++) {
+		uint32_t id = named.ids[depth];
+		if (address->is_replaced && depth == address->to) {
+			struct frame frame = *profile_frame_at(profile, id);
+			frame.replaced = true;
+			id = profile_frame(profile, &frame);
+		}
+		path = profile_path(profile, path, id);
+	}
+	return path;
+}
+
+uint32_t namer_extend_path(struct namer *namer, uint32_t path, const struct address *address)
+{
+	return address->kind == ADDRESS_NATIVE	    ? add_native(namer, path, address)
+	       : address->kind == ADDRESS_GENERATED ? add_generated(namer, path, address)
+						    : add_kernel(namer, path, address);
 }
 
 void namer_restart(struct namer *namer, struct profile *profile)

@@ -57,15 +57,27 @@ void perf_map_update(struct perf_map *map, int fd)
 	map->tail_hash = hash_before(fd, map->consumed);
 }
 
-const char *perf_map_find(const struct perf_map *map, uint64_t address)
+// The newest line that covers the address and has a name other than `except`.
+static const char *find_name(const struct perf_map *map, uint64_t address, const char *except)
 {
 	const union map_value *newest = map_find(&map->newest, address >> STRETCH_SHIFT);
 	for (uint64_t at = newest ? newest->number : 0; at; at = map->links.items[at - 1].older) {
 		const struct perf_map_link *link = &map->links.items[at - 1];
-		if (address - link->start < link->size)
+		if (address - link->start < link->size &&
+		    interned_data(&map->names, link->name) != except)
 			return interned_data(&map->names, link->name);
 	}
 	return NULL;
+}
+
+const char *perf_map_find(const struct perf_map *map, uint64_t address)
+{
+	return find_name(map, address, NULL);
+}
+
+bool perf_map_was_reused(const struct perf_map *map, uint64_t address)
+{
+	return find_name(map, address, perf_map_find(map, address));
 }
 
 void perf_map_drop(struct perf_map *map)

@@ -29,4 +29,5 @@ size_t perf_map_parse(struct perf_map *map, const char *text, size_t size);
 // Reads what the file has gained since the last call, or all of it if it was written anew.
 void perf_map_update(struct perf_map *map, int fd);
 const char *perf_map_find(const struct perf_map *map, uint64_t address); // or NULL
+bool perf_map_was_reused(const struct perf_map *map, uint64_t address);	 // under another name
 void perf_map_drop(struct perf_map *map);

@@ -1,4 +1,4 @@
-// stacks/raw_stack.h: one stack as an engine takes it, before anything is named.
+// stacks/raw_stack.h: one stack as any source gives it, before anything is named.
 #pragma once
 
 #include "binary/unwind/status.h"
@@ -12,16 +12,28 @@ struct native_frame {
 
 struct native_frames VEC_OF(struct native_frame);
 
-// All frames are innermost first.
+#define KERNEL_CODE_UNNAMED 0 // as an address: some code of a kernel that is not the running one
+
+// All frames are innermost first. It owns nothing.
 struct raw_stack {
 	struct labels labels;
+	const struct process *process; // may be NULL
 	const uint64_t *kernel;
 	size_t kernel_count;
 	bool from_tracepoint; // its innermost kernel frames are truestack's own
-	const struct native_frames *native;
-	size_t live_count; // of those, how many hooks that pause were run at
+	const struct native_frame *native;
+	size_t native_count;
+	size_t live_count; // of those, how many were walked while the thread's memory could be read
 	enum walk_status status;
 	const void *output; // of the hooks
 	size_t output_size;
-	const struct process *process; // may be NULL
 };
+
+// The depth of that frame, or native_count if there is none.
+static inline size_t raw_stack_innermost_generated(const struct raw_stack *stack)
+{
+	size_t depth = 0;
+	while (depth < stack->native_count && stack->native[depth].module)
+		depth++;
+	return depth;
+}

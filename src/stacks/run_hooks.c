@@ -27,7 +27,7 @@ static bool find_bias(void *context, const char *id, uint64_t *ret)
 static bool has_table(void *context, uint64_t key)
 {
 	const struct hook_input *input = context;
-	return table_store_has(input->tables, key);
+	return table_store_has(input->context.tables, key);
 }
 
 static enum fetch_outcome run_once(const struct hook *hook, uint32_t number,
@@ -80,16 +80,19 @@ static struct fetch_frame frame_for_hooks(const struct walked_frame *frame, uint
 
 void run_hooks(const struct hook_input *input, struct buffer *out)
 {
-	if (!input->bindings->by_number.count)
+	if (!input->context.bindings->by_number.count)
 		return;
 	AUTO(vec) VEC(struct fetch_frame) frames = {0};
 	vec_for_each(frame, input->frames)
 		vec_push(&frames,
 			 frame_for_hooks(frame, input->first_depth + (uint32_t)frames.count));
 	struct fetch_frame *beyond = vec_push(&frames, (struct fetch_frame){0});
-	struct fetch_host host = {(void *)input, read_memory, find_bias, NULL, has_table};
+	struct fetch_host host = {.context = (void *)input,
+				  .read = read_memory,
+				  .module_bias = find_bias,
+				  .has_table = has_table};
 	struct fetch_run run = {.host = &host,
-				.thread = &input->thread,
+				.thread = &input->context.thread,
 				.frames = frames.items,
 				.frame_count = frames.count,
 				.steps_left = FETCH_MAX_STEPS,
@@ -97,7 +100,8 @@ void run_hooks(const struct hook_input *input, struct buffer *out)
 				.out_limit = OUTPUT_LIMIT};
 	const struct module_hooks *previous = NULL;
 	vec_for_each(mapping, input->view->space) {
-		const struct module_hooks *hooks = bindings_of(input->bindings, mapping->module);
+		const struct module_hooks *hooks =
+			bindings_of(input->context.bindings, mapping->module);
 		if (!hooks || hooks == previous)
 			continue;
 		previous = hooks;

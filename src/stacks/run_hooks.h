@@ -6,11 +6,15 @@
 #include "process/walk.h"
 #include "stacks/bindings.h"
 
-struct hook_input {
+struct hook_context {
 	const struct bindings *bindings;
 	const struct table_store *tables;
-	const struct thread_view *view;
 	struct fetch_thread thread;
+};
+
+struct hook_input {
+	struct hook_context context;
+	const struct thread_view *view;
 	const struct walked_frames *frames;
 	uint32_t first_depth; // how many frames of the stack come before these
 	bool is_complete;     // and through no generated code, which may have hidden a frame

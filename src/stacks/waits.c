@@ -10,13 +10,16 @@ void waits_begin(struct waits *waits, uint32_t tid, uint32_t stack, uint64_t tim
 	union map_value *slot = map_slot(&waits->by_tid, tid, NULL);
 	struct wait *wait = slot->pointer = slot->pointer ?: NEW(struct wait);
 	*wait = (struct wait){stack, time_ns, time_ns};
-	tally_count(waits->tally, stack);
+	pipeline_note_taken(waits->pipeline, stack);
 }
 
 static void weigh(struct waits *waits, struct wait *wait, uint64_t until_ns)
 {
 	if (until_ns > wait->weighed_until_ns) {
-		tally_weigh(waits->tally, wait->stack, until_ns - wait->weighed_until_ns);
+		pipeline_count(waits->pipeline,
+			       &(struct sample){.stack = wait->stack,
+						.time_ns = wait->weighed_until_ns,
+						.values = {until_ns - wait->weighed_until_ns}});
 		wait->weighed_until_ns = until_ns;
 	}
 }

@@ -1,11 +1,11 @@
 // stacks/waits.h: the threads that are blocked now, and since when.
 #pragma once
 
-#include "stacks/stack_table.h"
+#include "stacks/pipeline.h"
 
-// Set tally; the rest starts zeroed.
+// Set pipeline; the rest starts zeroed.
 struct waits {
-	struct tally *tally;
+	struct pipeline *pipeline;
 	struct map by_tid;
 };
 

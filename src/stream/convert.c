@@ -14,8 +14,12 @@ struct error *stream_read_profile(int fd, struct profile **ret)
 {
 	AUTO(cache) struct cache *cache = cache_open();
 	AUTO(stream_filter) struct stream_filter filter;
-	struct error *err = stream_filter_run(
-		&filter, &(struct stream_filter_options){fd, -1, -1, cache, .to = STREAM_PROFILE});
-	*ret = filter.has_result ? TAKE(filter.profile.namer.profile) : NULL;
+	struct error *err =
+		stream_filter_run(&filter, &(struct stream_filter_options){.input_fd = fd,
+									   .output_fd = -1,
+									   .sysroot_fd = -1,
+									   .cache = cache,
+									   .to = STREAM_PROFILE});
+	*ret = filter.has_result ? TAKE(filter.result) : NULL;
 	return err;
 }

@@ -7,6 +7,7 @@
 
 // What waits for older records, in a stream that does not say when none can come any more.
 enum { MAX_BYTES_WITHOUT_ROUNDS = 16 << 20 };
+#define SWEEP_INTERVAL_NS (200 * NS_PER_MS)
 
 static const struct magic {
 	const char *bytes;
@@ -85,11 +86,32 @@ const struct chain *stream_filter_event(struct stream_filter *filter, const stru
 	return chain;
 }
 
+// A stream can be live and endless, so its files must not keep volumes mounted.
+static void close_unused_files(struct stream_filter *filter)
+{
+	struct recorded_files *files = &filter->replay.files;
+	struct pipeline *pipeline = &filter->profile.pipeline;
+	AUTO(vec) struct open_file_list due = {0};
+	filter->swept_ns = monotonic_ns();
+	open_files_due(&files->modules, filter->swept_ns, &due);
+	vec_for_each(file, &due) {
+		recorded_files_forget(files, *file);
+		if (pipeline_profile(pipeline))
+			pipeline_close_file(pipeline, *file);
+		else
+			open_file_close(&files->modules, *file);
+	}
+}
+
 static void on_wait(void *context, bool is_long)
 {
 	struct stream_filter *filter = context;
 	if (is_long)
 		order_flush(&filter->order);
+	if (monotonic_ns() - filter->swept_ns > SWEEP_INTERVAL_NS) {
+		replay_remove_exited(&filter->replay, is_long);
+		close_unused_files(filter);
+	}
 	output_flush(&filter->output);
 }
 
@@ -110,13 +132,15 @@ static struct error *unwind_all(struct stream_filter *filter)
 	const struct stream_filter_options *options = &filter->options;
 	filter->order.output = options->to == options->from ? &filter->output : NULL;
 	if (options->to == STREAM_PROFILE)
-		filter->profile.namer.profile = profile_create(PROFILE_CPU, 0);
+		profile_sink_start(&filter->profile, &filter->replay.files);
 	struct error *err =
 		options->from == STREAM_PERF ? perf_stream_run(filter) : sysprof_stream_run(filter);
-	if (options->to == STREAM_PROFILE)
-		filter->profile.namer.profile->lost = filter->replay.lost;
-	else if (options->to != options->from && filter->has_result)
+	if (options->to == STREAM_PROFILE) {
+		filter->result = profile_sink_finish(&filter->profile);
+		filter->result->lost = filter->replay.lost;
+	} else if (options->to != options->from && filter->has_result) {
 		sysprof_writer_finish(&filter->sysprof);
+	}
 	if (filter->other_samples)
 		notice(NOTICE_WARNING,
 		       "only event %u is converted; %lu samples of other events are left out\n"
@@ -133,10 +157,9 @@ struct error *stream_filter_run(struct stream_filter *filter,
 		.input = {options->input_fd, options->interrupts, on_wait, filter},
 		.output = output_to(options->output_fd),
 		.order.most_bytes = MAX_BYTES_WITHOUT_ROUNDS,
-		.replay.files = {.sysroot_fd = options->sysroot_fd,
-				 .modules.cache = options->cache},
 		.sysprof.output = &filter->output,
 	};
+	replay_init(&filter->replay, options->sysroot_fd, options->cache);
 	input_start(&filter->input);
 	TRY(identify(filter));
 	struct error *err = options->mode == STREAM_UNWIND ? unwind_all(filter) : copy_all(filter);
@@ -156,6 +179,7 @@ void stream_filter_drop(struct stream_filter *filter)
 	input_drop(&filter->input);
 	buffer_drop(&filter->output.pending);
 	buffer_drop(&filter->sysprof.frames);
+	profile_destroy(filter->result);
 	profile_sink_drop(&filter->profile);
 	replay_drop(&filter->replay);
 }

@@ -30,7 +30,9 @@ struct stream_filter {
 	struct output output;
 	struct order order;
 	struct replay replay;
-	struct profile_sink profile; // profile.namer.profile is the result
+	struct profile_sink profile;
+	struct profile *result; // of STREAM_PROFILE
+	uint64_t swept_ns;
 	struct sysprof_writer sysprof;
 	uint64_t other_samples; // that a conversion left out, being of other events
 	bool has_result;	// after an error too: what was whole before it has been written

@@ -23,7 +23,7 @@ void input_start(struct input *input)
 			 lseek(input->fd, 0, SEEK_CUR) == 0;
 	if (input->is_file && !succeeded(file_map_init(&input->map, input->fd)))
 		input->map = (struct file_map){0};
-	// The default holds four samples, and a writer that has to wait loses some.
+	// A pipe of the default size holds four samples, and a writer that has to wait loses some.
 	if (!input->is_file && fcntl(input->fd, F_GETPIPE_SZ) < PIPE_SIZE)
 		fcntl(input->fd, F_SETPIPE_SZ, PIPE_SIZE);
 }

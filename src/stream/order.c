@@ -48,7 +48,7 @@ static int compare_times(const void *left, const void *right)
 	return COMPARE(a->time, b->time) ?: COMPARE(a, b);
 }
 
-// Of a sample, these are read: its fields, the top of its stack, and its last word.
+// Only parts of a sample are read: its fields, the top of its stack, and its last word.
 static void prefetch_record(const struct held_record *record)
 {
 	prefetch(record->data, MIN(record->size, LIKELY_READ_BYTES));
@@ -99,7 +99,11 @@ void order_pass(struct order *order, struct window *window, size_t size)
 
 void order_add(struct order *order, struct window *window, size_t size, uint64_t time)
 {
-	enqueue(order, (struct held_record){window->data, size, window->chunk, time, true});
+	enqueue(order, (struct held_record){.data = window->data,
+					    .size = size,
+					    .chunk = window->chunk,
+					    .time = time,
+					    .is_waiting = true});
 }
 
 void order_pass_changed(struct order *order, void *data, size_t size)

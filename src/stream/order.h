@@ -1,7 +1,11 @@
 // stream/order.h: handles records in the order of their times, and passes them on in the order
 // that they came.
 //
-// Each CPU has a buffer of its own, so a sample can come before the mapping that it needs.
+// Each CPU has a buffer of its own, so a sample can come before the mapping that it needs:
+//
+//	the stream:	sample at 20 (CPU 0)   mmap at 15 (CPU 1)   end of a round
+//	handled:	mmap at 15, sample at 20
+//	written:	sample at 20, now with its call chain; mmap at 15
 #pragma once
 
 #include "base/buffer.h"

@@ -6,7 +6,7 @@
 
 #include "stream/input.h"
 #include "stream/output.h"
-#include "stream/perf_record.h"
+#include "stream/perf_rewrite.h"
 
 #define PERF_MAGIC "PERFILE2"
 
@@ -19,6 +19,7 @@ enum {
 enum perf_feature {
 	FEATURE_TRACING_DATA = 1,
 	FEATURE_BUILD_ID = 2,
+	FEATURE_HOSTNAME = 3,
 	FEATURE_OS_RELEASE = 4,
 	FEATURE_ARCH = 6,
 	FEATURE_EVENT_DESC = 12,

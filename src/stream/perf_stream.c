@@ -47,7 +47,7 @@ static struct error *add_event(struct perf_stream *stream, struct cursor attr_by
 	bool is_software = attr->type == PERF_TYPE_SOFTWARE;
 	if (!*chosen && !(is_software && attr->config == PERF_COUNT_SW_DUMMY))
 		*chosen = (unsigned)stream->events.attrs.count;
-	struct profile *profile = stream->filter->profile.namer.profile;
+	struct profile *profile = pipeline_profile(&stream->filter->profile.pipeline);
 	if (!profile || *chosen != stream->events.attrs.count)
 		return NULL;
 	bool is_clock = is_software && attr->config <= PERF_COUNT_SW_TASK_CLOCK;
@@ -67,12 +67,14 @@ static struct error *learn_feature(struct perf_stream *stream, uint64_t feature,
 	struct recorded_files *files = &stream->filter->replay.files;
 	if (feature == FEATURE_BUILD_ID)
 		for (struct cursor record; (record = perf_next_build_id(&body)).size;)
-			perf_record_list_build_id(record, files);
+			recorded_files_list_build_id(files, record);
 	cursor_le32(&body);
 	const char *text = cursor_string(&body);
 	struct utsname host;
 	if (feature == FEATURE_OS_RELEASE && *text && uname(&host) == 0)
 		files->is_other_kernel = !streq(text, host.release);
+	if (feature == FEATURE_HOSTNAME && *text && uname(&host) == 0)
+		files->is_other_host = !streq(text, host.nodename);
 	if (feature != FEATURE_ARCH || !*text || host_runs_machine(text))
 		return NULL;
 	vec_for_each(attr, &stream->events.attrs)
@@ -102,8 +104,8 @@ static struct error *take_tool_record(struct perf_stream *stream, struct window 
 		if (!perf_feature_rewrite(feature, body + c.pos, cursor_left(&c)))
 			return NULL;
 	} else if (header.type == PERF_HEADER_BUILD_ID) {
-		perf_record_list_build_id(cursor_over(window->data, header.size),
-					  &stream->filter->replay.files);
+		recorded_files_list_build_id(&stream->filter->replay.files,
+					     cursor_over(window->data, header.size));
 	} else if (header.type == PERF_HEADER_TRACING_DATA) {
 		stream->payload = cursor_le32(&c);
 	} else if (header.type == PERF_AUXTRACE) {

@@ -2,12 +2,20 @@
 
 #include "base/notice.h"
 #include "binary/symbols/kallsyms.h"
-#include "binary/unwind/walker/walker.h"
 
+#include <fcntl.h>
 #include <linux/perf_event.h>
 
+void profile_sink_start(struct profile_sink *sink, struct recorded_files *files)
+{
+	pipeline_init(&sink->pipeline, &files->modules, &sink->no_recipes,
+		      profile_create(PROFILE_CPU, 0), 1);
+	sink->pipeline.jits.are_recorded = true;
+	sink->host_root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
 static void note_kernel(struct profile_sink *sink, const struct recorded_files *files,
-			const struct recorded_mapping *mapping)
+			const struct mapped_code *mapping)
 {
 	const char *id = recorded_files_build_id(files, mapping);
 	AUTO(object) struct object *running = NULL;
@@ -23,10 +31,9 @@ static bool is_running_kernel(struct profile_sink *sink)
 	if (sink->kernel != KERNEL_UNCHECKED)
 		return sink->kernel == KERNEL_RUNNING;
 	struct kernel_symbol symbol;
-	if (sink->kernel_text)
-		namer_kernel(&sink->namer, sink->kernel_text); // loads the symbols
-	bool is_running = sink->namer.kernel &&
-			  kallsyms_at(sink->namer.kernel, sink->kernel_text, &symbol) &&
+	const struct kallsyms *running =
+		sink->kernel_text ? namer_kernel(&sink->pipeline.namer) : NULL;
+	bool is_running = running && kallsyms_at(running, sink->kernel_text, &symbol) &&
 			  symbol.address == sink->kernel_text;
 	if (!is_running)
 		notice(NOTICE_WARNING, "kernel frames have no names: the recording is not known to "
@@ -35,55 +42,52 @@ static bool is_running_kernel(struct profile_sink *sink)
 	return is_running;
 }
 
-static void add_kernel_frames(struct profile_sink *sink, const struct chain *chain)
+// Code that has no names, such as a guest's, is one frame for each context.
+static void list_kernel_frames(struct profile_sink *sink, const struct chain *chain)
 {
-	const struct frame unnamed = {.kind = FRAME_KERNEL, .name = "[kernel]"};
 	uint64_t context = 0;
 	bool is_caller = false;
+	sink->kernel_frames.count = 0;
 	vec_for_each(address, &chain->outside) {
 		bool is_marker = *address >= (uint64_t)PERF_CONTEXT_MAX;
 		if (is_marker)
 			context = *address;
 		else if (context == (uint64_t)PERF_CONTEXT_KERNEL && is_running_kernel(sink))
-			vec_push(&sink->frames, namer_kernel(&sink->namer, *address - is_caller));
+			vec_push(&sink->kernel_frames, *address);
 		else if (!is_caller)
-			vec_push(&sink->frames, profile_frame(sink->namer.profile, &unnamed));
+			vec_push(&sink->kernel_frames, KERNEL_CODE_UNNAMED);
 		is_caller = !is_marker;
 	}
 }
 
-static void add_native(struct profile_sink *sink, struct module *module, uint64_t pc)
+static struct raw_stack stack_of(struct profile_sink *sink, const struct event *event,
+				 const struct chain *chain)
 {
-	struct named_frames named = namer_native(&sink->namer, module, pc);
-	while (named.count)
-		vec_push(&sink->frames, named.ids[--named.count]);
+	const char *name = chain->process->first_thread.name;
+	list_kernel_frames(sink, chain);
+	struct raw_stack stack = {.labels = {.comm = *name	  ? name
+						     : event->pid ? "[unknown]"
+								  : "swapper",
+					     .thread = chain->thread->name,
+					     .pid = (uint32_t)event->pid,
+					     .tid = (uint32_t)event->tid},
+				  .process = chain->process,
+				  .kernel = sink->kernel_frames.items,
+				  .kernel_count = sink->kernel_frames.count};
+	stack = chain->frames.count ? finish_walked(&stack, &chain->frames, &sink->storage)
+				    : finish_chain(&stack, chain->user.items, chain->user.count,
+						   &sink->storage);
+	if (chain->is_unwound)
+		stack.status = chain->status;
+	return stack;
 }
 
-static struct unwind_rule rule_at(struct module *module, uint64_t pc)
+struct profile *profile_sink_finish(struct profile_sink *sink)
 {
-	const struct unwind_table *table = module ? module_table(module) : NULL;
-	if (!table)
-		return (struct unwind_rule){.kind = RULE_NONE};
-	struct walker w = {.target = {table->layout, table->pages}};
-	walker_find_rule(&w, pc);
-	return w.rule;
-}
-
-// A chain that came ready-made is whole if it ends in a thread's first frame.
-static bool add_recorded_frames(struct profile_sink *sink, struct recorded_files *files,
-				const struct chain *chain)
-{
-	struct unwind_rule rule = {.kind = RULE_OUTERMOST, .flags = RULE_SIGNAL_FRAME};
-	vec_for_each(address, &chain->user) {
-		uint64_t pc = *address - !(rule.flags & RULE_SIGNAL_FRAME);
-		const struct mapping *mapping = address_space_find(&chain->process->space, pc);
-		struct module *module = mapping ? mapping->module : NULL;
-		pc -= mapping ? mapping->bias : 0;
-		recorded_files_explain(files, module);
-		add_native(sink, module, pc);
-		rule = rule_at(module, pc);
-	}
-	return rule.kind == RULE_OUTERMOST;
+	const struct stack_table *table = &sink->pipeline.table;
+	pipeline_profile(&sink->pipeline)->duration_ns = table->last_time_ns - table->first_time_ns;
+	pipeline_flush(&sink->pipeline, &(struct stack_ids){0});
+	return pipeline_take(&sink->pipeline);
 }
 
 void profile_sink_add(struct profile_sink *sink, struct recorded_files *files,
@@ -93,33 +97,24 @@ void profile_sink_add(struct profile_sink *sink, struct recorded_files *files,
 		note_kernel(sink, files, &event->mapping);
 	if (!chain)
 		return;
-	struct profile *profile = sink->namer.profile;
-	struct labels labels = {.comm = *chain->process->name ? chain->process->name
-					: event->pid	      ? "[unknown]"
-							      : "swapper",
-				.thread = chain->thread->name,
-				.pid = (uint32_t)event->pid,
-				.tid = (uint32_t)event->tid};
-	sink->frames.count = 0;
-	add_kernel_frames(sink, chain);
-	vec_for_each(frame, &chain->frames)
-		add_native(sink, frame->module, frame->pc);
-	if (!chain->frames.count && !add_recorded_frames(sink, files, chain))
-		labels.incomplete = "recorded without its root";
-	if (chain->is_unwound)
-		labels.incomplete = walk_status_text(chain->status);
-	profile_add(profile,
-		    profile_stack(profile, profile_labels(profile, &labels), sink->frames.items,
-				  sink->frames.count),
-		    1);
-	sink->first_time = sink->first_time ?: event->time;
-	if (event->time > sink->first_time)
-		profile->duration_ns = event->time - sink->first_time;
+	// Another host's pids mean other processes here.
+	sink->pipeline.jits.recorded_root = files->sysroot_fd >= 0 ? files->sysroot_fd
+					    : files->is_other_host ? -1
+								   : sink->host_root;
+	struct raw_stack stack = stack_of(sink, event, chain);
+	for (size_t i = 0; !chain->frames.count && i < stack.native_count; i++)
+		recorded_files_explain(files, stack.native[i].module);
+	pipeline_count(&sink->pipeline,
+		       &(struct sample){.stack = pipeline_add(&sink->pipeline, &stack).id,
+					.time_ns = event->time,
+					.values = {1}});
 }
 
 void profile_sink_drop(struct profile_sink *sink)
 {
-	profile_destroy(sink->namer.profile);
-	namer_drop(&sink->namer);
-	vec_drop(&sink->frames);
+	if (pipeline_profile(&sink->pipeline))
+		fd_drop(&sink->host_root);
+	pipeline_drop(&sink->pipeline);
+	finish_storage_drop(&sink->storage);
+	vec_drop(&sink->kernel_frames);
 }

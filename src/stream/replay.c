@@ -1,126 +1,72 @@
 #include "stream/replay.h"
 
-#include "process/live_module.h"
-
 #include <linux/perf_event.h>
 
 #define LOOK_INTERVAL_NS (100 * NS_PER_MS)
+#define LONGEST_EXIT_NS (200 * NS_PER_MS)
 #define CONTEXT_USER_DEFERRED ((uint64_t)-640) // a cookie follows, not addresses
 
 enum { MAX_LIKELY_STACK_SIZE = 8 << 20 };
 
-static struct recorded_task *find_task(const struct replay *replay, int32_t tid)
+static struct mapped_file find_file(void *context, pid_t pid, const struct mapped_code *code)
 {
-	return map_pointer(&replay->tasks, (uint32_t)tid);
+	return recorded_files_find(&((struct replay *)context)->files, pid, code);
 }
 
-static void remove_task(struct replay *replay, int32_t tid)
+static void on_ended(void *context, struct process *process)
 {
-	struct recorded_task *task = find_task(replay, tid);
-	if (!task)
-		return;
-	struct recorded_task *process = find_task(replay, task->pid);
-	map_remove(&replay->tasks, (uint32_t)tid);
-	address_space_drop(&task->space);
-	bool was_last = process && process != task && process->other_threads &&
-			!--process->other_threads && process->has_exited;
-	free(task);
-	if (was_last)
-		remove_task(replay, process->pid);
+	struct replay *replay = context;
+	struct process_summary *summary =
+		map_pointer(&replay->summary_by_space, process->space_number);
+	if (summary)
+		memcpy(summary->name, process->first_thread.name, sizeof(summary->name));
+	map_remove(&replay->summary_by_space, process->space_number);
 }
 
-static struct recorded_task *task_of(struct replay *replay, int32_t pid, int32_t tid)
+void replay_init(struct replay *replay, int sysroot_fd, struct cache *cache)
 {
-	struct recorded_task *task = find_task(replay, tid);
-	if (task && task->pid == pid)
-		return task;
-	remove_task(replay, tid);
-	task = NEW(struct recorded_task);
-	task->pid = pid;
-	if (tid != pid) {
-		struct recorded_task *process = task_of(replay, pid, pid);
-		process->other_threads++;
-		memcpy(task->name, process->name, sizeof(task->name));
-	}
-	map_slot(&replay->tasks, (uint32_t)tid, NULL)->pointer = task;
-	return task;
+	*replay = (struct replay){.files = {.sysroot_fd = sysroot_fd, .modules.cache = cache},
+				  .processes = {.modules = &replay->files.modules,
+						.listener = {.ended = on_ended, .context = replay},
+						.find_file = find_file}};
 }
 
-static void set_name(struct recorded_task *task, const char *name)
+static void remove_if_exited(struct replay *replay, int32_t tid)
 {
-	snprintf(task->name, sizeof(task->name), "%s", name);
-	if (task->summary)
-		memcpy(task->summary->name, task->name, sizeof(task->name));
-}
-
-static void on_fork(struct replay *replay, const struct event *event)
-{
-	if (event->tid == event->parent.pid || event->tid == event->parent.tid)
-		return;
-	remove_task(replay, event->tid);
-	struct recorded_task *child = task_of(replay, event->pid, event->tid);
-	const struct recorded_task *parent = find_task(replay, event->parent.pid);
-	const struct recorded_task *caller = find_task(replay, event->parent.tid) ?: parent;
-	if (caller)
-		set_name(child, caller->name);
-	if (parent && event->tid == event->pid && !event->parent.shares_nothing) {
-		address_space_copy(&child->space, &parent->space);
-		child->stack_top = parent->stack_top;
-	}
+	const struct thread *thread = processes_find_thread(&replay->processes, tid);
+	const struct process *process = processes_find(&replay->processes, tid);
+	if (thread && thread->has_exited && !(process && process->other_threads))
+		processes_remove_thread(&replay->processes, tid);
 }
 
 // A task is still sampled while the kernel takes it apart, so it is forgotten only later.
-static void on_task_exit(struct replay *replay, int32_t tid)
+static void note_exit(struct replay *replay, int32_t tid)
 {
-	struct recorded_task *task = find_task(replay, tid);
-	if (!task)
-		return;
-	task->has_exited = true;
-	int32_t *oldest = &replay->exited[replay->exit_count++ % REPLAY_EXITS_KEPT];
-	task = find_task(replay, *oldest);
-	if (task && task->has_exited && !task->other_threads)
-		remove_task(replay, *oldest);
-	*oldest = tid;
+	struct task_exit *oldest = &replay->exited[replay->exit_count++ % REPLAY_EXITS_KEPT];
+	if (oldest->tid != tid)
+		remove_if_exited(replay, oldest->tid);
+	*oldest = (struct task_exit){tid, replay->time};
 }
 
-static void on_exec(struct recorded_task *process, const char *name)
+void replay_remove_exited(struct replay *replay, bool is_idle)
 {
-	address_space_drop(&process->space);
-	process->summary = NULL;
-	process->stack_top = 0;
-	process->has_exited = false; // another thread may have taken over
-	set_name(process, name);
+	for (size_t i = 0; i < REPLAY_EXITS_KEPT; i++)
+		if (is_idle || replay->time > replay->exited[i].time + LONGEST_EXIT_NS)
+			remove_if_exited(replay, replay->exited[i].tid);
 }
 
-struct look {
-	struct replay *replay;
-	struct recorded_task *process;
-	bool found_more;
-};
-
-static void add_live_code(void *context, const struct mapped_code *code)
+static bool ask_live_process(struct replay *replay, struct process *process)
 {
-	struct look *look = context;
-	struct recorded_task *process = look->process;
-	if (address_space_find(&process->space, code->start))
-		return;
-	address_space_map(&process->space, code->start, code->end, code->offset,
-			  live_module(&look->replay->files.modules, process->pid, 0, code));
-	look->found_more = true;
-}
-
-static bool ask_live_process(struct replay *replay, struct recorded_task *process)
-{
-	if (!replay->asks_live_processes || process->has_exited || process->pid <= 0 ||
-	    monotonic_ns() < process->next_look_ns)
+	struct thread *first = &process->first_thread;
+	if (!replay->asks_live_processes || first->has_exited || process->pid <= 0 ||
+	    monotonic_ns() < process->read_ns + LOOK_INTERVAL_NS)
 		return false;
-	struct look look = {replay, process};
+	bool found_more = processes_read_missing(&replay->processes, process);
 	struct task_status status;
-	error_destroy(procfs_read_code(process->pid, add_live_code, &look));
-	if (look.found_more && !*process->name && succeeded(procfs_status(process->pid, &status)))
-		set_name(process, status.name);
-	process->next_look_ns = look.found_more ? 0 : monotonic_ns() + LOOK_INTERVAL_NS;
-	return look.found_more;
+	if (found_more && !*first->name && succeeded(procfs_status(process->pid, &status)))
+		memcpy(first->name, status.name, sizeof(status.name));
+	process->read_ns = found_more ? 0 : monotonic_ns();
+	return found_more;
 }
 
 static void split_recorded_chain(const struct recorded_sample *sample, struct chain *chain)
@@ -144,7 +90,7 @@ static void split_recorded_chain(const struct recorded_sample *sample, struct ch
 	vec_push(sample->ip_is_kernel ? &chain->outside : &chain->user, sample->ip);
 }
 
-static void note_short_copy(struct replay *replay, const struct recorded_task *process,
+static void note_short_copy(struct replay *replay, const struct process *process,
 			    const struct thread_view *thread, uint64_t failed_at)
 {
 	uint64_t whole = process->stack_top - thread->stack_start;
@@ -155,13 +101,13 @@ static void note_short_copy(struct replay *replay, const struct recorded_task *p
 	replay->stack_granted = MAX(replay->stack_granted, thread->stack_size);
 }
 
-static void unwind(struct replay *replay, struct recorded_task *process,
+static void unwind(struct replay *replay, struct process *process,
 		   const struct recorded_sample *sample, struct chain *chain)
 {
 	const struct arch *arch = sample->arch;
-	struct thread_view thread = {arch,
-				     &process->space,
-				     sample->registers,
+	struct thread_view thread = {.arch = arch,
+				     .space = &process->space,
+				     .registers = sample->registers,
 				     .stack = sample->stack.data,
 				     .stack_start = sample->registers.value[arch->sp],
 				     .stack_size = sample->stack.size};
@@ -182,16 +128,17 @@ static void unwind(struct replay *replay, struct recorded_task *process,
 		vec_push(&chain->user, sample->registers.value[arch->pc]);
 }
 
-static void count_sample(struct replay *replay, struct recorded_task *process,
-			 const struct chain *chain)
+static void count_sample(struct replay *replay, struct process *process, const struct chain *chain)
 {
-	if (!process->summary) {
-		process->summary = *vec_push(&replay->summaries, NEW(struct process_summary));
-		*process->summary = (struct process_summary){process->pid, .last_method = -1,
-							     .worst_method = -1};
-		memcpy(process->summary->name, process->name, sizeof(process->name));
+	union map_value *slot = map_slot(&replay->summary_by_space, process->space_number, NULL);
+	struct process_summary *summary = slot->pointer;
+	if (!summary) {
+		summary = slot->pointer =
+			*vec_push(&replay->summaries, NEW(struct process_summary));
+		*summary = (struct process_summary){
+			.pid = process->pid, .last_method = -1, .worst_method = -1};
 	}
-	struct process_summary *summary = process->summary;
+	memcpy(summary->name, process->first_thread.name, sizeof(summary->name));
 	size_t frames = chain->user.count + (chain->is_unwound ? 0 : chain->outside.count);
 	summary->samples++;
 	summary->by_status[chain->status] += chain->is_unwound;
@@ -207,8 +154,8 @@ static const struct chain *on_sample(struct replay *replay, const struct event *
 {
 	const struct recorded_sample *sample = &event->sample;
 	struct chain *chain = &replay->chain;
-	chain->thread = task_of(replay, event->pid, event->tid);
-	struct recorded_task *process = task_of(replay, event->pid, event->pid);
+	chain->thread = processes_get_thread(&replay->processes, event->pid, event->tid);
+	struct process *process = processes_get(&replay->processes, event->pid);
 	chain->process = process;
 	split_recorded_chain(sample, chain);
 	chain->is_unwound = sample->arch && (sample->stack.size || chain->user.count <= 1);
@@ -221,48 +168,21 @@ static const struct chain *on_sample(struct replay *replay, const struct event *
 
 const struct chain *replay_event(struct replay *replay, const struct event *event)
 {
-	const struct recorded_mapping *mapping = &event->mapping;
-	switch (event->kind) {
-	case EVENT_SAMPLE:
+	replay->time = MAX(replay->time, event->time);
+	if (event->kind == EVENT_SAMPLE)
 		return on_sample(replay, event);
-	case EVENT_MAP:
-		if (event->pid != -1) // which is the kernel
-			address_space_map(&task_of(replay, event->pid, event->pid)->space,
-					  mapping->start, mapping->end, mapping->offset,
-					  recorded_files_find(&replay->files, event->pid, mapping));
-		break;
-	case EVENT_STACK_MAP:
-		task_of(replay, event->pid, event->pid)->stack_top = mapping->end;
-		break;
-	case EVENT_NAME:
-		set_name(task_of(replay, event->pid, event->tid), event->name);
-		break;
-	case EVENT_EXEC:
-		on_exec(task_of(replay, event->pid, event->pid), event->name);
-		break;
-	case EVENT_FORK:
-		on_fork(replay, event);
-		break;
-	case EVENT_EXIT:
-		on_task_exit(replay, event->tid);
-		break;
-	case EVENT_LOST:
+	processes_apply(&replay->processes, event);
+	if (event->kind == EVENT_EXIT)
+		note_exit(replay, event->tid);
+	if (event->kind == EVENT_LOST)
 		replay->lost += event->lost;
-		break;
-	case EVENT_NONE:
-		break;
-	}
 	return NULL;
 }
 
 void replay_drop(struct replay *replay)
 {
-	map_for_each(entry, &replay->tasks) {
-		struct recorded_task *task = entry->value.pointer;
-		address_space_drop(&task->space);
-		free(task);
-	}
-	map_drop(&replay->tasks);
+	processes_drop(&replay->processes);
+	map_drop(&replay->summary_by_space);
 	vec_for_each(summary, &replay->summaries)
 		free(*summary);
 	vec_drop(&replay->summaries);

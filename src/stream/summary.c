@@ -42,7 +42,7 @@ void summary_put_sample(const struct event *event, const struct chain *chain, bo
 	for (size_t i = 0; with_frames && i < chain->frames.count; i++)
 		put_frame(event->sample.arch, chain, i, out);
 	buffer_printf(out, "sysprof_unwind_cb pid %d (", event->pid);
-	put_name(out, chain->process->name);
+	put_name(out, chain->process->first_thread.name);
 	buffer_printf(out, ")%s: unwound %zu frames\n",
 		      event->sample.arch->word_size == 4 ? " (32-bit)" : "", chain->user.count);
 	if (chain->status != WALK_COMPLETE)

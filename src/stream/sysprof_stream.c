@@ -6,7 +6,7 @@
 
 static void read_mapping(struct cursor *c, struct event *event)
 {
-	struct recorded_mapping *mapping = &event->mapping;
+	struct mapped_code *mapping = &event->mapping;
 	mapping->start = cursor_le64(c);
 	mapping->end = cursor_le64(c);
 	mapping->offset = cursor_le64(c);

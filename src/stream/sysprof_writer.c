@@ -9,7 +9,11 @@ enum { WORD = sizeof(uint64_t), MAX_TEXT_LENGTH = 8192, MAX_UNTIMED_BYTES = 16 <
 static size_t begin_frame(struct buffer *out, enum sysprof_type type, const struct event *event,
 			  int32_t pid)
 {
-	struct sysprof_frame frame = {0, (int16_t)event->cpu, pid, (int64_t)event->time, type};
+	struct sysprof_frame frame = {.size = 0,
+				      .cpu = (int16_t)event->cpu,
+				      .pid = pid,
+				      .time = (int64_t)event->time,
+				      .type = type};
 	buffer_append(out, &frame, sizeof(frame));
 	return out->size - sizeof(frame);
 }
@@ -48,7 +52,7 @@ void sysprof_put_sample(struct buffer *out, const struct event *event, const str
 
 static void put_mapping(struct buffer *out, const struct event *event, const char *build_id)
 {
-	const struct recorded_mapping *mapping = &event->mapping;
+	const struct mapped_code *mapping = &event->mapping;
 	const uint64_t words[] = {mapping->start, mapping->end, mapping->offset, mapping->inode};
 	size_t start = begin_frame(out, SYSPROF_MAP, event, event->pid);
 	buffer_append(out, words, sizeof(words));

@@ -2,7 +2,7 @@
 
 #include "arch/host.h"
 #include "base/util.h"
-#include "process/live_module.h"
+#include "process/live_file.h"
 
 #include <errno.h>
 #include <spawn.h>
@@ -19,8 +19,8 @@ struct vdso_search {
 static void visit(void *context, const struct mapped_code *code)
 {
 	struct vdso_search *search = context;
-	if (streq(code->path, "[vdso]"))
-		search->found = live_module(search->modules, search->pid, 0, code);
+	if (streq(code->path, VDSO_NAME))
+		search->found = live_file_find(search->modules, search->pid, 0, code).module;
 }
 
 static bool start_program(int channel, pid_t *ret)

@@ -49,7 +49,11 @@ void window_show(struct window *window, const uint8_t *map, size_t offset, size_
 	size_t first = (MAX(offset / MAX_FAULT_SIZE, 1) - 1) * MAX_FAULT_SIZE;
 	chunk_release(window->chunk);
 	window->chunk = xmalloc(sizeof(struct chunk));
-	*window->chunk = (struct chunk){window, NULL, 1, map + first, offset + size - first};
+	*window->chunk = (struct chunk){.window = window,
+					.next_spare = NULL,
+					.holders = 1,
+					.mapped = map + first,
+					.mapped_size = offset + size - first};
 	window->data = map + offset;
 	window->size = size;
 }

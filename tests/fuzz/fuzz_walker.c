@@ -2,9 +2,7 @@
 // TRUESTACK_FUZZ_PROGRAMS names the interpreters, with colons between.
 #include "arch/host.h"
 #include "base/util.h"
-#include "process/live_module.h"
-#include "record/engine.h"
-#include "stacks/run_hooks.h"
+#include "stacks/pipeline.h"
 
 enum { BIAS_SHIFT = 32, MAX_FRAMES = 8 };
 
@@ -15,10 +13,11 @@ static VEC(uint64_t) hooked_places;
 
 static void map_program(const char *path)
 {
-	struct module *module;
+	struct open_file *file;
+	struct module *module =
+		succeeded(open_file_at_path(&modules, path, &file)) ? file->module : NULL;
 	struct module_list group = {&module, 1};
-	if (!succeeded(live_module_at_path(&modules, path, &module)) ||
-	    !succeeded(bindings_bind(&bindings, module, &group)) ||
+	if (!module || !succeeded(bindings_bind(&bindings, module, &group)) ||
 	    !bindings_of(&bindings, module)) {
 		fprintf(stderr, "no recipe binds to %s\n", path);
 		abort();
@@ -29,7 +28,8 @@ static void map_program(const char *path)
 	     s < layout->segments + layout->segment_count; s++)
 		if (s->flags & PF_X)
 			address_space_map(&process.space, bias + s->address,
-					  bias + s->address + s->file_size, s->offset, module);
+					  bias + s->address + s->file_size, s->offset,
+					  mapped_open_file(file));
 	vec_for_each(hook, &bindings_of(&bindings, module)->list)
 		vec_push(&hooked_places,
 			 bias + (hook->ranges.items[0].start + hook->ranges.items[0].end) / 2);
@@ -71,22 +71,22 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		*pc = hooked_places.items[*pc % hooked_places.count] +
 		      (uint64_t)(int16_t)(*pc >> 8);
 
-	AUTO(tally) struct tally tally;
-	AUTO(vec) struct walked_frames walked = {0};
-	AUTO(vec) struct native_frames native = {0};
-	AUTO(buffer) struct buffer output = {0};
-	tally_init(&tally, &modules, &bindings, profile_create(PROFILE_CPU, 1), 1);
-	enum walk_status status = walk_thread(&view, &walked, NULL);
-	walked.count = MIN(walked.count, MAX_FRAMES);
+	AUTO(pipeline) struct pipeline pipeline;
+	AUTO(finish_storage) struct finish_storage storage = {0};
+	pipeline_init(&pipeline, &modules, &bindings, profile_create(PROFILE_CPU, 1), 1);
+	enum walk_status status = walk_thread(&view, &storage.walked, NULL);
+	storage.walked.count = MIN(storage.walked.count, MAX_FRAMES);
 	struct fetch_thread thread = {view.registers.value[X86_64_AX], 1, 2, 2, 2, 2};
-	run_hooks(&(struct hook_input){&bindings, tally.weave.tables, &view, thread, &walked, 0,
-				       true},
-		  &output);
-	native_frames_append(&native, &walked);
-	tally_stack(&tally, &(struct raw_stack){.native = &native,
-						.live_count = native.count,
-						.status = data[0] & 1 ? WALK_COMPLETE : status,
-						.output = output.data,
-						.output_size = output.size});
+	run_hooks(&(struct hook_input){.context = pipeline_hooks(&pipeline, &thread),
+				       .view = &view,
+				       .frames = &storage.walked,
+				       .is_complete = true},
+		  &storage.output);
+	struct raw_stack stack = {.live_count = storage.walked.count,
+				  .status = data[0] & 1 ? WALK_COMPLETE : status,
+				  .output = storage.output.data,
+				  .output_size = storage.output.size};
+	stack = finish_walked(&stack, &storage.walked, &storage);
+	pipeline_add(&pipeline, &stack);
 	return 0;
 }

@@ -1,4 +1,4 @@
-"""Reads and forges bundles, going only by docs/cache.md."""
+"""Reads and forges bundles, going only by docs/formats.md."""
 import ctypes
 import dataclasses
 import struct

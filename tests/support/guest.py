@@ -20,13 +20,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import zlib
 
 import harness
 
 KERNELS = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-amd64"}
-# In the order in which they have to be loaded. Each kernel has some of them built in.
-MODULES = ("virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci "
-           "netfs fscache 9pnet 9pnet_virtio 9p").split()
+# What `modprobe` can load in a guest. Each kernel has some of them built in.
+BOOT_MODULES = ["virtio_pci", "9pnet_virtio", "9p"]
+MODULES = BOOT_MODULES + ["overlay", "loop", "crc32c_generic", "btrfs"]
 DOWNLOADS = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache",
                          "truestack-tests", "guests")
 SHARED = {"usr": "/usr", "etc": "/etc", "checkout": harness.ROOT}
@@ -34,6 +35,8 @@ XZ_MAGIC = b"\xfd7zXZ\0"
 
 INIT = f"""#!/boot/busybox sh
 /boot/busybox --install -s /boot
+rm /boot/modprobe
+ln -s /boot/load-modules /boot/modprobe
 export PATH=/boot
 mkdir -p /proc /sys /dev /run /tmp /batch /scratch
 mount -t proc proc /proc
@@ -42,9 +45,7 @@ mount -t devtmpfs dev /dev
 mount -t tmpfs scratch /scratch
 mount -t tracefs tracefs /sys/kernel/tracing
 mount -t cgroup2 cgroup /sys/fs/cgroup
-for module in {" ".join(MODULES)}; do
-    [ -f /boot/$module.ko ] && insmod /boot/$module.ko
-done
+modprobe {" ".join(BOOT_MODULES)}
 share() {{
     mkdir -p "$2"
     mount -t 9p -o "trans=virtio,version=9p2000.L,msize=512000$3" "$1" "$2"
@@ -53,6 +54,7 @@ share() {{
 share batch /batch
 for folder in bin sbin lib lib32 lib64; do ln -s usr/$folder /$folder; done
 cp -a /batch/files/. /scratch
+ln -s /boot/load-modules /scratch/modprobe
 cd /scratch
 for script in /batch/*.sh; do
     PATH=/scratch:/usr/bin:/usr/sbin:/boot HOME=/scratch TRUESTACK_CACHE_DIR=/scratch/cache \\
@@ -63,6 +65,27 @@ for script in /batch/*.sh; do
 done
 poweroff -f
 """
+LOAD_MODULES = """#!/boot/busybox sh
+for module; do
+    [ -f /boot/$module.ko ] && ! [ -d /sys/module/$module ] || continue
+    /boot/load-modules $(cat /boot/$module.depends)
+    /boot/insmod /boot/$module.ko
+done
+"""
+
+
+def keep_modules(tree, boot):
+    paths = {path.name.split(".")[0].replace("-", "_"): path
+             for path in tree.glob("**/modules/**/*.ko*")}
+    wanted = list(MODULES)
+    for name in wanted:
+        if name in paths and not (boot / f"{name}.ko").exists():
+            data = paths[name].read_bytes()
+            data = lzma.decompress(data) if data.startswith(XZ_MAGIC) else data
+            depends = re.search(rb"\0depends=([^\0]*)", data)[1].decode().replace("-", "_")
+            wanted += depends.split(",")
+            (boot / f"{name}.ko").write_bytes(data)
+            (boot / f"{name}.depends").write_text(depends.replace(",", " "))
 
 
 def unpack_package(name, folder):
@@ -72,7 +95,7 @@ def unpack_package(name, folder):
 
 
 def fetch_kernel(package, destination):
-    """Keeps the image, busybox and the few modules that mount the shared folders."""
+    """Keeps the image, busybox and a few modules."""
     depends = harness.run(harness.need("apt-cache"), "depends", package).stdout
     with tempfile.TemporaryDirectory(dir=DOWNLOADS) as scratch:
         tree = pathlib.Path(scratch)
@@ -81,12 +104,7 @@ def fetch_kernel(package, destination):
         boot = tree / "kept" / "boot"
         boot.mkdir(parents=True)
         shutil.copy(next(tree.glob("**/bin/busybox")), boot)
-        for path in list(tree.glob("**/modules/**/*.ko*")):
-            name = path.name.split(".")[0]
-            if name in MODULES:
-                data = path.read_bytes()
-                (boot / f"{name}.ko").write_bytes(
-                    lzma.decompress(data) if data.startswith(XZ_MAGIC) else data)
+        keep_modules(tree, boot)
         image = next(tree.glob("boot/vmlinuz-*")).read_bytes()
         start = image.find(XZ_MAGIC + b"\0\1")
         if start >= 0:  # an emulated CPU takes seconds to unpack it
@@ -100,16 +118,18 @@ def kernel_folder(kernel):
     DOWNLOADS.mkdir(parents=True, exist_ok=True)
     with open(DOWNLOADS / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (DOWNLOADS / kernel).exists():
-            fetch_kernel(KERNELS[kernel], DOWNLOADS / kernel)
-    return DOWNLOADS / kernel
+        folder = DOWNLOADS / f"{kernel}-{zlib.crc32(' '.join(MODULES).encode()):08x}"
+        if not folder.exists():
+            fetch_kernel(KERNELS[kernel], folder)
+    return folder
 
 
 def make_initramfs(kernel, folder):
     tree = folder / "root"
     shutil.copytree(kernel_folder(kernel) / "boot", tree / "boot")
-    (tree / "init").write_text(INIT)
-    (tree / "init").chmod(0o755)
+    for path, text in (("init", INIT), ("boot/load-modules", LOAD_MODULES)):
+        (tree / path).write_text(text)
+        (tree / path).chmod(0o755)
     names = "\n".join(str(path.relative_to(tree)) for path in sorted(tree.rglob("*")))
     harness.run(harness.need("cpio"), "-o", "-H", "newc", "-O", folder / "initramfs",
                 input=names, cwd=tree)

@@ -12,7 +12,6 @@
 
 #include <signal.h>
 #include <sys/ptrace.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 
 // The signal that it stops for, or -1 if it ends.
@@ -22,23 +21,19 @@ static int next_stop(pid_t pid)
 	return waitpid(pid, &status, 0) == pid && WIFSTOPPED(status) ? WSTOPSIG(status) : -1;
 }
 
-static void take_stack(struct recording *recording, pid_t pid, struct live_stack *stack)
+static void take_stack(struct recording *recording, pid_t pid, struct finish_storage *storage)
 {
-	union {
-		struct user_regs_struct named;
-		uint64_t words[sizeof(struct user_regs_struct) / sizeof(uint64_t)];
-	} r;
-	ptrace(PTRACE_GETREGS, pid, 0, &r);
-	struct registers registers;
-	registers_from_pt_regs(ARCH_HOST, r.words, &registers);
-	if (!address_space_find(&processes_find(&recording->processes, pid)->space, r.named.rip))
+	struct thread_registers r;
+	if (!host_read_thread(pid, &r))
+		return;
+	const struct process *process = processes_find(&recording->processes, pid);
+	if (!address_space_find(&process->space, r.registers.value[r.arch->pc]))
 		error_destroy(processes_read(&recording->processes, pid));
 	uint32_t id = (uint32_t)pid;
-	struct fetch_thread thread = {r.named.fs_base, 1, id, id, id, id};
-	live_stack_read(stack, recording, processes_find(&recording->processes, pid), ARCH_HOST,
-			&registers, &thread);
-	stack->raw.labels.comm = "stepped";
-	recording_add(recording, tally_stack(&recording->tally, &stack->raw), 0);
+	struct fetch_thread thread = {r.thread_pointer, 1, id, id, id, id};
+	struct raw_stack stack = recording_read_thread(recording, process, &r, &thread, storage);
+	stack.labels.comm = "stepped";
+	recording_add(recording, pipeline_add(&recording->pipeline, &stack).id, 0);
 }
 
 static struct error *step_through(struct session *session, long steps)
@@ -54,9 +49,9 @@ static struct error *step_through(struct session *session, long steps)
 		ptrace(PTRACE_CONT, pid, 0, (long)signal);
 	}
 	TRY(processes_read(&recording->processes, pid));
-	AUTO(live_stack) struct live_stack stack = {0};
+	AUTO(finish_storage) struct finish_storage storage = {0};
 	for (signal = SIGTRAP; steps-- && signal != SIGURG && signal >= 0;) {
-		take_stack(recording, pid, &stack);
+		take_stack(recording, pid, &storage);
 		ptrace(PTRACE_SINGLESTEP, pid, 0, signal == SIGTRAP ? 0L : signal);
 		signal = next_stop(pid);
 	}

@@ -309,9 +309,14 @@ static const struct arch *guess_arch(const struct btf *btf)
 struct error *debuginfo_from_btf(const void *data, size_t size, struct object *object,
 				 struct debuginfo **ret)
 {
-	static const struct debuginfo_source source = {DEBUGINFO_BTF, read_names,    read_type,
-						       read_global,   read_function, functions_near,
-						       read_body,     destroy};
+	static const struct debuginfo_source source = {.format = DEBUGINFO_BTF,
+						       .names = read_names,
+						       .type = read_type,
+						       .global = read_global,
+						       .function = read_function,
+						       .functions_near = functions_near,
+						       .read_body = read_body,
+						       .destroy = destroy};
 	libbpf_print_fn_t print = libbpf_set_print(NULL);
 	struct btf *btf = btf__new(data, MIN(size, UINT32_MAX));
 	libbpf_set_print(print);

@@ -137,8 +137,11 @@ void function_calls(const struct function *function, struct code_points *out)
 const struct location *location_create_simple(struct arena *arena, struct location_op op,
 					      bool in_memory)
 {
-	struct location_piece piece = {0, LOCATION_WHOLE, in_memory,
-				       arena_memdup(arena, &op, sizeof(op)), 1};
+	struct location_piece piece = {.bit_offset = 0,
+				       .bit_size = LOCATION_WHOLE,
+				       .in_memory = in_memory,
+				       .ops = arena_memdup(arena, &op, sizeof(op)),
+				       .op_count = 1};
 	struct location location = {0, UINT64_MAX, arena_memdup(arena, &piece, sizeof(piece)), 1};
 	return arena_memdup(arena, &location, sizeof(location));
 }

@@ -1,6 +1,6 @@
 // Parameters at a function's first instruction, and its result at the last.
 //
-// Three witnesses are heard, in this order: the compiler's location, where it holds that early; the
+// Three sources are used, in this order: the compiler's location, where it holds that early; the
 // prologue, which shows what register it saves in a parameter's slot; and the calling convention,
 // unless it contradicts one of the others, as it does where the compiler has made up its own.
 #include "binary/debuginfo/convention.h"

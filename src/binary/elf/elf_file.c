@@ -1,5 +1,6 @@
 #include "binary/elf/elf_file.h"
 
+#include "base/map.h"
 #include "base/notice.h"
 #include "binary/elf/object.h"
 
@@ -161,15 +162,31 @@ void elf_file_destroy(struct elf_file *file)
 	free(file);
 }
 
-// `touch`, or copying the same build over the file, changes its time and nothing that matters.
+static uint64_t hash_content(const struct elf_file *file)
+{
+	AUTO(heap) char *id = find_build_id(file);
+	return file_map_hash(&file->map, cursor_over(file->data, file->size), id != NULL) ^
+	       hash_string(id ?: "");
+}
+
+uint64_t elf_file_content_hash(struct elf_file *file)
+{
+	return file->content_hash = file->content_hash ?: hash_content(file);
+}
+
+// `touch`, or copying the same build over the file, changes its time and nothing that matters. Nor
+// does a write to an overlay, which goes to a copy while the mapping keeps the old bytes.
 static bool is_only_touched(struct elf_file *file)
 {
 	struct stat now;
-	if (!file->build_id || fstat(file->fd, &now) < 0)
+	if (fstat(file->fd, &now) < 0)
 		return false;
-	file->map.status.st_mtim = now.st_mtim;
 	AUTO(heap) char *id = find_build_id(file);
-	return id && streq(id, file->build_id) && file_map_is_intact(&file->map, file->fd);
+	bool is_same = file->content_hash ? hash_content(file) == file->content_hash
+					  : id && file->build_id && streq(id, file->build_id) &&
+						    now.st_size == file->map.status.st_size;
+	file->map.status = now;
+	return is_same && !file_map_was_cut(&file->map);
 }
 
 bool elf_file_is_intact(struct elf_file *file)

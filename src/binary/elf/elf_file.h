@@ -24,6 +24,7 @@ struct elf_file {
 	const uint8_t *data;
 	size_t size;
 	bool has_changed;
+	uint64_t content_hash; // 0 until it is asked for
 
 	GElf_Ehdr header;
 	unsigned word_size;
@@ -40,6 +41,9 @@ MUST_USE struct error *elf_file_from_memory(const void *data, size_t size, const
 void elf_file_destroy(struct elf_file *file);			    // NULL is fine
 DEFINE_DROP(elf_file)
 
+// Tells this file from any that differs in its code or its names, whatever its path and times.
+// A large file with a build id is only sampled, since the id stands for the rest.
+uint64_t elf_file_content_hash(struct elf_file *file);
 // Warns the first time that it is not. A NULL file is.
 bool elf_file_is_intact(struct elf_file *file);
 

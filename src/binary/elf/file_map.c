@@ -1,6 +1,7 @@
 #include "binary/elf/file_map.h"
 
 #include "base/alloc.h"
+#include "base/map.h"
 #include "base/util.h"
 
 #include <errno.h>
@@ -132,14 +133,30 @@ bool file_map_is_intact(const struct file_map *map, int fd)
 	struct stat now;
 	return !file_map_was_cut(map) && fstat(fd, &now) == 0 &&
 	       now.st_size == map->status.st_size &&
-	       now.st_mtim.tv_sec == map->status.st_mtim.tv_sec &&
-	       now.st_mtim.tv_nsec == map->status.st_mtim.tv_nsec;
+	       timespec_ns(now.st_mtim) == timespec_ns(map->status.st_mtim) &&
+	       timespec_ns(now.st_ctim) == timespec_ns(map->status.st_ctim);
 }
 
 void file_map_trim(const struct file_map *map)
 {
 	if (map->guard)
 		madvise((void *)map->data, map->size, MADV_DONTNEED);
+}
+
+uint64_t file_map_hash(const struct file_map *map, struct cursor bytes, bool may_sample)
+{
+	enum { SAMPLES = 32, SAMPLE_SIZE = 4096, STEP = 1 << 20 };
+	bool samples = may_sample && bytes.size > 2 * SAMPLES * SAMPLE_SIZE;
+	size_t size = samples ? SAMPLE_SIZE : STEP;
+	size_t stride = samples ? (bytes.size - SAMPLE_SIZE) / (SAMPLES - 1) : STEP;
+	uint64_t hash = bytes.size;
+	for (size_t at = 0; at < bytes.size; at += stride) {
+		hash = hash_bytes(bytes.data + at, MIN(size, bytes.size - at), hash);
+		if (!samples)
+			file_map_trim(map);
+	}
+	file_map_trim(map);
+	return hash;
 }
 
 bool file_size_is_allowed(uint64_t size)

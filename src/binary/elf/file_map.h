@@ -5,7 +5,7 @@
 // file_map_is_intact(). A page of zeros follows the file, which ends any string.
 #pragma once
 
-#include "base/error.h"
+#include "base/cursor.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -27,6 +27,8 @@ size_t file_map_span(size_t file_size);
 bool file_map_was_cut(const struct file_map *map); // so that some of it read as zeros
 // Neither cut nor written to.
 bool file_map_is_intact(const struct file_map *map, int fd);
+// Hashes bytes of the mapping, or only 32 pages from all over them, and leaves none in memory.
+uint64_t file_map_hash(const struct file_map *map, struct cursor bytes, bool may_sample);
 // Takes the touched pages out of this process's memory. They come back when touched again.
 void file_map_trim(const struct file_map *map);
 

@@ -1,4 +1,9 @@
-// What tells one build from another.
+// binary/elf/identity.c: what tells one file from another. It is always the content, as paths,
+// inodes, sizes and times can each be equal for different code, and differ for the same.
+//
+//	object_content_hash()	this file: modules, the kernel's tables and probes go by it
+//	object_id()		its build, which a stripped copy shares: the cache is filed by it
+//	object_fingerprint()	and object_names_hash(): they confirm that an entry is of this build
 #include "binary/elf/internal.h"
 
 #include <inttypes.h>
@@ -75,4 +80,34 @@ uint64_t object_fingerprint(struct object *object)
 		hash = hash_bytes(is_copied ? copy : text.data + at, size, hash);
 	}
 	return hash | 1;
+}
+
+uint64_t object_content_hash(struct object *object)
+{
+	return object->file ? elf_file_content_hash(object->file) : 0;
+}
+
+uint64_t object_origin(const struct object *object)
+{
+	const struct stat *status = object_fd(object) >= 0 ? &object->file->map.status : NULL;
+	if (!status ||
+	    (object_is_on_host(object) && (status->st_uid == 0 || status->st_uid == geteuid())))
+		return 0;
+	// An overlay can put the number of a layer in an inode's upper half.
+	uint64_t marks[] = {(uint32_t)status->st_ino, timespec_ns(status->st_ctim)};
+	return hash_bytes(marks, sizeof(marks), 0) | 1;
+}
+
+uint64_t object_names_hash(struct object *object)
+{
+	static const char *const names[] = {".strtab", ".debug_line"};
+	uint64_t hash = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		struct cursor bytes =
+			elf_section_bytes(object->file, elf_file_section(object->file, names[i]));
+		if (bytes.size)
+			hash = hash * 31 +
+			       file_map_hash(&object->file->map, bytes, object->build_id);
+	}
+	return hash;
 }

@@ -65,10 +65,12 @@ static struct error *read_layout(struct object *object)
 	bool is_debug_file = text && text->header.sh_type == SHT_NOBITS;
 	struct object_layout *layout = &object->layout;
 	vec_for_each(header, &file->segments) {
-		struct object_segment segment = {
-			header->p_vaddr,  header->p_memsz,
-			header->p_offset, is_debug_file ? 0 : header->p_filesz,
-			header->p_align,  header->p_flags};
+		struct object_segment segment = {.address = header->p_vaddr,
+						 .memory_size = header->p_memsz,
+						 .offset = header->p_offset,
+						 .file_size = is_debug_file ? 0 : header->p_filesz,
+						 .alignment = header->p_align,
+						 .flags = header->p_flags};
 		if (header->p_type == PT_TLS)
 			layout->tls = segment;
 		if (header->p_type == PT_GNU_EH_FRAME)
@@ -323,4 +325,13 @@ bool object_section(struct object *object, const char *name, struct object_secti
 	*ret = (struct object_section){section->header.sh_addr, bytes.data,
 				       bytes.data ? bytes.size : section->header.sh_size};
 	return true;
+}
+
+bool object_may_be_overwritten(const struct object *object)
+{
+	const char *path = object_path(object);
+	bool is_packaged = starts_with(path, "/lib") ||
+			   (starts_with(path, "/usr/") && !starts_with(path, "/usr/local/") &&
+			    !starts_with(path, "/usr/src/"));
+	return !is_packaged && object_fd(object) >= 0;
 }

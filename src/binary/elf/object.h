@@ -46,10 +46,21 @@ const char *object_build_id(const struct object *object); // NULL if there is no
 // A hash of samples of the code, which tells apart files that were given the same build id.
 // It survives strip, and is 0 for a file without a .text section.
 uint64_t object_fingerprint(struct object *object);
+// The identity of the file itself: see binary/elf/identity.c. 0 if there is no file.
+uint64_t object_content_hash(struct object *object);
+// 0 for a file of this host's root or user. For any other, a mark of that very inode, since its
+// owner could have made it to pass for another file.
+uint64_t object_origin(const struct object *object);
+// Of the symbols and lines that the file holds itself. 0 if it is stripped.
+uint64_t object_names_hash(struct object *object);
+
 const char *object_path(const struct object *object);
 const char *object_name(const struct object *object); // the path's last part
 int object_fd(const struct object *object);	      // -1 if there is no file
 bool object_is_on_host(const struct object *object);  // and not under another root
+// A program or plugin is often deployed by copying the next one over it, and then it is too late to
+// read it. Package managers replace their files, which does no harm.
+bool object_may_be_overwritten(const struct object *object);
 
 struct object_segment {
 	uint64_t address, memory_size;

@@ -1,6 +1,7 @@
 #include "binary/symbols/kallsyms.h"
 
 #include "base/buffer.h"
+#include "base/map.h"
 #include "base/util.h"
 #include "base/vec.h"
 
@@ -128,6 +129,17 @@ struct error *kallsyms_load(struct kallsyms **ret)
 	if (!text)
 		return error_from_errno(errno, "cannot open /proc/kallsyms");
 	return kallsyms_parse(text, ret);
+}
+
+// A line is "NAME SIZE USERS DEPENDENTS STATE ADDRESS", of which the users come and go.
+uint64_t kallsyms_modules_hash(void)
+{
+	AUTO(stdio) FILE *text = fopen("/proc/modules", "re");
+	uint64_t hash = hash_string("kernel");
+	for (char name[64], address[32];
+	     text && fscanf(text, "%63s %*s %*s %*s %*s %31s%*[^\n]", name, address) == 2;)
+		hash = hash_bytes(name, strlen(name), hash ^ hash_string(address));
+	return hash;
 }
 
 size_t kallsyms_count(const struct kallsyms *table)

@@ -24,6 +24,9 @@ MUST_USE struct error *kallsyms_parse(FILE *text, struct kallsyms **ret);
 void kallsyms_destroy(struct kallsyms *table); // NULL is fine
 DEFINE_DROP(kallsyms)
 
+// Changes when a kernel module is loaded or removed.
+uint64_t kallsyms_modules_hash(void);
+
 bool kallsyms_at(const struct kallsyms *table, uint64_t address, struct kernel_symbol *ret);
 
 // Every function, by address.

@@ -188,17 +188,24 @@ static void read_stubs(const struct plt_naming *naming, const struct elf_section
 	struct cursor code = elf_section_bytes(object->file, section);
 	if (!code.size)
 		return;
-	struct plt_section plt = {object_arch(object), code.data, code.size,
-				  section->header.sh_addr, object->dynamic.plt_got};
+	struct plt_section plt = {.arch = object_arch(object),
+				  .code = code.data,
+				  .size = code.size,
+				  .address = section->header.sh_addr,
+				  .got = object->dynamic.plt_got};
 	for (size_t at = 0; at < plt.size;) {
 		struct plt_stub stub = plt.arch->read_plt_stub(&plt, at);
 		const char *target = stub_target(naming, stub);
 		if (target) {
 			int length = (int)MIN(strcspn(target, "@"), MAX_NAME / 16);
 			const char *name = arena_printf(&out->arena, "%.*s@plt", length, target);
-			vec_push(&out->list,
-				 (struct raw_symbol){name, "", plt.address + at, stub.size,
-						     strlen(name), SYMBOL_PLT, SYMBOL_IS_LOCAL});
+			vec_push(&out->list, (struct raw_symbol){.name = name,
+								 .file = "",
+								 .address = plt.address + at,
+								 .size = stub.size,
+								 .name_length = strlen(name),
+								 .kind = SYMBOL_PLT,
+								 .flags = SYMBOL_IS_LOCAL});
 		}
 		at += stub.size;
 	}
@@ -224,9 +231,12 @@ static void read_go_table(struct object *object, struct raw_symbols *out)
 	for (struct go_function f; go_table_next(&table, &f) && f.name_length <= name_budget;) {
 		name_budget -= f.name_length;
 		if (f.name_length)
-			vec_push(&out->list,
-				 (struct raw_symbol){f.name, "", f.address, (uint32_t)f.size,
-						     f.name_length, SYMBOL_FUNCTION});
+			vec_push(&out->list, (struct raw_symbol){.name = f.name,
+								 .file = "",
+								 .address = f.address,
+								 .size = (uint32_t)f.size,
+								 .name_length = f.name_length,
+								 .kind = SYMBOL_FUNCTION});
 	}
 }
 

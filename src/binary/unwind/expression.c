@@ -4,7 +4,7 @@
 
 enum { MAX_EXPRESSION_BYTES = 1024 };
 
-// Those without operands that become one op.
+// DWARF operations that have no operands, and map to one op of the walker's machine.
 static const struct {
 	uint8_t code, argument;
 } plain_ops[] = {

@@ -46,7 +46,7 @@ static uint8_t slot_of(const struct arch *arch, const struct cfi_rule *saved, in
 	return (uint8_t)(depth >> __builtin_ctzll(word));
 }
 
-// Whatever else is said of it, the caller's stack pointer is the CFA.
+// The caller's stack pointer is always the CFA, whatever rule the CFI gives for it.
 static bool sp_is_cfa(const struct cfi_rule *sp)
 {
 	return sp->how <= CFI_SAME_VALUE || (sp->how == CFI_IS_CFA && !sp->offset);

@@ -143,7 +143,8 @@ static int32_t believed_sp_depth(const struct scan *scan, const struct scan_node
 	int32_t depth = depth_of(node->state.registers[arch->sp]);
 	if (!scan->sp_is_doubted)
 		return node->flow == FLOW_RETURN ? arch->entry_cfa_offset : depth;
-	// Only before anything has happened, and where a return agrees.
+	// This is believed only if the stack is still as it was at the entry, and a return confirms
+	// it.
 	for (unsigned number = 0; node->flow != FLOW_RETURN && number < arch->pc; number++)
 		if (number != arch->sp && !frame_state_is_unchanged(&node->state, number))
 			return 0;

@@ -17,7 +17,9 @@ enum walk_status {
 	WALK_TOO_DEEP,
 	WALK_FILE_UNREADABLE,
 	WALK_NO_REGISTERS,
-	WALK_DEFERRED, // the kernel has no table for this code yet, so user space goes on
+	WALK_MAPPINGS_IN_DOUBT, // other code may have been at the next address at the time
+	WALK_ROOT_NOT_RECORDED, // of a chain that another tool walked
+	WALK_DEFERRED,		// the kernel has no table for this code yet, so user space goes on
 	WALK_STATUS_COUNT,
 };
 

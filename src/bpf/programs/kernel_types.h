@@ -57,19 +57,18 @@ struct timespec64 {
 };
 
 struct inode {
-	struct super_block *i_sb;
 	unsigned long i_ino;
 	long long i_size;
-	__s64 i_mtime_sec;
-	__u32 i_mtime_nsec;
+	__s64 i_mtime_sec, i_ctime_sec;
+	__u32 i_mtime_nsec, i_ctime_nsec;
 };
 
 struct inode___timespec {
-	struct timespec64 i_mtime;
+	struct timespec64 i_mtime, i_ctime;
 };
 
 struct inode___private_timespec {
-	struct timespec64 __i_mtime;
+	struct timespec64 __i_mtime, __i_ctime;
 };
 
 struct file {

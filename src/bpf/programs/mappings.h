@@ -89,25 +89,31 @@ __attribute__((noinline)) __u64 find_vma(struct mapping_finder *finder, __u64 ad
 	return VMA_UNSURE;
 }
 
-static __always_inline __u64 modified_time(struct inode *inode)
-{
-	struct inode___timespec *old = (void *)inode;
-	struct inode___private_timespec *private = (void *)inode;
-	if (bpf_core_field_exists(inode->i_mtime_sec))
-		return (__u64)BPF_CORE_READ(inode, i_mtime_sec) << 32 |
-		       BPF_CORE_READ(inode, i_mtime_nsec);
-	if (bpf_core_field_exists(old->i_mtime))
-		return (__u64)BPF_CORE_READ(old, i_mtime.tv_sec) << 32 |
-		       BPF_CORE_READ(old, i_mtime.tv_nsec);
-	return (__u64)BPF_CORE_READ(private, __i_mtime.tv_sec) << 32 |
-	       BPF_CORE_READ(private, __i_mtime.tv_nsec);
-}
+// An inode's times have had three forms, and Linux 6.6 had two of them at once. The top bit of the
+// nanoseconds notes only that someone has asked for the time.
+#define PACK_TIME(seconds, ns) ((__u64)(seconds) << 32 | ((ns)&0x7fffffff))
+#define INODE_TIME(inode, name)                                                \
+	({                                                                     \
+		struct inode___timespec *old = (void *)(inode);                \
+		struct inode___private_timespec *private = (void *)(inode);    \
+		bpf_core_field_exists((inode)->name##_sec)                     \
+			? PACK_TIME(BPF_CORE_READ(inode, name##_sec),          \
+				    BPF_CORE_READ(inode, name##_nsec))         \
+		: bpf_core_field_exists(old->name)                             \
+			? PACK_TIME(BPF_CORE_READ(old, name.tv_sec),           \
+				    BPF_CORE_READ(old, name.tv_nsec))          \
+			: PACK_TIME(BPF_CORE_READ(private, __##name.tv_sec),   \
+				    BPF_CORE_READ(private, __##name.tv_nsec)); \
+	})
 
 static __always_inline void identify_file(struct file *file, struct file_key *key)
 {
 	struct inode *inode = BPF_CORE_READ(file, f_inode);
-	*key = (struct file_key){(__u64)BPF_CORE_READ(inode, i_sb), BPF_CORE_READ(inode, i_ino),
-				 BPF_CORE_READ(inode, i_size), modified_time(inode)};
+	key->inode = (__u64)inode;
+	key->number = BPF_CORE_READ(inode, i_ino);
+	key->size = BPF_CORE_READ(inode, i_size);
+	key->modified = INODE_TIME(inode, i_mtime);
+	key->changed = INODE_TIME(inode, i_ctime);
 }
 
 static __always_inline enum walk_status describe_mapping(struct mapping_finder *finder,

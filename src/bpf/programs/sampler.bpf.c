@@ -159,8 +159,12 @@ static __always_inline int take_stack(void *context, void *programs, bool in_ker
 	s->frames_end = record->kernel_count = size > 0 ? (__u64)size / sizeof(__u64) : 0;
 
 	s->saved_count = s->callers_wanted = s->hooked_count = s->hooked_done = 0;
-	s->hooks.state.thread =
-		(struct fetch_thread){0, 0, ids->pid, ids->tid, ids->own_pid, ids->own_tid};
+	s->hooks.state.thread = (struct fetch_thread){.pointer = 0,
+						      .space = 0,
+						      .pid = ids->pid,
+						      .tid = ids->tid,
+						      .own_pid = ids->own_pid,
+						      .own_tid = ids->own_tid};
 	walk_user_stack(s);
 	s->hooks.state.output_size = s->frames_end * sizeof(__u64);
 	s->hooks.state.steps_left = FETCH_MAX_STEPS;

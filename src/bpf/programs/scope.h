@@ -148,12 +148,12 @@ static __always_inline void describe_thread(struct task_struct *task,
 					    const struct target_thread *ids, bool is_compat,
 					    struct fetch_thread *out)
 {
-	*out = (struct fetch_thread){host_thread_pointer(task, is_compat),
-				     host_space_id(task->mm),
-				     ids->pid,
-				     ids->tid,
-				     ids->own_pid,
-				     ids->own_tid};
+	*out = (struct fetch_thread){.pointer = host_thread_pointer(task, is_compat),
+				     .space = host_space_id(task->mm),
+				     .pid = ids->pid,
+				     .tid = ids->tid,
+				     .own_pid = ids->own_pid,
+				     .own_tid = ids->own_tid};
 }
 
 struct task_offsets task_offsets;

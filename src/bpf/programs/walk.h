@@ -44,7 +44,7 @@ struct {
 	__type(value, __u64);
 } runtimes SEC(".maps");
 
-// Has the hooks of the mapping at hand run.
+// Notes that the module which was found last has hooks to run after the walk.
 static __always_inline void add_hooked_module(struct scratch *s)
 {
 	const struct code_mapping *in = &s->finder.found;
@@ -59,7 +59,7 @@ static __always_inline void add_hooked_module(struct scratch *s)
 	}
 }
 
-// Keeps the frame at hand for hooks. Returns false if there is no room.
+// Keeps the walker's current frame for hooks. Returns false if there is no room.
 __attribute__((noinline)) int save_frame(struct scratch *s, __u32 site)
 {
 	if (!s)
@@ -121,7 +121,7 @@ static __always_inline __u32 look_up_frame(struct scratch *s, __u64 frame, __u64
 	return cached->site;
 }
 
-// Records the frame at hand and steps to its caller.
+// Records the current frame and steps to its caller.
 __attribute__((noinline)) enum walk_status walk_frame(struct scratch *s)
 {
 	if (!s)

@@ -110,7 +110,7 @@ static const struct term *check_offsetof(struct binder *b, const struct node *ca
 	return term_constant(b, binder_base_type(b, "size_t"), offset);
 }
 
-// has_type() too.
+// This also checks has_type().
 static const struct term *check_has_member(struct binder *b, const struct node *call)
 {
 	const struct type *type = find_type(b, call->list);
@@ -131,7 +131,7 @@ static const struct term *check_has_name(struct binder *b, const struct node *ca
 	return term_truth(b, term && term->type != &type_unknown);
 }
 
-// has_symbol() too.
+// This also checks has_symbol().
 static const struct term *check_symbol_size(struct binder *b, const struct node *call)
 {
 	const char *name = evaluate_text(b, call->list);
@@ -152,7 +152,7 @@ static const struct term *check_find_text(struct binder *b, const struct node *c
 	return term_retyped(b, global_address(b, b->modules.items, &unnamed, call->span), type);
 }
 
-// called_from() too.
+// This also checks called_from().
 static const struct term *check_in_function(struct binder *b, const struct node *call)
 {
 	const struct node *first = call->list;

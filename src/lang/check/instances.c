@@ -119,8 +119,14 @@ static void add_symbol(struct binder *b, const char *pattern, const struct symbo
 	bool is_called = !symbol_is_cold_part(symbol->name) && !strstr(suffix, ".part");
 	bool is_altered = strstr(suffix, ".isra") || strstr(suffix, ".constprop") ||
 			  strstr(suffix, ".specialized") || strstr(suffix, ".argprom");
-	vec_push(out, (struct instance){pattern, NULL, merged(b, &ranges), symbol->address, 0,
-					is_called, is_called && !is_altered, true});
+	vec_push(out, (struct instance){.name = pattern,
+					.function = NULL,
+					.ranges = merged(b, &ranges),
+					.entry = symbol->address,
+					.inline_depth = 0,
+					.is_called = is_called,
+					.follows_convention = is_called && !is_altered,
+					.is_chosen = true});
 }
 
 void find_instances(struct binder *b, const char *pattern, struct instance_list *out)

@@ -400,7 +400,7 @@ static void generate_return(struct generator *g, const struct term *value)
 	emit_jump(g->emitter, !value && (exit->sink || exit->has_dst) ? g->fail : exit->end);
 }
 
-// An expression, for its effects and its failure alone.
+// Evaluates an expression whose value is not used. It can still assign, or fail.
 static void generate_discarded(struct generator *g, const struct term *term)
 {
 	if (term->type) {

@@ -5,7 +5,15 @@
 // translated to BPF. It cannot write to the target, and its backward jumps are counted.
 //
 // The machine has 64-bit slots, which start undefined and keep their values across a pause.
-// An instruction that "fails" leaves its slot undefined, emits nothing and goes to `target`.
+// An instruction that "fails" leaves its slot undefined, emits nothing and goes to `target`. So
+// `yield(name: fn->name ?? "none")`, with fn in rbx, is in outline:
+//
+//	0  slot 0 = register rbx		or go to 4
+//	1  slot 0 = the 8 bytes at slot 0 + 16	or go to 4
+//	2  emit the string at slot 0		or go to 4
+//	3  go to 5
+//	4  emit the literal "none"
+//	5  emit the end of a frame
 #pragma once
 
 #include "base/error.h"

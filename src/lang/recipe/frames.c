@@ -18,8 +18,13 @@ struct block {
 
 static struct hook *start_hook(struct block *block, uint32_t inline_depth)
 {
-	struct hook *hook = vec_push(
-		block->out, (struct hook){xstrdup(block->runtime), .inline_depth = inline_depth});
+	const char *end = block->node->label;
+	enum pairing pairing = !end			 ? PAIRING_DEFAULT
+			       : streq(end, "innermost") ? PAIRING_INNERMOST
+							 : PAIRING_OUTERMOST;
+	struct hook *hook = vec_push(block->out, (struct hook){.runtime = xstrdup(block->runtime),
+							       .inline_depth = inline_depth,
+							       .pairing = pairing});
 	vec_for_each(instance, &block->instances)
 		if (instance->is_chosen && !hook->function)
 			hook->function = xstrdup(instance->name);

@@ -7,6 +7,10 @@ struct hook_range {
 	uint64_t start, end; // link-time; a caller's frame is at its return address minus 1
 };
 
+// From which end of a stack the runs of a hook that pauses are matched with its native frames.
+// See stacks/interleave.h.
+enum pairing { PAIRING_DEFAULT, PAIRING_INNERMOST, PAIRING_OUTERMOST };
+
 struct hook {
 	char *runtime;	// the recipe's name, or the --frame flag as typed
 	char *function; // as the recipe names it
@@ -15,6 +19,7 @@ struct hook {
 	// Which frame there the script frames replace: 0 is the real function, 1 the call inlined
 	// into it, and so on. Copies at different depths are different hooks.
 	uint32_t inline_depth;
+	enum pairing pairing;
 	struct fetch_program program;
 
 	// Under --capture entry: at each of these link-time addresses, a function's first

@@ -140,7 +140,11 @@ struct error *recipe_set_add_frame(struct recipe_set *set, const char *flag, boo
 		err->kind = ERROR_USAGE;
 		return error_wrap(err, "--frame");
 	}
-	add_recipe(set, (struct recipe){RECIPE_FLAG, file->source.text, file, node, capture_entry});
+	add_recipe(set, (struct recipe){.origin = RECIPE_FLAG,
+					.name = file->source.text,
+					.file = file,
+					.node = node,
+					.capture_entry = capture_entry});
 	return NULL;
 }
 
@@ -284,7 +288,8 @@ static struct error *export_one(struct recipe_set *set, struct recipe *recipe,
 	return NULL;
 }
 
-// Whether to capture is decided later, so a flag is stored both ways. One that works is enough.
+// Whether to capture is decided later, so a flag is stored both ways. It is no error if only one of
+// the two ways binds.
 static struct error *export_flag(struct recipe_set *set, struct recipe *flag, struct object *object,
 				 recipe_attachment_sink *keep, void *context)
 {

@@ -76,7 +76,7 @@ static const struct stored_table *find_table(struct table_store *store, uint64_t
 	return table;
 }
 
-// The frame being put together. Its name, a NUL and its file are at the end of yielded->text.
+// The frame being put together. Its name, a NUL and its file are at the end of decoded->text.
 struct draft {
 	size_t text_start;
 	bool in_file, has_table, is_nameless;

@@ -3,7 +3,9 @@
 #include "binary/elf/object.h"
 #include "lang/fetch/fetch_codec.h"
 
-enum { FORMAT_VERSION = 1, MAX_INLINE_DEPTH = 1024 };
+// Hooks are written in the first version that can hold them, so that older releases can read them.
+enum { FIRST_VERSION = 1, VERSION_WITH_PAIRING, NEWEST_VERSION = VERSION_WITH_PAIRING };
+enum { MAX_INLINE_DEPTH = 1024 };
 
 static void write_text(const char *text, struct buffer *out)
 {
@@ -15,13 +17,19 @@ static void write_text(const char *text, struct buffer *out)
 
 void stored_hooks_write(const struct hook *hooks, size_t count, struct buffer *out)
 {
-	buffer_put_uleb(out, FORMAT_VERSION);
+	unsigned version = FIRST_VERSION;
+	for (size_t i = 0; i < count; i++)
+		if (hooks[i].pairing)
+			version = VERSION_WITH_PAIRING;
+	buffer_put_uleb(out, version);
 	buffer_put_uleb(out, count);
 	for (size_t i = 0; i < count; i++) {
 		const struct hook *hook = &hooks[i];
 		write_text(hook->runtime, out);
 		write_text(hook->function, out);
 		buffer_put_uleb(out, hook->inline_depth);
+		if (version >= VERSION_WITH_PAIRING)
+			buffer_put_uleb(out, hook->pairing);
 		buffer_put_uleb(out, hook->ranges.count);
 		vec_for_each(range, &hook->ranges) {
 			buffer_put_uleb(out, range->start);
@@ -62,7 +70,8 @@ static bool places_are_valid(const struct object *object, const struct hook *hoo
 	vec_for_each(entry, &hook->entries)
 		if (!covers(hook, *entry))
 			return false;
-	return hook->ranges.count && hook->inline_depth <= MAX_INLINE_DEPTH;
+	return hook->ranges.count && hook->inline_depth <= MAX_INLINE_DEPTH &&
+	       hook->pairing <= PAIRING_OUTERMOST;
 }
 
 static bool reads_kernel(const struct fetch_program *program)
@@ -73,11 +82,13 @@ static bool reads_kernel(const struct fetch_program *program)
 	return false;
 }
 
-static struct error *read_hook(const struct object *object, struct cursor *c, struct hook *hook)
+static struct error *read_hook(const struct object *object, uint64_t version, struct cursor *c,
+			       struct hook *hook)
 {
 	hook->runtime = xstrdup(cursor_string(c));
 	hook->function = xstrdup(cursor_string(c));
 	hook->inline_depth = cursor_uleb(c);
+	hook->pairing = version >= VERSION_WITH_PAIRING ? cursor_uleb(c) : PAIRING_DEFAULT;
 	for_each_stored(c) {
 		uint64_t start = cursor_uleb(c);
 		vec_push(&hook->ranges, (struct hook_range){start, cursor_uleb(c)});
@@ -98,10 +109,11 @@ struct error *stored_hooks_read(const struct object *object, const void *data, s
 				struct hook_list *out)
 {
 	struct cursor c = cursor_over(data, size);
-	if (cursor_uleb(&c) != FORMAT_VERSION)
+	uint64_t version = cursor_uleb(&c);
+	if (version < FIRST_VERSION || version > NEWEST_VERSION)
 		return error_create(ERROR_CORRUPT, "stored hooks are of another version");
 	for_each_stored(&c)
-		TRY(read_hook(object, &c, vec_push(out, (struct hook){0})));
+		TRY(read_hook(object, version, &c, vec_push(out, (struct hook){0})));
 	if (cursor_left(&c))
 		return error_create(ERROR_CORRUPT, "stored hooks have bytes after their end");
 	return cursor_error(&c, "stored hooks");

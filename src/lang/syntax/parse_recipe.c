@@ -187,7 +187,7 @@ static struct node *parse_match(struct parser *p)
 	return node;
 }
 
-// frames = "frames" function { "," function } block
+// frames = "frames" function { "," function } [ "paired" ( "innermost" | "outermost" ) ] block
 static struct node *parse_frames(struct parser *p)
 {
 	struct node *node = parser_node(p, NODE_FRAMES), **end = &node->list;
@@ -198,6 +198,12 @@ static struct node *parse_frames(struct parser *p)
 			parser_accept(p, "*") ? "*" : parser_take(p, kind, "a function's name");
 		end = node_append(end, function);
 	} while (parser_accept(p, ","));
+	if (parser_accept(p, "paired")) {
+		if (!parser_at(p, "innermost") && !parser_at(p, "outermost"))
+			parser_fail(p, p->token.span,
+				    "frames are paired from the innermost or the outermost");
+		node->label = parser_take(p, TOKEN_NAME, "innermost or outermost");
+	}
 	node->a = parse_block(p);
 	return node;
 }

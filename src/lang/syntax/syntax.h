@@ -44,7 +44,7 @@ enum node_kind {
 
 	NODE_RUNTIME,  // name, list
 	NODE_MATCH,    // list, NODE_IS_ANY, NODE_IS_TEXT
-	NODE_FRAMES,   // list, body a
+	NODE_FRAMES,   // list, body a; label is the word after `paired`
 	NODE_WHEN,     // a, then the block b, else the block c
 	NODE_INCLUDE,  // name
 	NODE_CONSTANT, // name = a

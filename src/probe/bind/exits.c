@@ -135,7 +135,7 @@ static struct error *explore(struct explorer *e, const struct instruction *insn,
 	}
 }
 
-// Only a switch or a landing pad may lead there.
+// No direct jump or call reaches this code, so only a switch table or an exception can.
 static struct error *add_cold_part(struct explorer *e, uint64_t entry)
 {
 	struct symbol function;

@@ -136,7 +136,8 @@ static bool is_in_file(const char *wanted, const char *path)
 	return !wanted || (path && (matches(wanted, path) || matches(tail, path)));
 }
 
-// Who asks for malloc is shown malloc, and not __libc_malloc. A C++ name is shown in full.
+// A probe on malloc is labelled malloc, and not by its alias __libc_malloc. A C++ name is shown in
+// full.
 static const char *name_as_asked(const struct finder *f, const struct function *function)
 {
 	const char *asked = f->spec->name;

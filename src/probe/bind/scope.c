@@ -36,7 +36,7 @@ static void emit_nothing(const struct supplied_name *name, struct emitter *emitt
 	emit_jump(emitter, fail);
 }
 
-// Its number is a frame and a register.
+// The number of such a variable encodes both a frame and a register.
 #define OF_FRAME(frame, number) ((uint64_t)(frame) << 8 | (number))
 
 static void emit_of_frame(const struct supplied_name *name, struct emitter *emitter, fetch_slot dst,

@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 
 #define KPROBE_TYPE_PATH "/sys/bus/event_source/devices/kprobe/type"
-enum { KPROBE_IS_RETURN = 1 << 0, MAX_CLOSERS = 32, CLOSER_STACK = 256 << 10 };
+enum { KPROBE_IS_RETURN = 1 << 0 };
 
 // The part of union bpf_attr that the oldest supported headers lack.
 struct multi_link_request {
@@ -65,9 +65,14 @@ struct error *uprobes_attach_shared(const struct uprobe *probes, size_t count, i
 		semaphores[i] = probes[i].semaphore_offset;
 		cookies[i] = probes[i].cookie;
 	}
-	*ret = create_multi_link((struct multi_link_request){
-		probes->program_fd, .path = (uintptr_t)path, (uintptr_t)offsets,
-		(uintptr_t)semaphores, (uintptr_t)cookies, count, .pid = MAX(probes->pid, 0)});
+	*ret = create_multi_link(
+		(struct multi_link_request){.program_fd = probes->program_fd,
+					    .path = (uintptr_t)path,
+					    .offsets = (uintptr_t)offsets,
+					    .semaphore_offsets = (uintptr_t)semaphores,
+					    .cookies = (uintptr_t)cookies,
+					    .count = count,
+					    .pid = MAX(probes->pid, 0)});
 	return *ret >= 0 ? NULL
 			 : error_from_errno(errno, "cannot set a uprobe at file offset %#lx",
 					    probes->offset);
@@ -98,45 +103,4 @@ struct error *kernel_point_attach(const struct probe_point *point, uint64_t addr
 	return err->errno_value == EINVAL && !point->is_tracepoint
 		       ? error_hint(err, "it refuses code that probes themselves depend on")
 		       : err;
-}
-
-static void *close_waiting(void *context)
-{
-	struct closer *closer = context;
-	pthread_mutex_lock(&closer->lock);
-	while (closer->waiting.count) {
-		int fd = closer->waiting.items[--closer->waiting.count];
-		pthread_mutex_unlock(&closer->lock);
-		close(fd);
-		pthread_mutex_lock(&closer->lock);
-	}
-	closer->workers--;
-	pthread_cond_signal(&closer->idle);
-	pthread_mutex_unlock(&closer->lock);
-	return NULL;
-}
-
-void closer_take(struct closer *closer, struct fd_list *fds)
-{
-	pthread_attr_t attributes;
-	pthread_attr_init(&attributes);
-	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-	pthread_attr_setstacksize(&attributes, CLOSER_STACK);
-	pthread_mutex_lock(&closer->lock);
-	vec_append(&closer->waiting, fds->items, fds->count);
-	pthread_t thread;
-	for (size_t i = 0; i < fds->count && closer->workers < MAX_CLOSERS; i++)
-		closer->workers += pthread_create(&thread, &attributes, close_waiting, closer) == 0;
-	pthread_mutex_unlock(&closer->lock);
-	pthread_attr_destroy(&attributes);
-	vec_drop(fds);
-}
-
-void closer_drop(struct closer *closer)
-{
-	pthread_mutex_lock(&closer->lock);
-	while (closer->workers)
-		pthread_cond_wait(&closer->idle, &closer->lock);
-	pthread_mutex_unlock(&closer->lock);
-	fd_list_drop(&closer->waiting); // if no thread could be started
 }

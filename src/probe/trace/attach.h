@@ -1,5 +1,4 @@
-// probe/trace/attach.h: hangs programs on uprobes, kprobes and tracepoints, and takes them off
-// again.
+// probe/trace/attach.h: hangs programs on uprobes, kprobes and tracepoints.
 //
 // Each attachment is a descriptor, so the kernel removes the probe and lowers its semaphore however
 // truestack ends.
@@ -9,7 +8,6 @@
 #include "probe/bind/probe.h"
 
 #include <linux/bpf.h>
-#include <pthread.h>
 
 // Whether many uprobes can share one link (Linux 6.10), and how to load a program for that.
 bool uprobes_can_share_links(void);
@@ -22,14 +20,3 @@ MUST_USE struct error *uprobes_attach_shared(const struct uprobe *probes, size_t
 MUST_USE struct error *kernel_point_attach(const struct probe_point *point, uint64_t address,
 					   bool at_return, int program_fd, uint64_t cookie,
 					   int *ret);
-
-// Closing an attachment waits for a grace period of the kernel's, so it is done on other threads,
-// many at a time. A zeroed one is idle.
-struct closer {
-	pthread_mutex_t lock;
-	pthread_cond_t idle;
-	struct fd_list waiting;
-	unsigned workers;
-};
-void closer_take(struct closer *closer, struct fd_list *fds); // leaves the list empty
-void closer_drop(struct closer *closer);		      // waits until all are closed

@@ -114,8 +114,10 @@ struct session_listener collector_listen(struct collector *c)
 	vec_for_each(live, tracer_points(c->tracer))
 		c->layout.label_width = MAX(c->layout.label_width,
 					    (int)strnlen((*live)->point->label, WIDEST_LABEL));
-	return (struct session_listener){tracer_listener(c->tracer), on_record,
-					 c->task == COLLECT_NOTHING ? NULL : on_stack, c};
+	return (struct session_listener){.processes = tracer_listener(c->tracer),
+					 .foreign = on_record,
+					 .stack = c->task == COLLECT_NOTHING ? NULL : on_stack,
+					 .context = c};
 }
 
 void collector_flush(struct collector *c)

@@ -232,7 +232,8 @@ static void send_record(struct program_writer *w, enum hit_kind kind, bpf_label 
 	asm_set(a, R2, BPF_RB_AVAIL_DATA);
 	asm_call(a, BPF_FUNC_ringbuf_query);
 	asm_set(a, R4, BPF_RB_NO_WAKEUP);
-	// Once, at each multiple of this, or near enough.
+	// The reader is woken about once each time that the ring's contents pass a multiple of
+	// this.
 	asm_jump_if_constant(a, R0, BPF_JLT, (int32_t)(w->maps->ring_size / 16), is_calm);
 	asm_alu_constant(a, BPF_AND, R0, (int32_t)(w->maps->ring_size / 16 - 1));
 	asm_load(a, WORD, R3, STATE, IN_STATE(output_size));
@@ -426,7 +427,8 @@ struct error *program_assemble(struct hit_maps *maps, const struct program_optio
 			      PROGRAM_WALK);
 	}
 	asm_bind(out, end);
-	// With 0, perf would not see this tracepoint's hit, whoever is recording it.
+	// A program that returns 0 hides the tracepoint's hit from everyone who records it with
+	// perf.
 	asm_return(out, options->prog_type == PROG_TYPE_TRACEPOINT);
 	vec_for_each(translation, &w.translations)
 		translate_body(out, translation);

@@ -7,7 +7,7 @@
 
 enum { MAX_NESTING = 8, COMM_WIDTH = COMM_SIZE - 1, ID_WIDTH = 7 };
 
-// A hit is printed in less time than it takes, and printf alone would take longer.
+// Printing has to keep up with a probe that fires every microsecond, which printf cannot.
 static void put_padded(struct buffer *out, uint64_t value, int width, char padding)
 {
 	char digits[24], *at = digits + sizeof(digits);
@@ -177,7 +177,12 @@ void render_value(const struct probe *probe, const struct fetch_program *program
 	struct fetch_item item;
 	const uint8_t *payload;
 	if (fetch_output_next(output, &item, &payload))
-		put_value(&(struct renderer){probe, program, output, json, out}, &item, payload, 0);
+		put_value(&(struct renderer){.probe = probe,
+					     .program = program,
+					     .output = output,
+					     .json = json,
+					     .out = out},
+			  &item, payload, 0);
 	else
 		buffer_puts(out, "null");
 }

@@ -3,6 +3,7 @@
 #include "arch/host.h"
 #include "base/notice.h"
 #include "base/util.h"
+#include "bpf/file_links.h"
 #include "probe/bind/probe_site.h"
 #include "probe/bind/python_quirk.h"
 #include "probe/bind/stored.h"
@@ -10,40 +11,24 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
-
-struct probed_process {
-	struct fd_list links;
-	struct map files; // the keys of those whose traps are set in it
-};
 
 struct tracer {
 	struct tracer_options options;
 	struct cache *cache;
+	const struct kernel *kernel;
 	struct trap_loader loader;
 	struct hit_counters *counters; // shared with the kernel
 	VEC(struct probe *) probes;
 	struct live_points points;
-	bool *is_found;	      // for each spec
-	struct map files;     // file_key() -> its struct traps, or NULL if it has none
-	struct map modules;   // a module's number -> its file_key()
-	struct map processes; // pid -> struct probed_process
-	struct fd_list links; // that belong to no one process
-	struct closer closer;
-	bool is_running;       // so trouble is a warning, and no longer the end
-	struct error *trouble; // before that
+	bool *is_found;	  // for each spec
+	struct map traps; // by the hash of a content; NULL if it has none
+	struct map files; // by inode_key(): an open file that has traps
+	struct file_links links;
+	struct fd_list wide_links; // that belong to no one process
+	bool is_running;	   // so trouble is a warning, and no longer the end
+	struct error *trouble;	   // before that
 };
-
-// Not by device: each container sees the files of an image on one of its own.
-static uint64_t file_key(int fd)
-{
-	struct stat about = {0};
-	fstat(fd, &about);
-	uint64_t parts[] = {about.st_ino, about.st_size, about.st_mtim.tv_sec,
-			    about.st_mtim.tv_nsec};
-	return hash_bytes(parts, sizeof(parts), 0);
-}
 
 static void note_trouble(struct tracer *t, struct error *err)
 {
@@ -122,11 +107,12 @@ static struct error *bind_spec(struct tracer *t, struct probe_binary *binary,
 }
 
 // With `failures`, a spec that does not bind here leaves its error there, as it may bind elsewhere.
-static struct error *bind_file(struct tracer *t, struct probe_binary *binary, uint64_t key,
+static struct error *bind_file(struct tracer *t, struct probe_binary *binary,
 			       struct error **failures)
 {
 	AUTO(vec) struct live_points added = {0};
-	map_slot(&t->files, key, NULL);
+	uint64_t content = object_content_hash(binary->object);
+	map_slot(&t->traps, content, NULL);
 	if (!host_runs(object_arch(binary->object)))
 		return error_hint(error_create(ERROR_UNSUPPORTED, "this machine cannot run %s",
 					       object_path(binary->object)),
@@ -144,13 +130,42 @@ static struct error *bind_file(struct tracer *t, struct probe_binary *binary, ui
 		return NULL;
 	AUTO(heap) struct traps *traps = NEW(struct traps);
 	struct error *err = traps_load(&t->loader, binary, &added, traps);
-	if (!err && (binary->in_kernel || t->options.file_wide))
-		err = traps_attach(traps, -1, &t->links);
-	if (err || binary->in_kernel || t->options.file_wide)
+	if (!err && binary->in_kernel)
+		err = traps_attach(traps, -1, -1, &t->wide_links);
+	if (err || binary->in_kernel)
 		traps_drop(traps);
 	else
-		map_slot(&t->files, key, NULL)->pointer = TAKE(traps);
+		map_slot(&t->traps, content, NULL)->pointer = TAKE(traps);
 	return err;
+}
+
+// A uprobe belongs to the inode below any overlay, which containers of one image share. Setting it
+// through each of them would count every hit several times.
+static uint64_t inode_key(const struct tracer *t, const struct open_file *file)
+{
+	struct file_key key;
+	struct stat status = {0};
+	if (kernel_identify(t->kernel, file->fd, &key))
+		return hash_bytes(&key.inode, sizeof(key.inode), file->module->content_hash);
+	fstat(file->fd, &status);
+	return hash_bytes(&status.st_ino, sizeof(status.st_ino), file->module->content_hash);
+}
+
+// Notes a file whose content is bound. *key is 0 if there is nothing to set in a single process.
+static struct error *add_file(struct tracer *t, struct open_file *file, uint64_t *key)
+{
+	const struct traps *traps = map_pointer(&t->traps, file->module->content_hash);
+	*key = 0;
+	if (!traps || !open_file_is_current(file))
+		return NULL;
+	bool is_new;
+	uint64_t inode = inode_key(t, file);
+	union map_value *slot = map_slot(&t->files, inode, &is_new);
+	if (t->options.file_wide)
+		return is_new ? traps_attach(traps, file->fd, -1, &t->wide_links) : NULL;
+	slot->pointer = slot->pointer ?: file;
+	*key = inode;
+	return NULL;
 }
 
 // libc, libc.so.6 and /usr/lib/libc.so.6 all name the last.
@@ -166,19 +181,21 @@ static bool is_named_file(const struct tracer *t, const struct module *module)
 		(!own[strlen(name)] || starts_with(own + strlen(name), ".so")));
 }
 
-// *key is set in any case.
 static struct error *bind_module(struct tracer *t, const struct module *module,
-				 struct error **failures, uint64_t *key)
+				 struct error **failures)
 {
-	bool is_new;
-	union map_value *known = map_slot(&t->modules, module->number, &is_new);
-	bool has_file = module->object && object_fd(module->object) >= 0;
-	*key = known->number =
-		is_new && has_file ? file_key(object_fd(module->object)) : known->number;
-	if (!has_file || map_find(&t->files, *key) || !is_named_file(t, module))
+	if (!module->source || map_find(&t->traps, module->content_hash) ||
+	    !is_named_file(t, module))
 		return NULL;
 	AUTO(probe_binary) struct probe_binary binary = {module->object, t->cache};
-	return bind_file(t, &binary, *key, failures);
+	return bind_file(t, &binary, failures);
+}
+
+// Another copy of a named file is probed only if it has the name too.
+static bool is_wanted(const struct tracer *t, const struct open_file *file)
+{
+	return map_pointer(&t->traps, file->module->content_hash) &&
+	       (is_named_file(t, file->module) || map_find(&t->files, inode_key(t, file)));
 }
 
 static struct error *not_found(const struct tracer *t, const struct module_list *modules,
@@ -201,8 +218,11 @@ static struct error *search_modules(struct tracer *t, const struct module_list *
 	size_t count = t->options.specs->count;
 	AUTO(heap) struct error **failures = xcalloc(count, sizeof(void *));
 	uint64_t key;
-	vec_for_each(module, modules)
-		note_trouble(t, bind_module(t, *module, failures, &key));
+	vec_for_each(module, modules) {
+		note_trouble(t, bind_module(t, *module, failures));
+		if ((*module)->source && is_wanted(t, (*module)->source))
+			note_trouble(t, add_file(t, (*module)->source, &key));
+	}
 	for (size_t i = 0; i < count; i++) {
 		if (t->is_found[i] && names_line(&t->options.specs->items[i]))
 			error_destroy(failures[i]);
@@ -221,23 +241,20 @@ static struct error *search_modules(struct tracer *t, const struct module_list *
 
 // Processes
 
-static void attach_file(struct tracer *t, pid_t pid, uint64_t key)
+static void attach_file(struct tracer *t, pid_t pid, uint64_t key, struct open_file *file)
 {
-	const struct traps *traps = map_pointer(&t->files, key);
-	if (!traps || pid == getpid() || t->counters->is_over)
-		return;
 	// In a file that was rewritten in place, the old offsets would fall inside instructions.
-	if (file_key(traps->file_fd) != key)
+	if (!file || pid == getpid() || t->counters->is_over || !open_file_is_current(file))
 		return;
-	union map_value *slot = map_slot(&t->processes, (uint64_t)pid, NULL);
-	struct probed_process *process = slot->pointer =
-		slot->pointer ?: NEW(struct probed_process);
-	bool is_new;
-	map_slot(&process->files, key, &is_new);
-	AUTO(error) struct error *err = is_new ? traps_attach(traps, pid, &process->links) : NULL;
+	struct fd_list *links = file_links_add(&t->links, pid, key, file);
+	if (!links)
+		return;
+	AUTO(error)
+	struct error *err = traps_attach(map_pointer(&t->traps, file->module->content_hash),
+					 file->fd, pid, links);
 	if (err && err->errno_value != ESRCH)
 		note_trouble(t, TAKE(err));
-	if (is_new && t->is_running)
+	if (t->is_running)
 		notice(NOTICE_WARNING,
 		       "a new process or library is probed as soon as it is noticed, so "
 		       "its first hits can be missed; --file-wide misses none");
@@ -250,40 +267,48 @@ static void on_started(void *context, struct process *process)
 	struct tracer *t = context;
 	if (t->options.target->command || t->options.target->pids.count)
 		map_for_each(entry, &t->files)
-			attach_file(t, process->pid, entry->key);
+			attach_file(t, process->pid, entry->key, entry->value.pointer);
 }
 
 static void on_mapped(void *context, struct process *process, const struct mapping *mapping)
 {
 	struct tracer *t = context;
-	uint64_t key;
-	struct error *err = bind_module(t, mapping->module, NULL, &key);
+	uint64_t key = 0;
+	struct error *err = bind_module(t, mapping->module, NULL);
+	if (!err && mapping->file && is_wanted(t, mapping->file))
+		err = add_file(t, mapping->file, &key);
 	if (err)
 		notice_error(error_wrap(err, "%s is not probed", mapping->module->path));
-	attach_file(t, process->pid, key);
-}
-
-static void release_process(struct tracer *t, struct probed_process *process)
-{
-	closer_take(&t->closer, &process->links);
-	map_drop(&process->files);
-	free(process);
+	if (key)
+		attach_file(t, process->pid, key, mapping->file);
 }
 
 // A probe outlives an exec.
 static void on_ended(void *context, struct process *process)
 {
 	struct tracer *t = context;
-	struct probed_process *probed = map_pointer(&t->processes, (uint64_t)process->pid);
-	if (probed && process->is_gone) {
-		release_process(t, probed);
-		map_remove(&t->processes, (uint64_t)process->pid);
-	}
+	if (process->is_gone)
+		file_links_remove_process(&t->links, process->pid);
+}
+
+static void on_closing(void *context, struct open_file *file)
+{
+	struct tracer *t = context;
+	if (!map_pointer(&t->traps, file->module->content_hash))
+		return;
+	file_links_remove_file(&t->links, file);
+	uint64_t key = inode_key(t, file);
+	if (map_pointer(&t->files, key) == file)
+		map_remove(&t->files, key);
 }
 
 struct process_listener tracer_listener(struct tracer *tracer)
 {
-	return (struct process_listener){on_started, on_mapped, on_ended, tracer};
+	return (struct process_listener){.started = on_started,
+					 .mapped = on_mapped,
+					 .ended = on_ended,
+					 .closing = on_closing,
+					 .context = tracer};
 }
 
 struct error *tracer_check(struct tracer *tracer)
@@ -305,14 +330,16 @@ static struct error *map_counters(struct tracer *t)
 	return NULL;
 }
 
-// Each probe of each process is a descriptor. A launched command has been forked by now.
-static void allow_many_files(void)
+static struct error *bind_named_file(struct tracer *t, struct session *session)
 {
-	struct rlimit limit;
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
-	}
+	struct probe_binary *binary = t->options.binary;
+	TRY(bind_file(t, binary, NULL));
+	if (binary->in_kernel)
+		return NULL;
+	struct open_file *file;
+	uint64_t key;
+	TRY(session_hold_file(session, binary->object, &file));
+	return add_file(t, file, &key);
 }
 
 struct error *tracer_create(const struct tracer_options *options, struct session *session,
@@ -322,13 +349,13 @@ struct error *tracer_create(const struct tracer_options *options, struct session
 	t->options = *options;
 	t->cache = session_cache(session);
 	t->is_found = xcalloc(options->specs->count, sizeof(*t->is_found));
+	t->kernel = session_kernel(session);
 	t->loader = (struct trap_loader){
-		{session_kernel_maps(session), options->ring_size, monotonic_ns()}, options->task};
-	allow_many_files();
+		.maps = {kernel_maps(t->kernel), options->ring_size, monotonic_ns()},
+		.task = options->task};
 	TRY(map_counters(t));
 	if (options->binary)
-		TRY(bind_file(t, options->binary, file_key(object_fd(options->binary->object)),
-			      NULL));
+		TRY(bind_named_file(t, session));
 	AUTO(vec) struct module_list modules = {0};
 	session_modules(session, &modules);
 	TRY(search_modules(t, &modules));
@@ -340,10 +367,9 @@ void tracer_destroy(struct tracer *t)
 {
 	if (!t)
 		return;
-	map_for_each(entry, &t->processes)
-		release_process(t, entry->value.pointer);
-	closer_take(&t->closer, &t->links);
-	map_for_each(entry, &t->files) {
+	closer_take(&t->links.closer, &t->wide_links);
+	file_links_drop(&t->links);
+	map_for_each(entry, &t->traps) {
 		if (entry->value.pointer)
 			traps_drop(entry->value.pointer);
 		free(entry->value.pointer);
@@ -359,9 +385,7 @@ void tracer_destroy(struct tracer *t)
 	if (t->counters)
 		munmap(t->counters, sizeof(*t->counters));
 	trap_loader_drop(&t->loader);
-	closer_drop(&t->closer);
-	map_drop(&t->processes);
-	map_drop(&t->modules);
+	map_drop(&t->traps);
 	map_drop(&t->files);
 	vec_drop(&t->points);
 	vec_drop(&t->probes);

@@ -20,7 +20,6 @@ void trap_loader_drop(struct trap_loader *loader)
 
 void traps_drop(struct traps *traps)
 {
-	fd_drop(&traps->file_fd);
 	vec_drop(&traps->list);
 }
 
@@ -170,13 +169,13 @@ static int compare_traps(const void *left, const void *right)
 struct error *traps_load(struct trap_loader *loader, struct probe_binary *binary,
 			 const struct live_points *points, struct traps *ret)
 {
-	*ret = (struct traps){-1};
+	*ret = (struct traps){0};
 	uint64_t bias = 0;
 	if (binary->in_kernel)
 		TRY(find_kernel_bias(binary, &bias));
-	else if ((ret->file_fd = fcntl(object_fd(binary->object), F_DUPFD_CLOEXEC, 0)) < 0)
-		return error_from_errno(errno, "cannot keep %s open", object_path(binary->object));
-	// The walker that a stack is taken by is loaded for the other kind of link.
+
+	// A program on a shared link cannot tail-call the stack walker, which is loaded for perf
+	// event links.
 	ret->share_links = !binary->in_kernel && loader->task != PROGRAM_SENDS_WITH_STACK &&
 			   uprobes_can_share_links();
 
@@ -198,15 +197,19 @@ struct error *traps_load(struct trap_loader *loader, struct probe_binary *binary
 }
 
 static struct error *attach_run(const struct traps *traps, const struct trap *run, size_t count,
-				pid_t pid, struct fd_list *out)
+				int file_fd, pid_t pid, struct fd_list *out)
 {
 	AUTO(vec) VEC(struct uprobe) probes = {0};
 	for (const struct trap *trap = run; trap < run + count; trap++)
-		vec_push(&probes, (struct uprobe){traps->file_fd, trap->offset,
-						  trap->semaphore_offset, pid, trap->program_fd,
-						  program_cookie(&trap->first, MAX(pid, 0))});
+		vec_push(&probes,
+			 (struct uprobe){.file_fd = file_fd,
+					 .offset = trap->offset,
+					 .semaphore_offset = trap->semaphore_offset,
+					 .pid = pid,
+					 .program_fd = trap->program_fd,
+					 .cookie = program_cookie(&trap->first, MAX(pid, 0))});
 	int link;
-	if (traps->file_fd < 0)
+	if (file_fd < 0)
 		TRY(kernel_point_attach(run->first.live->point, run->offset, run->first.exit,
 					run->program_fd, program_cookie(&run->first, 0), &link));
 	else if (traps->share_links)
@@ -226,14 +229,14 @@ static size_t run_length(const struct traps *traps, size_t start)
 	return end - start;
 }
 
-struct error *traps_attach(const struct traps *traps, pid_t pid, struct fd_list *out)
+struct error *traps_attach(const struct traps *traps, int file_fd, pid_t pid, struct fd_list *out)
 {
 	AUTO(error) struct error *first = NULL;
 	size_t refused = 0, singly_until = 0;
 	for (size_t i = 0; i < traps->list.count;) {
 		size_t count = i < singly_until ? 1 : run_length(traps, i);
 		const struct trap *trap = &traps->list.items[i];
-		AUTO(error) struct error *err = attach_run(traps, trap, count, pid, out);
+		AUTO(error) struct error *err = attach_run(traps, trap, count, file_fd, pid, out);
 		if (err && (err->kind == ERROR_PERMISSION || err->errno_value == ESRCH ||
 			    err->errno_value == EMFILE))
 			return TAKE(err);
@@ -242,9 +245,9 @@ struct error *traps_attach(const struct traps *traps, pid_t pid, struct fd_list 
 			continue;
 		}
 		if (err && !refused++)
-			first = traps->file_fd < 0 ? TAKE(err)
-						   : error_wrap(TAKE(err), "%s",
-								trap->first.live->point->label);
+			first = file_fd < 0 ? TAKE(err)
+					    : error_wrap(TAKE(err), "%s",
+							 trap->first.live->point->label);
 		i += count;
 	}
 	if (refused && refused < traps->list.count)

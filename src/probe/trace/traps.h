@@ -1,4 +1,5 @@
-// probe/trace/traps.h: the traps of one file, or of the kernel, with their programs loaded.
+// probe/trace/traps.h: the traps of one content of a file, or of the kernel, with their programs
+// loaded.
 #pragma once
 
 #include "probe/trace/attach.h"
@@ -22,7 +23,6 @@ struct trap {
 };
 
 struct traps {
-	int file_fd; // -1 for the kernel
 	bool share_links;
 	VEC(struct trap) list;
 };
@@ -32,6 +32,7 @@ MUST_USE struct error *traps_load(struct trap_loader *loader, struct probe_binar
 				  const struct live_points *points, struct traps *ret);
 void traps_drop(struct traps *traps);
 
-// Sets them in one process, or with -1 in all. A trap that the kernel refuses is left out with a
-// warning, unless that leaves none.
-MUST_USE struct error *traps_attach(const struct traps *traps, pid_t pid, struct fd_list *out);
+// Sets them in one process, or with -1 in all. file_fd is any file of their content, or -1 for the
+// kernel. A trap that the kernel refuses is left out with a warning, unless that leaves none.
+MUST_USE struct error *traps_attach(const struct traps *traps, int file_fd, pid_t pid,
+				    struct fd_list *out);

@@ -136,7 +136,7 @@ static struct symbolic extend(const struct fetcharg_machine *m, struct symbolic 
 
 static struct symbolic shift_right(struct symbolic a, unsigned count, bool is_signed)
 {
-	// Moved up first, it lost its top bits.
+	// The left shift that came before has already dropped the value's top bits.
 	unsigned kept = MIN(a.bits, 64U - a.raised), dropped = count - a.raised;
 	bool is_at_top = kept + a.raised == 64;
 	if (count < a.raised || dropped >= kept || (!is_at_top && a.is_signed && !is_signed))
@@ -315,7 +315,11 @@ static struct fetcharg run(struct fetcharg_machine *m, size_t start)
 struct fetcharg fetcharg_derive(struct probe_binary *binary, const struct probe_point *point,
 				const struct column *column, struct arena *arena)
 {
-	struct fetcharg_machine m = {binary, point, column, object_arch(binary->object), arena};
+	struct fetcharg_machine m = {.binary = binary,
+				     .point = point,
+				     .column = column,
+				     .arch = object_arch(binary->object),
+				     .arena = arena};
 	for (size_t i = 0; i < FETCH_MAX_SLOTS; i++)
 		m.slots[i] = none("it is not available there");
 	struct fetcharg result = run(&m, 0);

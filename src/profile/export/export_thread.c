@@ -1,6 +1,7 @@
 #include "profile/export/export_thread.h"
 
 #include "base/notice.h"
+#include "base/thread.h"
 #include "base/util.h"
 
 #include <pthread.h>
@@ -63,12 +64,7 @@ struct error *export_thread_start(struct destination destination, struct export_
 	AUTO(heap) struct export_thread *exporter = NEW(struct export_thread);
 	*exporter = (struct export_thread){destination, .lock = PTHREAD_MUTEX_INITIALIZER,
 					   .changed = PTHREAD_COND_INITIALIZER};
-	// Ctrl-C has to interrupt the main thread.
-	sigset_t all, before;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	int status = pthread_create(&exporter->thread, NULL, run, exporter);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	int status = thread_start(&exporter->thread, run, exporter);
 	if (status)
 		return error_from_errno(status, "cannot start a thread");
 	*ret = TAKE(exporter);

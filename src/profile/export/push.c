@@ -267,8 +267,11 @@ static struct error *send_oldest(struct push *push, struct http_reply *reply)
 	AUTO(heap)
 	char *url = xasprintf("%s&from=%lu&until=%lu", push->url.data, push->oldest->from,
 			      push->oldest->until);
-	struct http_request request = {url, headers, is_login ? credentials.data : NULL,
-				       &push->oldest->body, &push->deadline_ns};
+	struct http_request request = {.url = url,
+				       .headers = headers,
+				       .login = is_login ? credentials.data : NULL,
+				       .body = &push->oldest->body,
+				       .deadline_ns = &push->deadline_ns};
 	TRY(http_post(push->http, &request, reply));
 	if (reply->status / 100 == 2)
 		return NULL;

@@ -160,8 +160,8 @@ static void survey(struct line_reader lines, struct folded *folded)
 			       "%s: line %zu has a fraction, so all counts are multiplied by %d",
 			       lines.name, lines.number, FRACTION_SCALE);
 			folded->scale = FRACTION_SCALE;
-			folded->profile->type = "samples";
-			folded->profile->unit = "thousandths";
+			profile_set_types(folded->profile,
+					  &(struct value_type){"samples", "thousandths"}, 1);
 		}
 		counted++;
 		counted_twice += slice_to_count(take_last_word(&lines.line), &count);

@@ -30,6 +30,8 @@ struct decoder {
 	VEC(const char *) strings;
 	struct map mappings, functions, locations; // by id
 	struct id_vec frames, stack;
+	VEC(struct label) other_labels; // of the sample at hand
+	bool is_own;			// truestack wrote the file
 	size_t column, columns, negative;
 	bool bad_string; // an index was out of range
 };
@@ -44,6 +46,7 @@ static void decoder_drop(struct decoder *decoder)
 	map_drop(&decoder->locations);
 	vec_drop(&decoder->frames);
 	vec_drop(&decoder->stack);
+	vec_drop(&decoder->other_labels);
 }
 
 static void message_drop(void *message)
@@ -205,6 +208,7 @@ static struct error *read_location(struct decoder *decoder, const void *entry)
 static struct labels read_labels(struct decoder *decoder, const Pprof__Sample *sample)
 {
 	struct labels labels = {0};
+	decoder->other_labels.count = 0;
 	for (size_t i = 0; i < sample->n_labels; i++) {
 		const char *key = string_at(decoder, sample->labels[i]->key);
 		const char *text = string_at(decoder, sample->labels[i]->text);
@@ -225,7 +229,11 @@ static struct labels read_labels(struct decoder *decoder, const Pprof__Sample *s
 			labels.pid = (uint32_t)number;
 		else if (streq(key, "tid") || streq(key, "thread id") || streq(key, "thread_id"))
 			labels.tid = (uint32_t)number;
+		else if (decoder->is_own)
+			vec_push(&decoder->other_labels, (struct label){key, text});
 	}
+	labels.others = decoder->other_labels.items;
+	labels.other_count = decoder->other_labels.count;
 	return labels;
 }
 
@@ -336,10 +344,8 @@ static void describe(struct decoder *decoder, const Pprof__Profile *header)
 		    (profile->kind != PROFILE_CPU || profile->period_ns))
 			return;
 	}
-	if (!streq(type, "samples") || !streq(unit, "count")) {
-		profile->type = profile_string(profile, type);
-		profile->unit = profile_string(profile, unit);
-	}
+	if (!streq(type, "samples") || !streq(unit, "count"))
+		profile_set_types(profile, &(struct value_type){type, unit}, 1);
 }
 
 struct error *pprof_read(const void *data, size_t size, const char *sample_type,
@@ -358,6 +364,7 @@ struct error *pprof_read(const void *data, size_t size, const char *sample_type,
 			ERROR_UNSUPPORTED,
 			"it is in format %u, which needs a newer truestack than this one",
 			header->version);
+	decoder.is_own = header->version;
 	TRY(choose_column(&decoder, header, sample_type));
 	TRY(read_table(&decoder, FIELD_MAPPINGS, &pprof__mapping__descriptor, read_mapping));
 	TRY(read_table(&decoder, FIELD_FUNCTIONS, &pprof__function__descriptor, read_function));

@@ -7,7 +7,7 @@
 
 #include <zlib.h>
 
-enum { CHUNK = 32 * 1024, COMPRESSION = 4, GZIP_WINDOW = 16 + MAX_WBITS, MAX_LABELS = 7 };
+enum { CHUNK = 32 * 1024, COMPRESSION = 4, GZIP_WINDOW = 16 + MAX_WBITS, LABEL_FIELDS = 7 };
 
 struct mapping_key {
 	uint32_t file, build_id;
@@ -251,18 +251,22 @@ static void emit_sample(struct encoder *encoder, const struct profile_entry *ent
 	const struct labels *labels = profile_labels_at(profile, entry->labels);
 	gather_locations(encoder, entry->path, labels);
 
-	int64_t values[] = {(int64_t)MIN(entry->weight, INT64_MAX), 0};
-	if (__builtin_mul_overflow(entry->weight, profile->period_ns, &values[1]))
-		values[1] = INT64_MAX;
-	Pprof__Label storage[MAX_LABELS], *pointers[MAX_LABELS];
-	for (size_t i = 0; i < MAX_LABELS; i++)
+	int64_t values[MAX_VALUES + 1];
+	size_t count = 0, max_labels = LABEL_FIELDS + labels->other_count;
+	for (; count < profile->value_count; count++)
+		values[count] = (int64_t)MIN(entry->values[count], INT64_MAX);
+	if (__builtin_mul_overflow(entry->weight, profile->period_ns, &values[count]))
+		values[count] = INT64_MAX;
+	AUTO(heap) Pprof__Label *storage = xcalloc(max_labels, sizeof(Pprof__Label));
+	AUTO(heap) Pprof__Label **pointers = xcalloc(max_labels, sizeof(void *));
+	for (size_t i = 0; i < max_labels; i++)
 		pointers[i] = &storage[i];
 	Pprof__Sample sample = PPROF__SAMPLE__INIT;
 	sample.n_locations = encoder->locations.count;
 	sample.locations = encoder->locations.items;
 	sample.n_replaced = encoder->replaced.count;
 	sample.replaced = encoder->replaced.items;
-	sample.n_values = has_cpu_time(profile) ? 2 : 1;
+	sample.n_values = count + has_cpu_time(profile);
 	sample.values = values;
 	sample.labels = pointers;
 	add_label(encoder, &sample, "comm", labels->comm, 0);
@@ -273,6 +277,8 @@ static void emit_sample(struct encoder *encoder, const struct profile_entry *ent
 	add_label(encoder, &sample, "incomplete", labels->incomplete, 0);
 	const char *running = profile->kind == PROFILE_WALL ? "on-cpu" : "";
 	add_label(encoder, &sample, "state", labels->off_cpu ? PPROF_OFF_CPU : running, 0);
+	for (size_t i = 0; i < labels->other_count; i++)
+		add_label(encoder, &sample, labels->others[i].key, labels->others[i].value, 0);
 	EMIT(encoder, samples, &sample);
 }
 
@@ -293,11 +299,17 @@ static void emit_header(struct encoder *encoder, const char *title)
 		period = value_type(encoder, "cpu", "nanoseconds");
 	else if (profile->period_ns)
 		period = value_type(encoder, measure.type, "nanoseconds");
-	Pprof__ValueType *types[] = {&own, &period};
+	Pprof__ValueType others[MAX_VALUES], *types[MAX_VALUES + 1] = {&own};
+	for (size_t i = 1; i < profile->value_count; i++) {
+		others[i] = value_type(encoder, profile->types[i].name, profile->types[i].unit);
+		types[i] = &others[i];
+	}
+	types[profile->value_count] = &period;
 	uint64_t comment = string_index(encoder, title ?: "");
 
 	Pprof__Profile header = PPROF__PROFILE__INIT;
-	header.n_sample_types = has_cpu_time(profile) ? 2 : 1;
+	header.n_sample_types = profile->value_count + has_cpu_time(profile);
+	header.default_type = profile->value_count > 1 ? own.type : 0;
 	header.sample_types = types;
 	header.period_type = &period;
 	header.period = profile->period_ns ?: 1;

@@ -23,9 +23,12 @@ struct sheet {
 static struct sheet sheet_for(const struct profile *profile, const struct write_options *options,
 			      struct buffer *out)
 {
-	return (struct sheet){tree_create(profile, options), profile_measure(profile),
-			      MAX(profile->total, options->base ? options->base->total : 0),
-			      options->base != NULL, out};
+	return (struct sheet){.tree = tree_create(profile, options),
+			      .measure = profile_measure(profile),
+			      .whole =
+				      MAX(profile->total, options->base ? options->base->total : 0),
+			      .compares = options->base != NULL,
+			      .out = out};
 }
 
 static void sheet_drop(struct sheet *sheet)

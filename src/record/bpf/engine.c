@@ -29,49 +29,50 @@ static bool walks_in_kernel(const struct recording *recording)
 	return recording->options.kind != PROFILE_EVENTS || recording->options.probe_prog_types;
 }
 
-// The process that a change is about, if it is the target's.
-static struct process *subject_of(struct recording *recording, const struct process_change *change)
+// Only /proc can say what has happened meanwhile, and it shows the processes as they are now.
+static void recover_from_loss(struct bpf_engine *engine, uint64_t since_ns)
 {
-	struct processes *all = &recording->processes;
-	const struct target *target = recording->options.target;
-	struct process *process = processes_find(all, change->pid);
-	if (process || change->kind != CHANGE_EXEC)
-		return process;
-	bool has_joined =
-		target->all || (target->cgroup && cgroup_contains(&recording->cgroup, change->pid));
-	return has_joined ? processes_add(all, change->pid, 0) : NULL;
+	if (since_ns > engine->lost_until_ns)
+		engine->lost_since_ns = since_ns;
+	notice_error(bpf_find_processes(engine));
+	engine->lost_until_ns = monotonic_ns();
 }
 
-static void apply_change(struct bpf_engine *engine, const struct process_change *change)
+// Events that /proc has already shown are applied all the same, as in order they end up there
+// again. That fails if some between them were lost.
+static bool is_superseded(const struct bpf_engine *engine, const struct process *process,
+			  const struct event *event)
+{
+	return event->time < process->read_ns && event->kind != EVENT_EXIT &&
+	       (event->kind == EVENT_FORK || event->time <= engine->lost_until_ns);
+}
+
+static bool joins_target(const struct recording *recording, const struct event *event)
+{
+	const struct target *target = recording->options.target;
+	return event->kind == EVENT_EXEC &&
+	       (target->all || (target->cgroup && cgroup_contains(&recording->cgroup, event->pid)));
+}
+
+static void apply_event(struct bpf_engine *engine, const struct event *event)
 {
 	struct processes *all = &engine->recording->processes;
-	if (change->kind == CHANGE_SOME_LOST) {
-		engine->has_lost_changes = true;
+	struct process *process = processes_find(all, event->pid);
+	if (event->kind == EVENT_LOST)
+		recover_from_loss(engine, event->time);
+	else if (process && is_superseded(engine, process, event))
 		return;
-	}
-	struct process *process = subject_of(engine->recording, change);
-	struct process *parent =
-		change->kind == CHANGE_FORK ? processes_find(all, change->parent) : NULL;
-	// What was read from /proc since then already shows it.
-	if (process && process->read_ns > change->time_ns && change->kind != CHANGE_EXIT)
-		return;
-	if (parent)
-		processes_fork(all, parent, change->pid);
-	else if (process && change->kind == CHANGE_FORK)
-		processes_remove(all, process); // a stranger has its pid now
-	else if (process && change->kind == CHANGE_EXEC)
-		processes_exec(all, process);
-	else if (process && change->kind == CHANGE_MAP)
-		processes_map(all, process, &change->code);
+	else if (event->kind == EVENT_FORK ? processes_find(all, event->parent.pid) != NULL
+					   : process || joins_target(engine->recording, event))
+		processes_apply(all, event);
 	else if (process)
-		process->may_be_gone = true;
+		processes_remove(all, process); // a stranger's child has its pid now
 }
 
 void bpf_engine_catch_up(struct bpf_engine *engine, uint64_t time_ns)
 {
-	for (const struct process_change *change;
-	     (change = sideband_next(&engine->sideband, time_ns));)
-		apply_change(engine, change);
+	for (const struct event *event; (event = sideband_next(&engine->sideband, time_ns));)
+		apply_event(engine, event);
 }
 
 static void send_biases(struct bpf_engine *engine, const struct process *process)
@@ -100,16 +101,19 @@ static void update_biases(struct bpf_engine *engine, const struct process *proce
 	engine->global_homes_sent = homes;
 }
 
-static struct error *publish(struct bpf_engine *engine, struct module *module)
+static struct error *publish(struct bpf_engine *engine, struct mapped_file code)
 {
-	return publish_module(&engine->publisher, module,
-			      bindings_of(&engine->recording->bindings, module));
+	struct error *err = publish_module(&engine->publisher, code.module,
+					   bindings_of(&engine->recording->bindings, code.module));
+	if (code.file)
+		publish_file(&engine->publisher, code.file);
+	return err;
 }
 
-void bpf_engine_publish(struct bpf_engine *engine, struct module *module)
+void bpf_engine_publish(struct bpf_engine *engine, const struct mapping *mapping)
 {
-	if (module)
-		notice_error(publish(engine, module));
+	if (mapping && mapping->module)
+		notice_error(publish(engine, (struct mapped_file){mapping->module, mapping->file}));
 }
 
 static bool has_hooks(const struct bpf_engine *engine, const struct process *process)
@@ -134,9 +138,10 @@ static void send_runtime(struct bpf_engine *engine, const struct process *proces
 
 // On a whole host most files never show up in a sample, so a table waits for the first one, which
 // user space finishes. But script frames cannot be read afterwards.
-static struct error *module_in_use(struct engine *base, struct process *process,
-				   struct module *module)
+static struct error *code_in_use(struct engine *base, struct process *process,
+				 struct mapped_file code)
 {
+	struct module *module = code.module;
 	struct bpf_engine *engine = as_bpf(base);
 	const struct recording *recording = engine->recording;
 	if (recording->modules.last_number != engine->modules_seen)
@@ -146,21 +151,30 @@ static struct error *module_in_use(struct engine *base, struct process *process,
 		return NULL;
 	update_biases(engine, process);
 	const struct module_hooks *hooks = bindings_of(&recording->bindings, module);
-	if (!process || !is_host_wide(recording) || has_hooks(engine, process))
-		TRY(publish(engine, module));
+	if (!process || !is_host_wide(recording) || has_hooks(engine, process) ||
+	    publisher_has(&engine->publisher, module))
+		TRY(publish(engine, code));
 	if (hooks && process)
 		send_runtime(engine, process, hooks);
 	if (hooks && process && is_host_wide(recording))
 		vec_for_each(mapping, &process->space)
-			bpf_engine_publish(engine, mapping->module);
-	if (hooks && process && recording->options.capture_entry && !engine->stopped_ns)
-		return entry_probes_attach(&engine->entry_probes, process->pid, module, hooks);
+			bpf_engine_publish(engine, mapping);
+	if (hooks && process && code.file && recording->options.capture_entry &&
+	    !engine->stopped_ns)
+		return entry_probes_attach(&engine->entry_probes, process->pid, code.file, hooks);
 	return NULL;
 }
 
 static void module_unused(struct engine *base, struct module *module)
 {
 	publisher_withdraw(&as_bpf(base)->publisher, module);
+}
+
+static void file_closing(struct engine *base, const struct open_file *file)
+{
+	struct bpf_engine *engine = as_bpf(base);
+	publisher_withdraw_file(&engine->publisher, file);
+	file_links_remove_file(&engine->entry_probes.links, file);
 }
 
 static void process_ended(struct engine *base, struct process *process)
@@ -172,7 +186,7 @@ static void process_ended(struct engine *base, struct process *process)
 	}
 	bpf_map_delete_elem(base->maps->runtimes, &process->pid);
 	if (process->is_gone) // a uprobe outlives an exec
-		entry_probes_detach(&engine->entry_probes, process->pid);
+		file_links_remove_process(&engine->entry_probes.links, process->pid);
 }
 
 static struct error *attach(struct engine *base)
@@ -195,14 +209,19 @@ static uint64_t prepare_wait(struct engine *base, struct pollfd_list *fds)
 {
 	struct bpf_engine *engine = as_bpf(base);
 	uint64_t now = monotonic_ns();
+	ring_reader_set_busy(&engine->reader, false);
+	if (ring_reader_has_records(&engine->reader))
+		return now;
 	vec_push(fds, (struct pollfd){base->maps->ring, POLLIN, 0});
 	if (now < engine->quiet_until_ns)
 		return engine->quiet_until_ns;
+	if (sideband_has_news(&engine->sideband))
+		return now;
 	vec_for_each(fd, &engine->sideband.fds)
 		vec_push(fds, (struct pollfd){*fd, POLLIN, 0});
 	const struct recording *recording = engine->recording;
-	bool is_prompt =
-		recording->options.kind == PROFILE_EVENTS || recording->tally.jits.by_number.count;
+	bool is_prompt = recording->options.kind == PROFILE_EVENTS ||
+			 recording->pipeline.jits.by_number.count;
 	return now + (is_prompt ? PROMPT_DRAIN_INTERVAL_NS : DRAIN_INTERVAL_NS);
 }
 
@@ -224,24 +243,22 @@ static void collect(struct engine *base)
 {
 	struct bpf_engine *engine = as_bpf(base);
 	uint64_t now = monotonic_ns(), changes_before = engine->sideband.total;
-	if (kernel_drain(engine->kernel))
+	ring_reader_set_busy(&engine->reader, true);
+	if (bpf_drain_records(engine))
 		bpf_engine_catch_up(engine, now);
-	if (engine->has_lost_changes) {
-		engine->has_lost_changes = false;
-		notice_error(bpf_find_processes(engine));
-	}
 	pace_wakeups(engine, engine->sideband.total != changes_before, now);
 }
 
 static void stop(struct engine *base)
 {
 	struct bpf_engine *engine = as_bpf(base);
-	enum { MAX_DRAINS = 64 }; // probes may go on filling the ring
+	enum { MAX_DRAINS = 4 }; // probes may go on filling the ring
 	engine->stopped_ns = monotonic_ns();
 	kernel_stop(engine->kernel);
-	for (int i = 0; i < MAX_DRAINS && !kernel_drain(engine->kernel); i++)
+	for (int i = 0; i < MAX_DRAINS && !bpf_drain_records(engine); i++)
 		;
 	bpf_engine_catch_up(engine, engine->stopped_ns);
+	ring_reader_set_busy(&engine->reader, false);
 	entry_probes_drop(&engine->entry_probes);
 }
 
@@ -255,7 +272,7 @@ static void settle(struct engine *base, struct stack_ids *held)
 	struct bpf_engine *engine = as_bpf(base);
 	uint64_t now = engine->stopped_ns ?: monotonic_ns();
 	if (engine->waits.by_tid.count)
-		kernel_drain(engine->kernel);
+		bpf_drain_records(engine);
 	waits_settle(&engine->waits, now, held);
 	map_drop(&engine->known_records);
 }
@@ -268,19 +285,32 @@ static uint64_t lost(const struct engine *base)
 static void destroy(struct engine *base)
 {
 	struct bpf_engine *engine = as_bpf(base);
+	ring_reader_drop(&engine->reader);
 	entry_probes_drop(&engine->entry_probes);
 	publisher_drop(&engine->publisher);
 	kernel_destroy(engine->kernel);
 	sideband_drop(&engine->sideband);
 	waits_drop(&engine->waits);
 	map_drop(&engine->known_records);
-	live_stack_drop(&engine->scratch);
+	vec_drop(&engine->decoded.native);
+	finish_storage_drop(&engine->finished);
 	free(engine);
 }
 
 static const struct engine_ops bpf_ops = {
-	attach, start, prepare_wait, collect,	    stop,	   snapshot,
-	settle, lost,  destroy,	     module_in_use, module_unused, process_ended,
+	.attach = attach,
+	.start = start,
+	.prepare_wait = prepare_wait,
+	.collect = collect,
+	.stop = stop,
+	.snapshot = snapshot,
+	.settle = settle,
+	.lost = lost,
+	.destroy = destroy,
+	.code_in_use = code_in_use,
+	.module_unused = module_unused,
+	.file_closing = file_closing,
+	.process_ended = process_ended,
 };
 
 static uint32_t ring_size_for(const struct recording *recording)
@@ -314,19 +344,23 @@ struct error *bpf_engine_create(struct recording *recording, struct engine **ret
 		.cgroup_fd = chosen->target->cgroup ? recording->cgroup.fd : -1,
 		.seeds = &chosen->target->pids,
 		.launched = recording->launch.pid,
-		.receive = bpf_receive_record,
-		.context = engine};
+		.receive = ring_reader_queue,
+		.context = &engine->reader};
 	struct error *err =
 		kernel_create(&options, &engine->kernel) ?: sideband_open(&engine->sideband);
+	err = err
+		      ?: ring_reader_start(&engine->reader, engine->kernel, &engine->sideband,
+					   options.ring_size);
 	if (err) {
 		destroy(&engine->engine);
 		return err;
 	}
-	engine->engine = (struct engine){&bpf_ops, kernel_maps(engine->kernel)};
+	engine->engine = (struct engine){
+		.ops = &bpf_ops, .kernel = engine->kernel, .maps = kernel_maps(engine->kernel)};
 	engine->recording = recording;
 	engine->publisher.kernel = engine->kernel;
 	engine->entry_probes.maps = engine->engine.maps;
-	engine->waits.tally = &recording->tally;
+	engine->waits.pipeline = &recording->pipeline;
 	*ret = &engine->engine;
 	return NULL;
 }

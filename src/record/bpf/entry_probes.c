@@ -6,11 +6,6 @@
 
 #include <errno.h>
 
-struct process_probes {
-	struct map hooks; // the numbers of those that are attached
-	struct fd_list links;
-};
-
 static struct error *program_for(struct entry_probes *probes, const struct module_hooks *hooks,
 				 size_t index, int *ret)
 {
@@ -47,49 +42,32 @@ static struct error *attach_hook(struct uprobe *probe, struct object *object,
 	return NULL;
 }
 
-struct error *entry_probes_attach(struct entry_probes *probes, pid_t pid, struct module *module,
+struct error *entry_probes_attach(struct entry_probes *probes, pid_t pid, struct open_file *file,
 				  const struct module_hooks *hooks)
 {
+	struct module *module = file->module;
+	if (!module->object || !open_file_is_current(file))
+		return NULL;
 	if (object_arch(module->object) != ARCH_HOST)
 		return error_create(ERROR_UNSUPPORTED,
 				    "--capture entry needs %s code, and %s is not", ARCH_HOST->name,
 				    module->path);
-	union map_value *slot = map_slot(&probes->by_pid, (uint64_t)pid, NULL);
-	struct process_probes *process = slot->pointer =
-		slot->pointer ?: NEW(struct process_probes);
-	for (size_t i = 0; i < hooks->list.count; i++) {
-		bool is_new;
-		map_slot(&process->hooks, hooks->first_number + i, &is_new);
-		if (!is_new || !hooks->list.items[i].entries.count)
+	struct fd_list *links =
+		file_links_add(&probes->links, pid, file->hint ^ hooks->first_number, file);
+	for (size_t i = 0; links && i < hooks->list.count; i++) {
+		if (!hooks->list.items[i].entries.count)
 			continue;
-		struct uprobe probe = {.file_fd = object_fd(module->object), .pid = pid};
+		struct uprobe probe = {.file_fd = file->fd, .pid = pid};
 		TRY(program_for(probes, hooks, i, &probe.program_fd));
-		TRY(attach_hook(&probe, module->object, &hooks->list.items[i], &process->links));
+		TRY(attach_hook(&probe, module->object, &hooks->list.items[i], links));
 	}
 	return NULL;
 }
 
-static void process_probes_destroy(struct process_probes *process)
-{
-	if (process) {
-		fd_list_drop(&process->links);
-		map_drop(&process->hooks);
-	}
-	free(process);
-}
-
-void entry_probes_detach(struct entry_probes *probes, pid_t pid)
-{
-	process_probes_destroy(map_pointer(&probes->by_pid, (uint64_t)pid));
-	map_remove(&probes->by_pid, (uint64_t)pid);
-}
-
 void entry_probes_drop(struct entry_probes *probes)
 {
-	map_for_each(entry, &probes->by_pid)
-		process_probes_destroy(entry->value.pointer);
+	file_links_drop(&probes->links);
 	map_for_each(entry, &probes->programs)
 		close((int)entry->value.number);
-	map_drop(&probes->by_pid);
 	map_drop(&probes->programs);
 }

@@ -1,6 +1,7 @@
 #include "record/bpf/publish.h"
 
 #include "arch/host.h"
+#include "base/notice.h"
 #include "base/util.h"
 #include "binary/unwind/range_index.h"
 #include "record/bpf/hook_program.h"
@@ -8,7 +9,7 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 
-enum { PAGE = 4096, MAX_GENERATED_FILES = 1024, UPDATE_ATTEMPTS = 4 };
+enum { MAX_GENERATED_FILES = 1024, MAX_KEYS_PER_FILE = 4, UPDATE_ATTEMPTS = 4 };
 
 struct page_key {
 	uint32_t module, page;
@@ -16,10 +17,20 @@ struct page_key {
 
 struct published {
 	bool is_there;
-	struct file_key key;
 	struct kernel_file file;
 	uint32_t page_count; // the table's, then those of each index of sites
 	const struct module_hooks *hooks;
+};
+
+// Two paths to one inode are two modules with the same content. The first is the one in the kernel.
+struct published_key {
+	struct file_key key;
+	VEC(uint32_t) modules; // of the files that hold it
+};
+
+struct held_keys {
+	struct file_stamp stamp; // when the file's own key was last added
+	VEC(uint64_t) hashes;	 // oldest first
 };
 
 // The kernel's allocator for maps refills in the background, and can be empty for a moment.
@@ -49,7 +60,7 @@ static void describe_segments(const struct object *object, struct kernel_file *f
 	for (size_t i = 0, count = 0; i < layout->segment_count && count < MODULE_MAX_SEGMENTS;
 	     i++) {
 		const struct object_segment *segment = &layout->segments[i];
-		uint64_t before = segment->offset % PAGE;
+		uint64_t before = segment->offset % (uint64_t)getpagesize();
 		if (segment->flags & PF_X)
 			file->segments[count++] = (struct code_segment){segment->offset - before,
 									segment->file_size + before,
@@ -60,14 +71,10 @@ static void describe_segments(const struct object *object, struct kernel_file *f
 static struct error *put_table(struct publisher *publisher, struct module *module,
 			       struct published *published)
 {
-	if (!module->object || object_arch(module->object) != ARCH_HOST)
+	if (object_arch(module->object) != ARCH_HOST)
 		return NULL;
-	int fd = object_fd(module->object);
-	published->key = FILE_KEY_VDSO;
 	const struct unwind_table *table = module_table(module);
-	// Checked last: the key holds the file's time, which must be that of what was analysed.
-	if (!table || (fd >= 0 && !kernel_identify(publisher->kernel, fd, &published->key)) ||
-	    !object_is_intact(module->object))
+	if (!table)
 		return NULL;
 	published->file.module =
 		(struct kernel_module){.layout = table->layout, .number = module->number};
@@ -162,11 +169,35 @@ static struct error *put_hooks(struct publisher *publisher, const struct module_
 	return NULL;
 }
 
+static void send_key(struct publisher *publisher, const struct file_key *key, uint32_t module)
+{
+	const struct published *published = map_pointer(&publisher->by_module, module);
+	int files = kernel_maps(publisher->kernel)->files;
+	int result = bpf_map_update_elem(files, key, &published->file, BPF_NOEXIST);
+	if (result == -EEXIST &&
+	    (result = bpf_map_update_elem(files, key, &published->file, BPF_EXIST)) == 0)
+		kernel_files_changed(publisher->kernel);
+	if (result < 0)
+		notice(NOTICE_WARNING, "the kernel has no room for more files, so stacks in the "
+				       "rest cost more and lack script frames");
+}
+
+static void remove_key(struct publisher *publisher, const struct file_key *key)
+{
+	bpf_map_delete_elem(kernel_maps(publisher->kernel)->files, key);
+	kernel_files_changed(publisher->kernel);
+}
+
+static bool is_vdso(const struct module *module)
+{
+	return streq(module->path, VDSO_NAME);
+}
+
 struct error *publish_module(struct publisher *publisher, struct module *module,
 			     const struct module_hooks *hooks)
 {
 	struct published *published = map_pointer(&publisher->by_module, module->number);
-	if (published && (published->hooks == hooks || !published->is_there))
+	if (published ? published->hooks == hooks || !published->is_there : !module->object)
 		return NULL;
 	AUTO(error) struct error *err = NULL;
 	if (!published) {
@@ -177,13 +208,106 @@ struct error *publish_module(struct publisher *publisher, struct module *module,
 	published->hooks = hooks;
 	if (published->is_there) {
 		err = hooks ? put_hooks(publisher, hooks, published) : NULL;
-		int files = kernel_maps(publisher->kernel)->files;
-		if (bpf_map_update_elem(files, &published->key, &published->file, BPF_NOEXIST) <
-			    0 &&
-		    bpf_map_update_elem(files, &published->key, &published->file, BPF_EXIST) == 0)
-			kernel_files_changed(publisher->kernel);
+		if (is_vdso(module))
+			send_key(publisher, &FILE_KEY_VDSO, module->number);
+		map_for_each(entry, &publisher->by_key) {
+			const struct published_key *known = entry->value.pointer;
+			if (known->modules.items[0] == module->number)
+				send_key(publisher, &known->key, module->number);
+		}
 	}
 	return err ? error_wrap(TAKE(err), "%s", module->path) : NULL;
+}
+
+bool publisher_has(const struct publisher *publisher, const struct module *module)
+{
+	const struct published *published = map_pointer(&publisher->by_module, module->number);
+	return published && published->is_there;
+}
+
+static void published_key_destroy(struct published_key *known)
+{
+	vec_drop(&known->modules);
+	free(known);
+}
+
+static void release_key(struct publisher *publisher, uint64_t hash, uint32_t module)
+{
+	struct published_key *known = map_pointer(&publisher->by_key, hash);
+	uint32_t *holder = known->modules.items, in_kernel = *holder;
+	while (*holder != module)
+		holder++;
+	*holder = known->modules.items[--known->modules.count];
+	if (!known->modules.count) {
+		remove_key(publisher, &known->key);
+		map_remove(&publisher->by_key, hash);
+		published_key_destroy(known);
+	} else if (known->modules.items[0] != in_kernel) {
+		send_key(publisher, &known->key, known->modules.items[0]);
+	}
+}
+
+static struct held_keys *keys_of(struct publisher *publisher, const struct open_file *file)
+{
+	union map_value *slot = map_slot(&publisher->by_file, (uintptr_t)file, NULL);
+	return slot->pointer = slot->pointer ?: NEW(struct held_keys);
+}
+
+void publish_key(struct publisher *publisher, const struct open_file *file,
+		 const struct file_key *key)
+{
+	if (!publisher_has(publisher, file->module) || !file->is_settled)
+		return;
+	struct held_keys *held = keys_of(publisher, file);
+	uint64_t hash = hash_bytes(key, sizeof(*key), 0);
+	vec_for_each(other, &held->hashes)
+		if (*other == hash)
+			return;
+	if (held->hashes.count == MAX_KEYS_PER_FILE) {
+		release_key(publisher, held->hashes.items[0], file->module->number);
+		memmove(held->hashes.items, held->hashes.items + 1,
+			--held->hashes.count * sizeof(hash));
+		held->stamp = (struct file_stamp){0}; // that may have been its own
+	}
+	vec_push(&held->hashes, hash);
+	union map_value *slot = map_slot(&publisher->by_key, hash, NULL);
+	struct published_key *known = slot->pointer =
+		slot->pointer ?: xmemdup(&(struct published_key){.key = *key}, sizeof(*known));
+	vec_push(&known->modules, file->module->number);
+	if (known->modules.count == 1)
+		send_key(publisher, key, file->module->number);
+}
+
+void publish_file(struct publisher *publisher, struct open_file *file)
+{
+	if (!publisher_has(publisher, file->module))
+		return;
+	struct held_keys *held = keys_of(publisher, file);
+	struct file_key key;
+	// The content is confirmed last, so that it is the one which the key's times stand for.
+	if (file_stamps_equal(held->stamp, file->checked) ||
+	    !kernel_identify(publisher->kernel, file->fd, &key) || !open_file_is_current(file) ||
+	    !file->is_settled)
+		return;
+	publish_key(publisher, file, &key);
+	held->stamp = file->checked;
+}
+
+static void held_keys_destroy(struct held_keys *held)
+{
+	vec_drop(&held->hashes);
+	free(held);
+}
+
+void publisher_withdraw_file(struct publisher *publisher, const struct open_file *file)
+{
+	struct held_keys *held = map_pointer(&publisher->by_file, (uintptr_t)file);
+	if (!held)
+		return;
+	vec_for_each(hash, &held->hashes)
+		release_key(publisher, *hash, file->module->number);
+	map_remove(&publisher->by_file, (uintptr_t)file);
+	held_keys_destroy(held);
 }
 
 void publish_generated_file(struct publisher *publisher, const struct file_key *key)
@@ -200,13 +324,9 @@ void publisher_withdraw(struct publisher *publisher, const struct module *module
 	if (!published)
 		return;
 	map_remove(&publisher->by_module, module->number);
+	if (published->is_there && is_vdso(module))
+		remove_key(publisher, &FILE_KEY_VDSO);
 	const struct kernel_maps *maps = kernel_maps(publisher->kernel);
-	struct kernel_file there;
-	// Two modules are one file to the kernel if they were found through different mounts.
-	if (bpf_map_lookup_elem(maps->files, &published->key, &there) == 0 &&
-	    there.module.number == module->number)
-		bpf_map_delete_elem(maps->files, &published->key);
-	kernel_files_changed(publisher->kernel);
 	for (struct page_key key = {module->number, 0}; key.page < published->page_count;
 	     key.page++)
 		bpf_map_delete_elem(maps->table_pages, &key);
@@ -220,5 +340,11 @@ void publisher_drop(struct publisher *publisher)
 {
 	map_for_each(entry, &publisher->by_module)
 		free(entry->value.pointer);
+	map_for_each(entry, &publisher->by_file)
+		held_keys_destroy(entry->value.pointer);
+	map_for_each(entry, &publisher->by_key)
+		published_key_destroy(entry->value.pointer);
 	map_drop(&publisher->by_module);
+	map_drop(&publisher->by_file);
+	map_drop(&publisher->by_key);
 }

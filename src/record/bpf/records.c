@@ -1,13 +1,12 @@
 // record/bpf/records.c: from the ring's records to counted stacks.
 #include "record/bpf/engine.h"
 
-#include "arch/host.h"
-#include "base/cursor.h"
-#include "stacks/run_hooks.h"
+#include "process/live_file.h"
 
 #include <bpf/bpf.h>
 
 #define REREAD_INTERVAL_NS (100 * NS_PER_MS)
+#define RETRY_INTERVAL_NS NS_PER_SECOND // for a file that could not be read
 enum { MAX_KNOWN_RECORDS = 1 << 14 };
 
 static struct process *process_of(struct bpf_engine *engine, const struct stack_record *record)
@@ -19,115 +18,104 @@ static struct process *process_of(struct bpf_engine *engine, const struct stack_
 	return processes_find(all, (pid_t)record->pid);
 }
 
-static void decode_frames(struct bpf_engine *engine, const uint64_t *words, size_t count)
+static void reread(struct bpf_engine *engine, const struct process *process, uint64_t interval_ns)
 {
-	struct native_frames *frames = &engine->scratch.native;
-	struct module *module = NULL;
-	frames->count = 0;
-	for (size_t i = 0; i < count; i++) {
-		if (!(words[i] & FRAME_IN_MODULE)) {
-			vec_push(frames, (struct native_frame){NULL, words[i]});
-			continue;
-		}
-		uint32_t number = (uint32_t)((words[i] & ~FRAME_IN_MODULE) >> FRAME_MODULE_SHIFT);
-		if (!module || module->number != number)
-			module = modules_at(&engine->recording->modules, number);
-		const struct unwind_table *table = module ? module_table(module) : NULL;
-		vec_push(frames, (struct native_frame){module, (table ? table->layout.base : 0) +
-								       (uint32_t)words[i]});
-	}
-}
-
-// The kernel reports no event when code is moved with mremap.
-static void reread_if_unmapped(struct bpf_engine *engine, struct process *process, uint64_t pc)
-{
-	if (!address_space_find(&process->space, pc) &&
-	    monotonic_ns() - process->read_ns > REREAD_INTERVAL_NS)
+	if (monotonic_ns() - process->read_ns > interval_ns)
 		error_destroy(processes_read(&engine->recording->processes, process->pid));
 }
 
-// Goes on from where the kernel stopped, and gives the kernel the tables that it lacked.
-static void finish_walk(struct bpf_engine *engine, const struct stack_record *record,
-			struct process *process, struct cursor *c, struct raw_stack *stack)
+// Whether the process's mappings may not have been, at that time, what user space has now.
+static bool is_in_doubt(struct bpf_engine *engine, const struct process *process, uint64_t time_ns)
 {
-	const struct deferred_walk *walk = (const void *)cursor_take(c, sizeof(*walk));
-	const uint8_t *bytes = cursor_take(c, record->stack_size);
-	stack->status = WALK_FILE_UNREADABLE;
-	if (!walk || !bytes || !process)
-		return;
-	bool is_compat = record->flags & STACK_COMPAT;
-	struct thread_view view = {
-		.arch = is_compat ? ARCH_HOST_COMPAT : ARCH_HOST,
-		.space = &process->space,
-		.registers = is_compat ? host_narrow_registers(&walk->registers) : walk->registers,
-		.in_call = walk->in_call,
-		.stack = bytes,
-		.stack_start = walk->stack_start,
-		.stack_size = record->stack_size,
-		.thread_pointer = record->pid == record->tid ? 0 : walk->thread.pointer};
-	if (!walk->in_call || walk->file.inode)
-		reread_if_unmapped(engine, process,
-				   view.registers.value[view.arch->pc] - walk->in_call);
-	struct live_stack *scratch = &engine->scratch;
-	stack->status = walk_thread(&view, &scratch->walked, NULL);
-
-	buffer_truncate(&scratch->output, 0);
-	buffer_append(&scratch->output, stack->output, stack->output_size);
-	struct hook_input input = {.bindings = &engine->recording->bindings,
-				   .tables = engine->recording->tally.weave.tables,
-				   .view = &view,
-				   .thread = walk->thread,
-				   .frames = &scratch->walked,
-				   .first_depth = record->user_count};
-	run_hooks(&input, &scratch->output);
-	stack->output = scratch->output.data;
-	stack->output_size = scratch->output.size;
-	native_frames_append(&scratch->native, &scratch->walked);
-
-	if (is_compat)
-		return;
-	vec_for_each(frame, &scratch->walked)
-		bpf_engine_publish(engine, frame->module);
-	if (scratch->walked.count && !scratch->walked.items[0].module && walk->file.superblock)
-		publish_generated_file(&engine->publisher, &walk->file);
+	return (time_ns >= engine->lost_since_ns && time_ns <= engine->lost_until_ns) ||
+	       (time_ns < process->read_until_ns &&
+		sideband_has_change(&engine->sideband, process->pid, process->read_until_ns));
 }
 
-static uint32_t decode_stack(struct bpf_engine *engine, const struct stack_record *record,
-			     struct cursor *c)
+// Whether the file that the kernel saw is the one that user space has at that address. If so, the
+// kernel is given its table under that key.
+static bool confirm_file(struct bpf_engine *engine, const struct process *process,
+			 const struct mapping *mapping, const struct file_key *key)
+{
+	struct open_file *file = mapping->file;
+	if (!file || !key->inode)
+		return true;
+	if (!open_file_is_current(file))
+		return false;
+	bpf_engine_publish(engine, mapping);
+	struct file_key own;
+	if (!kernel_identify(engine->kernel, file->fd, &own) || own.inode == key->inode)
+		return true;
+	// A process keeps the lower file after an overlay has copied it up.
+	if (key->size != own.size || !file->module->object ||
+	    live_file_compare(process->pid, file->module->object, mapping->bias) == LIKENESS_OTHER)
+		return false;
+	publish_key(&engine->publisher, file, key);
+	return true;
+}
+
+static bool confirm_first_frame(struct bpf_engine *engine, const struct process *process,
+				const struct decoded_record *decoded, uint64_t time_ns)
+{
+	const struct deferred_walk *walk = decoded->walk;
+	uint64_t pc = decoded->rest.registers.value[decoded->rest.arch->pc] - walk->in_call;
+	const struct mapping *mapping = address_space_find(&process->space, pc);
+	// The kernel reports no event when code is moved with mremap, or its file is rewritten.
+	if (mapping ? mapping->file && !open_file_is_current(mapping->file)
+		    : !walk->in_call || walk->file.inode)
+		reread(engine, process, REREAD_INTERVAL_NS);
+	else if (mapping && mapping->module && !mapping->module->object)
+		reread(engine, process, RETRY_INTERVAL_NS);
+	if (is_in_doubt(engine, process, time_ns))
+		return false;
+	mapping = address_space_find(&process->space, pc);
+	if (mapping && !mapping->module && walk->file.inode)
+		publish_generated_file(&engine->publisher, &walk->file);
+	return !mapping || confirm_file(engine, process, mapping, &walk->file);
+}
+
+// Goes on from where the kernel stopped, and gives the kernel the tables that it lacked.
+static struct raw_stack finish_record(struct bpf_engine *engine, struct decoded_record *decoded,
+				      uint64_t time_ns)
+{
+	struct raw_stack stack = decoded->stack;
+	const struct process *process = stack.process;
+	if (!process || !confirm_first_frame(engine, process, decoded, time_ns)) {
+		stack.status = process ? WALK_MAPPINGS_IN_DOUBT : WALK_FILE_UNREADABLE;
+		return stack;
+	}
+	decoded->rest.space = &process->space;
+	struct hook_context hooks =
+		pipeline_hooks(&engine->recording->pipeline, &decoded->walk->thread);
+	stack = finish_walk(&stack, &decoded->rest, &hooks, &engine->finished);
+	const struct module *published = NULL;
+	vec_for_each(frame, &engine->finished.walked) {
+		if (frame->module != published)
+			bpf_engine_publish(engine, address_space_find(&process->space,
+								      frame->pc + frame->bias));
+		published = frame->module;
+	}
+	return stack;
+}
+
+static struct added_stack add_record(struct bpf_engine *engine, const struct stack_record *record,
+				     size_t size)
 {
 	struct recording *recording = engine->recording;
-	char comm[COMM_SIZE + 1] = "", process_comm[COMM_SIZE + 1] = "";
-	memcpy(comm, record->comm, COMM_SIZE);
-	memcpy(process_comm, record->process_comm, COMM_SIZE);
-	struct process *process = process_of(engine, record);
-	struct raw_stack stack = {
-		.labels = {.comm = process_comm,
-			   .thread = comm,
-			   .cgroup = cgroup_name(&recording->cgroup_names, record->cgroup,
-						 (pid_t)record->pid),
-			   .pid = record->pid,
-			   .tid = record->tid,
-			   .off_cpu = record->flags & STACK_OFF_CPU},
-		.kernel = (const void *)cursor_take(c, record->kernel_count * sizeof(uint64_t)),
-		.kernel_count = record->kernel_count,
-		.from_tracepoint = record->flags & (STACK_OFF_CPU | STACK_AT_PROBE),
-		.native = &engine->scratch.native,
-		.live_count = record->user_count,
-		.status = record->status,
-		.output_size = record->output_size,
-		.process = process};
-	decode_frames(engine, (const void *)cursor_take(c, record->user_count * sizeof(uint64_t)),
-		      record->user_count);
-	stack.output = cursor_take(c, record->output_size);
-	if (record->status == WALK_DEFERRED)
-		finish_walk(engine, record, process, c, &stack);
-	return tally_stack(&recording->tally, &stack);
+	const struct process *process = process_of(engine, record);
+	struct decoded_record decoded =
+		stack_record_decode(record, size, &recording->modules, &engine->decoded);
+	decoded.stack.process = process;
+	decoded.stack.labels.cgroup =
+		cgroup_name(&recording->cgroup_names, record->cgroup, (pid_t)record->pid);
+	if (decoded.walk)
+		decoded.stack = finish_record(engine, &decoded, record->time_ns);
+	return pipeline_add(&recording->pipeline, &decoded.stack);
 }
 
 // Most records repeat an earlier one byte for byte, and then cost one hash.
 static uint32_t stack_of(struct bpf_engine *engine, const struct stack_record *record, size_t size)
 {
-	struct cursor c = cursor_over(record + 1, size - sizeof(*record));
 	bool can_repeat = record->status != WALK_DEFERRED;
 	uint64_t hash =
 		can_repeat ? hash_bytes(&record->pid, size - offsetof(struct stack_record, pid), 0)
@@ -136,27 +124,18 @@ static uint32_t stack_of(struct bpf_engine *engine, const struct stack_record *r
 	if (known)
 		return (uint32_t)known->number;
 
-	uint32_t stack = decode_stack(engine, record, &c);
-	struct weave *weave = &engine->recording->tally.weave;
-	vec_for_each(key, &weave->missing_tables)
-		bpf_map_delete_elem(engine->engine.maps->tables, key);
+	struct added_stack added = add_record(engine, record, size);
+	for (size_t i = 0; i < added.missing_table_count;
+	     i++) // so that the kernel sends them again
+		bpf_map_delete_elem(engine->engine.maps->tables, &added.missing_tables[i]);
 	if (engine->known_records.count >= MAX_KNOWN_RECORDS)
 		map_drop(&engine->known_records);
-	if (can_repeat && !weave->missing_tables.count && !engine->recording->tally.jit)
-		map_slot(&engine->known_records, hash, NULL)->number = stack;
-	weave->missing_tables.count = 0;
-	return stack;
+	if (can_repeat && added.is_repeatable)
+		map_slot(&engine->known_records, hash, NULL)->number = added.id;
+	return added.id;
 }
 
-static bool is_whole(const struct stack_record *record, size_t size)
-{
-	return size >= sizeof(*record) &&
-	       size - sizeof(*record) >=
-		       ((size_t)record->kernel_count + record->user_count) * sizeof(uint64_t) +
-			       record->output_size;
-}
-
-void bpf_receive_record(void *context, const void *data, size_t size)
+static void receive_record(void *context, const void *data, size_t size)
 {
 	struct bpf_engine *engine = context;
 	const struct session_listener *listener = &engine->recording->listener;
@@ -167,11 +146,16 @@ void bpf_receive_record(void *context, const void *data, size_t size)
 	} else if (record->kind == RECORD_WAKE) {
 		const struct wake_record *wake = data;
 		waits_end(&engine->waits, wake->tid, wake->time_ns);
-	} else if (is_whole(record, size)) {
+	} else if (stack_record_is_whole(record, size)) {
 		uint32_t stack = stack_of(engine, record, size);
 		if (record->flags & STACK_OFF_CPU)
 			waits_begin(&engine->waits, record->tid, stack, record->time_ns);
 		else
 			recording_add(engine->recording, stack, record->time_ns);
 	}
+}
+
+bool bpf_drain_records(struct bpf_engine *engine)
+{
+	return ring_reader_drain(&engine->reader, receive_record, engine);
 }

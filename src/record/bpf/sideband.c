@@ -1,13 +1,10 @@
 #include "record/bpf/sideband.h"
 
-#include "base/cursor.h"
-
 #include <errno.h>
 #include <limits.h>
 #include <sys/mman.h>
-#include <sys/sysmacros.h>
 
-enum { PAGE = 4096, RING_SIZE = 64 * PAGE, MAX_RECORD_LENGTH = PATH_MAX + 256 };
+enum { RING_SIZE = 256 << 10, MAX_RECORD_LENGTH = PATH_MAX + 256 };
 
 struct error *sideband_open(struct sideband *sideband)
 {
@@ -24,26 +21,30 @@ struct error *sideband_open(struct sideband *sideband)
 				       .clockid = CLOCK_MONOTONIC,
 				       .watermark = true,
 				       .wakeup_watermark = 1};
+	pthread_mutex_init(&sideband->lock, NULL);
+	uint64_t now = monotonic_ns();
 	TRY(perf_event_open_per_cpu(&attr, "the event that reports new processes", &sideband->fds));
 	vec_for_each(fd, &sideband->fds) {
-		void *ring =
-			mmap(NULL, PAGE + RING_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, *fd, 0);
-		if (ring == MAP_FAILED)
+		void *page = mmap(NULL, (size_t)getpagesize() + RING_SIZE, PROT_READ | PROT_WRITE,
+				  MAP_SHARED, *fd, 0);
+		if (page == MAP_FAILED)
 			return error_from_errno(errno, "cannot map a perf ring buffer");
-		vec_push(&sideband->rings, ring);
+		vec_push(&sideband->rings, (struct sideband_ring){.page = page, .last_ns = now});
 	}
-	return NULL;
+	return perf_events_add(&sideband->layout, cursor_over(&attr, sizeof(attr)),
+			       (struct cursor){0});
 }
 
 static void forget_taken(struct sideband *sideband)
 {
 	if (!sideband->taken)
 		return;
-	struct process_change *changes = sideband->queue.items;
+	struct event *events = sideband->queue.items;
 	for (size_t i = 0; i < sideband->taken; i++)
-		free((char *)changes[i].code.path);
+		if (events[i].kind == EVENT_MAP)
+			free((char *)events[i].mapping.path);
 	sideband->queue.count -= sideband->taken;
-	memmove(changes, changes + sideband->taken, sideband->queue.count * sizeof(*changes));
+	memmove(events, events + sideband->taken, sideband->queue.count * sizeof(*events));
 	sideband->taken = 0;
 }
 
@@ -52,109 +53,143 @@ void sideband_drop(struct sideband *sideband)
 	sideband->taken = sideband->queue.count;
 	forget_taken(sideband);
 	vec_for_each(ring, &sideband->rings)
-		munmap(*ring, PAGE + RING_SIZE);
+		munmap(ring->page, (size_t)getpagesize() + RING_SIZE);
 	vec_drop(&sideband->rings);
 	vec_drop(&sideband->queue);
+	buffer_drop(&sideband->records);
+	perf_events_drop(&sideband->layout);
 	fd_list_drop(&sideband->fds);
 }
 
-static void parse_code(struct cursor *c, struct mapped_code *code)
+static struct cursor next_record(struct cursor *records, uint32_t *type)
 {
-	code->start = cursor_le64(c);
-	code->end = code->start + cursor_le64(c);
-	code->offset = cursor_le64(c);
-	uint32_t major = cursor_le32(c), minor = cursor_le32(c);
-	code->device = makedev(major, minor);
-	code->inode = cursor_le64(c);
-	code->generation = cursor_le64(c);
-	cursor_take(c, 2 * sizeof(uint32_t)); // protection, flags
-	code->path = xstrdup(cursor_string(c));
+	struct cursor header = *records;
+	*type = cursor_le32(&header);
+	cursor_le16(&header);
+	size_t size = cursor_le16(&header);
+	return cursor_slice(records, MAX(size, sizeof(struct perf_event_header)));
+}
+
+static void note_loss(struct sideband *sideband, const struct sideband_ring *ring)
+{
+	sideband->lost_since_ns = MIN(sideband->lost_since_ns ?: UINT64_MAX, ring->last_ns);
+}
+
+// The kernel tells of a loss only with the next record that fits, which may be long in coming. So a
+// ring that is full counts as a loss at once.
+static void copy_ring(struct sideband *sideband, struct sideband_ring *ring)
+{
+	uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE),
+		 tail = ring->page->data_tail;
+	if (tail == head)
+		return;
+	const char *data = (const char *)ring->page + ring->page->data_offset;
+	size_t size = head - tail, offset = tail % RING_SIZE,
+	       before_end = MIN(size, RING_SIZE - offset);
+	char *copy = buffer_extend(&sideband->records, size);
+	memcpy(mempcpy(copy, data + offset, before_end), data, size - before_end);
+	__atomic_store_n(&ring->page->data_tail, head, __ATOMIC_RELEASE);
+
+	for (struct cursor records = cursor_over(copy, size);
+	     cursor_left(&records) && !records.overrun;) {
+		uint32_t type;
+		struct cursor record = next_record(&records, &type);
+		if (type == PERF_RECORD_LOST && !ring->was_full)
+			note_loss(sideband, ring);
+		ring->was_full = false;
+		cursor_seek(&record, record.size - sizeof(uint64_t));
+		ring->last_ns = cursor_le64(&record);
+	}
+	ring->was_full = size > RING_SIZE - MAX_RECORD_LENGTH;
+	if (ring->was_full)
+		note_loss(sideband, ring);
+}
+
+void sideband_copy_rings(struct sideband *sideband, size_t limit)
+{
+	pthread_mutex_lock(&sideband->lock);
+	vec_for_each(ring, &sideband->rings)
+		if (sideband->records.size < limit)
+			copy_ring(sideband, ring);
+	pthread_mutex_unlock(&sideband->lock);
 }
 
 // Threads come and go unnoticed, and so does whatever is outside truestack's PID namespace.
-static bool parse_change(const struct perf_event_header *header, struct process_change *change)
+static void queue_record(struct sideband *sideband, struct cursor record)
 {
-	struct cursor c = cursor_over(header + 1, header->size - sizeof(*header));
-	memcpy(&change->time_ns, (const char *)header + header->size - sizeof(uint64_t),
-	       sizeof(uint64_t));
-	change->pid = (pid_t)cursor_le32(&c);
-	change->parent = (pid_t)cursor_le32(&c);
-	if (header->type != PERF_RECORD_LOST && change->pid <= 0)
-		return false;
-	switch (header->type) {
-	case PERF_RECORD_FORK:
-	case PERF_RECORD_EXIT:
-		change->kind = header->type == PERF_RECORD_FORK ? CHANGE_FORK : CHANGE_EXIT;
-		return (pid_t)cursor_le32(&c) == change->pid;
-	case PERF_RECORD_COMM:
-		change->kind = CHANGE_EXEC;
-		return header->misc & PERF_RECORD_MISC_COMM_EXEC;
-	case PERF_RECORD_MMAP2:
-		change->kind = CHANGE_MAP;
-		change->code.mapped_ns = change->time_ns;
-		parse_code(&c, &change->code);
-		return true;
-	default:
-		change->kind = CHANGE_SOME_LOST;
-		return header->type == PERF_RECORD_LOST;
-	}
-}
-
-static void copy_out(const struct perf_event_mmap_page *ring, uint64_t position, void *out,
-		     size_t size)
-{
-	const char *data = (const char *)ring + PAGE;
-	size_t offset = position % RING_SIZE, before_end = MIN(size, RING_SIZE - offset);
-	memcpy(out, data + offset, before_end);
-	memcpy((char *)out + before_end, data, size - before_end);
-}
-
-static void read_ring(struct sideband *sideband, struct perf_event_mmap_page *ring)
-{
-	uint64_t head = __atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE), tail = ring->data_tail;
-	if (tail == head)
+	struct event event;
+	struct perf_sample_layout unused;
+	if (!succeeded(perf_record_decode(&sideband->layout, record, &event, &unused)) ||
+	    event.pid <= 0)
 		return;
-	union {
-		struct perf_event_header header;
-		char bytes[MAX_RECORD_LENGTH];
-	} record;
-	for (; tail < head; tail += MAX(record.header.size, sizeof(record.header))) {
-		copy_out(ring, tail, &record, sizeof(record.header));
-		if (record.header.size > sizeof(record) ||
-		    record.header.size < sizeof(record.header) + sizeof(uint64_t))
-			continue;
-		copy_out(ring, tail, &record, record.header.size);
-		struct process_change change = {0};
-		if (parse_change(&record.header, &change))
-			vec_push(&sideband->queue, change);
+	if (event.kind == EVENT_MAP) {
+		event.mapping.path = xstrdup(event.mapping.path);
+		event.mapping.mapped_ns = event.time;
+	} else if (event.kind == EVENT_EXEC) {
+		event.name = ""; // each sample brings its own
+	} else if ((event.kind != EVENT_FORK && event.kind != EVENT_EXIT) ||
+		   event.tid != event.pid) {
+		return;
 	}
-	__atomic_store_n(&ring->data_tail, head, __ATOMIC_RELEASE);
+	vec_push(&sideband->queue, event);
 }
 
 static int by_time(const void *a, const void *b)
 {
-	return COMPARE(((const struct process_change *)a)->time_ns,
-		       ((const struct process_change *)b)->time_ns);
+	return COMPARE(((const struct event *)a)->time, ((const struct event *)b)->time);
 }
 
-static void refill(struct sideband *sideband)
+static void refill(struct sideband *sideband, uint64_t until_ns)
 {
+	if (until_ns <= sideband->complete_until_ns)
+		return;
 	sideband->complete_until_ns = monotonic_ns();
 	forget_taken(sideband);
 	size_t before = sideband->queue.count;
-	vec_for_each(ring, &sideband->rings)
-		read_ring(sideband, *ring);
+	sideband_copy_rings(sideband, SIZE_MAX);
+	pthread_mutex_lock(&sideband->lock);
+	AUTO(buffer) struct buffer copied = sideband->records;
+	sideband->records = (struct buffer){0};
+	if (sideband->lost_since_ns)
+		vec_push(&sideband->queue,
+			 (struct event){.kind = EVENT_LOST, .time = sideband->lost_since_ns});
+	sideband->lost_since_ns = 0;
+	pthread_mutex_unlock(&sideband->lock);
+
+	uint32_t type;
+	for (struct cursor records = cursor_over(copied.data, copied.size);
+	     cursor_left(&records) && !records.overrun;)
+		queue_record(sideband, next_record(&records, &type));
 	if (sideband->queue.count > before)
 		vec_sort(&sideband->queue, by_time);
 }
 
-const struct process_change *sideband_next(struct sideband *sideband, uint64_t until_ns)
+bool sideband_has_news(struct sideband *sideband)
 {
-	if (until_ns > sideband->complete_until_ns)
-		refill(sideband);
+	pthread_mutex_lock(&sideband->lock);
+	bool has_news = sideband->records.size || sideband->taken < sideband->queue.count;
+	pthread_mutex_unlock(&sideband->lock);
+	return has_news;
+}
+
+const struct event *sideband_next(struct sideband *sideband, uint64_t until_ns)
+{
+	refill(sideband, until_ns);
 	if (sideband->taken == sideband->queue.count ||
-	    sideband->queue.items[sideband->taken].time_ns > until_ns)
+	    sideband->queue.items[sideband->taken].time > until_ns)
 		return NULL;
 	sideband->total++;
 	return &sideband->queue.items[sideband->taken++];
+}
+
+bool sideband_has_change(struct sideband *sideband, pid_t pid, uint64_t until_ns)
+{
+	refill(sideband, until_ns);
+	for (size_t i = sideband->taken;
+	     i < sideband->queue.count && sideband->queue.items[i].time <= until_ns; i++) {
+		const struct event *event = &sideband->queue.items[i];
+		if (event->kind == EVENT_LOST || (event->pid == pid && event->kind != EVENT_EXIT))
+			return true;
+	}
+	return false;
 }

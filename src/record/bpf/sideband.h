@@ -3,32 +3,43 @@
 //
 // They are for all processes, as only per-CPU events miss no child. BPF does not wait for them:
 // they tell user space which files to open, and what a process looked like at the time of a
-// deferred walk.
+// deferred walk. When a ring has overflowed, an EVENT_LOST comes at the time of its last record.
 #pragma once
 
+#include "base/buffer.h"
 #include "bpf/perf_event.h"
-#include "process/procfs.h"
+#include "process/perf_record.h"
 
-enum change_kind { CHANGE_FORK, CHANGE_EXEC, CHANGE_MAP, CHANGE_EXIT, CHANGE_SOME_LOST };
+#include <pthread.h>
 
-struct process_change {
-	enum change_kind kind;
-	uint64_t time_ns;
-	pid_t pid;
-	pid_t parent;		 // of a fork
-	struct mapped_code code; // of a map; its path lasts until the next call
+struct sideband_ring {
+	struct perf_event_mmap_page *page;
+	uint64_t last_ns; // nothing was lost before this
+	bool was_full;
 };
 
 struct sideband {
 	struct fd_list fds; // readable when there is news
-	VEC(struct perf_event_mmap_page *) rings;
-	VEC(struct process_change) queue;
+	struct perf_events layout;
+
+	pthread_mutex_t lock; // over the next three
+	VEC(struct sideband_ring) rings;
+	struct buffer records;
+	uint64_t lost_since_ns; // or 0
+
+	VEC(struct event) queue;
 	size_t taken;
-	uint64_t total;		    // of changes handed out
-	uint64_t complete_until_ns; // the queue has every change up to here
+	uint64_t total;		    // of events handed out
+	uint64_t complete_until_ns; // the queue has every event up to here
 };
 
 MUST_USE struct error *sideband_open(struct sideband *sideband); // which starts zeroed
 void sideband_drop(struct sideband *sideband);
-// The next change that happened by that time, or NULL.
-const struct process_change *sideband_next(struct sideband *sideband, uint64_t until_ns);
+// Makes room in the rings, unless that many bytes are waiting already. Any thread may call it.
+void sideband_copy_rings(struct sideband *sideband, size_t limit);
+bool sideband_has_news(
+	struct sideband *sideband); // which has left the rings, so a poll would miss it
+// The next event that happened by that time, or NULL. It lasts until the next call.
+const struct event *sideband_next(struct sideband *sideband, uint64_t until_ns);
+// Whether an event that is not handed out yet may have changed the process's code by that time.
+bool sideband_has_change(struct sideband *sideband, pid_t pid, uint64_t until_ns);

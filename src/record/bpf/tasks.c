@@ -52,19 +52,18 @@ static uint32_t walk_sleeper(struct bpf_engine *engine, const struct process *pr
 {
 	struct recording *recording = engine->recording;
 	struct thread_registers thread = host_from_pt_regs((const uint64_t *)task->pt_regs);
-	live_stack_read(&engine->scratch, recording, process, thread.arch, &thread.registers,
-			&task->thread);
-	struct raw_stack *stack = &engine->scratch.raw;
+	struct raw_stack stack = recording_read_thread(recording, process, &thread, &task->thread,
+						       &engine->finished);
 	if (!thread.registers.value[thread.arch->sp]) // an I/O worker
-		stack->status = WALK_COMPLETE;
-	stack->labels.comm = task->process_comm;
-	stack->labels.thread = task->comm;
-	stack->labels.cgroup = cgroup_name(&recording->cgroup_names, task->cgroup, process->pid);
-	stack->labels.off_cpu = true;
-	stack->kernel = (const uint64_t *)task->kernel;
-	stack->kernel_count = MIN(task->kernel_count, KERNEL_MAX_FRAMES);
-	stack->from_tracepoint = true;
-	return tally_stack(&recording->tally, stack);
+		stack.status = WALK_COMPLETE;
+	stack.labels.comm = task->process_comm;
+	stack.labels.thread = task->comm;
+	stack.labels.cgroup = cgroup_name(&recording->cgroup_names, task->cgroup, process->pid);
+	stack.labels.off_cpu = true;
+	stack.kernel = (const uint64_t *)task->kernel;
+	stack.kernel_count = MIN(task->kernel_count, KERNEL_MAX_FRAMES);
+	stack.from_tracepoint = true;
+	return pipeline_add(&recording->pipeline, &stack).id;
 }
 
 // Leaves the threads in *tasks, and in *stacks, by tid, the stack of each that slept throughout.
@@ -117,7 +116,7 @@ struct error *bpf_snapshot(struct bpf_engine *engine)
 	for_each_task(task, &tasks)
 	{
 		const union map_value *stack = map_find(&stacks, task->thread.tid);
-		const struct process *process =
+		struct process *process =
 			processes_find(&engine->recording->processes, (pid_t)task->thread.pid);
 		if (stack)
 			recording_add(engine->recording, (uint32_t)stack->number, monotonic_ns());

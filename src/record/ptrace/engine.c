@@ -71,7 +71,8 @@ static bool read_activity(pid_t pid, pid_t tid, struct activity *ret)
 static void follow(struct recording *recording, pid_t pid, pid_t parent)
 {
 	if (pid != getpid() && !processes_find(&recording->processes, pid))
-		processes_add(&recording->processes, pid, parent);
+		processes_add(&recording->processes, pid, parent)->may_be_gone =
+			true; // no event tells
 }
 
 static void follow_children(struct recording *recording, pid_t pid, pid_t tid)
@@ -104,14 +105,11 @@ static void search_processes(struct recording *recording)
 			follow(recording, *pid, 0);
 }
 
-// Its mappings are read just before, as nothing reports changes to them.
 static bool take_stack(struct ptrace_engine *engine, struct process *process, pid_t tid,
 		       bool is_waiting, uint32_t *ret)
 {
-	AUTO(error) struct error *err = NULL;
-	if (process->read_ns < engine->next_tick_ns)
-		err = processes_read(&engine->recording->processes, process->pid);
-	err = err ?: thread_stopper_take(&engine->stopper, process, tid, is_waiting, ret);
+	AUTO(error)
+	struct error *err = thread_stopper_take(&engine->stopper, process, tid, is_waiting, ret);
 	if (!err)
 		return true;
 	if (err->kind != ERROR_NOT_FOUND) {
@@ -310,17 +308,26 @@ static void destroy(struct engine *base)
 }
 
 // Built now, a table does not keep a thread stopped later.
-static struct error *module_in_use(struct engine *base, struct process *process,
-				   struct module *module)
+static struct error *code_in_use(struct engine *base, struct process *process,
+				 struct mapped_file code)
 {
 	(void)base;
 	(void)process;
-	module_table(module);
+	module_table(code.module);
 	return NULL;
 }
 
 static const struct engine_ops ptrace_ops = {
-	attach, start, prepare_wait, collect, stop, snapshot, settle, lost, destroy, module_in_use,
+	.attach = attach,
+	.start = start,
+	.prepare_wait = prepare_wait,
+	.collect = collect,
+	.stop = stop,
+	.snapshot = snapshot,
+	.settle = settle,
+	.lost = lost,
+	.destroy = destroy,
+	.code_in_use = code_in_use,
 };
 
 struct error *ptrace_engine_create(struct recording *recording, struct engine **ret)
@@ -333,7 +340,7 @@ struct error *ptrace_engine_create(struct recording *recording, struct engine **
 		.engine = {&ptrace_ops},
 		.recording = recording,
 		.stopper = {.recording = recording},
-		.waits = {.tally = &recording->tally},
+		.waits = {.pipeline = &recording->pipeline},
 		.period_ns = NS_PER_SECOND / MAX(options->rate_hz, 1),
 		.lists_children = !options->target->all && !options->target->cgroup &&
 				  access("/proc/thread-self/children", R_OK) == 0};

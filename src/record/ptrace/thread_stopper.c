@@ -16,6 +16,15 @@
 
 enum { STOP_TIMEOUT_MS = 200 };
 enum { MAX_CONTROL_BYTES = 2048 };
+enum { MAX_ANALYSED_WHILE_STOPPED = 256 << 10 }; // bytes of code
+
+// One thread whose stack is being taken.
+struct visit {
+	struct process *process;
+	struct task_status status;
+	struct fetch_thread thread;
+	struct raw_stack stack;
+};
 
 enum thread_state { THREAD_NOT_YET, THREAD_STOPPED, THREAD_GONE };
 
@@ -112,12 +121,28 @@ static struct error *explain_refusal(const struct task_status *status, pid_t tid
 				  : "it is another user's: run as root");
 }
 
-static struct error *read_stopped(struct thread_stopper *stopper, const struct process *process,
-				  const struct task_status *status, struct fetch_thread *thread)
+// Nothing reports changes of mappings, and the thread may have made one just before it stopped.
+static void walk_stopped(struct thread_stopper *stopper, struct visit *visit,
+			 const struct thread_registers *registers)
 {
+	struct process *process = visit->process;
+	uint64_t unread = process_unread_code(process);
+	if (unread > MAX_ANALYSED_WHILE_STOPPED ||
+	    (unread && !succeeded(processes_read(&stopper->recording->processes, process->pid))))
+		visit->stack = (struct raw_stack){
+			.labels = {.pid = visit->thread.pid, .tid = visit->thread.tid},
+			.status = WALK_MAPPINGS_IN_DOUBT};
+	else
+		visit->stack = recording_read_thread(stopper->recording, process, registers,
+						     &visit->thread, &stopper->storage);
+}
+
+static struct error *read_stopped(struct thread_stopper *stopper, struct visit *visit)
+{
+	struct fetch_thread *thread = &visit->thread;
 	pid_t tid = (pid_t)thread->tid;
 	if (ptrace(PTRACE_SEIZE, tid, 0, 0) < 0)
-		return explain_refusal(status, tid, errno);
+		return explain_refusal(&visit->status, tid, errno);
 	ptrace(PTRACE_INTERRUPT, tid, 0, 0);
 	int signal = 0;
 	enum thread_state state = await_stop(stopper, tid, &signal);
@@ -130,15 +155,14 @@ static struct error *read_stopped(struct thread_stopper *stopper, const struct p
 		return error_create(ERROR_NOT_FOUND, "thread %d did not stop", tid);
 	}
 	thread->pointer = r.thread_pointer;
-	live_stack_read(&stopper->stack, stopper->recording, process, r.arch, &r.registers, thread);
+	walk_stopped(stopper, visit, &r);
 	resume(tid, signal);
 	map_slot(&stopper->thread_pointers, thread->tid, NULL)->number = thread->pointer;
 	return NULL;
 }
 
 // Ctrl-Z has to wait, or the thread would stay stopped for as long as truestack is.
-static struct error *read_unsuspended(struct thread_stopper *stopper, const struct process *process,
-				      const struct task_status *status, struct fetch_thread *thread)
+static struct error *read_unsuspended(struct thread_stopper *stopper, struct visit *visit)
 {
 	sigset_t suspensions, before;
 	sigemptyset(&suspensions);
@@ -146,7 +170,7 @@ static struct error *read_unsuspended(struct thread_stopper *stopper, const stru
 	sigaddset(&suspensions, SIGTTOU);
 	watch_for_stops(stopper);
 	sigprocmask(SIG_BLOCK, &suspensions, &before);
-	struct error *err = read_stopped(stopper, process, status, thread);
+	struct error *err = read_stopped(stopper, visit);
 	sigprocmask(SIG_SETMASK, &before, NULL);
 	return err;
 }
@@ -191,9 +215,10 @@ static uint64_t find_thread_pointer(pid_t tid)
 
 // Stopping a thread in the middle of a long write would cut the write short, and one in an
 // uninterruptible sleep does not stop. /proc has the sp and pc of both, which mostly will do.
-static bool read_without_stopping(struct thread_stopper *stopper, const struct process *process,
-				  const struct task_status *status, struct fetch_thread *thread)
+static bool read_without_stopping(struct thread_stopper *stopper, struct visit *visit)
 {
+	const struct task_status *status = &visit->status;
+	struct fetch_thread *thread = &visit->thread;
 	AUTO(buffer) struct buffer before = {0}, after = {0};
 	if (status->state == 'R' || !read_system_call((pid_t)thread->tid, &before))
 		return false;
@@ -206,12 +231,22 @@ static bool read_without_stopping(struct thread_stopper *stopper, const struct p
 	registers.value[HOST_PC] = strtoull(pc, NULL, 16);
 	const union map_value *pointer = map_find(&stopper->thread_pointers, thread->tid);
 	thread->pointer = pointer ? pointer->number : find_thread_pointer((pid_t)thread->tid);
-	live_stack_read(&stopper->stack, stopper->recording, process, ARCH_HOST, &registers,
-			thread);
+	visit->stack = recording_read_thread(
+		stopper->recording, visit->process,
+		&(struct thread_registers){.arch = ARCH_HOST, .registers = registers}, thread,
+		&stopper->storage);
 	return read_system_call((pid_t)thread->tid, &after) && streq(text, buffer_text(&after));
 }
 
-struct error *thread_stopper_take(struct thread_stopper *stopper, const struct process *process,
+static struct error *read_thread(struct thread_stopper *stopper, struct visit *visit)
+{
+	const struct process *process = visit->process;
+	if (!process->read_ns || procfs_page_faults(process->pid) != process->read_faults)
+		TRY(processes_read(&stopper->recording->processes, process->pid));
+	return read_without_stopping(stopper, visit) ? NULL : read_unsuspended(stopper, visit);
+}
+
+struct error *thread_stopper_take(struct thread_stopper *stopper, struct process *process,
 				  pid_t tid, bool is_waiting, uint32_t *ret)
 {
 	struct task_status status, leader;
@@ -226,19 +261,20 @@ struct error *thread_stopper_take(struct thread_stopper *stopper, const struct p
 				      .tid = (uint32_t)tid,
 				      .own_pid = (uint32_t)status.own_pid,
 				      .own_tid = (uint32_t)status.own_tid};
-	if (!read_without_stopping(stopper, process, &status, &thread))
-		TRY(read_unsuspended(stopper, process, &status, &thread));
-	struct labels *labels = &stopper->stack.raw.labels;
+	struct visit visit = {.process = process, .status = status, .thread = thread};
+	TRY(read_thread(stopper, &visit));
+	if (visit.stack.status == WALK_MAPPINGS_IN_DOUBT)
+		TRY(read_thread(stopper, &visit));
+	struct labels *labels = &visit.stack.labels;
 	labels->comm = leader.name;
 	labels->thread = status.name;
 	labels->cgroup = cgroup_name(&stopper->recording->cgroup_names, 0, process->pid);
 	labels->off_cpu = is_waiting && status.state != 'R';
-	*ret = tally_stack(&stopper->recording->tally, &stopper->stack.raw);
-	stopper->recording->tally.weave.missing_tables.count = 0;
+	*ret = pipeline_add(&stopper->recording->pipeline, &visit.stack).id;
 	return NULL;
 }
 
-struct error *thread_stopper_snapshot(struct thread_stopper *stopper, const struct process *process,
+struct error *thread_stopper_snapshot(struct thread_stopper *stopper, struct process *process,
 				      pid_t tid)
 {
 	uint32_t stack;
@@ -254,7 +290,7 @@ void thread_stopper_drop(struct thread_stopper *stopper)
 	thread_stopper_release_stragglers(stopper);
 	if (stopper->signals > 0)
 		close(stopper->signals);
-	live_stack_drop(&stopper->stack);
+	finish_storage_drop(&stopper->storage);
 	vec_drop(&stopper->stragglers);
 	map_drop(&stopper->thread_pointers);
 }

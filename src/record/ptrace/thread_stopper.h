@@ -11,18 +11,17 @@
 // Set recording; the rest starts zeroed. While it exists, SIGCHLD is blocked.
 struct thread_stopper {
 	struct recording *recording;
-	struct live_stack stack;
+	struct finish_storage storage;
 	struct pid_list stragglers; // asked to stop, but in a sleep that cannot be interrupted
 	struct map thread_pointers; // by tid, as last seen
 	int signals;		    // readable when a straggler may have stopped; 0 until needed
 };
 
 // *ret is the stack's id. ERROR_NOT_FOUND if the thread has gone, or did not stop in time.
-MUST_USE struct error *thread_stopper_take(struct thread_stopper *stopper,
-					   const struct process *process, pid_t tid,
-					   bool is_waiting, uint32_t *ret);
+MUST_USE struct error *thread_stopper_take(struct thread_stopper *stopper, struct process *process,
+					   pid_t tid, bool is_waiting, uint32_t *ret);
 // The same, counted as an event. A thread that has gone is no error.
 MUST_USE struct error *thread_stopper_snapshot(struct thread_stopper *stopper,
-					       const struct process *process, pid_t tid);
+					       struct process *process, pid_t tid);
 void thread_stopper_release_stragglers(struct thread_stopper *stopper);
 void thread_stopper_drop(struct thread_stopper *stopper);

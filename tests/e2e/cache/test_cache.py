@@ -1,8 +1,10 @@
 """The cache keeps what it is given, survives faults, and trusts nothing."""
 import concurrent.futures
+import dataclasses
 import itertools
 import os
 import pathlib
+import re
 import shutil
 import signal
 import socket
@@ -12,11 +14,11 @@ import urllib.request
 
 import pytest
 
-from bundle_format import read_bundle, write_bundle
-from harness import (ROOT, TRUESTACK, compiled, need, needs_root, run, running, truestack,
-                     wait_until)
+from bundle_format import Entry, read_bundle, write_bundle
+from harness import (ROOT, TRUESTACK, compiled, need, needs_root, record, run, running,
+                     script_names, share, truestack, wait_until)
 from symbolizing import (SYMBOLIZE, UNKNOWN, addresses_in, ask, frames_at, functions_of, id_of,
-                    stripped_copy)
+                         stripped_copy)
 
 NOBODY = 65534
 
@@ -107,6 +109,34 @@ def test_a_warm_run_writes_nothing(cache):
     with entry.open():  # keeps its inode from being used again
         use(program())
         assert entry.stat().st_ino == inode
+
+
+def test_an_automatic_entry_of_another_analysis_is_made_again(cache):
+    use(program())
+    path = cache / "automatic" / id_of(program())
+    entry = Entry.parse(path.read_bytes())
+    assert re.fullmatch(rb"[\d.]+\+[0-9a-f]{16}", entry.maker)
+    path.write_bytes(dataclasses.replace(entry, maker=entry.maker.split(b"+")[0]).pack())
+    use(program())
+    assert Entry.parse(path.read_bytes()).maker == entry.maker
+
+
+def test_any_change_to_the_analysis_changes_its_id():
+    for folder in ("src", "scripts"):
+        shutil.copytree(ROOT / folder, folder)
+    run("scripts/analysis-id", "before.c", "1.0")
+    with open("src/binary/unwind/table.c", "a") as source:
+        source.write("\n")
+    run("scripts/analysis-id", "after.c", "1.0")
+    assert pathlib.Path("before.c").read_text() != pathlib.Path("after.c").read_text()
+
+
+@pytest.mark.parametrize("build_id", ["none", "0x1234abcd"])
+def test_builds_that_differ_only_in_a_name_keep_their_own(build_id):
+    flag = f"-Wl,--build-id={build_id}"
+    first, second = program(flag), program(flag, "-Dhas_cold_part=was_warm_part")
+    use(first)
+    assert "was_warm_part" in ask(second, hex(hot_addresses(first)[0])).stdout
 
 
 @pytest.mark.parametrize("build_id", ["sha1", "none", "0x1234abcd"])
@@ -374,6 +404,16 @@ def test_version_1_stays_readable(cache):
         assert definition.split()[2:] == ["x=%di:s32"]
         assert not (cache / "automatic").exists()
         truestack("cache", "prune", kept / "names")
+
+
+def test_stored_hooks_of_version_2_stay_readable():
+    kept = ROOT / "tests" / "data" / "hooks-v2"
+    entry, = read_bundle((kept / "vm.bundle").read_bytes())
+    assert [body[0] for name, (_, body) in entry.sections.items() if b"hooks/" in name] == [2]
+    truestack("cache", "import", kept / "vm.bundle")
+    stacks = record("--engine", "ptrace", "--recipe", kept / "vm.recipe", "--", kept / "vm",
+                    0.3).stacks
+    assert share(stacks, script_names, lambda stack: "main" in stack) > 0.5
 
 
 def serve_from(port, monkeypatch):

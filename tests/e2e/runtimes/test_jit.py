@@ -3,8 +3,9 @@ import os
 import pathlib
 import shutil
 
-from harness import (PROGRAMS, RELEASE, compiled, is_complete, need, needs_root, record, run,
-                     script_frames, script_names, share)
+from harness import (PROGRAMS, RELEASE, compiled, is_complete, need, needs_root, parse_folded,
+                     record, run, script_frames, script_names, share, truestack)
+from perf_recordings import perf_record
 
 pytestmark = needs_root
 # The scratch folder is under /tmp too, and stays the working folder.
@@ -30,6 +31,19 @@ def test_a_reused_address_has_the_name_of_its_time():
               for stack in stacks if "spin" in stack}
     assert chains == {("first\\x3b</script>_[j]", "as_first"),
                       ("second (/app.js)_[j]", "as_second")}
+
+
+def test_a_perf_recording_gets_names_from_the_map():
+    recording = perf_record("sh", "-c", 'echo $$ > pid; exec "$@"', "sh", need("node"),
+                            "--perf-basic-prof", PROGRAMS / "jit" / "chain.js", 0.3)
+    path = pathlib.Path(f"/tmp/perf-{int(pathlib.Path('pid').read_text())}.map")
+    try:
+        for command in (("unwind", "-i", recording, "--to", "folded"),
+                        ("report", recording, "--format", "folded")):
+            stacks = parse_folded(truestack(*command, binary=RELEASE).stdout)
+            assert any("chain.js" in frame for stack in stacks for frame in script_frames(stack))
+    finally:
+        path.unlink()
 
 
 def test_a_map_cannot_lead_out_of_its_root_or_hang():

@@ -33,7 +33,7 @@ static int set_up(void **state)
 	assert_ok(object_open(HOST_ROOT, "arm64.so", &object));
 	assert_true(object_address_to_offset(object, TEXT, &offset));
 	address_space_map(&space, LEAF, ROOT + FUNCTION_SIZE, offset,
-			  modules_add(&modules, 1, "arm64.so", object));
+			  (struct mapped_file){modules_add(&modules, 1, "arm64.so", object)});
 	return 0;
 }
 

@@ -27,8 +27,8 @@ uint32_t ucs4_text[] = {0x1f40d};
 char latin1_text[] = "caf\xe9";
 int8_t line_deltas[] = {1, 2, -1, 5, 0, 0, 0, 0, 3};
 
-void binary(void);
-__attribute__((noinline)) void binary(void)
+void subject(void);
+__attribute__((noinline)) void subject(void)
 {
 	chain[2].line++;
 }
@@ -41,7 +41,7 @@ static int open_self(void **state __attribute__((unused)))
 	struct symbol symbol;
 	assert_ok(object_open(HOST_ROOT, "/proc/self/exe", &self));
 	assert_true(object_find_symbol(self, "subject", &symbol));
-	bias = (uintptr_t)binary - symbol.address;
+	bias = (uintptr_t)subject - symbol.address;
 	return 0;
 }
 

@@ -249,8 +249,11 @@ static bool translate_ops(struct location_translation *t, const Dwarf_Op *ops, s
 static void put_piece(struct location_translation *t, uint32_t bit_offset, uint32_t bit_size,
 		      bool in_memory)
 {
-	vec_push(&t->pieces, (struct location_piece){bit_offset, bit_size, in_memory,
-						     KEEP(t->info, &t->ops), t->ops.count});
+	vec_push(&t->pieces, (struct location_piece){.bit_offset = bit_offset,
+						     .bit_size = bit_size,
+						     .in_memory = in_memory,
+						     .ops = KEEP(t->info, &t->ops),
+						     .op_count = t->ops.count});
 }
 
 static void put_bytes(struct location_translation *t, Dwarf_Block block, uint32_t bit_offset,

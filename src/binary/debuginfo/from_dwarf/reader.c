@@ -71,7 +71,8 @@ struct error *debuginfo_from_dwarf(struct object *object, struct debuginfo **ret
 	struct debuginfo *info = *ret = &reader_create()->info;
 	info->object = object;
 	info->arch = object_arch(object);
-	// It matters only where the kernel has a convention of its own.
+	// Whether this is a kernel matters only on a CPU where the kernel has its own calling
+	// convention.
 	info->is_kernel = info->arch->has_regparm && object_defines(object, "linux_banner");
 	return NULL;
 }

@@ -1,4 +1,4 @@
-// binary/debuginfo/index/format.h: the layout of the index, which docs/debuginfo.md describes.
+// binary/debuginfo/index/format.h: the layout of the index, which docs/formats.md describes.
 #pragma once
 
 #include "binary/debuginfo/debuginfo.h"

@@ -272,9 +272,14 @@ static void destroy(struct debuginfo *info)
 struct error *debuginfo_from_index(const void *data, size_t size, struct object *object,
 				   struct debuginfo **ret)
 {
-	static const struct debuginfo_source source = {
-		DEBUGINFO_INDEX, read_names,	 read_type, read_global,
-		read_function,	 functions_near, read_body, destroy};
+	static const struct debuginfo_source source = {.format = DEBUGINFO_INDEX,
+						       .names = read_names,
+						       .type = read_type,
+						       .global = read_global,
+						       .function = read_function,
+						       .functions_near = functions_near,
+						       .read_body = read_body,
+						       .destroy = destroy};
 	struct cursor c = cursor_over(data, size);
 	uint32_t version = cursor_le32(&c), machine = cursor_le32(&c), is_kernel = cursor_le32(&c);
 	struct cursor sizes = cursor_slice(&c, INDEX_SECTION_COUNT * sizeof(uint32_t));

@@ -3,7 +3,7 @@
 //
 //	target_read()	any of the thread's memory
 //	target_stack()	up to MAX_STACK_PEEK bytes of its stack, in place
-//	target_page()	a page of the table of the code at hand
+//	target_page()	a page of the table of the current frame's code
 #pragma once
 
 #include "binary/unwind/rule.h"

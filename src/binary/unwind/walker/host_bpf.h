@@ -44,7 +44,7 @@ struct walk_target {
 #define target_word_size(t) 8U
 #define target_pc(t) HOST_PC
 #define target_sp(t) HOST_SP
-#define target_fp(t) HOST_BP
+#define target_fp(t) HOST_FP
 #define target_link(t) HOST_LINK
 #define target_unsigned_bits(t) HOST_UNSIGNED_BITS
 #define target_callee_saved_count(t) (int)sizeof((const __u8[]){HOST_CALLEE_SAVED})

@@ -1,6 +1,13 @@
 // binary/unwind/walker/step.h: from a frame to its caller. One source for BPF and user space.
 //
 // The host finds the module of walker_lookup_pc(), sets w->target's table and w->rule, and steps.
+// With the rule "the CFA is sp + 24, and rbx is in word 2", a step reads the words below the CFA:
+//
+//	CFA - 8		word 1: the return address, which becomes the pc
+//	CFA - 16	word 2: the caller's rbx
+//
+// and sets sp to the CFA. Callee-saved registers that the rule does not name keep their values, and
+// all others become unknown.
 #pragma once
 
 #include "binary/unwind/walker/step_frame_pointer.h"

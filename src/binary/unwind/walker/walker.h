@@ -5,7 +5,7 @@
 #include "binary/unwind/walker/host.h"
 
 struct walker {
-	struct registers frame; // of the frame at hand; a step makes them its caller's
+	struct registers frame; // of the current frame; a step makes them its caller's
 	__u64 cfa;		// of the frame that the last step left; 0 if unknown
 	bool interrupted;	// the pc is the next instruction, not a return address
 	__u8 descents;		// steps that went down in memory, as to another stack
@@ -59,7 +59,7 @@ WALKER_INLINE __u32 range_page_find(const struct range_row *rows, __u64 offset)
 	return rows->value;
 }
 
-// The value at a link-time address, in an index whose pages are those of the table at hand.
+// The value at a link-time address, in an index whose pages are those of w->target's table.
 WALKER_FUNCTION __u32 walker_find(struct walker *w, __u32 root, __u32 levels, __u64 address)
 {
 	if (!w || !levels || address - w->target.layout.base >= RANGE_UNUSED)
@@ -86,7 +86,7 @@ WALKER_INLINE const void *walker_element(struct walker *w, __u32 first_page, __u
 	return offset <= TABLE_PAGE_SIZE - size ? page + offset : NULL;
 }
 
-// Sets w->rule for a link-time address of the table at hand.
+// Sets w->rule for a link-time address, from w->target's table.
 WALKER_INLINE void walker_find_rule(struct walker *w, __u64 address)
 {
 	const struct unwind_layout *layout = &w->target.layout;

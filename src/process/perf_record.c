@@ -1,20 +1,21 @@
-#include "stream/perf_record.h"
+#include "process/perf_record.h"
 
-#define STACK_FIELDS (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
+#include <sys/sysmacros.h>
+
 #define BRANCH_COUNTERS (1ULL << 19) // newer than the oldest headers that are supported
 
 enum { WORD = sizeof(uint64_t), MAX_EVENTS = 1 << 16, PERF_BUILD_ID_SIZE = 20 };
 
-static struct perf_event_attr attr_of(const void *bytes, size_t size)
+struct perf_event_attr perf_attr_of(const void *bytes, size_t size)
 {
 	struct perf_event_attr attr = {0};
 	memcpy(&attr, bytes, MIN(size, sizeof(attr)));
 	return attr;
 }
 
-static bool copies_stacks(const struct perf_event_attr *attr)
+bool perf_attr_copies_stacks(const struct perf_event_attr *attr)
 {
-	return (attr->sample_type & STACK_FIELDS) == STACK_FIELDS;
+	return (attr->sample_type & PERF_STACK_FIELDS) == PERF_STACK_FIELDS;
 }
 
 struct error *perf_events_add(struct perf_events *events, struct cursor attr, struct cursor ids)
@@ -25,7 +26,7 @@ struct error *perf_events_add(struct perf_events *events, struct cursor attr, st
 		return error_create(ERROR_UNSUPPORTED, "more than %d events", MAX_EVENTS);
 	while (cursor_left(&ids) >= WORD)
 		map_slot(&events->by_id, cursor_le64(&ids), NULL)->number = events->attrs.count;
-	vec_push(&events->attrs, attr_of(attr.data, attr.size));
+	vec_push(&events->attrs, perf_attr_of(attr.data, attr.size));
 	return NULL;
 }
 
@@ -33,17 +34,6 @@ void perf_events_drop(struct perf_events *events)
 {
 	vec_drop(&events->attrs);
 	map_drop(&events->by_id);
-}
-
-void perf_attr_rewrite(void *bytes, size_t size)
-{
-	struct perf_event_attr attr = attr_of(bytes, size);
-	if (!copies_stacks(&attr))
-		return;
-	attr.sample_type = (attr.sample_type & ~(uint64_t)STACK_FIELDS) | PERF_SAMPLE_CALLCHAIN;
-	attr.sample_regs_user = attr.sample_stack_user = 0;
-	attr.exclude_callchain_user = 0;
-	memcpy(bytes, &attr, MIN(size, sizeof(attr)));
 }
 
 // The size of one word for each of these fields that is present.
@@ -138,7 +128,7 @@ static void read_sample(struct cursor *c, const struct perf_event_attr *attr, st
 	if (type & PERF_SAMPLE_CALLCHAIN)
 		sample->chain = take_array(c, cursor_le64(c), WORD);
 	layout->after_chain = c->pos;
-	layout->has_stack = copies_stacks(attr);
+	layout->has_stack = perf_attr_copies_stacks(attr);
 	if (!layout->has_stack)
 		return;
 	if (type & PERF_SAMPLE_RAW)
@@ -158,7 +148,7 @@ static void put_hex(struct cursor bytes, size_t size, char *out)
 
 static void read_mapping(struct cursor *c, struct perf_event_header header, struct event *event)
 {
-	struct recorded_mapping *mapping = &event->mapping;
+	struct mapped_code *mapping = &event->mapping;
 	bool is_code = !(header.misc & PERF_RECORD_MISC_MMAP_DATA);
 	read_task_and_time(c, PERF_SAMPLE_TID, event);
 	mapping->start = cursor_le64(c);
@@ -169,7 +159,8 @@ static void read_mapping(struct cursor *c, struct perf_event_header header, stru
 			uint8_t size = (uint8_t)cursor_le32(c);
 			put_hex(cursor_slice(c, PERF_BUILD_ID_SIZE), size, mapping->build_id);
 		} else {
-			cursor_take(c, WORD); // the device
+			uint32_t major = cursor_le32(c), minor = cursor_le32(c);
+			mapping->device = makedev(major, minor);
 			mapping->inode = cursor_le64(c);
 			mapping->generation = cursor_le64(c);
 		}
@@ -254,47 +245,15 @@ struct error *perf_record_decode(const struct perf_events *events, struct cursor
 	return NULL;
 }
 
-static void put_chain(const struct chain *chain, size_t room, struct buffer *out)
-{
-	size_t outside = MIN(chain->outside.count, room);
-	size_t user = room > outside ? MIN(chain->user.count, room - outside - 1) : 0;
-	uint64_t count = outside + (user ? 1 + user : 0);
-	char *words = buffer_extend(out, WORD * (1 + count));
-	words = mempcpy(words, &count, WORD);
-	if (outside)
-		words = mempcpy(words, chain->outside.items, outside * WORD);
-	if (user)
-		words = mempcpy(words, &(uint64_t){PERF_CONTEXT_USER}, WORD);
-	// Like perf's own unwinder, this gives an address inside each call, which is in the right
-	// function and line even if the call does not return.
-	for (size_t i = 0; i < user; i++) {
-		bool is_call = i < chain->frames.count && !chain->frames.items[i].interrupted;
-		words = mempcpy(words, &(uint64_t){chain->user.items[i] - is_call}, WORD);
-	}
-}
-
-void perf_sample_rewrite(struct cursor record, const struct perf_sample_layout *layout,
-			 const struct chain *chain, struct buffer *out)
-{
-	size_t between = layout->registers - layout->after_chain;
-	size_t after = record.size - layout->after_stack;
-	buffer_append(out, record.data, layout->chain);
-	put_chain(chain, (UINT16_MAX - layout->chain - between - after) / WORD - 1, out);
-	buffer_append(out, record.data + layout->after_chain, between);
-	buffer_append(out, record.data + layout->after_stack, after);
-	memcpy(out->data + offsetof(struct perf_event_header, size),
-	       &(uint16_t){(uint16_t)out->size}, sizeof(uint16_t));
-}
-
-void perf_record_list_build_id(struct cursor record, struct recorded_files *files)
+void perf_build_id_decode(struct cursor record, struct mapped_code *ret)
 {
 	enum { MISC_HAS_SIZE = 1 << 15 };
-	char id[PERF_BUILD_ID_SIZE * 2 + 1] = "";
+	*ret = (struct mapped_code){0};
 	cursor_le32(&record);
 	bool has_size = cursor_le16(&record) & MISC_HAS_SIZE;
 	cursor_take(&record, sizeof(uint16_t) + sizeof(pid_t));
 	struct cursor bytes = cursor_slice(&record, PERF_BUILD_ID_SIZE);
 	uint8_t size = (uint8_t)cursor_le32(&record);
-	put_hex(bytes, has_size ? size : PERF_BUILD_ID_SIZE, id);
-	recorded_files_list_build_id(files, cursor_string(&record), id);
+	put_hex(bytes, has_size ? size : PERF_BUILD_ID_SIZE, ret->build_id);
+	ret->path = cursor_string(&record);
 }

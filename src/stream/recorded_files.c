@@ -1,22 +1,18 @@
-#include "stream/files.h"
+#include "stream/recorded_files.h"
 
 #include "base/notice.h"
 #include "cache/cache.h"
-#include "process/live_module.h"
+#include "process/live_file.h"
+#include "process/perf_record.h"
 #include "stream/vdso32.h"
 
-#include <linux/fs.h>
-#include <sys/ioctl.h>
-#include <sys/stat.h>
-
-#define VDSO "[vdso]"
-#define DELETED " (deleted)"
-
 struct file_search {
-	const struct recorded_mapping *mapping;
+	struct modules *modules;
+	const struct mapped_code *mapping;
 	const char *path, *build_id;
 	const char *why_not;
-	struct object *object;
+	struct open_file *file;
+	struct object *absent; // what the cache knows of it
 };
 
 bool build_id_matches(const char *recorded, const char *actual)
@@ -27,39 +23,28 @@ bool build_id_matches(const char *recorded, const char *actual)
 	return !rest[strspn(rest, "0")];
 }
 
-void recorded_files_list_build_id(struct recorded_files *files, const char *path, const char *id)
+void recorded_files_list_build_id(struct recorded_files *files, struct cursor record)
 {
-	if (id[strspn(id, "0")])
-		map_slot(&files->build_ids, hash_string(path), NULL)->pointer =
-			arena_strdup(&files->arena, id);
+	struct mapped_code listed;
+	perf_build_id_decode(record, &listed);
+	if (listed.build_id[strspn(listed.build_id, "0")])
+		map_slot(&files->build_ids, hash_string(listed.path), NULL)->pointer =
+			arena_strdup(&files->arena, listed.build_id);
 }
 
-static bool is_vdso32(const struct recorded_mapping *mapping)
+static bool is_vdso32(const struct mapped_code *mapping)
 {
-	return streq(mapping->path, VDSO) && mapping->end <= UINT32_MAX;
+	return streq(mapping->path, VDSO_NAME) && mapping->end <= UINT32_MAX;
 }
 
 const char *recorded_files_build_id(const struct recorded_files *files,
-				    const struct recorded_mapping *mapping)
+				    const struct mapped_code *mapping)
 {
 	const char *path = starts_with(mapping->path, KERNEL_MAPPING) ? KERNEL_MAPPING
 			   : is_vdso32(mapping)			      ? "[vdso32]"
 								      : mapping->path;
 	return *mapping->build_id ? mapping->build_id
 				  : map_pointer(&files->build_ids, hash_string(path));
-}
-
-// A file that is built again often gets its old inode number, but not its generation.
-static bool is_recorded_inode(const struct recorded_mapping *mapping, int fd)
-{
-	struct stat status;
-	long generation = 0;
-	if (!mapping->inode)
-		return true;
-	if (fstat(fd, &status) < 0 || (uint32_t)status.st_ino != (uint32_t)mapping->inode)
-		return false;
-	return !mapping->generation || ioctl(fd, FS_IOC_GETVERSION, &generation) < 0 ||
-	       (uint32_t)generation == (uint32_t)mapping->generation;
 }
 
 static bool try_file(struct file_search *search, int root_fd, const char *path, bool is_copy)
@@ -72,11 +57,13 @@ static bool try_file(struct file_search *search, int root_fd, const char *path, 
 		search->why_not = "it is damaged, or is no ELF file";
 	else if (search->build_id && !build_id_matches(search->build_id, object_build_id(object)))
 		search->why_not = "the file of that name has another build id";
-	else if (!search->build_id && !is_copy && !is_recorded_inode(search->mapping, fd))
+	else if (!search->build_id && !is_copy && search->mapping->inode &&
+		 !mapped_code_has_inode(search->mapping, fd))
 		search->why_not = "it was replaced, and the recording has no build id for it";
 	else
-		search->object = TAKE(object);
-	return search->object;
+		error_destroy(
+			open_file_add(search->modules, fd, search->path, root_fd, &search->file));
+	return search->file;
 }
 
 // perf record keeps a copy of each file that had samples.
@@ -87,7 +74,7 @@ static bool try_perf_copy(struct file_search *search)
 		return false;
 	AUTO(heap)
 	char *path = xasprintf("%s/.debug/.build-id/%.2s/%s/%s", home, id, id + 2,
-			       streq(search->path, VDSO) ? "vdso" : "elf");
+			       streq(search->path, VDSO_NAME) ? "vdso" : "elf");
 	return try_file(search, HOST_ROOT, path, true);
 }
 
@@ -104,7 +91,7 @@ static void search_everywhere(struct recorded_files *files, int32_t pid, struct 
 	}
 	if (search->build_id && !try_perf_copy(search) && files->modules.cache)
 		error_destroy(
-			cache_find_object(files->modules.cache, search->build_id, &search->object));
+			cache_find_object(files->modules.cache, search->build_id, &search->absent));
 }
 
 static struct module *running_vdso(struct recorded_files *files, const struct file_search *search)
@@ -121,48 +108,56 @@ static struct module *running_vdso(struct recorded_files *files, const struct fi
 	return is_same ? module : NULL;
 }
 
-static struct module *open_module(struct recorded_files *files, int32_t pid, uint64_t key,
-				  const struct recorded_mapping *mapping)
+static struct mapped_file find_file(struct recorded_files *files, int32_t pid, uint64_t key,
+				    const struct mapped_code *mapping)
 {
-	AUTO(heap) char *path = xstrdup(mapping->path);
-	if (ends_with(path, DELETED))
-		path[strlen(path) - strlen(DELETED)] = '\0';
-	struct file_search search = {mapping, path, recorded_files_build_id(files, mapping),
-				     "it is gone, or may not be read"};
-	struct module *module = streq(path, VDSO) ? running_vdso(files, &search) : NULL;
+	AUTO(heap) char *path = mapped_code_path(mapping);
+	struct file_search search = {.modules = &files->modules,
+				     .mapping = mapping,
+				     .path = path,
+				     .build_id = recorded_files_build_id(files, mapping),
+				     .why_not = "it is gone, or may not be read"};
+	struct module *module = streq(path, VDSO_NAME) ? running_vdso(files, &search) : NULL;
 	if (module)
-		return module;
+		return (struct mapped_file){module};
 	search_everywhere(files, pid, &search);
-	module = modules_add(&files->modules, key, path, search.object);
-	if (!search.object)
+	if (search.file)
+		return mapped_open_file(search.file);
+	module = modules_add(&files->modules, key, path, search.absent);
+	if (!search.absent)
 		map_slot(&files->missing, module->number, NULL)->pointer = arena_printf(
 			&files->arena, "%s%s%s", search.why_not,
 			search.build_id ? "; wanted: build id " : "", search.build_id ?: "");
-	return module;
+	return (struct mapped_file){module};
 }
 
-static bool is_generated(const char *path)
+void recorded_files_forget(struct recorded_files *files, const struct open_file *file)
 {
-	static const char *const starts[] = {"//anon", "/dev/zero", "/anon_hugepage", "/SYSV",
-					     "/memfd:"};
-	for (size_t i = 0; i < ARRAY_SIZE(starts); i++)
-		if (starts_with(path, starts[i]))
-			return true;
-	return *path != '/' && !streq(path, VDSO);
+	map_for_each(entry, &files->found) {
+		struct mapped_file *found = entry->value.pointer;
+		if (found->file == file)
+			*found = (struct mapped_file){0};
+	}
 }
 
-struct module *recorded_files_find(struct recorded_files *files, int32_t pid,
-				   const struct recorded_mapping *mapping)
+struct mapped_file recorded_files_find(struct recorded_files *files, int32_t pid,
+				       const struct mapped_code *mapping)
 {
-	if (is_generated(mapping->path))
-		return NULL;
-	const uint64_t identity[] = {hash_string(mapping->path), hash_string(mapping->build_id),
-				     mapping->inode, mapping->generation, is_vdso32(mapping)};
-	uint64_t key = hash_bytes(identity, sizeof(identity), 0);
-	union map_value *known = map_slot(&files->by_identity, key, NULL);
-	if (!known->pointer)
-		known->pointer = open_module(files, pid, key, mapping);
-	return known->pointer;
+	if (mapped_code_is_anonymous(mapping) || starts_with(mapping->path, "/memfd:"))
+		return (struct mapped_file){0};
+	const uint64_t said[] = {hash_string(mapping->path),
+				 hash_string(mapping->build_id),
+				 mapping->device,
+				 mapping->inode,
+				 mapping->generation,
+				 is_vdso32(mapping)};
+	uint64_t key = hash_bytes(said, sizeof(said), 0);
+	union map_value *slot = map_slot(&files->found, key, NULL);
+	struct mapped_file *found = slot->pointer =
+		slot->pointer ?: ARENA_NEW(&files->arena, struct mapped_file);
+	if (!found->module || (found->file && !open_file_is_current(found->file)))
+		*found = find_file(files, pid, key, mapping);
+	return *found;
 }
 
 void recorded_files_explain(struct recorded_files *files, const struct module *module)
@@ -185,7 +180,7 @@ void recorded_files_drop(struct recorded_files *files)
 			cache_store(module->cache, module->object);
 	}
 	modules_drop(&files->modules);
-	map_drop(&files->by_identity);
+	map_drop(&files->found);
 	map_drop(&files->build_ids);
 	map_drop(&files->missing);
 	arena_drop(&files->arena);

@@ -1,24 +1,17 @@
-// stream/perf_record.h: the records of perf.data, whose layouts its events' attributes decide.
+// process/perf_record.h: the one parser of perf's records, from the kernel's rings or perf.data.
+//
+// A record has no fixed layout: the attributes of its event say which fields it has.
 #pragma once
 
-#include "base/buffer.h"
 #include "base/map.h"
-#include "stream/replay.h"
+#include "process/event.h"
 
 #include <linux/perf_event.h>
 
-// What the perf tool adds to the kernel's records.
-enum {
-	PERF_FIRST_TOOL_RECORD = 64,
-	PERF_HEADER_ATTR = 64,
-	PERF_HEADER_TRACING_DATA = 66,
-	PERF_HEADER_BUILD_ID = 67,
-	PERF_FINISHED_ROUND = 68,
-	PERF_AUXTRACE = 71,
-	PERF_HEADER_FEATURE = 80,
-	PERF_COMPRESSED = 81,
-	PERF_COMPRESSED2 = 83,
-};
+#define PERF_STACK_FIELDS (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
+
+struct perf_event_attr perf_attr_of(const void *bytes, size_t size); // of any version
+bool perf_attr_copies_stacks(const struct perf_event_attr *attr);
 
 // A zeroed one has no events.
 struct perf_events {
@@ -31,9 +24,6 @@ MUST_USE struct error *perf_events_add(struct perf_events *events, struct cursor
 				       struct cursor ids);
 void perf_events_drop(struct perf_events *events);
 
-// If the event copies stacks, makes it say that it has call chains instead.
-void perf_attr_rewrite(void *attr, size_t size);
-
 // Where the parts of a sample begin that a call chain replaces, and where they end.
 struct perf_sample_layout {
 	bool has_stack;
@@ -43,7 +33,5 @@ struct perf_sample_layout {
 // record is a whole one of the kernel's, header and all.
 MUST_USE struct error *perf_record_decode(const struct perf_events *events, struct cursor record,
 					  struct event *event, struct perf_sample_layout *layout);
-void perf_sample_rewrite(struct cursor record, const struct perf_sample_layout *layout,
-			 const struct chain *chain, struct buffer *out);
-// Takes a record of the list of build ids.
-void perf_record_list_build_id(struct cursor record, struct recorded_files *files);
+// A record of perf.data's list of build ids gives only a path and an id.
+void perf_build_id_decode(struct cursor record, struct mapped_code *ret);

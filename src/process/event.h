@@ -1,10 +1,9 @@
-// stream/event.h: what a record of either format says. Pointers lead into the record.
+// process/event.h: what a record of perf or Sysprof says. Pointers lead into the record.
 #pragma once
 
 #include "arch/arch.h"
 #include "base/cursor.h"
-
-enum { BUILD_ID_MAX_BYTES = 32 };
+#include "process/mapped_code.h"
 
 enum event_kind {
 	EVENT_NONE, // of no interest to the unwinder
@@ -16,13 +15,6 @@ enum event_kind {
 	EVENT_EXIT,
 	EVENT_SAMPLE,
 	EVENT_LOST,
-};
-
-struct recorded_mapping {
-	uint64_t start, end, offset;
-	uint64_t inode, generation; // 0 if unknown
-	const char *path;
-	char build_id[BUILD_ID_MAX_BYTES * 2 + 1]; // in hex; empty if unknown
 };
 
 struct recorded_sample {
@@ -41,7 +33,7 @@ struct event {
 	uint64_t time; // 0 if unknown
 	int32_t pid, tid, cpu;
 	union {
-		struct recorded_mapping mapping;
+		struct mapped_code mapping;
 		struct recorded_sample sample;
 		const char *name;
 		struct {
@@ -52,9 +44,7 @@ struct event {
 	};
 };
 
-#define KERNEL_MAPPING "[kernel.kallsyms]" // the start of its path
-
-// `words` has a 64-bit value for each bit of mask, which is in perf's numbering for x86.
+// `words` has a 64-bit value for each bit of mask, which is in perf's numbering.
 // abi is perf's too. Without the pc and the stack pointer, the sample gets no registers.
 void sample_set_registers(struct recorded_sample *sample, uint64_t abi, uint64_t mask,
 			  struct cursor words);

@@ -1,4 +1,4 @@
-#include "stream/event.h"
+#include "process/event.h"
 
 #include "arch/host.h"
 

@@ -1,0 +1,73 @@
+#include "record/bpf/stack_record.h"
+
+#include "base/cursor.h"
+
+bool stack_record_is_whole(const struct stack_record *record, size_t size)
+{
+	if (size < sizeof(*record))
+		return false;
+	size_t frames = (size_t)record->kernel_count + record->user_count;
+	size_t deferred = record->status == WALK_DEFERRED
+				  ? sizeof(struct deferred_walk) + record->stack_size
+				  : 0;
+	return size - sizeof(*record) >= frames * sizeof(uint64_t) + record->output_size + deferred;
+}
+
+static struct native_frame decode_frame(const struct modules *modules, uint64_t word,
+					struct module *likely)
+{
+	if (!(word & FRAME_IN_MODULE))
+		return (struct native_frame){NULL, word};
+	uint32_t number = (uint32_t)((word & ~FRAME_IN_MODULE) >> FRAME_MODULE_SHIFT);
+	struct module *module =
+		likely && likely->number == number ? likely : modules_at(modules, number);
+	return (struct native_frame){module, module ? module->table_base + (uint32_t)word : 0};
+}
+
+static struct thread_view view_of_rest(const struct stack_record *record,
+				       const struct deferred_walk *walk)
+{
+	bool is_compat = record->flags & STACK_COMPAT;
+	return (struct thread_view){
+		.arch = is_compat ? ARCH_HOST_COMPAT : ARCH_HOST,
+		.registers = is_compat ? host_narrow_registers(&walk->registers) : walk->registers,
+		.in_call = walk->in_call,
+		.stack = (const uint8_t *)(walk + 1),
+		.stack_start = walk->stack_start,
+		.stack_size = record->stack_size,
+		.thread_pointer = record->pid == record->tid ? 0 : walk->thread.pointer};
+}
+
+struct decoded_record stack_record_decode(const struct stack_record *record, size_t size,
+					  const struct modules *modules,
+					  struct stack_record_storage *storage)
+{
+	struct cursor c = cursor_over(record + 1, size - sizeof(*record));
+	const void *kernel = cursor_take(&c, record->kernel_count * sizeof(uint64_t));
+	struct module *last = NULL;
+	for (storage->native.count = 0; storage->native.count < record->user_count;)
+		last = vec_push(&storage->native, decode_frame(modules, cursor_le64(&c), last))
+			       ->module;
+	memcpy(storage->comm, record->comm, COMM_SIZE);
+	memcpy(storage->process_comm, record->process_comm, COMM_SIZE);
+	struct decoded_record decoded = {
+		.stack = {.labels = {.comm = storage->process_comm,
+				     .thread = storage->comm,
+				     .pid = record->pid,
+				     .tid = record->tid,
+				     .off_cpu = record->flags & STACK_OFF_CPU},
+			  .kernel = kernel,
+			  .kernel_count = record->kernel_count,
+			  .from_tracepoint = record->flags & (STACK_OFF_CPU | STACK_AT_PROBE),
+			  .native = storage->native.items,
+			  .native_count = record->user_count,
+			  .live_count = record->user_count,
+			  .status = record->status,
+			  .output = cursor_take(&c, record->output_size),
+			  .output_size = record->output_size}};
+	if (record->status == WALK_DEFERRED) {
+		decoded.walk = (const void *)(c.data + c.pos);
+		decoded.rest = view_of_rest(record, decoded.walk);
+	}
+	return decoded;
+}

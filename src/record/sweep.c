@@ -1,0 +1,112 @@
+#include "record/sweep.h"
+
+#include "binary/symbols/symbols.h"
+
+#define INTERVAL_NS (400 * NS_PER_MS)
+#define PROMPT_INTERVAL_NS (100 * NS_PER_MS)
+#define REREAD_BUDGET_NS (300 * NS_PER_US)
+// Short-lived programs come back, so their tables and hooks stay that long after the last one.
+#define UNUSED_MODULE_NS (20 * NS_PER_SECOND)
+enum { MAX_UNUSED_MODULES = 256, MAX_ENDED_JITS = 1024 };
+
+static bool is_unused(const struct module *module, uint64_t now)
+{
+	return !module->mappings && !module->open_files &&
+	       now > module->unmapped_ns + UNUSED_MODULE_NS;
+}
+
+static void withdraw(struct sweeper *sweeper, struct module *module)
+{
+	if (sweeper->engine->ops->module_unused)
+		sweeper->engine->ops->module_unused(sweeper->engine, module);
+}
+
+void sweeper_flush(struct sweeper *sweeper)
+{
+	struct recording *recording = sweeper->recording;
+	AUTO(vec) struct stack_ids held = {0};
+	sweeper->engine->ops->settle(sweeper->engine, &held);
+	pipeline_flush(&recording->pipeline, &held);
+
+	AUTO(vec) struct module_list unused = {0};
+	uint64_t now = monotonic_ns();
+	map_for_each(entry, &recording->modules.by_number)
+		if (sweeper->due_ns && is_unused(entry->value.pointer, now))
+			vec_push(&unused, entry->value.pointer);
+	vec_for_each(module, &unused) {
+		withdraw(sweeper, *module);
+		bindings_forget(&recording->bindings, *module);
+		modules_remove(&recording->modules, *module);
+	}
+}
+
+// Returns whether more are about to be due.
+static bool close_files(struct sweeper *sweeper, uint64_t now)
+{
+	struct recording *recording = sweeper->recording;
+	const struct process_listener *listener = &recording->listener.processes;
+	AUTO(vec) struct open_file_list due = {0};
+	bool more_are_coming = open_files_due(&recording->modules, now, &due);
+	vec_for_each(file, &due) {
+		if (listener->closing)
+			listener->closing(listener->context, *file);
+		if (sweeper->engine->ops->file_closing)
+			sweeper->engine->ops->file_closing(sweeper->engine, *file);
+		pipeline_close_file(&recording->pipeline, *file);
+	}
+	return more_are_coming;
+}
+
+// The kernel reports no dlclose. So processes take turns at being read again.
+static void reread_some(struct sweeper *sweeper)
+{
+	struct processes *all = &sweeper->recording->processes;
+	uint64_t deadline = monotonic_ns() + REREAD_BUDGET_NS;
+	do {
+		struct process *next = NULL;
+		map_for_each(entry, &all->by_pid) {
+			struct process *process = entry->value.pointer;
+			if (process->pid > sweeper->last_reread &&
+			    (!next || process->pid < next->pid))
+				next = process;
+		}
+		sweeper->last_reread = next ? next->pid : 0;
+		bool is_in_the_way = false;
+		for (size_t i = 0; next && !is_in_the_way && i < next->space.count; i++)
+			is_in_the_way = next->space.items[i].file &&
+					open_file_is_in_the_way(next->space.items[i].file);
+		if (is_in_the_way)
+			error_destroy(processes_read(all, next->pid));
+	} while (sweeper->last_reread && monotonic_ns() < deadline);
+}
+
+// A file can be overwritten at any time, and most likely once its process has stopped.
+static void secure_names(struct pipeline *pipeline, struct module *module)
+{
+	if (!module->is_sampled || !module->object || !object_may_be_overwritten(module->object))
+		return;
+	if (module->mappings)
+		object_symbol_count(module->object);
+	else
+		pipeline_name_module(pipeline, module);
+}
+
+void sweeper_run(struct sweeper *sweeper, uint64_t now_ns)
+{
+	struct recording *recording = sweeper->recording;
+	bool is_pending = processes_sweep(&recording->processes);
+	reread_some(sweeper);
+	is_pending |= close_files(sweeper, now_ns);
+	size_t unused = 0;
+	map_for_each(entry, &recording->modules.by_number) {
+		struct module *module = entry->value.pointer;
+		secure_names(&recording->pipeline, module);
+		if (is_unused(module, now_ns)) {
+			withdraw(sweeper, module);
+			unused++;
+		}
+	}
+	sweeper->due_ns = now_ns + (is_pending ? PROMPT_INTERVAL_NS : INTERVAL_NS);
+	if (unused > MAX_UNUSED_MODULES || recording->pipeline.jits.ended_count > MAX_ENDED_JITS)
+		sweeper_flush(sweeper);
+}

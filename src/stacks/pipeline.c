@@ -1,0 +1,263 @@
+#include "stacks/pipeline.h"
+
+#include "base/util.h"
+#include "cache/cache.h"
+
+static uint32_t name_address(void *namer, uint32_t path, const struct address *address)
+{
+	return namer_extend_path(namer, path, address);
+}
+
+static uint32_t copy_named_frame(void *namer, uint32_t path, const struct frame *frame)
+{
+	struct profile *profile = ((struct namer *)namer)->profile;
+	return profile_path(profile, path, profile_frame(profile, frame));
+}
+
+void pipeline_init(struct pipeline *pipeline, struct modules *modules,
+		   const struct bindings *bindings, struct profile *profile, uint64_t weight_unit)
+{
+	*pipeline = (struct pipeline){
+		.bindings = bindings,
+		.tables = table_store_create(),
+		.namer = {.profile = profile, .modules = modules, .jits = &pipeline->jits},
+		.named_paths = {.address = name_address,
+				.frame = copy_named_frame,
+				.context = &pipeline->namer},
+		.weight_unit = weight_unit};
+	stack_table_init(&pipeline->table, profile);
+}
+
+void pipeline_drop(struct pipeline *pipeline)
+{
+	stack_table_drop(&pipeline->table);
+	vec_drop(&pipeline->named_paths.done);
+	profile_destroy(pipeline->namer.profile);
+	namer_drop(&pipeline->namer);
+	table_store_destroy(pipeline->tables);
+	interleaving_drop(&pipeline->interleaving);
+	jits_drop(&pipeline->jits);
+}
+
+// Builds one stack's path in the table, from the root inwards.
+struct path_builder {
+	struct stack_table *table;
+	const struct interleaving *scripts;
+	struct jit *jit; // NULL if the stack has no generated code
+	size_t next_segment;
+	uint32_t path;
+};
+
+static void add_address(struct path_builder *b, struct address address)
+{
+	b->path = stack_table_add_address(b->table, b->path, address);
+}
+
+// Takes the next segment, if it belongs at that depth or further out.
+static const struct segment *take_segment(struct path_builder *b, size_t depth)
+{
+	const struct interleaving *scripts = b->scripts;
+	if (b->next_segment == scripts->segments.count ||
+	    scripts->segments.items[b->next_segment].depth < depth)
+		return NULL;
+	return &scripts->segments.items[b->next_segment++];
+}
+
+static void add_script_frames(struct path_builder *b, const struct segment *segment)
+{
+	for (uint32_t i = segment->count; i--;)
+		b->path = stack_table_add_frame(b->table, b->path,
+						b->scripts->frames.items[segment->first + i]);
+}
+
+static void add_segments_from(struct path_builder *b, size_t depth)
+{
+	for (const struct segment *segment; (segment = take_segment(b, depth));)
+		add_script_frames(b, segment);
+}
+
+static void add_generated(struct path_builder *b, uint64_t pc, size_t depth)
+{
+	uint32_t frame;
+	add_segments_from(b, depth);
+	if (b->jit && jit_frame(b->jit, pc, b->table->parts, &frame))
+		b->path = stack_table_add_frame(b->table, b->path, frame);
+	else
+		add_address(b, (struct address){.kind = ADDRESS_GENERATED,
+						.pc = b->jit ? pc : 0,
+						.owner = b->jit ? b->jit->number : 0});
+}
+
+// Adds a native frame, cut where script frames take the place of a call that was inlined into it.
+static void add_native(struct path_builder *b, const struct native_frame *frame, size_t depth)
+{
+	frame->module->is_sampled = true;
+	struct address rest = {
+		.pc = frame->pc, .owner = frame->module->number, .to = INNERMOST_INLINED};
+	for (const struct segment *segment; (segment = take_segment(b, depth));) {
+		if (segment->inline_depth >= rest.from &&
+		    segment->inline_depth < INNERMOST_INLINED) {
+			struct address outer = rest;
+			outer.to = (uint8_t)segment->inline_depth;
+			outer.is_replaced = !segment->keeps_native;
+			add_address(b, outer);
+			rest.from = outer.to + 1;
+		}
+		add_script_frames(b, segment);
+	}
+	add_address(b, rest);
+}
+
+static void add_kernel_frames(struct path_builder *b, const struct raw_stack *stack)
+{
+	for (size_t depth = stack->kernel_count; depth--;) {
+		uint64_t pc = stack->kernel[depth];
+		bool is_return_address =
+			pc != KERNEL_CODE_UNNAMED && (depth || stack->from_tracepoint);
+		add_address(b,
+			    (struct address){.pc = pc - is_return_address,
+					     .kind = stack->from_tracepoint ? ADDRESS_KERNEL_OR_OURS
+									    : ADDRESS_KERNEL});
+	}
+}
+
+struct added_stack pipeline_add(struct pipeline *pipeline, const struct raw_stack *stack)
+{
+	struct interleaving *scripts = &pipeline->interleaving;
+	interleave(stack,
+		   &(struct interleave_context){pipeline->bindings, pipeline->tables,
+						pipeline->table.parts},
+		   scripts);
+	struct labels labels = stack->labels;
+	labels.incomplete = stack->status == WALK_COMPLETE ? scripts->incomplete
+							   : walk_status_text(stack->status);
+
+	struct path_builder b = {
+		.table = &pipeline->table, .scripts = scripts, .path = PROFILE_ROOT};
+	size_t generated = raw_stack_innermost_generated(stack), believed = stack->native_count;
+	if (stack->process && generated < stack->native_count) {
+		b.jit = jits_of(&pipeline->jits, stack->process);
+		b.jit->is_sampled = true;
+		believed = b.jit->lacks_frame_pointers ? generated + 1 : believed;
+	}
+	if (believed < stack->native_count)
+		labels.incomplete = "JIT code keeps no frame pointer";
+
+	add_segments_from(&b, believed);
+	for (size_t depth = believed; depth--;) {
+		if (stack->native[depth].module)
+			add_native(&b, &stack->native[depth], depth);
+		else
+			add_generated(&b, stack->native[depth].pc, depth);
+	}
+	add_kernel_frames(&b, stack);
+	return (struct added_stack){.id = stack_table_add_stack(b.table, b.path, &labels),
+				    .is_repeatable = !b.jit && !scripts->missing_tables.count,
+				    .missing_tables = scripts->missing_tables.items,
+				    .missing_table_count = scripts->missing_tables.count};
+}
+
+void pipeline_note_taken(struct pipeline *pipeline, uint32_t stack)
+{
+	pipeline->counts.samples++;
+	pipeline->counts.complete += !*stack_table_labels(&pipeline->table, stack)->incomplete;
+}
+
+void pipeline_count(struct pipeline *pipeline, const struct sample *sample)
+{
+	stack_table_count(&pipeline->table, sample);
+}
+
+struct profile_entry pipeline_name(struct pipeline *pipeline, uint32_t stack)
+{
+	struct profile *profile = pipeline_profile(pipeline);
+	uint32_t path = stack_table_translate(&pipeline->table, stack, &pipeline->named_paths);
+	uint32_t labels = profile_labels(profile, stack_table_labels(&pipeline->table, stack));
+	return (struct profile_entry){
+		.id = profile_stack_at(profile, labels, path), .path = path, .labels = labels};
+}
+
+void pipeline_name_module(struct pipeline *pipeline, struct module *module)
+{
+	if (!module->is_sampled)
+		return;
+	module->is_sampled = false;
+	vec_for_each(each, &pipeline->table.addresses.values) {
+		const struct address *address = each->data;
+		if (address->kind == ADDRESS_NATIVE && address->owner == module->number)
+			namer_remember(&pipeline->namer, module, address->pc);
+	}
+}
+
+void pipeline_close_file(struct pipeline *pipeline, struct open_file *file)
+{
+	struct module *module = file->module;
+	if (!open_file_hand_over(pipeline->namer.modules, file)) {
+		pipeline_name_module(pipeline, module);
+		if (module->cache)
+			cache_store(module->cache, module->object);
+	}
+	open_file_close(pipeline->namer.modules, file);
+}
+
+static void count_names(struct pipeline *pipeline, uint32_t path, uint64_t weight)
+{
+	const struct profile *profile = pipeline_profile(pipeline);
+	for (; path != PROFILE_ROOT; path = profile->paths.items[path].first) {
+		const struct frame *frame =
+			profile_frame_at(profile, profile->paths.items[path].second);
+		pipeline->counts.frames += frame->replaced ? 0 : (double)weight;
+		pipeline->counts.named_frames +=
+			frame->replaced || !frame_is_named(frame) ? 0 : (double)weight;
+	}
+}
+
+static uint32_t keep_address(void *table, uint32_t path, const struct address *address)
+{
+	return stack_table_add_address(table, path, *address);
+}
+
+static uint32_t keep_frame(void *context, uint32_t path, const struct frame *frame)
+{
+	struct stack_table *table = context;
+	return stack_table_add_frame(table, path, profile_frame(table->parts, frame));
+}
+
+static void restart_table(struct pipeline *pipeline, const struct stack_ids *held)
+{
+	struct stack_table *table = &pipeline->table;
+	AUTO(stack_table) struct stack_table old = *table;
+	stack_table_init(table, old.parts);
+	vec_drop(&pipeline->named_paths.done);
+	struct path_translation kept = {
+		.address = keep_address, .frame = keep_frame, .context = table};
+	vec_for_each(id, held)
+		**id = stack_table_add_stack(table, stack_table_translate(&old, **id, &kept),
+					     stack_table_labels(&old, **id));
+	vec_drop(&kept.done);
+}
+
+void pipeline_flush(struct pipeline *pipeline, const struct stack_ids *held)
+{
+	jits_update(&pipeline->jits);
+	namer_check_kernel(&pipeline->namer);
+	for (uint32_t stack = 0; stack < pipeline->table.stacks.count; stack++) {
+		struct sample sum = stack_table_sum(&pipeline->table, stack);
+		if (!sum.values[0])
+			continue;
+		struct profile_entry named = pipeline_name(pipeline, stack);
+		count_names(pipeline, named.path, sum.values[0]);
+		sum.stack = named.id;
+		sum.values[0] = (sum.values[0] + pipeline->weight_unit / 2) / pipeline->weight_unit;
+		profile_add_sample(pipeline_profile(pipeline), &sum);
+	}
+	restart_table(pipeline, held);
+	jits_forget_ended(&pipeline->jits);
+}
+
+struct profile *pipeline_take(struct pipeline *pipeline)
+{
+	struct profile *profile = pipeline_profile(pipeline);
+	namer_restart(&pipeline->namer, profile_create_like(profile));
+	return profile;
+}
