@@ -67,6 +67,7 @@ struct kernel_file {
 enum record_kind {
 	RECORD_STACK,
 	RECORD_WAKE,
+	RECORD_STACK_PAGE,
 	RECORD_FIRST_FOREIGN = 16, // for whoever else writes to the ring
 };
 
@@ -102,6 +103,16 @@ struct deferred_walk {
 	struct fetch_thread thread;
 	__u64 stack_start;
 	__u64 in_call;
+};
+
+// Where a stack is too large for its record, the pages that follow its copy are sent before it.
+#define STACK_MAX_EXTRA_PAGES 256
+struct stack_page_record {
+	__u32 kind;
+	__u32 tid;
+	__u64 time_ns; // that of the stack's record
+	__u64 address;
+	__u8 bytes[4096];
 };
 
 struct wake_record {

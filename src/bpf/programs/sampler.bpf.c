@@ -83,13 +83,45 @@ static __always_inline bool ring_is_crowded(void)
 	return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.ring_size / 8 * 7;
 }
 
+static long send_stack_page(__u32 index, struct scratch **s)
+{
+	(void)index;
+	__u64 address = (*s)->copy_from;
+	struct stack_page_record *page = bpf_ringbuf_reserve(&ring, sizeof(*page), 0);
+	if (!page)
+		return 1;
+	page->kind = RECORD_STACK_PAGE;
+	page->tid = (*s)->hooks.record.tid;
+	page->time_ns = (*s)->hooks.record.time_ns;
+	page->address = address;
+	bpf_probe_read_user(page->bytes, sizeof(page->bytes), (void *)address);
+	bpf_ringbuf_submit(page, BPF_RB_NO_WAKEUP);
+	(*s)->copy_from = address + sizeof(page->bytes);
+	return (*s)->copy_from >= (*s)->copy_end;
+}
+
+// The rest of a large stack is worth its cost only if that reaches the root and crowds out no
+// sample.
+__attribute__((noinline)) int send_stack_pages(struct scratch *s)
+{
+	if (!s || s->copy_from >= s->copy_end)
+		return 0;
+	__u64 left = own_stack_top(s) - s->copy_from;
+	if (left > STACK_MAX_EXTRA_PAGES * TARGET_PAGE_SIZE ||
+	    bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) + left > settings.ring_size / 4 * 3)
+		return 0;
+	struct scratch *context = s;
+	bpf_loop(left / TARGET_PAGE_SIZE + 1, send_stack_page, &context, 0);
+	return 0;
+}
+
 static __always_inline void finish_stack(struct scratch *s)
 {
 	struct stack_record *record = &s->hooks.record;
 	record->output_size = s->hooks.state.output_size - s->frames_end * sizeof(__u64);
 	bool is_deferred = record->status == WALK_DEFERRED;
-	if (is_deferred)
-		append_deferred_walk(s);
+	if (is_deferred && append_deferred_walk(s))
+		send_stack_pages(s);
 	__u64 size = s->hooks.state.output_size;
 	target_opaque(size);
 	if (size <= STACK_DATA_ROOM)
@@ -100,7 +132,10 @@ static __always_inline void finish_stack(struct scratch *s)
 		__u64 most = s->last_took_ns + MAX_LONE_SAMPLE_NS;
 		s->last_took_ns = took;
 		took = took < most ? took : most;
-		s->resting_until_ns = took > SLOW_SAMPLE_NS ? now + took * REST_FACTOR : 0;
+		// Copying a stack is needed only until its table is there, so it earns a shorter
+		// rest.
+		__u64 rest = is_deferred && !s->hooked_count ? took / 2 : took * REST_FACTOR;
+		s->resting_until_ns = took > SLOW_SAMPLE_NS ? now + rest : 0;
 	}
 	s->hooks.owner = 0;
 }

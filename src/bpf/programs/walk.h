@@ -286,6 +286,7 @@ static long copy_stack_page(__u32 index, struct scratch **s)
 }
 
 // Appends what user space needs to finish the walk: the registers, and the rest of the stack.
+// Returns false if there is no room.
 __attribute__((noinline)) int append_deferred_walk(struct scratch *s)
 {
 	if (!s)
@@ -313,5 +314,5 @@ __attribute__((noinline)) int append_deferred_walk(struct scratch *s)
 	s->copy_end = top >= sp && top < end ? top + 1 : end; // the environment lies above
 	struct scratch *context = s;
 	bpf_loop(STACK_DATA_ROOM / TARGET_PAGE_SIZE, copy_stack_page, &context, 0);
-	return 0;
+	return true;
 }

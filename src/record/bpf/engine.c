@@ -292,7 +292,7 @@ static void destroy(struct engine *base)
 	sideband_drop(&engine->sideband);
 	waits_drop(&engine->waits);
 	map_drop(&engine->known_records);
-	vec_drop(&engine->decoded.native);
+	stack_record_storage_drop(&engine->decoded);
 	finish_storage_drop(&engine->finished);
 	free(engine);
 }

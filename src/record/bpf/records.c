@@ -146,6 +146,8 @@ static void receive_record(void *context, const void *data, size_t size)
 	} else if (record->kind == RECORD_WAKE) {
 		const struct wake_record *wake = data;
 		waits_end(&engine->waits, wake->tid, wake->time_ns);
+	} else if (record->kind == RECORD_STACK_PAGE) {
+		stack_record_keep_page(data, &engine->decoded);
 	} else if (stack_record_is_whole(record, size)) {
 		uint32_t stack = stack_of(engine, record, size);
 		if (record->flags & STACK_OFF_CPU)

@@ -14,7 +14,10 @@ enum { MAX_BYTES = 128 << 20, CHUNK_SIZE = 64 << 10, MAX_SIDEBAND_BYTES = 16 << 
 static size_t plain_size(const void *data, size_t size)
 {
 	const struct stack_record *record = data;
-	return record->kind == RECORD_STACK && record->stack_size ? 0 : size;
+	return record->kind == RECORD_STACK_PAGE ||
+			       (record->kind == RECORD_STACK && record->stack_size)
+		       ? 0
+		       : size;
 }
 
 static bool has_room(const struct ring_reader *reader)

@@ -2,6 +2,58 @@
 
 #include "base/cursor.h"
 
+struct extra_pages {
+	uint64_t time_ns, start;
+	struct buffer bytes;
+};
+
+static void extra_pages_destroy(struct extra_pages *pages)
+{
+	buffer_drop(&pages->bytes);
+	free(pages);
+}
+
+void stack_record_storage_drop(struct stack_record_storage *storage)
+{
+	map_for_each(entry, &storage->extra_pages)
+		extra_pages_destroy(entry->value.pointer);
+	map_drop(&storage->extra_pages);
+	buffer_drop(&storage->whole_stack);
+	vec_drop(&storage->native);
+}
+
+void stack_record_keep_page(const struct stack_page_record *page,
+			    struct stack_record_storage *storage)
+{
+	union map_value *slot = map_slot(&storage->extra_pages, page->tid, NULL);
+	struct extra_pages *pages = slot->pointer = slot->pointer ?: NEW(struct extra_pages);
+	if (pages->time_ns != page->time_ns) {
+		pages->time_ns = page->time_ns;
+		pages->start = page->address;
+		buffer_truncate(&pages->bytes, 0);
+	}
+	buffer_append(&pages->bytes, page->bytes, sizeof(page->bytes));
+}
+
+static void join_extra_pages(const struct stack_record *record, struct thread_view *view,
+			     struct stack_record_storage *storage)
+{
+	struct extra_pages *pages = map_pointer(&storage->extra_pages, record->tid);
+	if (!pages)
+		return;
+	if (pages->time_ns == record->time_ns &&
+	    pages->start == view->stack_start + view->stack_size) {
+		struct buffer *whole = &storage->whole_stack;
+		buffer_truncate(whole, 0);
+		buffer_append(whole, view->stack, view->stack_size);
+		buffer_append(whole, pages->bytes.data, pages->bytes.size);
+		view->stack = (const uint8_t *)whole->data;
+		view->stack_size = whole->size;
+	}
+	map_remove(&storage->extra_pages, record->tid);
+	extra_pages_destroy(pages);
+}
+
 bool stack_record_is_whole(const struct stack_record *record, size_t size)
 {
 	if (size < sizeof(*record))
@@ -68,6 +120,7 @@ struct decoded_record stack_record_decode(const struct stack_record *record, siz
 	if (record->status == WALK_DEFERRED) {
 		decoded.walk = (const void *)(c.data + c.pos);
 		decoded.rest = view_of_rest(record, decoded.walk);
+		join_extra_pages(record, &decoded.rest, storage);
 	}
 	return decoded;
 }

@@ -9,6 +9,8 @@
 struct stack_record_storage {
 	char comm[COMM_SIZE + 1], process_comm[COMM_SIZE + 1];
 	struct native_frames native;
+	struct map extra_pages; // by tid, until the record that they belong to comes
+	struct buffer whole_stack;
 };
 
 struct decoded_record {
@@ -17,6 +19,9 @@ struct decoded_record {
 	struct thread_view rest;	  // from where, but for its address space
 };
 
+void stack_record_storage_drop(struct stack_record_storage *storage);
+void stack_record_keep_page(const struct stack_page_record *page,
+			    struct stack_record_storage *storage);
 bool stack_record_is_whole(const struct stack_record *record, size_t size);
 struct decoded_record stack_record_decode(const struct stack_record *record, size_t size,
 					  const struct modules *modules,

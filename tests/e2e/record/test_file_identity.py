@@ -30,7 +30,10 @@ await() { until [ -e "$1" ]; do sleep 0.05; done; }
 """
 # Each build is started under a name of its own, which becomes the root of its stacks.
 IN_TURN = "ln -s {0} as_old; ln -s {1} as_new; record -- sh -c './as_old .4; {2}; ./as_new .4'"
-ATTACH = "(await log; until grep -q Ctrl-C log; do sleep .05; done; rm ready*) & record -p {} 2>log"
+# Once truestack waits in ppoll, it is sampling.
+ATTACH = """truestack record -F 299 -o out.folded -p {} & profiler=$!
+until grep -q '^271 ' /proc/$profiler/syscall; do sleep .05; done
+rm ready*; wait $profiler; cat out.folded"""
 BOTH = {
     "deploy in place": "cp -p old app;" + IN_TURN.format("app", "app", "cp -p new app"),
     "deploy by rename": "cp -p old app;" + IN_TURN.format(
@@ -190,12 +193,21 @@ def test_a_plugin_that_was_closed_lets_its_volume_go():
 
 
 def test_a_probe_lets_its_volume_go():
-    script = (f"mkdir volume; mount -t tmpfs none volume; cp {plugins()[0]} volume;"
+    shutil.copy(plugins()[0], ".")
+    script = ("mkdir volume; mount -t tmpfs none volume; cp first.so volume;"
               f"{compiled('plugin_host.c', '-O2')} 2 .2 volume/first.so volume/first.so; sleep 1;"
               "umount volume && touch let_go")
-    result = run(TRUESTACK, "trace", "-x", plugins()[0], "first", "--", "unshare", "-m", "sh", "-c",
+    result = run(TRUESTACK, "trace", "-x", "first.so", "first", "--", "unshare", "-m", "sh", "-c",
                  script)
     assert os.path.exists("let_go") and "first" in result.stdout
+
+
+def test_a_large_stack_in_an_unforeseen_file_is_whole():
+    plugin = compiled("plugin.c", "-O2", "-shared", "-fPIC", "-DNAME=first", "-DPADDING=900000",
+                      "-m32", name="first.so")
+    stacks = record("--", compiled("plugin_host.c", "-O2", "-m32"), 1, 0.1, plugin, plugin,
+                    rate=99).stacks
+    assert share(stacks, is_complete, lambda stack: "spin" in stack) == 1
 
 
 @pytest.mark.slow

@@ -250,12 +250,11 @@ static void count_deferred_record(void)
 	assert_true(stack_record_is_whole(&record.head, sizeof(record)));
 	assert_false(stack_record_is_whole(&record.head, sizeof(record) - 1));
 
-	struct stack_record_storage storage = {0};
+	AUTO(stack_record_storage) struct stack_record_storage storage = {0};
 	struct decoded_record decoded =
 		stack_record_decode(&record.head, sizeof(record), &w.modules, &storage);
 	decoded.rest.space = &w.process->space;
 	finish_and_count(decoded.stack, &decoded.rest);
-	vec_drop(&storage.native);
 }
 
 TEST(a_deferred_record_is_finished)
