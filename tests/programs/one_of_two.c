@@ -6,6 +6,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#ifndef PADDING
+#define PADDING 8
+#endif
+
 SEPARATE void NAME(double seconds)
 {
 	volatile char padding[PADDING];

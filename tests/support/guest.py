@@ -35,8 +35,6 @@ XZ_MAGIC = b"\xfd7zXZ\0"
 
 INIT = f"""#!/boot/busybox sh
 /boot/busybox --install -s /boot
-rm /boot/modprobe
-ln -s /boot/load-modules /boot/modprobe
 export PATH=/boot
 mkdir -p /proc /sys /dev /run /tmp /batch /scratch
 mount -t proc proc /proc
@@ -45,7 +43,7 @@ mount -t devtmpfs dev /dev
 mount -t tmpfs scratch /scratch
 mount -t tracefs tracefs /sys/kernel/tracing
 mount -t cgroup2 cgroup /sys/fs/cgroup
-modprobe {" ".join(BOOT_MODULES)}
+/boot/load-modules {" ".join(BOOT_MODULES)}
 share() {{
     mkdir -p "$2"
     mount -t 9p -o "trans=virtio,version=9p2000.L,msize=512000$3" "$1" "$2"

@@ -9,7 +9,7 @@ import pytest
 
 from harness import PROGRAMS, compiled, need, run, running
 from symbolizing import (SYMBOLIZE, UNKNOWN, addresses_in, ask, frames_at, frames_in, functions_of,
-                    id_of, llvm_frames_at, stripped_copy)
+                         id_of, llvm_frames_at, stripped_copy)
 
 LIBC = "/lib/x86_64-linux-gnu/libc.so.6"
 OURS = ("main", "has_cold_part", "gets_cloned", "complain")

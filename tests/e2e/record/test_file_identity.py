@@ -48,7 +48,8 @@ BOTH = {
         + IN_TURN.format("at/app", "at/app", "umount at; mount --bind b at").replace(
             "record", "mount --bind a at; record")),
 }
-BTRFS = """truncate -s 120M disk; mkfs.btrfs -q -M disk >&2; mkdir volume at; mount -o loop disk volume
+BTRFS = """truncate -s 120M disk; mkfs.btrfs -q -M disk >&2; mkdir volume at
+mount -o loop disk volume
 btrfs subvolume create volume/image >&2
 for name in old new; do
     btrfs subvolume snapshot volume/image volume/$name >&2; cp -p $name volume/$name/app
@@ -86,7 +87,8 @@ SCENARIOS = {**BOTH, **ONLY_OLD, **INTERPRETERS, **RELEASED}
 
 
 def builds():
-    return [compiled("one_of_two.c", "-O2", f"-DNAME={name}_code", f"-DPADDING={padding}", name=name)
+    return [compiled("one_of_two.c", "-O2", f"-DNAME={name}_code", f"-DPADDING={padding}",
+                     name=name)
             for name, padding in (("old", 520), ("new", 904))]
 
 
