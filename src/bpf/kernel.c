@@ -306,6 +306,11 @@ uint64_t kernel_stacks_lost(const struct kernel *kernel)
 	return kernel->bpf->bss->stacks_lost;
 }
 
+struct sampler_controls *kernel_controls(struct kernel *kernel)
+{
+	return &kernel->bpf->bss->controls;
+}
+
 bool kernel_identify(const struct kernel *kernel, int fd, struct file_key *ret)
 {
 	void *page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);

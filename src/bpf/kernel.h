@@ -57,6 +57,8 @@ void kernel_stop(struct kernel *kernel);
 bool kernel_drain(struct kernel *kernel);
 uint64_t kernel_stacks_lost(const struct kernel *kernel);
 
+struct sampler_controls *kernel_controls(struct kernel *kernel);
+
 // What the kernel calls an open file. Fails if BPF cannot read this kernel's tree of mappings.
 bool kernel_identify(const struct kernel *kernel, int fd, struct file_key *ret);
 // Makes every CPU forget what it remembers of modules.

@@ -17,8 +17,8 @@ enum prog_type {
 
 // The slots of each type's array of programs.
 enum {
-	PROGRAM_WALK,	  // walks the current thread's stack and sends it
-	PROGRAM_CONTINUE, // where a module's hooks go when they are done
+	PROGRAM_WALK,	  // starts to take the current thread's stack
+	PROGRAM_CONTINUE, // goes on with it, at first and after a module's hooks
 	PROGRAM_FIRST_HOOKS,
 	PROGRAM_COUNT = 1024,
 };
@@ -49,7 +49,24 @@ struct kernel_module {
 	__u32 number;		  // 0: treat it as generated code
 	__u16 program;		  // runs its hooks; 0 if it has none
 	__u8 reach;		  // how many callers of a hook's frame they look at
-	__u8 resumes;		  // whether any of them pauses
+	__u8 flags;
+	__u32 step_sites; // the bits of its hooks that are steps
+};
+
+enum module_flag {
+	MODULE_RESUMES = 1 << 0, // it has a hook that pauses
+	MODULE_STEPS_GENERATED = 1 << 1,
+	MODULE_SAMPLES = 1 << 2, // it has a hook that runs once for each stack
+};
+
+// The value of the `runtimes` map, by pid: the modules of a process that have any of those flags.
+#define MAX_RUNTIMES 4
+struct process_runtimes {
+	__u64 code[MAX_RUNTIMES]; // an address in each, or 0
+	__u8 flags[MAX_RUNTIMES];
+	// No recipe is still waiting for the process. Until then, user space walks its generated
+	// code.
+	__u32 is_settled;
 };
 
 struct kernel_file {
@@ -75,6 +92,7 @@ enum stack_flag {
 	STACK_OFF_CPU = 1 << 0, // the thread stops running here
 	STACK_COMPAT = 1 << 1,
 	STACK_AT_PROBE = 1 << 2,
+	STACK_COPY_IS_CUT = 1 << 3,
 };
 
 #define KERNEL_MAX_FRAMES 127
@@ -140,7 +158,9 @@ struct hook_scratch {
 	__u64 owner; // bpf_get_current_pid_tgid() of the thread that is using it, or 0
 	__u64 next_frame, has_paused;
 	__u64 walk_is_partial; // hooks that pause start at the FETCH_FRAME_BEYOND frame if need be
+	__u64 is_stepping;     // so only step blocks run, at step[0]
 	struct fetch_state state;
+	struct fetch_frame step[2]; // a frame, and its caller as the block gives it
 	// Frames where hooks run, the callers that those look at, and a FETCH_FRAME_BEYOND one.
 	struct fetch_frame saved[SAVED_MAX_FRAMES + 1 + FETCH_MAX_CALLERS];
 	struct stack_record record;
@@ -164,6 +184,13 @@ _Static_assert(sizeof(struct entry_scratch) < 7900,
 // In the running kernel's struct task_struct, for generated programs.
 struct task_offsets {
 	__u32 thread_pointer[2]; // of the host's own threads, and of compat ones
+};
+
+// What user space changes while it samples.
+struct sampler_controls {
+	__u8 has_sample_hooks;
+	__u8 wakes_for_hooks; // their output has lately needed the process to be read, which cannot
+			      // wait
 };
 
 struct sampler_settings {

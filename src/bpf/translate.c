@@ -229,6 +229,20 @@ static void frame_value(struct translator *x, const struct fetch_insn *insn)
 	set_slot(x, insn->dst, R0);
 }
 
+static void set_caller(struct translator *x, const struct fetch_insn *insn)
+{
+	int caller = (int)sizeof(struct fetch_frame),
+	    known = caller + IN_FRAME(registers.known) + (int)insn->value / 8;
+	if (!x->t->sets_caller || insn->value >= HOST_REGISTER_COUNT)
+		return;
+	get_slot(x, R0, insn->a);
+	asm_store(x->a, WORD, FRAMES, caller + IN_FRAME(registers.value) + (int)insn->value * WORD,
+		  R0);
+	asm_load(x->a, 1, R0, FRAMES, known);
+	asm_alu_constant(x->a, BPF_OR, R0, 1 << insn->value % 8);
+	asm_store(x->a, 1, FRAMES, known, R0);
+}
+
 static void thread_value(struct translator *x, const struct fetch_insn *insn)
 {
 	static const int members[] = {IN_STATE(thread.pointer), IN_STATE(thread.space),
@@ -521,6 +535,8 @@ static void translate_insn(struct translator *x, const struct fetch_insn *insn)
 		return rewind_output(x, insn);
 	case FETCH_DIGEST:
 		return digest(x, insn);
+	case FETCH_SET_CALLER:
+		return set_caller(x, insn);
 	case FETCH_END:
 	case FETCH_OPCODE_COUNT:
 		return leave(x, (enum fetch_outcome)insn->value,

@@ -29,8 +29,9 @@ struct translation {
 	uint32_t output_room;
 	bool sleepable; // a read that fails brings its page in and tries again
 	// Maps for the instructions that need them. With 0 for a map, such an instruction fails.
-	int biases_fd; // translate_bias_key() -> a module's bias
-	int tables_fd; // a table's key -> 8 bytes of no meaning, once the table has been sent
+	int biases_fd;	  // translate_bias_key() -> a module's bias
+	int tables_fd;	  // a table's key -> 8 bytes of no meaning, once the table has been sent
+	bool sets_caller; // the frame after its own is there for FETCH_SET_CALLER
 	int remembered_fd;
 	uint32_t remembered_hook;
 };

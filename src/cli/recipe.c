@@ -2,12 +2,15 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "binary/elf/object.h"
+#include "cache/cache.h"
 #include "cli/command.h"
 #include "lang/recipe/layout_writer.h"
 #include "lang/recipe/recipe_set.h"
+#include "process/memory.h"
+#include "process/process.h"
 
 static const char help[] =
-	"usage: truestack recipe check [FILE] [--frame 'FUNC=EXPR']... [-x BINARY]...\n"
+	"usage: truestack recipe check [FILE] [--frame 'FUNC=EXPR']... [-x BINARY... | -p PID]\n"
 	"       truestack recipe list\n"
 	"       truestack recipe layout -x FILE [-o FILE] TYPE...\n"
 	"\n"
@@ -21,6 +24,7 @@ static const char help[] =
 	"\n"
 	"options:\n"
 	"  -x, --exec FILE          the program, library or object file\n"
+	"  -p, --pid PID            check on a running process's files, as live() needs\n"
 	"      --frame 'FUNC=EXPR'  check this flag, as record would take it\n"
 	"      --capture entry      with --frame, as for record\n"
 	"  -o, --output FILE        where layout writes; standard output by default\n"
@@ -35,6 +39,7 @@ struct word_list VEC_OF(const char *);
 struct settings {
 	struct word_list operands, binaries, flags;
 	const char *output;
+	uint64_t pid;
 	bool capture_entry;
 };
 
@@ -50,15 +55,18 @@ static struct error *read_settings(int argc, char **argv, struct settings *setti
 	enum { FRAME = OPTION_FIRST_LONG_ONLY, CAPTURE };
 	static const struct option options[] = {
 		{"exec", required_argument, NULL, 'x'},
+		{"pid", required_argument, NULL, 'p'},
 		{"output", required_argument, NULL, 'o'},
 		{"frame", required_argument, NULL, FRAME},
 		{"capture", required_argument, NULL, CAPTURE},
 		{0},
 	};
-	struct option_reader reader = {argc, argv, "x:o:", options};
+	struct option_reader reader = {argc, argv, "x:o:p:", options};
 	for (int option, choice; (option = option_next(&reader)) != OPTIONS_END;) {
 		if (option == 'o') {
 			settings->output = optarg;
+		} else if (option == 'p') {
+			TRY(option_number("-p", optarg, 1, INT32_MAX, &settings->pid));
 		} else if (option == CAPTURE) {
 			TRY(option_choice("--capture", optarg, (const char *const[]){"entry", NULL},
 					  &choice));
@@ -96,49 +104,98 @@ static void opened_objects_drop(struct opened_objects *objects)
 	vec_drop(objects);
 }
 
-// Adds to *count the hooks that it gives.
+static void put_hook(const struct hook *hook, struct buffer *out)
+{
+	static const char *const keywords[] = {
+		[HOOK_FRAMES] = "frames ", [HOOK_STEP] = "step ", [HOOK_SAMPLE] = ""};
+	bool is_once = hook->kind == HOOK_SAMPLE || fetch_program_pauses(&hook->program);
+	buffer_printf(out, "%s%s: %zu instructions, run %s\n", keywords[hook->kind], hook->function,
+		      hook->program.insns.count, is_once ? "once for each stack" : "at each frame");
+}
+
+// Sets *is_used if a recipe has a use for the file.
 static struct error *explain(struct recipe_set *set, struct object *object,
-			     struct object_group group, size_t *count)
+			     struct object_group group, struct live_process live, bool *is_used)
 {
 	AUTO(buffer) struct buffer report = {0};
-	struct binding binding = {0};
+	AUTO(binding) struct binding binding = {0};
 	recipe_set_explain(set, &report);
-	struct error *err = recipe_set_bind(set, object, group, &binding);
+	struct error *err = recipe_set_bind(set, object, group, live, &binding);
 	recipe_set_explain(set, NULL);
 	vec_for_each(hook, &binding.hooks)
-		buffer_printf(&report, "frames %s: %zu instructions, run %s\n", hook->function,
-			      hook->program.insns.count,
-			      fetch_program_pauses(&hook->program) ? "once for each stack"
-								   : "at each frame");
+		put_hook(hook, &report);
 	print_lines(&report);
 	fflush(stdout);
-	*count += binding.hooks.count;
-	hook_list_drop(&binding.hooks);
+	*is_used |= binding.hooks.count || binding.perf_map_advice;
+	if (!err && binding.wants_process)
+		err = error_hint(
+			error_create(ERROR_FAILED,
+				     "a recipe for %s reads its constants from a running process",
+				     object_name(object)),
+			"check it on one with -p PID");
 	return err;
+}
+
+static struct error *check_used(struct recipe_set *set, struct object_group group, bool is_used,
+				const char *what)
+{
+	TRY(recipe_set_check_used(set, group));
+	return is_used ? NULL
+		       : error_create(ERROR_NOT_FOUND, "no recipe gives script frames for %s",
+				      what);
 }
 
 static struct error *check_binaries(struct recipe_set *set, const struct word_list *paths)
 {
+	AUTO(cache) struct cache *cache = cache_open();
 	AUTO(opened_objects) struct opened_objects objects = {0};
 	vec_for_each(path, paths) {
 		struct object *object;
 		TRY(object_open(HOST_ROOT, *path, &object));
 		vec_push(&objects, object);
+		cache_attach(cache, object);
 	}
 	struct object_group group = {objects.items, objects.count};
-	size_t hooks = 0;
+	bool is_used = false;
 	vec_for_each(object, &objects)
-		TRY(explain(set, *object, group, &hooks));
-	TRY(recipe_set_check_used(set, group));
-	return hooks ? NULL
-		     : error_create(ERROR_NOT_FOUND, "no recipe gives script frames for %s",
-				    paths->items[0]);
+		TRY(explain(set, *object, group, (struct live_process){0}, &is_used));
+	return check_used(set, group, is_used, paths->items[0]);
+}
+
+static struct error *check_process(struct recipe_set *set, pid_t pid)
+{
+	AUTO(cache) struct cache *cache = cache_open();
+	AUTO(modules) struct modules modules = {.cache = cache};
+	AUTO(processes) struct processes processes = {.modules = &modules};
+	TRY(processes_read(&processes, pid));
+	AUTO(vec) struct opened_objects objects = {0};
+	AUTO(vec) VEC(uint64_t) biases = {0};
+	const struct address_space *space = &processes_find(&processes, pid)->space;
+	vec_for_each(mapping, space) {
+		const struct module *module = mapping->module;
+		if (module && module->object &&
+		    address_space_of_module(space, module->number) == mapping) {
+			vec_push(&objects, module->object);
+			vec_push(&biases, mapping->bias);
+		}
+	}
+	struct object_group group = {objects.items, objects.count};
+	AUTO(remote_memory) struct remote_memory memory = {.tid = pid};
+	bool is_used = false;
+	for (size_t i = 0; i < objects.count; i++) {
+		struct live_process live = {.read = remote_memory_read,
+					    .context = &memory,
+					    .bias = biases.items[i],
+					    .is_last_try = true};
+		TRY(explain(set, objects.items[i], group, live, &is_used));
+	}
+	return check_used(set, group, is_used, "that process");
 }
 
 static struct error *run_check(const struct settings *settings)
 {
 	bool is_chosen = settings->operands.count || settings->flags.count;
-	if (!is_chosen && !settings->binaries.count)
+	if (!is_chosen && !settings->binaries.count && !settings->pid)
 		return error_create(ERROR_USAGE, "name a recipe, or a binary with -x");
 	AUTO(recipe_set) struct recipe_set *set = recipe_set_create();
 	if (!is_chosen)
@@ -147,6 +204,8 @@ static struct error *run_check(const struct settings *settings)
 		TRY(recipe_set_add_file(set, *path));
 	vec_for_each(flag, &settings->flags)
 		TRY(recipe_set_add_frame(set, *flag, settings->capture_entry));
+	if (settings->pid)
+		return check_process(set, (pid_t)settings->pid);
 	if (settings->binaries.count)
 		return check_binaries(set, &settings->binaries);
 	puts("The syntax is right. Add -x BINARY to check the names too.");

@@ -112,6 +112,14 @@ const struct mapping *address_space_find(const struct address_space *space, uint
 		       : NULL;
 }
 
+const struct mapping *address_space_of_module(const struct address_space *space, uint32_t number)
+{
+	vec_for_each(mapping, space)
+		if (mapping->module && mapping->module->number == number)
+			return mapping;
+	return NULL;
+}
+
 // A file's read-only data lies next to its code, so only the neighbouring mappings can hold it.
 const uint8_t *address_space_constant(const struct address_space *space, uint64_t address,
 				      size_t *size)

@@ -35,6 +35,8 @@ void address_space_copy(struct address_space *space, const struct address_space 
 void address_space_drop(struct address_space *space); // leaves it empty, as exec does
 
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address);
+const struct mapping *address_space_of_module(const struct address_space *space,
+					      uint32_t number); // the first
 // What the process must hold from address on, because its file says so and it is read-only.
 const uint8_t *address_space_constant(const struct address_space *space, uint64_t address,
 				      size_t *size);

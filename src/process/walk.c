@@ -72,6 +72,16 @@ static enum walk_status leave_frame(struct walker *w, struct walked_frame *frame
 	return status;
 }
 
+static enum walk_status take_own_step(struct walker *w, struct walked_frame *frame,
+				      const struct own_step *step)
+{
+	frame->method = WALK_BY_RECIPE;
+	if (step->status != WALK_GOING_ON)
+		return step->status;
+	frame->cfa = step->caller.value[w->target.arch->sp];
+	return walker_step_to(w, &step->caller, step->is_interrupted);
+}
+
 // The first thread's stack lies above all libraries, and another's just below its control block.
 static bool is_on_own_stack(const struct thread_view *thread, uint64_t address)
 {
@@ -121,7 +131,11 @@ enum walk_status walk_thread(const struct thread_view *thread, struct walked_fra
 			frame->registers = w.frame;
 		frame->interrupted = w.interrupted;
 		frame->method = WALK_BY_EH_FRAME;
-		status = leave_frame(&w, frame);
+		struct own_step step;
+		status = thread->step && thread->step(thread->step_context, frame, out->count - 1,
+						      &step)
+				 ? take_own_step(&w, frame, &step)
+				 : leave_frame(&w, frame);
 	}
 	if (status == WALK_ZERO_RETURN_ADDRESS && !is_on_own_stack(thread, w.cfa))
 		return WALK_COMPLETE;

@@ -7,6 +7,18 @@
 
 typedef bool memory_reader(void *context, uint64_t address, void *out, size_t size);
 
+struct walked_frame;
+
+// A step that is taken by other means than the file's table.
+struct own_step {
+	enum walk_status status;
+	struct registers caller; // if the walk goes on
+	bool is_interrupted;
+};
+// Returns false to leave the frame to the walker.
+typedef bool frame_stepper(void *context, const struct walked_frame *frame, size_t depth,
+			   struct own_step *ret);
+
 struct thread_view {
 	const struct arch *arch;
 	const struct address_space *space;
@@ -19,11 +31,13 @@ struct thread_view {
 	// The thread's other memory. Without it, only the files' read-only bytes can be read.
 	memory_reader *read;
 	void *context;
+	frame_stepper *step; // may be NULL
+	void *step_context;
 };
 
 bool thread_view_read(const struct thread_view *thread, uint64_t address, void *out, size_t size);
 
-enum walk_method { WALK_BY_EH_FRAME, WALK_BY_DEBUG_FRAME, WALK_BY_FRAME_POINTER };
+enum walk_method { WALK_BY_EH_FRAME, WALK_BY_DEBUG_FRAME, WALK_BY_FRAME_POINTER, WALK_BY_RECIPE };
 
 struct walked_frame {
 	struct module *module; // NULL for generated code

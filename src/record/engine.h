@@ -35,12 +35,14 @@ struct engine_ops {
 	struct error *(*code_in_use)(struct engine *engine, struct process *process,
 				     struct mapped_file code);
 	// These may be NULL.
+	void (*code_generated)(struct engine *engine, struct process *process);
 	void (*file_closing)(struct engine *engine, const struct open_file *file);
 	void (*module_unused)(struct engine *engine, struct module *module);
 	void (*process_ended)(struct engine *engine, struct process *process);
 };
 
 struct recording {
+	struct session *session;
 	struct session_options options;
 	struct session_listener listener;
 	struct launch launch;
@@ -69,6 +71,9 @@ static inline unsigned recording_timer_rate(const struct recording *recording)
 	enum profile_kind kind = recording->options.kind;
 	return kind == PROFILE_CPU || kind == PROFILE_WALL ? recording->options.rate_hz : 0;
 }
+
+// Tries again to bind the recipes that wait for more of this process.
+void recording_bind_waiting(struct recording *recording, struct process *process);
 
 // Counts a stack that was taken at a timer's tick or at an event.
 void recording_add(struct recording *recording, uint32_t stack, uint64_t time_ns);

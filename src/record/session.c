@@ -55,7 +55,7 @@ static void use_code(struct session *session, struct process *process, struct ma
 		// Once sampling is under way, nothing may wait for a download.
 		if (recording->options.has_own_recipes && !session->started_ns)
 			cache_await_debuginfo(recording->modules.cache, module->object);
-		note_failure(session, bindings_bind(&recording->bindings, module, group));
+		note_failure(session, bindings_bind(&recording->bindings, module, group, process));
 	}
 	note_failure(session, session->engine->ops->code_in_use(session->engine, process, code));
 }
@@ -67,23 +67,43 @@ static void use_predicted(struct session *session, struct process *process,
 		use_code(session, process, (struct mapped_file){*module, (*module)->source}, group);
 }
 
+void recording_bind_waiting(struct recording *recording, struct process *process)
+{
+	AUTO(vec) struct module_list group = {0};
+	for (size_t i = 0; recording->bindings.waiting.count && i < process->space.count; i++) {
+		const struct mapping *mapping = &process->space.items[i];
+		if (!mapping->module ||
+		    !map_find(&recording->bindings.waiting, mapping->module->number))
+			continue;
+		if (!group.count)
+			list_modules(&process->space, &group);
+		use_code(recording->session, process,
+			 (struct mapped_file){mapping->module, mapping->file}, &group);
+	}
+}
+
+static void on_generated_code(struct session *session, struct process *process)
+{
+	jits_of(&session->recording.pipeline.jits, process);
+	recording_bind_waiting(&session->recording, process);
+	if (session->engine->ops->code_generated)
+		session->engine->ops->code_generated(session->engine, process);
+}
+
 static void on_mapped(void *context, struct process *process, const struct mapping *mapping)
 {
 	struct session *session = context;
 	if (!mapping->module) {
 		if (mapping->start <= INT64_MAX) // not [vsyscall]
-			jits_of(&session->recording.pipeline.jits, process);
+			on_generated_code(session, process);
 		return;
 	}
 	const struct bindings *bindings = &session->recording.bindings;
 	AUTO(vec) struct module_list group = {0};
-	if (bindings->waiting.count || bindings_are_due(bindings, mapping->module))
+	if (bindings_are_due(bindings, mapping->module))
 		list_modules(&process->space, &group);
 	use_code(session, process, (struct mapped_file){mapping->module, mapping->file}, &group);
-	vec_for_each(other, &process->space)
-		if (other->module && map_find(&bindings->waiting, other->module->number))
-			use_code(session, process, (struct mapped_file){other->module, other->file},
-				 &group);
+	recording_bind_waiting(&session->recording, process);
 	const struct process_listener *listener = &session->recording.listener.processes;
 	if (listener->mapped)
 		listener->mapped(listener->context, process, mapping);
@@ -219,6 +239,9 @@ static struct error *check_recipes(struct session *session)
 	const struct target *target = session->recording.options.target;
 	AUTO(vec) struct module_list modules = {0};
 	session_modules(session, &modules);
+	vec_for_each(module, &modules)
+		if (bindings_await_process(&session->recording.bindings, *module))
+			return NULL;
 	AUTO(error) struct error *err = bindings_check_used(&session->recording.bindings, &modules);
 	if (!err || err->kind != ERROR_NOT_FOUND ||
 	    !(target->all || target->cgroup || predict_may_load_more(&modules)))
@@ -231,6 +254,7 @@ struct error *session_create(const struct session_options *options, struct sessi
 {
 	AUTO(session) struct session *session = NEW(struct session);
 	struct recording *recording = &session->recording;
+	recording->session = session;
 	recording->options = *options;
 	recording->bindings.recipes = options->recipes;
 	recording->processes = (struct processes){.modules = &recording->modules,
@@ -407,6 +431,7 @@ void session_stop(struct session *session)
 
 struct error *session_snapshot(struct session *session)
 {
+	session->recording.pipeline.shows_prints = true;
 	return session->engine->ops->snapshot(session->engine);
 }
 
@@ -437,6 +462,8 @@ struct session_counts session_counts(const struct session *session)
 
 struct error *session_finish(struct session *session)
 {
+	const struct pipeline *pipeline = &session->recording.pipeline;
+	failed_reads_report(&pipeline->failed_reads, pipeline->counts.samples);
 	AUTO(vec) struct module_list modules = {0};
 	session_modules(session, &modules);
 	vec_for_each(module, &modules)

@@ -96,6 +96,8 @@ void sweeper_run(struct sweeper *sweeper, uint64_t now_ns)
 	struct recording *recording = sweeper->recording;
 	bool is_pending = processes_sweep(&recording->processes);
 	reread_some(sweeper);
+	map_for_each(entry, &recording->processes.by_pid)
+		recording_bind_waiting(recording, entry->value.pointer);
 	is_pending |= close_files(sweeper, now_ns);
 	size_t unused = 0;
 	map_for_each(entry, &recording->modules.by_number) {

@@ -1,5 +1,18 @@
 #include "stacks/bindings.h"
 
+#include "process/memory.h"
+
+#define RETRY_INTERVAL_NS (10 * NS_PER_MS)
+#define MAX_WAIT_NS (10 * NS_PER_SECOND) // for a runtime to get ready, if it has been asked often
+enum { MIN_TRIES = 20 };
+
+struct wait {
+	uint64_t group_hash;
+	bool wants_process;
+	uint64_t first_try_ns, last_try_ns;
+	unsigned tries;
+};
+
 struct object_list VEC_OF(struct object *);
 
 static struct object_group group_of(const struct module_list *modules, struct object_list *objects)
@@ -25,6 +38,10 @@ static void keep_hooks(struct bindings *bindings, const struct module *module,
 	*list = (struct hook_list){0};
 	vec_for_each(hook, &hooks->list) {
 		vec_push(&bindings->by_number, hooks);
+		hooks->has_steps |= hook->kind == HOOK_STEP;
+		hooks->steps_generated |= hook->steps_generated;
+		hooks->has_samples |= hook->kind == HOOK_SAMPLE;
+		hooks->pauses |= fetch_program_pauses(&hook->program);
 		vec_for_each(id, &hook->program.modules)
 			intern_string(&bindings->global_homes, *id);
 		vec_for_each(id, &hook->entry_program.modules)
@@ -33,35 +50,71 @@ static void keep_hooks(struct bindings *bindings, const struct module *module,
 	map_slot(&bindings->by_module, module->number, NULL)->pointer = hooks;
 }
 
+static void stop_waiting(struct bindings *bindings, const struct module *module)
+{
+	free(map_pointer(&bindings->waiting, module->number));
+	map_remove(&bindings->waiting, module->number);
+}
+
+// Plans another try, if that can fare better: among other modules, or a little later in a process.
+static bool plan_try(struct wait *wait, const struct module_list *group, bool has_process)
+{
+	uint64_t group_hash = 1, now = monotonic_ns();
+	vec_for_each(other, group)
+		group_hash = hash_bytes(&(*other)->number, sizeof((*other)->number), group_hash);
+	if (group_hash == wait->group_hash &&
+	    !(wait->wants_process && has_process && now - wait->last_try_ns > RETRY_INTERVAL_NS))
+		return false;
+	wait->group_hash = group_hash;
+	if (has_process) {
+		wait->first_try_ns = wait->first_try_ns ?: now;
+		wait->last_try_ns = now;
+		wait->tries++;
+	}
+	return true;
+}
+
 struct error *bindings_bind(struct bindings *bindings, struct module *module,
-			    const struct module_list *group)
+			    const struct module_list *group, const struct process *process)
 {
 	bool is_new;
 	const struct module_hooks *old =
 		map_slot(&bindings->by_module, module->number, &is_new)->pointer;
 	if (is_new && !recipe_set_matches(bindings->recipes, module->object))
 		return NULL;
-	// A recipe that waits for another file can fare better only among other modules than last
-	// time.
-	uint64_t group_hash = 0;
-	vec_for_each(other, group)
-		group_hash = hash_bytes(&(*other)->number, sizeof((*other)->number), group_hash);
-	union map_value *last_group = map_find(&bindings->waiting, module->number);
-	if (last_group && last_group->number == group_hash)
+	const struct mapping *mapping =
+		process ? address_space_of_module(&process->space, module->number) : NULL;
+	union map_value *slot = map_slot(&bindings->waiting, module->number, NULL);
+	struct wait *wait = slot->pointer = slot->pointer ?: NEW(struct wait);
+	if (!plan_try(wait, group, mapping))
 		return NULL;
 
+	AUTO(remote_memory) struct remote_memory memory = {.tid = mapping ? process->pid : 0};
+	struct live_process live = {.read = mapping ? remote_memory_read : NULL,
+				    .context = &memory,
+				    .bias = mapping ? mapping->bias : 0,
+				    .is_last_try =
+					    wait->tries > MIN_TRIES &&
+					    wait->last_try_ns - wait->first_try_ns > MAX_WAIT_NS};
 	AUTO(vec) struct object_list objects = {0};
-	struct binding binding = {0};
+	AUTO(binding) struct binding binding = {0};
 	struct error *err = recipe_set_bind(bindings->recipes, module->object,
-					    group_of(group, &objects), &binding);
-	if (binding.wants_more_modules && !err)
-		map_slot(&bindings->waiting, module->number, NULL)->number = group_hash;
-	else
-		map_remove(&bindings->waiting, module->number);
+					    group_of(group, &objects), live, &binding);
+	wait->wants_process = binding.wants_process;
+	if (err || !(binding.wants_more_modules || binding.wants_process))
+		stop_waiting(bindings, module);
+	if (binding.perf_map_advice && !map_find(&bindings->perf_map_advice, module->number))
+		map_slot(&bindings->perf_map_advice, module->number, NULL)->pointer =
+			TAKE(binding.perf_map_advice);
 	if (binding.hooks.count > (old ? old->list.count : 0))
 		keep_hooks(bindings, module, &binding.hooks);
-	hook_list_drop(&binding.hooks);
 	return err;
+}
+
+bool bindings_await_process(const struct bindings *bindings, const struct module *module)
+{
+	const struct wait *wait = module ? map_pointer(&bindings->waiting, module->number) : NULL;
+	return wait && wait->wants_process;
 }
 
 struct error *bindings_check_used(struct bindings *bindings, const struct module_list *group)
@@ -86,7 +139,9 @@ void bindings_forget(struct bindings *bindings, const struct module *module)
 		if (*hooks && (*hooks)->module == module->number)
 			free_hooks(bindings, *hooks);
 	map_remove(&bindings->by_module, module->number);
-	map_remove(&bindings->waiting, module->number);
+	stop_waiting(bindings, module);
+	free(map_pointer(&bindings->perf_map_advice, module->number));
+	map_remove(&bindings->perf_map_advice, module->number);
 }
 
 void bindings_drop(struct bindings *bindings)
@@ -96,7 +151,12 @@ void bindings_drop(struct bindings *bindings)
 			free_hooks(bindings, *hooks);
 	vec_drop(&bindings->by_number);
 	map_drop(&bindings->by_module);
+	map_for_each(entry, &bindings->waiting)
+		free(entry->value.pointer);
+	map_for_each(entry, &bindings->perf_map_advice)
+		free(entry->value.pointer);
 	map_drop(&bindings->waiting);
+	map_drop(&bindings->perf_map_advice);
 	interner_drop(&bindings->global_homes);
 }
 

@@ -24,16 +24,20 @@ struct raw_stack finish_walked(const struct raw_stack *begun, const struct walke
 struct raw_stack finish_walk(const struct raw_stack *begun, const struct thread_view *rest,
 			     const struct hook_context *hooks, struct finish_storage *storage)
 {
-	enum walk_status status = walk_thread(rest, &storage->walked, NULL);
+	buffer_truncate(&storage->output, 0);
+	buffer_append(&storage->output, begun->output, begun->output_size);
 	struct hook_input input = {.context = *hooks,
 				   .view = rest,
 				   .frames = &storage->walked,
-				   .first_depth = (uint32_t)begun->native_count,
-				   .is_complete = status == WALK_COMPLETE};
+				   .first_depth = (uint32_t)begun->native_count};
+	struct step_run steps = {.input = input, .out = &storage->output};
+	struct thread_view view = *rest;
+	view.step = run_step_hooks;
+	view.step_context = &steps;
+	enum walk_status status = walk_thread(&view, &storage->walked, NULL);
+	input.is_complete = status == WALK_COMPLETE;
 	vec_for_each(frame, &storage->walked)
-		input.is_complete &= frame->module != NULL;
-	buffer_truncate(&storage->output, 0);
-	buffer_append(&storage->output, begun->output, begun->output_size);
+		input.is_complete &= frame->module || frame->method == WALK_BY_RECIPE;
 	run_hooks(&input, &storage->output);
 
 	struct raw_stack stack = finish_walked(begun, &storage->walked, storage);
@@ -70,8 +74,8 @@ struct raw_stack finish_chain(const struct raw_stack *begun, const uint64_t *add
 		is_in_doubt = mapping && mapping->is_in_doubt;
 		if (is_in_doubt)
 			break;
-		if (mapping)
-			frame = (struct native_frame){mapping->module, frame.pc - mapping->bias};
+		frame = mapping ? (struct native_frame){mapping->module, frame.pc - mapping->bias}
+				: (struct native_frame){0};
 		vec_push(&storage->native, frame);
 		rule = rule_at(frame.module, frame.pc);
 	}

@@ -2,24 +2,17 @@
 
 #include "arch/host.h"
 #include "base/util.h"
+#include "stacks/later.h"
 
 #define DROPPED (FETCH_BEYOND_DEPTH - 1) // as a depth
-
-static bool read_file_text(void *space, uint64_t address, struct buffer *out)
-{
-	size_t size;
-	const char *text =
-		space ? (const char *)address_space_constant(space, address, &size) : NULL;
-	if (text)
-		buffer_append(out, text, strnlen(text, MIN(size, FETCH_MAX_TEXT)));
-	return text;
-}
 
 struct pass {
 	const struct raw_stack *stack;
 	const struct interleave_context *context;
 	struct interleaving *out;
 	bool has_run_live;
+	uint32_t module;		 // of the hook whose output is being decoded
+	struct id_vec claimed, declined; // depths, in rising order
 };
 
 // One run of a hook, in the stack's output.
@@ -29,6 +22,61 @@ struct run {
 	enum fetch_outcome outcome;
 };
 
+static bool read_file_text(void *context, uint64_t address, struct buffer *out)
+{
+	const struct process *process = ((struct pass *)context)->stack->process;
+	size_t size;
+	const char *text =
+		process ? (const char *)address_space_constant(&process->space, address, &size)
+			: NULL;
+	if (text)
+		buffer_append(out, text, strnlen(text, MIN(size, FETCH_MAX_TEXT)));
+	return text;
+}
+
+static bool run_later(void *context, const struct fetch_program *later,
+		      const struct registers *arguments, struct buffer *out)
+{
+	struct pass *pass = context;
+	pass->out->has_run_later = true;
+	return later_run(later, arguments, pass->stack, pass->module, out);
+}
+
+// Of several values for one key, the first counts, which is that of the innermost frame.
+static void keep_labels(struct pass *pass, const struct buffer *texts)
+{
+	struct profile *profile = pass->context->profile;
+	for (struct cursor c = cursor_over(texts->data, texts->size);
+	     cursor_left(&c) && !c.overrun;) {
+		struct label label = {.key = profile_string(profile, cursor_string(&c))};
+		label.value = profile_string(profile, cursor_string(&c));
+		bool is_new = *label.key && *label.value;
+		vec_for_each(other, &pass->out->labels)
+			is_new &= other->key != label.key;
+		if (is_new)
+			vec_push(&pass->out->labels, label);
+	}
+}
+
+static void keep_frames(struct pass *pass, const struct hook *hook,
+			const struct script_frames *decoded)
+{
+	vec_for_each(script, &decoded->frames) {
+		struct frame frame = {.kind = script->is_native		? FRAME_NATIVE
+					      : hook->kind == HOOK_STEP ? FRAME_JIT
+									: FRAME_SCRIPT,
+				      .name = script->name,
+				      .file = script->file,
+				      .line = script->line,
+				      .first_line = script->start};
+		vec_push(&pass->out->frames,
+			 script->pc
+				 ? (struct yielded_frame){.module = pass->module, .pc = script->pc}
+				 : (struct yielded_frame){
+					   .frame = profile_frame(pass->context->profile, &frame)});
+	}
+}
+
 static void decode_run(struct pass *pass, const struct run *run)
 {
 	const struct raw_stack *stack = pass->stack;
@@ -36,35 +84,73 @@ static void decode_run(struct pass *pass, const struct run *run)
 	const struct hook *hook = bindings_hook(pass->context->bindings, run->hook);
 	if (!hook || (run->depth >= stack->native_count && run->depth != FETCH_BEYOND_DEPTH))
 		return;
-	pass->has_run_live |= run->depth < stack->live_count || run->depth == FETCH_BEYOND_DEPTH;
+	pass->has_run_live |= hook->kind == HOOK_FRAMES &&
+			      (run->depth < stack->live_count || run->depth == FETCH_BEYOND_DEPTH);
+	if (hook->kind == HOOK_STEP)
+		vec_push(run->outcome == FETCH_DONE ? &pass->declined : &pass->claimed, run->depth);
+	pass->module = pass->context->bindings->by_number.items[run->hook]->module;
 	struct script_frames *decoded = &out->scratch;
-	struct yield_context context = {.tables = pass->context->tables,
-					.read_file_text = read_file_text,
-					.context = stack->process ? (void *)&stack->process->space
-								  : NULL};
+	struct yield_context context = {
+		.tables = pass->context->tables, .read_file_text = read_file_text, .context = pass};
+	if (stack->process && hook->program.later.count) {
+		context.run_later = run_later;
+		context.later_seed =
+			hash_bytes(&run->hook, sizeof(run->hook), stack->process->space_number);
+	}
 	script_frames_decode(decoded, &hook->program, run->start, (size_t)(run->end - run->start),
 			     run->outcome, &context);
 	vec_append(&out->missing_tables, decoded->missing_tables.items,
 		   decoded->missing_tables.count);
-	if (decoded->incomplete && !out->incomplete)
+	keep_labels(pass, &decoded->labels);
+	if (!out->failed.origin)
+		out->failed = decoded->failed;
+	if (decoded->printed.size)
+		buffer_append(&out->printed, decoded->printed.data, decoded->printed.size);
+	if (decoded->incomplete && !out->incomplete &&
+	    (hook->kind != HOOK_SAMPLE || decoded->frames.count))
 		out->incomplete = profile_string(pass->context->profile, decoded->incomplete);
 	// An interpreter call with no frames of its own still counts in the pairing.
-	if (decoded->frames.count || run->outcome == FETCH_PAUSED)
+	if (decoded->frames.count || decoded->hides_native || run->outcome == FETCH_PAUSED)
 		vec_push(&out->segments, (struct segment){.hook = run->hook,
 							  .depth = run->depth,
 							  .inline_depth = hook->inline_depth,
 							  .first = (uint32_t)out->frames.count,
 							  .count = (uint32_t)decoded->frames.count,
 							  .keeps_native = decoded->keep_native ||
-									  !decoded->frames.count});
-	vec_for_each(script, &decoded->frames) {
-		struct frame frame = {.kind = FRAME_SCRIPT,
-				      .name = script->name,
-				      .file = script->file,
-				      .line = script->line,
-				      .first_line = script->start};
-		vec_push(&out->frames, profile_frame(pass->context->profile, &frame));
+									  !(decoded->frames.count ||
+									    decoded->hides_native),
+							  .is_step = hook->kind == HOOK_STEP});
+	keep_frames(pass, hook, decoded);
+}
+
+static size_t innermost_unclaimed(const struct pass *pass)
+{
+	size_t depth = 0, next = 0;
+	for (; depth < pass->stack->native_count; depth++) {
+		while (next < pass->claimed.count && pass->claimed.items[next] < depth)
+			next++;
+		if (!pass->stack->native[depth].module &&
+		    (next == pass->claimed.count || pass->claimed.items[next] != depth))
+			break;
 	}
+	return depth;
+}
+
+static bool was_not_offered(const struct pass *pass, size_t depth)
+{
+	const struct bindings *bindings = pass->context->bindings;
+	if (depth >= pass->stack->live_count || !pass->stack->process)
+		return false;
+	vec_for_each(declined, &pass->declined)
+		if (*declined == depth)
+			return false;
+	vec_for_each(mapping, &pass->stack->process->space) {
+		const struct module_hooks *hooks = bindings_of(bindings, mapping->module);
+		if ((hooks && hooks->steps_generated) ||
+		    bindings_await_process(bindings, mapping->module))
+			return true;
+	}
+	return false;
 }
 
 static void decode_output(struct pass *pass)
@@ -111,8 +197,7 @@ static void align_outermost(struct pass *pass, uint32_t number, size_t from_dept
 	uint32_t module = pass->context->bindings->by_number.items[number]->module;
 	uint32_t innermost = FETCH_BEYOND_DEPTH;
 	struct segment *extra = NULL;
-	size_t depth = stack->native_count, extras = 0,
-	       generated = raw_stack_innermost_generated(stack);
+	size_t depth = stack->native_count, extras = 0, generated = pass->out->unclaimed_depth;
 	for (size_t i = pass->out->segments.count; i--;) {
 		struct segment *segment = &pass->out->segments.items[i];
 		if (segment->hook != number || segment->depth < from_depth)
@@ -151,8 +236,8 @@ static void align_hook(struct pass *pass, uint32_t number)
 	size_t live = pass->stack->live_count;
 	if (!fetch_program_pauses(&hook->program))
 		return;
-	bool may_be_shifted = raw_stack_innermost_generated(pass->stack) < live &&
-			      has_segment_from(pass, number, live);
+	bool may_be_shifted =
+		pass->out->unclaimed_depth < live && has_segment_from(pass, number, live);
 	align_outermost(pass, number, pairs_from_innermost(hook) && !may_be_shifted ? live : 0);
 }
 
@@ -184,11 +269,18 @@ void interleave(const struct raw_stack *stack, const struct interleave_context *
 		struct interleaving *out)
 {
 	struct pass pass = {.stack = stack, .context = context, .out = out};
-	out->segments.count = out->frames.count = out->missing_tables.count = 0;
+	out->segments.count = out->frames.count = out->missing_tables.count = out->labels.count = 0;
+	buffer_truncate(&out->printed, 0);
 	out->incomplete = NULL;
+	out->has_run_later = false;
+	out->failed = (struct failed_read){0};
 	decode_output(&pass);
+	out->unclaimed_depth = innermost_unclaimed(&pass);
+	out->was_not_offered = was_not_offered(&pass, out->unclaimed_depth);
+	vec_drop(&pass.claimed);
+	vec_drop(&pass.declined);
 	if (misses_script_frames(&pass))
-		out->incomplete = "recipe not loaded yet";
+		out->incomplete = walk_status_text(WALK_RECIPE_NOT_LOADED);
 	if (stack->status == WALK_COMPLETE && !out->incomplete) {
 		AUTO(map) struct map aligned = {0};
 		bool is_new;
@@ -211,5 +303,7 @@ void interleaving_drop(struct interleaving *interleaving)
 	vec_drop(&interleaving->segments);
 	vec_drop(&interleaving->frames);
 	vec_drop(&interleaving->missing_tables);
+	vec_drop(&interleaving->labels);
+	buffer_drop(&interleaving->printed);
 	script_frames_drop(&interleaving->scratch);
 }

@@ -18,6 +18,8 @@
 // step, so by default segments are paired from the outermost. A hook that reads its native frame's
 // CFA, pc or registers (but for sp) can tell for itself which frames are its own, so its default is
 // the innermost. A recipe can declare either. Script frames that are left over go at the root.
+//
+// The frames of a step block need no pairing, as the walk went through them.
 #pragma once
 
 #include "lang/recipe/script_frames.h"
@@ -30,14 +32,30 @@ struct segment {
 	uint32_t inline_depth;
 	uint32_t first, count; // in the list of frames
 	bool keeps_native;
+	bool is_step; // a step block gave it, so it is where it ran
+};
+
+// A frame with its name, or an address in the hook's module.
+struct yielded_frame {
+	uint32_t frame;	 // in the profile
+	uint32_t module; // or 0
+	uint64_t pc;
 };
 
 // A zeroed one is ready, and it may be used again.
 struct interleaving {
-	VEC(struct segment) segments; // outermost first
-	struct id_vec frames;	      // each segment's, innermost first
-	const char *incomplete;	      // why script frames are missing, or NULL
-	VEC(uint64_t) missing_tables; // see struct script_frames
+	VEC(struct segment) segments;	  // outermost first
+	VEC(struct yielded_frame) frames; // each segment's, innermost first
+	const char *incomplete;		  // why script frames are missing, or NULL
+	VEC(uint64_t) missing_tables;	  // see struct script_frames
+	VEC(struct label) labels;	  // with the profile's strings
+	struct buffer printed;
+	struct failed_read failed; // the first
+	// The innermost frame of generated code that no step block has claimed, or the stack's
+	// length.
+	size_t unclaimed_depth;
+	bool was_not_offered; // that frame, to a step block that the kernel did not have yet
+	bool has_run_later;   // for a key that was new
 	struct script_frames scratch;
 };
 

@@ -97,6 +97,18 @@ struct jit *jits_at(const struct jits *jits, uint32_t number)
 	return map_pointer(&jits->by_number, number);
 }
 
+void jit_needs_map(struct jit *jit, const struct process *process, const struct bindings *bindings)
+{
+	for (size_t i = 0; !jit->needs_map && !jit->own_advice && i < process->space.count; i++) {
+		const struct module *module = process->space.items[i].module;
+		const char *advice =
+			module ? map_pointer(&bindings->perf_map_advice, module->number) : NULL;
+		if (advice)
+			jit->advice = jit->own_advice = xstrdup(advice);
+	}
+	jit->needs_map = true;
+}
+
 // Anyone can write to /tmp, so the file has to be the process's own. A recording does not say who
 // ran a process, so then it has to be the user's or root's.
 static void update(struct jit *jit)
@@ -163,7 +175,8 @@ void jits_update(struct jits *jits)
 		if (!jit->is_sampled)
 			continue;
 		update(jit);
-		if (jit->advice && (!jit->map.links.count || jit->lacks_frame_pointers))
+		if (jit->needs_map && jit->advice &&
+		    (!jit->map.links.count || jit->lacks_frame_pointers))
 			notice(NOTICE_WARNING, "compiled script code has no %s: %s",
 			       jit->map.links.count ? "frame pointers" : "perf map", jit->advice);
 	}
@@ -174,6 +187,7 @@ static void jit_destroy(struct jit *jit)
 	fd_drop(&jit->root);
 	perf_map_drop(&jit->map);
 	free(jit->path);
+	free(jit->own_advice);
 	free(jit);
 }
 

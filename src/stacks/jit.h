@@ -7,11 +7,14 @@
 
 #include "process/process.h"
 #include "profile/profile.h"
+#include "stacks/bindings.h"
 #include "stacks/perf_map.h"
 
 struct jit {
 	uint32_t number; // from 1
 	bool is_sampled, has_ended, is_recorded;
+	bool needs_map; // it has had frames that no recipe claimed
+	char *own_advice;
 	bool lacks_frame_pointers; // so a walk through its code may have skipped frames
 	const char *advice;	   // for when there is no map; NULL if the runtime is not known
 	int root;		   // the process's, until that ends; or -1
@@ -36,6 +39,8 @@ struct jits {
 // Call it as soon as a process has generated code: its map is found through the live process.
 NEVER_NULL struct jit *jits_of(struct jits *jits, const struct process *process);
 struct jit *jits_at(const struct jits *jits, uint32_t number);
+// Notes a frame that only a perf map can name.
+void jit_needs_map(struct jit *jit, const struct process *process, const struct bindings *bindings);
 // Adds the frame for an address to the profile, if the map has it.
 bool jit_frame(struct jit *jit, uint64_t address, struct profile *profile, uint32_t *ret);
 // Reads the maps as they are now, and says which flag to add where one is missing.

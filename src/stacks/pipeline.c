@@ -1,5 +1,6 @@
 #include "stacks/pipeline.h"
 
+#include "base/notice.h"
 #include "base/util.h"
 #include "cache/cache.h"
 
@@ -36,14 +37,17 @@ void pipeline_drop(struct pipeline *pipeline)
 	namer_drop(&pipeline->namer);
 	table_store_destroy(pipeline->tables);
 	interleaving_drop(&pipeline->interleaving);
+	failed_reads_drop(&pipeline->failed_reads);
 	jits_drop(&pipeline->jits);
 }
 
 // Builds one stack's path in the table, from the root inwards.
 struct path_builder {
+	struct pipeline *pipeline;
 	struct stack_table *table;
 	const struct interleaving *scripts;
-	struct jit *jit; // NULL if the stack has no generated code
+	const struct process *process;
+	struct jit *jit; // NULL until a perf map is needed
 	size_t next_segment;
 	uint32_t path;
 };
@@ -65,27 +69,62 @@ static const struct segment *take_segment(struct path_builder *b, size_t depth)
 
 static void add_script_frames(struct path_builder *b, const struct segment *segment)
 {
-	for (uint32_t i = segment->count; i--;)
-		b->path = stack_table_add_frame(b->table, b->path,
-						b->scripts->frames.items[segment->first + i]);
+	for (uint32_t i = segment->count; i--;) {
+		const struct yielded_frame *yielded = &b->scripts->frames.items[segment->first + i];
+		struct module *module =
+			yielded->module ? modules_at(b->pipeline->namer.modules, yielded->module)
+					: NULL;
+		if (module) {
+			module->is_sampled = true;
+			add_address(b, (struct address){.pc = yielded->pc,
+							.owner = module->number,
+							.to = INNERMOST_INLINED});
+		} else if (!yielded->module) {
+			b->path = stack_table_add_frame(b->table, b->path, yielded->frame);
+		}
+	}
 }
 
-static void add_segments_from(struct path_builder *b, size_t depth)
+static struct jit *jit_of(struct path_builder *b)
 {
-	for (const struct segment *segment; (segment = take_segment(b, depth));)
-		add_script_frames(b, segment);
+	if (!b->jit && b->process) {
+		b->jit = jits_of(&b->pipeline->jits, b->process);
+		b->jit->is_sampled = true;
+	}
+	return b->jit;
 }
 
-static void add_generated(struct path_builder *b, uint64_t pc, size_t depth)
+static void add_generated_code(struct path_builder *b, uint64_t pc)
 {
+	struct jit *jit = pc ? jit_of(b) : NULL;
 	uint32_t frame;
-	add_segments_from(b, depth);
-	if (b->jit && jit_frame(b->jit, pc, b->table->parts, &frame))
+	if (jit && jit_frame(jit, pc, b->table->parts, &frame))
 		b->path = stack_table_add_frame(b->table, b->path, frame);
 	else
 		add_address(b, (struct address){.kind = ADDRESS_GENERATED,
-						.pc = b->jit ? pc : 0,
-						.owner = b->jit ? b->jit->number : 0});
+						.pc = jit ? pc : !!pc,
+						.owner = jit ? jit->number : 0});
+}
+
+// The frames of a step block take its place. Others were only found to lie outside it.
+static void add_generated(struct path_builder *b, uint64_t pc, size_t depth)
+{
+	bool is_placed = false;
+	for (const struct segment *segment; (segment = take_segment(b, depth));) {
+		if (segment->is_step && segment->keeps_native && !is_placed)
+			add_generated_code(b, pc);
+		is_placed |= segment->is_step;
+		add_script_frames(b, segment);
+	}
+	if (!is_placed)
+		add_generated_code(b, pc);
+}
+
+static void show_printed(const struct buffer *printed)
+{
+	AUTO(heap) char *lines = xstrdup(buffer_text(printed));
+	for (char *rest = lines, *line; (line = strsep(&rest, "\n")) && *line;)
+		notice(NOTICE_INFO, "%s", line);
 }
 
 // Adds a native frame, cut where script frames take the place of a call that was inlined into it.
@@ -129,21 +168,36 @@ struct added_stack pipeline_add(struct pipeline *pipeline, const struct raw_stac
 						pipeline->table.parts},
 		   scripts);
 	struct labels labels = stack->labels;
-	labels.incomplete = stack->status == WALK_COMPLETE ? scripts->incomplete
-							   : walk_status_text(stack->status);
+	labels.others = scripts->labels.items;
+	labels.other_count = scripts->labels.count;
+	bool recipe_knows_why = stack->status == WALK_COMPLETE ||
+				(stack->status == WALK_STEP_FAILED && scripts->incomplete);
+	labels.incomplete =
+		recipe_knows_why ? scripts->incomplete : walk_status_text(stack->status);
+	if (scripts->failed.origin)
+		failed_reads_add(&pipeline->failed_reads, scripts->failed);
+	if (pipeline->shows_prints)
+		show_printed(&scripts->printed);
 
-	struct path_builder b = {
-		.table = &pipeline->table, .scripts = scripts, .path = PROFILE_ROOT};
-	size_t generated = raw_stack_innermost_generated(stack), believed = stack->native_count;
-	if (stack->process && generated < stack->native_count) {
-		b.jit = jits_of(&pipeline->jits, stack->process);
-		b.jit->is_sampled = true;
-		believed = b.jit->lacks_frame_pointers ? generated + 1 : believed;
+	struct path_builder b = {.pipeline = pipeline,
+				 .table = &pipeline->table,
+				 .scripts = scripts,
+				 .process = stack->process,
+				 .path = PROFILE_ROOT};
+	size_t believed = stack->native_count;
+	if (scripts->unclaimed_depth < stack->native_count && jit_of(&b)) {
+		jit_needs_map(b.jit, stack->process, pipeline->bindings);
+		believed = b.jit->lacks_frame_pointers ? scripts->unclaimed_depth + 1 : believed;
 	}
 	if (believed < stack->native_count)
 		labels.incomplete = "JIT code keeps no frame pointer";
+	if (scripts->was_not_offered) { // so the walk went on by a guess
+		believed = scripts->unclaimed_depth + 1;
+		labels.incomplete = walk_status_text(WALK_RECIPE_NOT_LOADED);
+	}
 
-	add_segments_from(&b, believed);
+	for (const struct segment *segment; (segment = take_segment(&b, believed));)
+		add_script_frames(&b, segment);
 	for (size_t depth = believed; depth--;) {
 		if (stack->native[depth].module)
 			add_native(&b, &stack->native[depth], depth);
@@ -152,7 +206,9 @@ struct added_stack pipeline_add(struct pipeline *pipeline, const struct raw_stac
 	}
 	add_kernel_frames(&b, stack);
 	return (struct added_stack){.id = stack_table_add_stack(b.table, b.path, &labels),
-				    .is_repeatable = !b.jit && !scripts->missing_tables.count,
+				    .is_repeatable = !b.jit && !scripts->missing_tables.count &&
+						     !scripts->failed.origin,
+				    .has_run_later = scripts->has_run_later,
 				    .missing_tables = scripts->missing_tables.items,
 				    .missing_table_count = scripts->missing_tables.count};
 }

@@ -9,6 +9,7 @@
 // A source adds a stack, gets an id for it, and counts any number of samples under that id.
 #pragma once
 
+#include "stacks/failed_reads.h"
 #include "stacks/finish.h"
 #include "stacks/interleave.h"
 #include "stacks/naming.h"
@@ -28,7 +29,9 @@ struct pipeline {
 	struct namer namer;
 	struct path_translation named_paths;
 	uint64_t weight_unit;
+	bool shows_prints; // of recipes, as notices
 	struct pipeline_counts counts;
+	struct failed_reads failed_reads;
 };
 
 // Weights are divided by weight_unit on their way into the profile, which the pipeline takes over.
@@ -41,6 +44,7 @@ struct added_stack {
 	uint32_t id; // lasts until the next flush
 	// The same raw stack would give the same id again. Not so if a JIT has reused an address.
 	bool is_repeatable;
+	bool has_run_later;		// so the process had to be read for it
 	const uint64_t *missing_tables; // until the next call; see struct script_frames
 	size_t missing_table_count;
 };

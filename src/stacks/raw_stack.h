@@ -7,7 +7,7 @@
 
 struct native_frame {
 	struct module *module; // NULL for generated code
-	uint64_t pc;	       // as in struct walked_frame
+	uint64_t pc; // as in struct walked_frame; 0 with no module if it is not known to be code
 };
 
 struct native_frames VEC_OF(struct native_frame);
@@ -28,12 +28,3 @@ struct raw_stack {
 	const void *output; // of the hooks
 	size_t output_size;
 };
-
-// The depth of that frame, or native_count if there is none.
-static inline size_t raw_stack_innermost_generated(const struct raw_stack *stack)
-{
-	size_t depth = 0;
-	while (depth < stack->native_count && stack->native[depth].module)
-		depth++;
-	return depth;
-}

@@ -11,6 +11,14 @@ static bool read_memory(void *context, uint64_t address, bool in_kernel, void *o
 	return !in_kernel && thread_view_read(input->view, address, out, size);
 }
 
+static bool read_for_step(void *context, uint64_t address, bool in_kernel, void *out, size_t size)
+{
+	const struct hook_context *hooks = &((const struct hook_input *)context)->context;
+	return read_memory(context, address, in_kernel, out, size) ||
+	       (!in_kernel && hooks->read_late &&
+		hooks->read_late(hooks->late_context, address, out, size));
+}
+
 static bool find_bias(void *context, const char *id, uint64_t *ret)
 {
 	const struct hook_input *input = context;
@@ -50,7 +58,8 @@ static void run_hook(const struct hook_input *input, const struct module_hooks *
 	const struct hook *hook = &hooks->list.items[index];
 	uint32_t number = hooks->first_number + (uint32_t)index;
 	bool pauses = fetch_program_pauses(&hook->program);
-	if (pauses && !input->view->read)
+	if (hook->kind == HOOK_STEP ||
+	    ((pauses || hook->kind == HOOK_SAMPLE) && !input->view->read))
 		return;
 	struct interpreter_state state = {0};
 	enum fetch_outcome outcome = FETCH_DONE;
@@ -61,7 +70,7 @@ static void run_hook(const struct hook_input *input, const struct module_hooks *
 		if (outcome > FETCH_PAUSED)
 			return;
 	}
-	if (pauses && !input->is_complete)
+	if ((pauses && !input->is_complete) || hook->kind == HOOK_SAMPLE)
 		outcome = FETCH_PAUSED;
 	for (int i = 0; i < MAX_RUNS_BEYOND && outcome == FETCH_PAUSED; i++)
 		outcome = run_once(hook, number, &state, run);
@@ -113,4 +122,82 @@ void run_hooks(const struct hook_input *input, struct buffer *out)
 		for (size_t i = 0; i < hooks->list.count; i++)
 			run_hook(input, hooks, i, &run);
 	}
+}
+
+// Steps
+
+static bool ask_module(struct step_run *steps, const struct module_hooks *hooks,
+		       const struct fetch_frame *frame, struct own_step *ret)
+{
+	struct hook_input *input = &steps->input;
+	struct fetch_host host = {.context = input,
+				  .read = read_for_step,
+				  .module_bias = find_bias,
+				  .has_table = has_table};
+	for (size_t i = 0; i < hooks->list.count; i++) {
+		const struct hook *hook = &hooks->list.items[i];
+		if (hook->kind != HOOK_STEP ||
+		    !(frame->flags & FETCH_FRAME_GENERATED ? hook->steps_generated
+							   : hook_covers(hook, frame->pc)))
+			continue;
+		struct fetch_run run = {.host = &host,
+					.thread = &input->context.thread,
+					.frames = frame,
+					.frame_count = 1,
+					.steps_left = FETCH_MAX_STEPS - steps->steps_used,
+					.out = steps->out,
+					.out_limit = OUTPUT_LIMIT};
+		struct interpreter_state state;
+		state.resume = 0; // its slots start undefined
+		enum fetch_outcome outcome =
+			run_once(hook, hooks->first_number + (uint32_t)i, &state, &run);
+		steps->steps_used = FETCH_MAX_STEPS - run.steps_left;
+		if (outcome == FETCH_DONE)
+			continue;
+		*ret = (struct own_step){.status = outcome == FETCH_AT_ROOT  ? WALK_COMPLETE
+						   : outcome < FETCH_STEPPED ? WALK_STEP_FAILED
+									     : WALK_GOING_ON,
+					 .caller = run.caller,
+					 .is_interrupted = outcome == FETCH_STEPPED_TO_INTERRUPTED};
+		return true;
+	}
+	return false;
+}
+
+// Once no recipe has claimed a frame of generated code, none is asked until the walk has left it.
+static bool ask_about_generated(struct step_run *steps, struct fetch_frame *frame,
+				struct own_step *ret)
+{
+	const struct bindings *bindings = steps->input.context.bindings;
+	const struct module_hooks *previous = NULL;
+	bool is_awaited = false;
+	frame->flags |= FETCH_FRAME_GENERATED;
+	vec_for_each(mapping, steps->input.view->space) {
+		const struct module_hooks *hooks = bindings_of(bindings, mapping->module);
+		is_awaited |= bindings_await_process(bindings, mapping->module);
+		if (!hooks || !hooks->steps_generated || hooks == previous)
+			continue;
+		previous = hooks;
+		frame->module = hooks->module;
+		frame->bias = mapping->bias;
+		if (ask_module(steps, hooks, frame, ret))
+			return true;
+	}
+	steps->is_in_unclaimed_code = true;
+	ret->status = WALK_RECIPE_NOT_LOADED;
+	return is_awaited;
+}
+
+bool run_step_hooks(void *step_run, const struct walked_frame *frame, size_t depth,
+		    struct own_step *ret)
+{
+	struct step_run *steps = step_run;
+	const struct module_hooks *hooks =
+		bindings_of(steps->input.context.bindings, frame->module);
+	steps->is_in_unclaimed_code &= !frame->module;
+	if (frame->module ? !hooks || !hooks->has_steps : steps->is_in_unclaimed_code)
+		return false;
+	struct fetch_frame own = frame_for_hooks(frame, steps->input.first_depth + (uint32_t)depth);
+	own.flags |= steps->input.view->read ? 0 : FETCH_FRAME_LATE;
+	return hooks ? ask_module(steps, hooks, &own, ret) : ask_about_generated(steps, &own, ret);
 }

@@ -1,5 +1,5 @@
-// stacks/run_hooks.h: runs hooks over a stack walked in user space, with the output that their BPF
-// program would give.
+// stacks/run_hooks.h: runs hooks on a stack that is walked in user space, with the output that
+// their BPF program would give.
 #pragma once
 
 #include "lang/recipe/script_frames.h"
@@ -10,6 +10,9 @@ struct hook_context {
 	const struct bindings *bindings;
 	const struct table_store *tables;
 	struct fetch_thread thread;
+	// For step blocks on a copy of a stack: the process's memory as it is now. May be NULL.
+	memory_reader *read_late;
+	void *late_context;
 };
 
 struct hook_input {
@@ -23,3 +26,15 @@ struct hook_input {
 // Appends to *out. On a mere copy of a stack, hooks that pause are left out: what they follow has
 // changed since.
 void run_hooks(const struct hook_input *input, struct buffer *out);
+
+// The context of run_step_hooks(). Set the first two, of which input.frames is not used.
+struct step_run {
+	struct hook_input input;
+	struct buffer *out;
+	uint32_t steps_used;
+	bool is_in_unclaimed_code;
+};
+
+// A frame_stepper that asks the step blocks, and appends their output.
+bool run_step_hooks(void *step_run, const struct walked_frame *frame, size_t depth,
+		    struct own_step *ret);

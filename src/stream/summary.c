@@ -10,6 +10,7 @@ static const struct {
 	[WALK_BY_EH_FRAME] = {".eh_frame", "eh_frame"},
 	[WALK_BY_DEBUG_FRAME] = {".debug_frame", "dwarf"},
 	[WALK_BY_FRAME_POINTER] = {"frame pointer", "ebl"},
+	[WALK_BY_RECIPE] = {"recipe", "ebl"},
 };
 
 static void put_name(struct buffer *out, const char *name)

@@ -17,7 +17,7 @@ static void map_program(const char *path)
 	struct module *module =
 		succeeded(open_file_at_path(&modules, path, &file)) ? file->module : NULL;
 	struct module_list group = {&module, 1};
-	if (!module || !succeeded(bindings_bind(&bindings, module, &group)) ||
+	if (!module || !succeeded(bindings_bind(&bindings, module, &group, NULL)) ||
 	    !bindings_of(&bindings, module)) {
 		fprintf(stderr, "no recipe binds to %s\n", path);
 		abort();

@@ -81,9 +81,14 @@ static __always_inline __u64 host_thread_pointer(void *task, bool is_compat)
 static __always_inline void host_rewind_trap(struct registers *registers, bool is_at_probe,
 					     __u64 top)
 {
-	bool has_pushed = false;
-	for (int i = X86_64_AX; i < X86_64_IP; i++)
-		has_pushed |= registers->value[i] == top;
+	// Without branches, of which the verifier would try every combination.
+	__u64 all_differ = ~0ULL;
+	for (int i = X86_64_AX; i < X86_64_IP; i++) {
+		__u64 difference = registers->value[i] ^ top, negated = -difference;
+		__asm__ volatile("" : "+r"(negated));
+		all_differ &= difference | negated;
+	}
+	bool has_pushed = !(all_differ >> 63);
 	if (is_at_probe && has_pushed)
 		registers->value[X86_64_SP] += sizeof(top);
 	else if (!is_at_probe && !has_pushed)

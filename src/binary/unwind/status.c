@@ -16,6 +16,8 @@ const char *walk_status_text(enum walk_status status)
 		[WALK_FILE_UNREADABLE] = "file unreadable",
 		[WALK_NO_REGISTERS] = "no user registers",
 		[WALK_MAPPINGS_IN_DOUBT] = "mappings in doubt",
+		[WALK_STEP_FAILED] = "script frame unreadable",
+		[WALK_RECIPE_NOT_LOADED] = "recipe not loaded yet",
 		[WALK_ROOT_NOT_RECORDED] = "recorded without its root",
 	};
 	return status < WALK_STATUS_COUNT && texts[status] ? texts[status] : "walk cut short";

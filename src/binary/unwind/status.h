@@ -19,6 +19,9 @@ enum walk_status {
 	WALK_NO_REGISTERS,
 	WALK_MAPPINGS_IN_DOUBT, // other code may have been at the next address at the time
 	WALK_ROOT_NOT_RECORDED, // of a chain that another tool walked
+	WALK_STEP_FAILED,	// a recipe's; its output says why
+	WALK_RECIPE_NOT_LOADED, // which would take the next step
+	WALK_STEPPING,		// in the kernel: a recipe is being asked for the next step
 	WALK_DEFERRED,		// the kernel has no table for this code yet, so user space goes on
 	WALK_STATUS_COUNT,
 };

@@ -1,10 +1,12 @@
 // bpf/programs/sampler.bpf.c: takes the current thread's stack at a timer tick, a context switch or
 // a probe, and sends it to user space.
 //
-//	walk ──► hooks of one module ──► continue ──► hooks of another ... ──► continue ──► ring
+//	begin ──► continue: walk ──► a module's steps ──► continue: walk on ...
+//	      ... ──► a module's hooks ──► continue ... ──► continue: send to the ring
 //
-// Each arrow is a tail call. The hooks are generated for each module: see
-// record/bpf/hook_program.h. SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Each arrow is a tail call. Steps and hooks are generated: see record/bpf/hook_program.h.
+//
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "bpf/programs/walk.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
@@ -101,7 +103,7 @@ static long send_stack_page(__u32 index, struct scratch **s)
 }
 
 // The rest of a large stack is worth its cost only if that reaches the root and crowds out no
-// sample.
+// sample. Returns whether it was sent.
 __attribute__((noinline)) int send_stack_pages(struct scratch *s)
 {
 	if (!s || s->copy_from >= s->copy_end)
@@ -112,7 +114,7 @@ __attribute__((noinline)) int send_stack_pages(struct scratch *s)
 		return 0;
 	struct scratch *context = s;
 	bpf_loop(left / TARGET_PAGE_SIZE + 1, send_stack_page, &context, 0);
-	return 0;
+	return s->copy_from > own_stack_top(s);
 }
 
 static __always_inline void finish_stack(struct scratch *s)
@@ -120,14 +122,15 @@ static __always_inline void finish_stack(struct scratch *s)
 	struct stack_record *record = &s->hooks.record;
 	record->output_size = s->hooks.state.output_size - s->frames_end * sizeof(__u64);
 	bool is_deferred = record->status == WALK_DEFERRED;
-	if (is_deferred && append_deferred_walk(s))
-		send_stack_pages(s);
+	if (is_deferred && append_deferred_walk(s) && send_stack_pages(s))
+		record->flags &= ~STACK_COPY_IS_CUT;
 	__u64 size = s->hooks.state.output_size;
 	target_opaque(size);
 	if (size <= STACK_DATA_ROOM)
 		send(record, sizeof(*record) + size,
-		     is_deferred && !(record->flags & STACK_COMPAT));
-	if (s->hooked_count || is_deferred || record->user_count > 256) {
+		     (is_deferred && !(record->flags & STACK_COMPAT)) ||
+			     (record->output_size && controls.wakes_for_hooks));
+	if (s->tail_calls || is_deferred || record->user_count > 256) {
 		__u64 now = bpf_ktime_get_ns(), took = now - record->time_ns;
 		__u64 most = s->last_took_ns + MAX_LONE_SAMPLE_NS;
 		s->last_took_ns = took;
@@ -140,16 +143,27 @@ static __always_inline void finish_stack(struct scratch *s)
 	s->hooks.owner = 0;
 }
 
-// Runs the next module's hooks, or sends the stack.
+// Walks on, runs the next module's hooks, or sends the stack.
 static __always_inline int continue_stack(void *context, void *programs, struct scratch *s)
 {
+	if (s->phase != PHASE_HOOKS)
+		walk_user_stack(s);
+	if (s->phase == PHASE_STEP) {
+		s->tail_calls += 2;
+		bpf_tail_call(context, programs, s->step_program);
+		s->hooks.state.outcome = FETCH_FAILED; // the module has just been withdrawn
+		walk_user_stack(s);
+	}
 	for (int i = 0; i < MAX_HOOKED_MODULES && s->hooked_done < s->hooked_count; i++) {
 		const struct hooked_module *module =
 			&s->hooked[s->hooked_done++ % MAX_HOOKED_MODULES];
 		__u64 last = s->saved_count;
 		target_opaque(last);
-		if (last > SAVED_MAX_FRAMES)
+		s->tail_calls += 2;
+		if (last > SAVED_MAX_FRAMES || s->tail_calls > MAX_TAIL_CALLS) {
+			s->hooks.record.status = WALK_TOO_DEEP;
 			break;
+		}
 		struct fetch_frame *beyond = &s->hooks.saved[last];
 		beyond->registers.known = 0;
 		beyond->cfa = ~0ULL;
@@ -172,6 +186,8 @@ static __always_inline int take_stack(void *context, void *programs, bool in_ker
 	struct scratch *s = flags != STACK_AT_PROBE && ring_is_crowded() ? NULL : claim_scratch();
 	__u64 now = bpf_ktime_get_ns();
 	if (!s || (!flags && now < s->resting_until_ns)) {
+		if (s)
+			s->hooks.owner = 0;
 		__sync_fetch_and_add(&stacks_lost, 1);
 		return 0;
 	}
@@ -200,10 +216,14 @@ static __always_inline int take_stack(void *context, void *programs, bool in_ker
 						      .tid = ids->tid,
 						      .own_pid = ids->own_pid,
 						      .own_tid = ids->own_tid};
-	walk_user_stack(s);
 	s->hooks.state.output_size = s->frames_end * sizeof(__u64);
 	s->hooks.state.steps_left = FETCH_MAX_STEPS;
-	return continue_stack(context, programs, s);
+	s->phase = PHASE_HOOKS;
+	s->tail_calls = 0;
+	begin_walk(s);
+	bpf_tail_call(context, programs, PROGRAM_CONTINUE);
+	s->hooks.owner = 0;
+	return 0;
 }
 
 #define DEFINE_PROG_TYPE(name, section)                                      \

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "bpf/kernel_abi.h"
-#include "bpf/programs/kernel_types.h"
+#include "bpf/programs/scratch.h"
 
 #define MAX_NAMESPACE_LEVELS 33
 #define MAX_ANCESTORS 64
@@ -119,6 +119,8 @@ int on_exec(struct bpf_raw_tracepoint_args *context)
 	if (old_tid != (__u32)BPF_CORE_READ(task, pid))
 		bpf_map_delete_elem(&threads, &old_tid);
 	scope_add(task);
+	__u32 pid = visible_id((__u64)task);
+	bpf_map_delete_elem(&runtimes, &pid);
 	return 0;
 }
 

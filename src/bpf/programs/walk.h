@@ -1,62 +1,25 @@
 // bpf/programs/walk.h: walks the current thread's user stack into a record.
 #pragma once
 
-#include "binary/unwind/walker/step.h"
-#include "bpf/programs/mappings.h"
 #include "bpf/programs/scope.h"
-
-#define CACHED_RULES 2048
-#define MAX_HOOKED_MODULES 8
-
-struct cached_rule {
-	__u64 frame;
-	struct unwind_rule rule;
-	__u32 site, version;
-};
-
-struct hooked_module {
-	__u64 bias;
-	__u32 number;
-	__u32 program;
-};
-
-struct scratch {
-	struct hook_scratch hooks;
-	__u64 resting_until_ns, last_took_ns;
-	__u32 frames_end; // in words of data
-	__u32 saved_count, callers_wanted;
-	__u32 hooked_count, hooked_done;
-	bool entry_is_remembered;
-	struct hooked_module hooked[MAX_HOOKED_MODULES];
-	struct file_key stopped_in;
-	__u64 copy_from, copy_end;
-	struct walker walker;
-	struct mapping_finder finder;
-	struct cached_rule rules[CACHED_RULES];
-};
-
-// By pid: an address in the code of the process's interpreter, if that is a library.
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, 1 << 15);
-	__type(key, __u32);
-	__type(value, __u64);
-} runtimes SEC(".maps");
+#include "bpf/programs/steps.h"
 
 // Notes that the module which was found last has hooks to run after the walk.
-static __always_inline void add_hooked_module(struct scratch *s)
+__attribute__((noinline)) int add_hooked_module(struct scratch *s)
 {
+	if (!s)
+		return 0;
 	const struct code_mapping *in = &s->finder.found;
 	__u64 count = s->hooked_count;
 	for (__u32 i = 0; i < MAX_HOOKED_MODULES && i < count; i++)
 		if (s->hooked[i].number == in->module.number)
-			return;
+			return 0;
 	if (count < MAX_HOOKED_MODULES) {
 		s->hooked[count] =
 			(struct hooked_module){in->bias, in->module.number, in->module.program};
 		s->hooked_count = count + 1;
 	}
+	return 0;
 }
 
 // Keeps the walker's current frame for hooks. Returns false if there is no room.
@@ -121,11 +84,9 @@ static __always_inline __u32 look_up_frame(struct scratch *s, __u64 frame, __u64
 	return cached->site;
 }
 
-// Records the current frame and steps to its caller.
-__attribute__((noinline)) enum walk_status walk_frame(struct scratch *s)
+// Records the current frame, and asks the step blocks if it has any.
+static __always_inline enum walk_status record_frame(struct scratch *s)
 {
-	if (!s)
-		return WALK_NO_REGISTERS;
 	struct walker *w = &s->walker;
 	__u64 pc = walker_lookup_pc(w), frame = pc & ~FRAME_IN_MODULE;
 	enum walk_status status = enter_mapping(s, pc);
@@ -135,28 +96,49 @@ __attribute__((noinline)) enum walk_status walk_frame(struct scratch *s)
 		return status;
 
 	const struct code_mapping *in = &s->finder.found;
-	__u32 site = 0;
+	__u32 site = 0, steps = 0;
+	bool has_claimants = false;
 	if (in->module.number) {
 		frame = FRAME_IN_MODULE | (__u64)in->module.number << FRAME_MODULE_SHIFT |
 			(__u32)(pc - in->bias - in->module.layout.base);
 		site = look_up_frame(s, frame, pc);
+		steps = site & in->module.step_sites;
+		site ^= steps;
+		s->is_in_unclaimed_code = false;
+		if (steps && !can_ask(s, 1))
+			return WALK_DEFERRED;
 	} else {
 		w->rule = (struct unwind_rule){.kind = RULE_NONE};
-		s->hooks.walk_is_partial = true;
+		has_claimants = !s->is_in_unclaimed_code;
+		if (has_claimants && count_claimants(s) < 0)
+			return WALK_DEFERRED;
 	}
-	bool is_saved = site || s->callers_wanted;
-	if (is_saved && !save_frame(s, site))
+	s->frame_is_saved = site || s->callers_wanted;
+	if (s->frame_is_saved && !save_frame(s, site))
 		return WALK_TOO_DEEP;
-	__u64 index = s->frames_end++;
+	__u64 index = s->frames_end;
 	target_opaque(index);
-	if (index >= STACK_DATA_ROOM / sizeof(__u64))
+	if (index >= KERNEL_MAX_FRAMES + WALK_MAX_FRAMES)
 		return WALK_TOO_DEEP;
 	((__u64 *)s->hooks.data)[index] = frame;
+	s->frames_end = index + 1;
 	s->hooks.record.user_count++;
+	s->frame_is_recorded = true;
+	return has_claimants ? ask_next_claimant(s) : steps ? ask_module(s, steps) : WALK_GOING_ON;
+}
 
-	status = walker_step(w);
-	if (is_saved)
-		s->hooks.saved[(s->saved_count - 1) % SAVED_MAX_FRAMES].cfa = w->cfa;
+// Goes from the current frame to its caller.
+__attribute__((noinline)) enum walk_status walk_frame(struct scratch *s)
+{
+	if (!s)
+		return WALK_NO_REGISTERS;
+	enum walk_status status = s->frame_is_recorded ? WALK_GOING_ON : record_frame(s);
+	if (status != WALK_GOING_ON)
+		return status;
+	s->frame_is_recorded = false;
+	status = walker_step(&s->walker);
+	if (s->frame_is_saved)
+		s->hooks.saved[(s->saved_count - 1) % SAVED_MAX_FRAMES].cfa = s->walker.cfa;
 	return status;
 }
 
@@ -182,35 +164,48 @@ static __always_inline void leave_step_page(struct scratch *s, struct task_struc
 	}
 }
 
-static __always_inline bool is_probed(struct scratch *s, __u64 address)
+__attribute__((noinline)) int is_probed(struct scratch *s, __u64 address)
 {
+	if (!s)
+		return false;
 	if (enter_mapping(s, address) == WALK_GOING_ON)
-		return site_at(s, address) & SITE_PROBED;
+		return (site_at(s, address) & SITE_PROBED) != 0;
 	s->finder.found.size = 0;
 	return false;
 }
 
 // A timer can interrupt the kernel while it handles a uprobe of --capture entry.
-static __always_inline void rewind_trap(struct scratch *s)
+__attribute__((noinline)) int rewind_trap(struct scratch *s)
 {
+	if (!s)
+		return 0;
 	struct registers *registers = &s->walker.frame;
 	__u64 top = 0;
 	bool is_at = is_probed(s, registers->value[HOST_PC]);
 	if ((is_at || is_probed(s, registers->value[HOST_PC] - HOST_BREAKPOINT_SIZE)) &&
 	    target_read(&s->walker.target, registers->value[HOST_SP], &top, sizeof(top)))
 		host_rewind_trap(registers, is_at, top);
+	return 0;
 }
 
 // Script frames cannot be read after the interrupt, so the interpreter is asked for them even
-// where the native walk stopped short of it, or may have skipped it.
-static __always_inline void add_runtime(struct scratch *s)
+// where the native walk stopped short of it, or may have skipped it. Until user space has listed a
+// process's runtimes, its program is the likeliest.
+__attribute__((noinline)) int add_runtimes(struct scratch *s)
 {
+	if (!s)
+		return 0;
 	struct mm_struct *mm = (void *)s->finder.mm;
-	__u32 pid = s->hooks.state.thread.pid;
-	const __u64 *code = bpf_map_lookup_elem(&runtimes, &pid);
-	__u64 address = code ? *code : BPF_CORE_READ(mm, start_code);
-	if (find_code(&s->finder, address) == WALK_GOING_ON && s->finder.found.module.resumes)
-		add_hooked_module(s);
+	__u32 wanted = MODULE_SAMPLES | (s->hooks.walk_is_partial ? MODULE_RESUMES : 0);
+	if (!load_runtimes(s))
+		s->runtimes = (struct process_runtimes){.code = {BPF_CORE_READ(mm, start_code)},
+							.flags = {wanted}};
+	for (int i = 0; i < MAX_RUNTIMES; i++)
+		if (s->runtimes.flags[i] & wanted &&
+		    find_code(&s->finder, s->runtimes.code[i]) == WALK_GOING_ON &&
+		    s->finder.found.module.flags & wanted)
+			add_hooked_module(s);
+	return 0;
 }
 
 // A thread's control block lies just above its stack.
@@ -221,8 +216,8 @@ static __always_inline __u64 own_stack_top(const struct scratch *s)
 	return thread->pid == thread->tid ? BPF_CORE_READ(mm, start_stack) : thread->pointer;
 }
 
-// Fills in the record's user frames and status, and the frames that hooks are to run at.
-__attribute__((noinline)) int walk_user_stack(struct scratch *s)
+// Sets the walker at the thread's innermost frame. The status is WALK_GOING_ON if there is one.
+__attribute__((noinline)) int begin_walk(struct scratch *s)
 {
 	if (!s)
 		return 0;
@@ -244,7 +239,8 @@ __attribute__((noinline)) int walk_user_stack(struct scratch *s)
 	w->interrupted = true;
 	w->descents = w->target.window_size = 0;
 	w->rule.kind = RULE_OUTERMOST;
-	s->entry_is_remembered = s->hooks.walk_is_partial = false;
+	s->entry_is_remembered = s->hooks.walk_is_partial = s->frame_is_recorded =
+		s->is_in_unclaimed_code = false;
 	finder_begin(&s->finder, mm);
 	if (is_compat) {
 		record->flags |= STACK_COMPAT;
@@ -254,17 +250,40 @@ __attribute__((noinline)) int walk_user_stack(struct scratch *s)
 	if (record->kernel_count && settings.capture_entry)
 		rewind_trap(s);
 	leave_step_page(s, task);
+	record->status = WALK_GOING_ON;
+	s->phase = PHASE_WALK;
+	s->hooks.state.output_size = STEP_OUTPUT_START;
+	return 0;
+}
 
-	record->status = WALK_TOO_DEEP;
-	struct scratch *context = s;
-	bpf_loop(WALK_MAX_FRAMES, walk_next_frame, &context, 0);
+// Fills in the record's user frames and status, and the frames that hooks are to run at. With
+// WALK_STEPPING, call it again once the step blocks have run.
+__attribute__((noinline)) int walk_user_stack(struct scratch *s)
+{
+	if (!s)
+		return 0;
+	struct stack_record *record = &s->hooks.record;
+	struct walker *w = &s->walker;
+	if (s->phase == PHASE_STEP)
+		record->status = take_answer(s);
+	if (record->status == WALK_GOING_ON) {
+		record->status = WALK_TOO_DEEP;
+		struct scratch *context = s;
+		bpf_loop(WALK_MAX_FRAMES - record->user_count + s->frame_is_recorded,
+			 walk_next_frame, &context, 0);
+	}
+	s->hooks.is_stepping = record->status == WALK_STEPPING;
+	s->phase = s->hooks.is_stepping ? PHASE_STEP : PHASE_HOOKS;
+	if (s->hooks.is_stepping)
+		return 0;
+	close_up_output(s);
 	if (record->status == WALK_ZERO_RETURN_ADDRESS &&
 	    own_stack_top(s) - w->cfa > WALK_THREAD_STACK_SIZE)
 		record->status = WALK_COMPLETE;
 	s->stopped_in = s->finder.file;
 	s->hooks.walk_is_partial |= record->status != WALK_COMPLETE;
-	if (s->hooks.walk_is_partial)
-		add_runtime(s);
+	if (s->hooks.walk_is_partial || controls.has_sample_hooks)
+		add_runtimes(s);
 	return 0;
 }
 
@@ -314,5 +333,7 @@ __attribute__((noinline)) int append_deferred_walk(struct scratch *s)
 	s->copy_end = top >= sp && top < end ? top + 1 : end; // the environment lies above
 	struct scratch *context = s;
 	bpf_loop(STACK_DATA_ROOM / TARGET_PAGE_SIZE, copy_stack_page, &context, 0);
+	if (s->copy_from < s->copy_end)
+		s->hooks.record.flags |= STACK_COPY_IS_CUT;
 	return true;
 }

@@ -56,11 +56,14 @@ struct scope {
 	size_t name_count;
 };
 
+enum block_kind { BLOCK_FRAMES, BLOCK_STEP, BLOCK_SAMPLE, BLOCK_LATER };
+
 // The body being checked.
 struct activation {
 	const struct node *function; // NULL for a `frames` block
 	const struct activation *caller;
 	unsigned loops;
+	bool appends;
 	VEC(struct term *) returns;
 };
 
@@ -71,13 +74,17 @@ struct binder {
 	bool is_builtin;		  // so debuginfo is a last resort
 	struct buffer *report;		  // for `recipe check`; may be NULL
 
+	struct live_process live; // its `read` is NULL if there is none
+	const char *perf_map_advice;
+
 	struct map declarations, tags; // by the hash of the name
 	struct map struct_numbers;     // for FETCH_LOAD's detail
 	struct instance_list unnamed;  // functions without a symbol that find_function() found
 
 	// The program runs in frames of the chosen instances, or else at site.pc.
 	struct instance_list *instances;
-	bool is_constant;	      // it runs now, against the file
+	enum block_kind block;
+	bool is_constant;	      // it runs now, against the file or `live`
 	bool is_flag, is_capturing;   // --frame, and --capture entry
 	const struct term *on_resume; // a statement that follows each pause; may be NULL
 
@@ -89,7 +96,7 @@ struct binder {
 	bool pauses;
 
 	struct error *error;
-	bool is_unsupported, wants_more_modules; // what kind of error it is
+	bool is_unsupported, wants_more_modules, wants_process; // what kind of error it is
 };
 
 // binder.c
@@ -114,7 +121,7 @@ const char *binder_spell(struct binder *b, const struct type *type);
 const struct type *binder_base_type(const struct binder *b, const char *name);
 const struct type *binder_pointer_to(struct binder *b, const struct type *target);
 
-// terms.c: these fold constants, and pass TERM_FAIL on.
+// term.c: these fold constants, and pass TERM_FAIL on.
 struct term *term_create(struct binder *b, struct term term);
 #define TERM(b, ...) term_create(b, (struct term){__VA_ARGS__})
 const struct term *term_fail(struct binder *b);
@@ -170,6 +177,7 @@ const struct type *unify(struct binder *b, const struct term **terms, size_t cou
 // check_expression.c, check_operator.c
 const struct term *check_expression(struct binder *b, const struct node *node);
 const struct term *check_scalar(struct binder *b, const struct node *node);
+const struct term *check_shown(struct binder *b, const struct node *node); // see as_showable()
 bool check_find_member(struct binder *b, const struct type *type, const struct node *member,
 		       struct type_member *ret);
 const struct term *check_binary(struct binder *b, const struct node *node);
@@ -198,6 +206,10 @@ const struct term *call_prelude(struct binder *b, const char *name, const struct
 const struct term *check_builtin(struct binder *b, const struct node *call); // NULL if it is none
 void builtins_offer(struct near *near);
 const struct term *check_yield(struct binder *b, const struct node *call);
+// The body of a call that runs later, on the values of the arguments that are added to the
+// sequence.
+const struct term *check_later_call(struct binder *b, const struct node *call,
+				    struct sequence *arguments);
 // Calls `visit` for each assignment under a node, until it returns false.
 typedef bool assignment_visitor(void *context, const struct node *assignment);
 bool each_assignment(const struct node *node, const char *name, assignment_visitor *visit,
@@ -207,6 +219,22 @@ void cycles_watch(struct binder *b, const struct node *loop, struct sequence *be
 void cycles_unwatch(struct binder *b, const struct node *loop);
 const struct term *cycles_check(struct binder *b, const struct scoped_name *name,
 				const struct node *assignment); // NULL if none is needed
+
+// check_step.c: the builtins that take the walker's step, and registers by number.
+const struct term *check_caller(struct binder *b, const struct node *call);
+const struct term *check_root(struct binder *b, const struct node *call);
+const struct term *check_register_number(struct binder *b, const struct node *call);
+
+// check_array.c
+const struct term *array_declare(struct binder *b, const struct node *let, const struct type *type);
+const struct term *array_named(struct binder *b, const struct node *node); // or NULL
+const struct term *array_assign(struct binder *b, const struct term *array,
+				const struct node *assignment, bool wants_value);
+// The term that a sequence has at an index, or a failure.
+const struct term *term_select(struct binder *b, const struct term *sequence,
+			       const struct term *index);
+// Runs the steps, and has the value that `result` has after them.
+const struct term *term_after(struct binder *b, struct sequence steps, const struct term *result);
 
 // names.c, globals.c
 const struct term *find_name(struct binder *b, const char *name, struct span span); // or NULL
@@ -219,7 +247,7 @@ const struct term *global_address(struct binder *b, const struct bound_module *m
 				  const struct symbol *symbol, struct span span);
 void globals_offer(struct bound_module *module, struct near *near);
 
-// declared.c, lay_out.c, evaluate.c
+// declared.c, member_offsets.c, evaluate.c
 void declare(struct binder *b, const struct node *node);
 struct declaration *declaration_find(const struct map *names, const char *name);
 void declarations_offer(const struct map *names, struct near *near);
@@ -238,6 +266,7 @@ const struct type *lay_out(struct binder *b, const struct node *node);
 const struct term *evaluate(struct binder *b, const struct node *node);
 int64_t evaluate_integer(struct binder *b, const struct node *node);
 const char *evaluate_text(struct binder *b, const struct node *node);
+const struct term *check_live(struct binder *b, const struct node *call);
 
 // find_function.c
 const struct term *check_find_function(struct binder *b, const struct node *call);
@@ -246,6 +275,8 @@ const uint8_t *find_in_rodata(struct object *object, const char *text, size_t si
 			      uint64_t *address);
 
 // instances.c: appends the instances of the functions that a name or a glob means.
+#define GENERATED_CODE "$generated"
+#define CODE_WITHOUT_CFI "$no_cfi"
 void find_instances(struct binder *b, const char *pattern, struct instance_list *out);
 void find_function_symbols(struct object *object, const char *pattern, struct symbol_list *out);
 const struct function *copy_function(struct binder *b,

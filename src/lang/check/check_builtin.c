@@ -38,8 +38,7 @@ static const struct term *check_concat(struct binder *b, const struct node *call
 {
 	const struct term *text = NULL;
 	node_for_each(argument, call->list) {
-		const struct term *piece =
-			as_showable(b, check_expression(b, argument), argument->span);
+		const struct term *piece = check_shown(b, argument);
 		text = text ? TERM(b, TERM_CONCAT, .a = text, .b = piece) : piece;
 	}
 	return text;
@@ -71,6 +70,55 @@ static const struct term *check_unsupported(struct binder *b, const struct node 
 		b->is_unsupported = true;
 	}
 	return term_fail(b);
+}
+
+static const struct term *check_perf_map(struct binder *b, const struct node *call)
+{
+	b->perf_map_advice = evaluate_text(b, call->list);
+	return term_block(b, (struct sequence){0}, NULL);
+}
+
+static const struct term *check_label(struct binder *b, const struct node *call)
+{
+	const struct term *key = check_shown(b, call->list),
+			  *value = check_shown(b, call->list->next);
+	b->outputs++;
+	return TERM(b, TERM_ITEMS, &type_void, .value = YIELD_LABEL_KEY, .a = key, .b = value);
+}
+
+static const struct term *check_print(struct binder *b, const struct node *call)
+{
+	const struct term *text = TERM(
+		b, TERM_LITERAL,
+		.text = arena_printf(b->arena,
+				     "%s:%u:", path_basename(call->span.source->name ?: "--frame"),
+				     span_line(call->span)));
+	node_for_each(argument, call->list) {
+		const struct term *value = TERM(b, TERM_FALLBACK, .a = check_shown(b, argument),
+						.b = TERM(b, TERM_LITERAL, .text = "(unreadable)"));
+		text = TERM(b, TERM_CONCAT,
+			    .a = TERM(b, TERM_CONCAT, .a = text,
+				      .b = TERM(b, TERM_LITERAL, .text = " ")),
+			    .b = value);
+	}
+	b->outputs++;
+	return TERM(b, TERM_ITEMS, &type_void, .value = YIELD_PRINT, .a = text);
+}
+
+static const struct term *check_hide(struct binder *b,
+				     const struct node *call __attribute__((unused)))
+{
+	b->outputs++;
+	return TERM(b, TERM_MARK, &type_void, .value = YIELD_HIDE);
+}
+
+static const struct term *check_append(struct binder *b, const struct node *call)
+{
+	if (!b->activation || !b->activation->function)
+		return binder_fail(b, call->span,
+				   "append belongs in a function, whose text it builds");
+	b->activation->appends = true;
+	return TERM(b, TERM_APPEND, &type_void, .a = check_concat(b, call));
 }
 
 // Follows a.b[2].c from the start of *type. With must_exist, a missing member is an error.
@@ -201,7 +249,17 @@ static const struct builtin {
 } builtins[] = {
 	{"yield", check_yield, 0, MANY, true},
 	{"incomplete", check_incomplete, 1, 1, true},
+	{"caller", check_caller, 0, MANY, true},
+	{"root", check_root, 0, 0, true},
+	{"hide", check_hide, 0, 0, true},
+	{"label", check_label, 2, 2, true},
+	{"print", check_print, 1, MANY, true},
+	{"append", check_append, 1, MANY},
 	{"unsupported", check_unsupported, 1, MANY},
+	{"perf_map", check_perf_map, 1, 1},
+	{"live", check_live, 1, 1},
+	{"register", check_register_number, 1, 1},
+	{"callee_saved", check_register_number, 1, 1},
 	{"line_table", check_misplaced_table, 0, MANY},
 	{"cached", check_misplaced_cache, 0, MANY},
 	{"@var", check_var, 1, 2},

@@ -41,7 +41,7 @@ static void pass(struct binder *b, const struct node *function, const struct nod
 		value = as_assigned(b, value, check_type(b, parameter->a), argument.span);
 	bool is_assigned = !each_assignment(function->a, parameter->name, stop_at_first, NULL);
 	bool is_simple = value->kind == TERM_CONSTANT || value->kind == TERM_LOCAL;
-	if (!value->type || type_is_aggregate(value->type) ||
+	if (!value->type || type_is_aggregate(value->type) || value->kind == TERM_ARRAY ||
 	    (!is_assigned && (is_simple || term_is(value, TYPE_ARRAY)))) {
 		scope_add(b, b->scope, parameter->name, value);
 		return;
@@ -63,6 +63,17 @@ static const struct type *result_type(struct binder *b, const struct activation 
 	for (size_t i = 0; i < count; i++)
 		activation->returns.items[i]->a = values[i];
 	return type;
+}
+
+// Such a function gives text, which ends with whatever it returns.
+static const struct term *appending_call(struct binder *b, const struct activation *activation,
+					 struct sequence steps, struct local *locals)
+{
+	vec_for_each(each, &activation->returns)
+		(*each)->a = as_showable(b, (*each)->a, (*each)->span);
+	sequence_add(b, &steps,
+		     TERM(b, TERM_RETURN, &type_void, .a = TERM(b, TERM_LITERAL, .text = "")));
+	return TERM(b, TERM_CALL, .a = term_block(b, steps, locals));
 }
 
 static bool may_call(struct binder *b, const struct node *function, size_t given, struct span span)
@@ -102,7 +113,8 @@ static const struct term *inline_call(struct binder *b, const struct node *funct
 
 	const struct term *body = term_block(b, steps, scope.locals);
 	const struct term *call =
-		body->kind == TERM_RETURN && body->a
+		activation.appends ? appending_call(b, &activation, steps, scope.locals)
+		: body->kind == TERM_RETURN && body->a
 			? body->a
 			: TERM(b, TERM_CALL, result_type(b, &activation), .a = body);
 	vec_drop(&activation.returns);
@@ -155,7 +167,7 @@ const struct term *check_call(struct binder *b, const struct node *node)
 	AUTO(vec) struct argument_list arguments = {0};
 	node_for_each(argument, node->list) {
 		unsigned outputs = b->outputs;
-		const struct term *term = check_expression(b, argument);
+		const struct term *term = array_named(b, argument) ?: check_expression(b, argument);
 		if (argument->label)
 			binder_fail(b, argument->span, "the arguments of %s have no labels",
 				    node->name);
@@ -165,4 +177,36 @@ const struct term *check_call(struct binder *b, const struct node *node)
 		vec_push(&arguments, (struct argument){term, argument->span});
 	}
 	return inline_call(b, declaration->node, arguments.items, arguments.count, node->span);
+}
+
+const struct term *check_later_call(struct binder *b, const struct node *call,
+				    struct sequence *arguments)
+{
+	const struct declaration *declaration =
+		call->kind == NODE_CALL ? declaration_find(&b->declarations, call->name) : NULL;
+	if (!declaration || declaration->node->kind != NODE_FUNCTION || b->block == BLOCK_LATER)
+		return binder_fail(b, call->span,
+				   "later: takes a call of one of the recipe's functions, and "
+				   "cannot be nested");
+	AUTO(vec) struct argument_list received = {0};
+	unsigned sent = 0;
+	node_for_each(argument, call->list) {
+		const struct term *value = check_scalar(b, argument);
+		if (value->kind != TERM_CONSTANT) {
+			sequence_add(b, arguments, term_retyped(b, value, term_word(b, 0)->type));
+			value = term_retyped(b, term_input(b, FETCH_REGISTER, sent++), value->type);
+		}
+		vec_push(&received, (struct argument){value, argument->span});
+	}
+	if (sent > FETCH_MAX_LATER_ARGUMENTS)
+		return binder_fail(b, call->span, "at most %d values can be passed on",
+				   FETCH_MAX_LATER_ARGUMENTS);
+	enum block_kind block = b->block;
+	unsigned outputs = b->outputs;
+	b->block = BLOCK_LATER;
+	const struct term *body =
+		inline_call(b, declaration->node, received.items, received.count, call->span);
+	b->block = block;
+	b->outputs = outputs;
+	return body;
 }

@@ -139,8 +139,10 @@ static const struct term *check_member(struct binder *b, const struct node *node
 
 static const struct term *check_index(struct binder *b, const struct node *node)
 {
-	const struct term *base = check_expression(b, node->a);
+	const struct term *base = array_named(b, node->a) ?: check_expression(b, node->a);
 	const struct term *index = as_integer(b, check_expression(b, node->b), node->b->span);
+	if (base->kind == TERM_ARRAY)
+		return term_select(b, base->a, index);
 	if (term_is(base, TYPE_ARRAY) && index->kind == TERM_CONSTANT) {
 		const struct type *element = type_resolve(base->type)->target;
 		return term_part(b, base, element,
@@ -227,6 +229,9 @@ static const struct term *check_by_kind(struct binder *b, const struct node *nod
 	case NODE_STRING:
 		return TERM(b, TERM_LITERAL, .text = node->name);
 	case NODE_NAME:
+		if (array_named(b, node))
+			return binder_fail(b, node->span, "'%s' is an array, so it needs an index",
+					   node->name);
 		return referent(b, check_name(b, node), node->span);
 	case NODE_REGISTER:
 		return check_register(b, node);
@@ -253,11 +258,31 @@ static const struct term *check_by_kind(struct binder *b, const struct node *nod
 	}
 }
 
+// Notes where a read was written, so that its failure can be explained. That takes instructions,
+// which the built-in recipes do without.
+static const struct term *with_origin(struct binder *b, const struct node *node,
+				      const struct term *term)
+{
+	bool reads = term->kind == TERM_MEMORY || term->kind == TERM_VARIABLE ||
+		     term->kind == TERM_COUNTED ||
+		     (term->kind == TERM_INPUT && term->op == FETCH_REGISTER);
+	if (!reads || term->origin || !b->instances || b->is_builtin || b->is_flag ||
+	    b->is_constant)
+		return term;
+	AUTO(buffer) struct buffer text = {0};
+	node_spell(node, &text);
+	struct term *noted = term_create(b, *term);
+	noted->origin =
+		arena_printf(b->arena, "%s:%u: `%s`", path_basename(node->span.source->name ?: ""),
+			     span_line(node->span), buffer_text(&text));
+	return noted;
+}
+
 const struct term *check_expression(struct binder *b, const struct node *node)
 {
 	if (!binder_enter(b, node->span))
 		return term_fail(b);
-	const struct term *term = check_by_kind(b, node);
+	const struct term *term = with_origin(b, node, check_by_kind(b, node));
 	b->depth--;
 	return term;
 }
@@ -265,4 +290,9 @@ const struct term *check_expression(struct binder *b, const struct node *node)
 const struct term *check_scalar(struct binder *b, const struct node *node)
 {
 	return as_scalar(b, check_expression(b, node), node->span);
+}
+
+const struct term *check_shown(struct binder *b, const struct node *node)
+{
+	return as_showable(b, check_expression(b, node), node->span);
 }

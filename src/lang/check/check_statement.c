@@ -74,19 +74,14 @@ static const struct term *assigned_variable(struct binder *b, const struct node 
 	return scope_add_local(b, outermost, target->name, variable_type(b, value, node->b->span));
 }
 
-// Runs the steps, and has the value that `result` has after them.
-static const struct term *after_steps(struct binder *b, struct sequence steps,
-				      const struct term *result)
-{
-	sequence_add(b, &steps, TERM(b, TERM_RETURN, &type_void, .a = result));
-	return TERM(b, TERM_CALL, result->type, .a = term_block(b, steps, NULL));
-}
-
 const struct term *check_assignment(struct binder *b, const struct node *node, bool wants_value)
 {
 	if (!b->scope)
 		return binder_fail(b, node->span,
 				   "nothing can be assigned here; to compare, write ==");
+	const struct term *array = node->a->kind == NODE_INDEX ? array_named(b, node->a->a) : NULL;
+	if (array)
+		return array_assign(b, array, node, wants_value);
 	const struct term *value = check_expression(b, node->b);
 	const struct term *variable = assigned_variable(b, node, value);
 	if (node->name[0])
@@ -100,14 +95,14 @@ const struct term *check_assignment(struct binder *b, const struct node *node, b
 		const struct term *old = scope_add_local(b, b->scope, NULL, variable->type);
 		sequence_add(b, &steps, term_assign(b, old, variable));
 		sequence_add(b, &steps, term_assign(b, variable, value));
-		return after_steps(b, steps, old);
+		return term_after(b, steps, old);
 	}
 	const struct term *check = cycles_check(b, scope_find(b->scope, node->a->name), node);
 	if (!check)
 		return term_assign(b, variable, value);
 	sequence_add(b, &steps, term_assign(b, variable, value));
 	sequence_add(b, &steps, check);
-	return wants_value ? after_steps(b, steps, variable) : term_block(b, steps, NULL);
+	return wants_value ? term_after(b, steps, variable) : term_block(b, steps, NULL);
 }
 
 static const struct term *check_let(struct binder *b, const struct node *node)
@@ -115,6 +110,8 @@ static const struct term *check_let(struct binder *b, const struct node *node)
 	const struct term *value = node->b ? check_expression(b, node->b) : term_truth(b, 0);
 	struct span span = node->b ? node->b->span : node->span;
 	const struct type *type = node->a ? check_type(b, node->a) : variable_type(b, value, span);
+	if (type_resolve(type)->kind == TYPE_ARRAY)
+		return array_declare(b, node, type);
 	value = as_scalar(b, as_assigned(b, value, type, span), span);
 	return term_assign(b, scope_add_local(b, b->scope, node->name, type), value);
 }
@@ -209,6 +206,8 @@ static const struct term *check_control(struct binder *b, const struct node *nod
 		return b->activation->loops
 			       ? TERM(b, is_break ? TERM_BREAK : TERM_CONTINUE, &type_void)
 			       : binder_fail(b, node->span, "%s is outside any loop", node->name);
+	if (b->block != BLOCK_FRAMES && (streq(node->name, "stop") || streq(node->name, "pause")))
+		return binder_fail(b, node->span, "%s belongs in a frames block", node->name);
 	if (streq(node->name, "stop"))
 		return TERM(b, TERM_END, &type_void, .value = FETCH_FINISHED);
 	b->outputs++;

@@ -1,6 +1,7 @@
-// yield(), and the line_table() and cached() that it can take.
+// yield(), and the line_table(), cached() and later call that it can take.
 #include "lang/check/binder.h"
 #include "lang/recipe/line_tables.h"
+#include "lang/recipe/script_frames.h"
 
 enum { MAX_COMPARED = 1024 };
 
@@ -68,11 +69,6 @@ static void check_line_table(struct binder *b, const struct node *call, struct y
 		binder_fail(b, call->span, "line_table needs data:, size: and at:");
 }
 
-static const struct term *check_shown(struct binder *b, const struct node *node)
-{
-	return as_showable(b, check_expression(b, node), node->span);
-}
-
 static void check_cached(struct binder *b, const struct node *call, struct yield *yield)
 {
 	enum { OTHERWISE, OF, KEY };
@@ -101,12 +97,28 @@ static bool is_call_of(const struct node *node, const char *name)
 	return node->kind == NODE_CALL && streq(node->name, name);
 }
 
+// yield(pc:) is a frame of the file's own code, and is named like any other.
+static const struct term *check_yield_pc(struct binder *b, const struct node *call)
+{
+	if (call->list->next)
+		return binder_fail(b, call->span, "a yield with pc: has no other argument");
+	const struct term *pc = check_word(b, call->list);
+	b->outputs++;
+	return TERM(b, TERM_ITEMS, &type_void, .value = YIELD_NATIVE_PC,
+		    .a = term_arithmetic(b, FETCH_SUBTRACT, pc->type, pc,
+					 term_input(b, FETCH_INPUT, FETCH_INPUT_BIAS)));
+}
+
 const struct term *check_yield(struct binder *b, const struct node *call)
 {
-	enum { NAME, FILE_NAME, LINE, START };
-	static const char *const labels[] = {"name", "file", "line", "start", NULL};
+	if (call->list && streq(call->list->label ?: "", "pc"))
+		return check_yield_pc(b, call);
+	enum { NAME, FILE_NAME, LINE, START, NATIVE, LATER };
+	static const char *const labels[] = {"name",   "file",	"line", "start",
+					     "native", "later", NULL};
 	struct yield *yield = ARENA_NEW(b->arena, struct yield);
 	const struct term **parts[] = {&yield->name, &yield->file, &yield->line, &yield->start};
+	struct sequence later_arguments = {0};
 	unsigned seen = 0, outputs = b->outputs;
 	node_for_each(argument, call->list) {
 		int label = label_index(b, argument, labels, &seen);
@@ -114,10 +126,15 @@ const struct term *check_yield(struct binder *b, const struct node *call)
 			check_line_table(b, argument, yield);
 		else if (label == NAME && is_call_of(argument, "cached"))
 			check_cached(b, argument, yield);
+		else if (label == NATIVE)
+			yield->is_native = evaluate_integer(b, argument);
+		else if (label == LATER)
+			yield->later_body = check_later_call(b, argument, &later_arguments);
 		else if (label >= 0)
 			*parts[label] = (label >= LINE ? as_integer : as_showable)(
 				b, check_expression(b, argument), argument->span);
 	}
+	yield->later_arguments = later_arguments.first;
 	if (!yield->name)
 		return binder_fail(b, call->span, "yield needs a name:");
 	if (b->outputs++ != outputs)

@@ -1,11 +1,12 @@
-// Works out constants when a file is bound, by running their code against the file's own bytes.
+// Works out constants when a file is bound, by running their code against the file's own bytes
+// or, for live(), against the memory of a process that has the file.
 #include "lang/check/base_types.h"
 #include "lang/check/binder.h"
 #include "lang/codegen/generate.h"
 #include "lang/fetch/interpret.h"
 #include "lang/recipe/script_frames.h"
 
-enum { MAX_OUTPUT = 16 * FETCH_MAX_TEXT };
+enum { MAX_OUTPUT = 16 * FETCH_MAX_TEXT, MAX_LIVE_STEPS = 1 << 22 };
 
 // What a pointer would hold if the file were loaded at its link-time address.
 static bool relocate(struct object *object, uint64_t address, void *word)
@@ -41,6 +42,26 @@ static bool read_file(void *context, uint64_t address, bool in_kernel __attribut
 	       relocate(object, address, out);
 }
 
+static bool read_live(void *context, uint64_t address, bool in_kernel __attribute__((unused)),
+		      void *out, size_t size)
+{
+	const struct live_process *live = context;
+	return live->read && live->read(live->context, address, out, size);
+}
+
+static const struct term *fail_to_run(struct binder *b, struct span span, bool is_live)
+{
+	if (!is_live)
+		return binder_fail(
+			b, span,
+			"this has to be a constant, but cannot be worked out from the data in %s",
+			binder_file_name(b));
+	b->wants_process = true;
+	return binder_fail(b, span,
+			   b->live.read ? "this could not be read from the running process"
+					: "this is read from a running process, and there is none");
+}
+
 static const struct term *result_of(struct binder *b, const struct term *term,
 				    const struct fetch_program *program, const struct buffer *out)
 {
@@ -59,7 +80,8 @@ static const struct term *result_of(struct binder *b, const struct term *term,
 			    term->type);
 }
 
-static const struct term *run_on_file(struct binder *b, const struct term *term, struct span span)
+static const struct term *run_now(struct binder *b, const struct term *term, struct span span,
+				  bool is_live)
 {
 	struct yield yield = {term->type ? term_retyped(b, term, integer_type(8, false)) : term};
 	AUTO(fetch_program) struct fetch_program program = {0};
@@ -70,18 +92,30 @@ static const struct term *run_on_file(struct binder *b, const struct term *term,
 		return binder_fail_with(b, span, err);
 	AUTO(buffer) struct buffer out = {0};
 	AUTO(heap) struct interpreter_state *state = NEW(struct interpreter_state);
-	struct fetch_run run = {&(struct fetch_host){b->site.object, read_file},
-				&(struct fetch_thread){0},
-				&(struct fetch_frame){0},
+	struct fetch_host host = is_live ? (struct fetch_host){&b->live, read_live}
+					 : (struct fetch_host){b->site.object, read_file};
+	struct fetch_run run = {.host = &host,
+				.thread = &(struct fetch_thread){0},
+				.frames = &(struct fetch_frame){.bias = is_live ? b->live.bias : 0},
 				.frame_count = 1,
-				.steps_left = FETCH_MAX_STEPS,
+				.steps_left = is_live ? MAX_LIVE_STEPS : FETCH_MAX_STEPS,
 				.out = &out,
 				.out_limit = MAX_OUTPUT};
 	if (fetch_interpret(&program, state, &run) != FETCH_DONE)
-		return binder_fail(b, span,
-				   "this has to be a constant, but cannot be worked out from the "
-				   "data in %s",
-				   binder_file_name(b));
+		return fail_to_run(b, span, is_live);
+	// An address in the file is kept as at link time, so that it serves every process.
+	uint64_t address;
+	if (is_live && term_is(term, TYPE_POINTER)) {
+		memcpy(&address, out.data + sizeof(struct fetch_item), sizeof(address));
+		address -= address ? b->live.bias : 0;
+		if (address && !object_segment_at(b->site.object, address))
+			return binder_fail(
+				b, span,
+				"this points outside %s, so it differs between processes; make a "
+				"constant of the address that holds it",
+				binder_file_name(b));
+		memcpy(out.data + sizeof(struct fetch_item), &address, sizeof(address));
+	}
 	return result_of(b, term, &program, &out);
 }
 
@@ -119,7 +153,7 @@ static const struct term *reduce(struct binder *b, const struct term *term, stru
 	if (b->error)
 		return term_fail(b);
 	bool is_known = term->kind == TERM_CONSTANT || term->kind == TERM_LITERAL;
-	return is_known ? term : run_on_file(b, term, span);
+	return is_known ? term : run_now(b, term, span, false);
 }
 
 const struct term *evaluate(struct binder *b, const struct node *node)
@@ -139,4 +173,23 @@ const char *evaluate_text(struct binder *b, const struct node *node)
 	if (term->type)
 		term = TERM(b, TERM_CONCAT, .a = term, .b = TERM(b, TERM_LITERAL, .text = ""));
 	return reduce(b, term, node->span)->text ?: "";
+}
+
+const struct term *check_live(struct binder *b, const struct node *call)
+{
+	struct scope *outer = b->scope, constants = {0};
+	for (const struct scope *scope = outer; scope; scope = scope->outer)
+		for (const struct scoped_name *name = scope->names; name; name = name->next)
+			if ((name->term->kind == TERM_CONSTANT ||
+			     name->term->kind == TERM_LITERAL) &&
+			    scope_find(outer, name->name) == name)
+				scope_add(b, &constants, name->name, name->term);
+	b->scope = constants.names ? &constants : NULL;
+	const struct term *term = check_constant(b, call->list);
+	b->scope = outer;
+	if (term->type)
+		term = as_scalar(b, term, call->span);
+	if (b->error || !b->site.object)
+		return binder_fail(b, call->span, "live() belongs in a recipe");
+	return run_now(b, term, call->span, true);
 }

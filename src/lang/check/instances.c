@@ -1,4 +1,6 @@
 // Finds all the code of a function: its cold parts, its clones and its inlined instances.
+#include "binary/dwarf/cfi_index.h"
+#include "binary/elf/own_section.h"
 #include "lang/check/binder.h"
 
 #include <fnmatch.h>
@@ -46,6 +48,34 @@ static void add_whole_file(struct binder *b, struct instance_list *out)
 	if (ranges.count)
 		vec_push(out,
 			 (struct instance){"*", .ranges = merged(b, &ranges), .is_chosen = true});
+}
+
+// Shorter gaps between functions are padding.
+static void add_code_without_cfi(struct binder *b, struct instance_list *out)
+{
+	enum { MIN_GAP = 128 };
+	struct object_section text;
+	AUTO(cfi_section) struct cfi_section cfi = {0};
+	if (!object_own_section(b->site.object, ".text", &text) ||
+	    !succeeded(object_eh_frame(b->site.object, &cfi)))
+		return;
+	AUTO(vec) struct code_ranges described = {0}, gaps = {0};
+	struct cfi_function function;
+	for (size_t position = 0;
+	     succeeded(cfi_next_function(&cfi, &position, &function)) && function.size;)
+		vec_push(&described,
+			 (struct code_range){function.start, function.start + function.size});
+	uint64_t start = text.address, end = text.address + text.size;
+	vec_push(&described, (struct code_range){end, UINT64_MAX});
+	vec_sort(&described, by_start);
+	vec_for_each(range, &described) {
+		if (range->start <= end && range->start > start && range->start - start >= MIN_GAP)
+			vec_push(&gaps, (struct code_range){start, range->start});
+		start = MAX(start, range->end);
+	}
+	if (gaps.count)
+		vec_push(out, (struct instance){CODE_WITHOUT_CFI, .ranges = merged(b, &gaps),
+						.is_chosen = true});
 }
 
 static bool is_covered(const struct instance_list *instances, uint64_t address,
@@ -135,6 +165,10 @@ void find_instances(struct binder *b, const char *pattern, struct instance_list 
 		return;
 	if (streq(pattern, "*")) {
 		add_whole_file(b, out);
+		return;
+	}
+	if (streq(pattern, CODE_WITHOUT_CFI)) {
+		add_code_without_cfi(b, out);
 		return;
 	}
 	vec_for_each(instance, &b->unnamed) {

@@ -41,6 +41,14 @@ static uint32_t bit_width(struct binder *b, const struct node *field, const stru
 	return 1;
 }
 
+static uint64_t computed_offset(struct binder *b, const struct node *node)
+{
+	int64_t offset = evaluate_integer(b, node);
+	if (offset < 0 || offset > UINT32_MAX)
+		binder_fail(b, node->span, "%jd cannot be a member's offset", (intmax_t)offset);
+	return b->error ? 0 : (uint64_t)offset;
+}
+
 static struct type_member place_field(struct binder *b, const struct node *field,
 				      struct progress *progress)
 {
@@ -57,7 +65,7 @@ static struct type_member place_field(struct binder *b, const struct node *field
 		member.bit_size = bit_width(b, field, type);
 	// A bit field follows the last one, unless it would then cross a unit of its type.
 	if (field->flags & NODE_HAS_OFFSET)
-		member.bit_offset = field->number;
+		member.bit_offset = field->c ? computed_offset(b, field->c) * 8 : field->number;
 	else if (!member.bit_size || member.bit_offset % (alignment * 8) + member.bit_size > bits)
 		member.bit_offset = align_up(member.bit_offset, alignment * 8);
 	if (!field->b && member.bit_offset % 8)

@@ -19,6 +19,9 @@ static const struct {
 	{"$own_tid", FETCH_INPUT_OWN_TID},
 	{"$interrupted", FETCH_INPUT_FLAGS, FETCH_FRAME_INTERRUPTED},
 	{"$beyond", FETCH_INPUT_FLAGS, FETCH_FRAME_BEYOND},
+	{"$generated", FETCH_INPUT_FLAGS, FETCH_FRAME_GENERATED},
+	{"$late", FETCH_INPUT_FLAGS, FETCH_FRAME_LATE},
+	{"$bias", FETCH_INPUT_BIAS},
 };
 
 static const struct term *entry_argument(struct binder *b, unsigned index, struct span span)
@@ -61,6 +64,17 @@ static const struct term *find_dollar_name(struct binder *b, const char *name, s
 	}
 	if (streq(name, "$sp") || streq(name, "$pc"))
 		return term_input(b, FETCH_REGISTER, name[1] == 's' ? arch->sp : arch->pc);
+	if (streq(name, "$fp"))
+		return term_input(b, FETCH_REGISTER, arch->fp);
+	if (streq(name, "$link"))
+		return arch->link == NO_REGISTER ? term_fail(b)
+						 : term_input(b, FETCH_REGISTER, arch->link);
+	if (streq(name, "$register_count"))
+		return term_word(b, arch->register_count);
+	if (streq(name, "$callee_saved_count"))
+		return term_word(b, arch->callee_saved.count);
+	if (streq(name, "$cpu"))
+		return TERM(b, TERM_LITERAL, .text = arch->name);
 	if (streq(name, "$thread_locals")) {
 		struct symbol first = {.name = "", .kind = SYMBOL_THREAD_LOCAL};
 		return term_retyped(b, global_address(b, b->modules.items, &first, span),
@@ -247,7 +261,15 @@ static void offer_names(struct binder *b, struct near *near)
 	if (b->site.offer)
 		b->site.offer(b->site.context, near);
 	if (near->wanted[0] == '$') {
-		static const char *const others[] = {"$sp", "$pc", "$arg1", "$thread_locals"};
+		static const char *const others[] = {"$sp",
+						     "$pc",
+						     "$fp",
+						     "$link",
+						     "$cpu",
+						     "$arg1",
+						     "$thread_locals",
+						     "$register_count",
+						     "$callee_saved_count"};
 		for (size_t i = 0; i < ARRAY_SIZE(inputs); i++)
 			near_offer(near, inputs[i].name);
 		for (size_t i = 0; i < ARRAY_SIZE(others); i++)

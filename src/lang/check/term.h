@@ -18,6 +18,7 @@ enum term_kind {
 	TERM_FAIL,     // can never be read; it stands for any type
 	TERM_CONSTANT, // value
 	TERM_LOCAL,    // local
+	TERM_ARRAY, // a recipe's own: the sequence a of `value` TERM_LOCALs. It has no value itself
 	TERM_MEMORY,   // what is at a + value; detail
 	TERM_VARIABLE, // the part of `variable` at offset `value`, when in `ranges`
 	TERM_VARIABLE_ADDRESS,
@@ -54,6 +55,10 @@ enum term_kind {
 	TERM_YIELD,  // yield
 	TERM_MARK,   // an item with the field `value` and maybe the literal `text`
 	TERM_END,    // with the outcome `value`
+	TERM_ITEMS,  // emits a under the field `value`, then b in the same way unless it is NULL
+	TERM_APPEND, // adds a to the text that the enclosing function returns
+	TERM_SET_CALLER, // the caller's register `value` = a; if `detail` is 1, it stays unknown
+			 // where a fails
 };
 
 struct yield {
@@ -64,6 +69,9 @@ struct yield {
 	uint32_t compared; // how many of its first bytes go into its key
 	// From cached(): a better name, which is worked out once for an object and its keys.
 	const struct term *cached, *cached_of, *cached_keys;
+	// Better frames, which user space works out once for each list of arguments (a sequence).
+	const struct term *later_body, *later_arguments;
+	bool is_native; // it names generated code that is no script's
 };
 
 struct range_list {
@@ -81,6 +89,7 @@ struct term {
 	enum fetch_opcode op;
 	bool is_signed;
 	const char *text;
+	const char *origin; // of a read: its place and spelling in a user's recipe, or NULL
 	struct range_list ranges;
 	const struct expression_site *site; // of one that expression_bind() returns
 	union {

@@ -40,6 +40,33 @@ void catch_end(struct generator *g, struct catch catch)
 	g->is_catching = catch.was_catching;
 }
 
+fetch_label explain_failure(struct generator *g, const struct term *read, fetch_slot address,
+			    int64_t offset)
+{
+	if (!read->origin || g->is_catching)
+		return g->fail;
+	return vec_push(&g->failures, (struct explained_failure){emit_new_label(g->emitter),
+								 read->origin, address, offset})
+		->label;
+}
+
+static void generate_failures(struct generator *g)
+{
+	vec_for_each(failure, &g->failures) {
+		emit_bind(g->emitter, failure->label);
+		generate_mark(g, YIELD_FAILED_READ, failure->origin);
+		if (failure->address != FETCH_CONSTANT) {
+			emit_binary_constant(g->emitter, FETCH_ADD, failure->address,
+					     failure->address, failure->offset);
+			emit(g->emitter,
+			     (struct fetch_insn){FETCH_EMIT_NUMBER, .field = YIELD_FAILED_ADDRESS,
+						 .form = FETCH_FORM_HEX, .a = failure->address});
+		}
+		emit_jump(g->emitter, g->fail);
+	}
+	vec_drop(&g->failures);
+}
+
 struct fetch_operand generate_slot(struct generator *g, const struct term *term)
 {
 	if (term->kind == TERM_LOCAL)
@@ -86,7 +113,8 @@ static void generate_memory(struct generator *g, const struct term *term, fetch_
 		     (struct fetch_insn){FETCH_LOAD, .size = MIN(type_size(type), 8),
 					 .is_signed = type->is_signed, .in_kernel = g->in_kernel,
 					 .dst = dst, .a = base.slot, .detail = term->detail,
-					 .target = g->fail, .value = term->value});
+					 .target = explain_failure(g, term, base.slot, term->value),
+					 .value = term->value});
 	operand_release(g, base);
 }
 
@@ -103,7 +131,8 @@ static void generate_variable(struct generator *g, const struct term *term, fetc
 		location_emit_address(g->emitter, &context, term->variable, part, dst, g->fail);
 	} else {
 		part.size = MIN(part.size, 8);
-		location_emit_value(g->emitter, &context, term->variable, part, dst, g->fail);
+		location_emit_value(g->emitter, &context, term->variable, part, dst,
+				    explain_failure(g, term, FETCH_CONSTANT, 0));
 	}
 }
 
@@ -201,6 +230,7 @@ void generate_value(struct generator *g, const struct term *term, fetch_slot dst
 		insn.value = emit_module(g->emitter, term->text);
 		__attribute__((fallthrough));
 	case TERM_INPUT:
+		insn.target = explain_failure(g, term, FETCH_CONSTANT, 0);
 		emit(g->emitter, insn);
 		break;
 	case TERM_ARITHMETIC:
@@ -423,6 +453,19 @@ static void generate_discarded(struct generator *g, const struct term *term)
 	emit_release_slot(g->emitter, mark);
 }
 
+static void generate_set_caller(struct generator *g, const struct term *term)
+{
+	fetch_label unknown = emit_new_label(g->emitter);
+	struct catch catch =
+		term->detail ? catch_begin(g, unknown) : (struct catch){g->fail, g->is_catching};
+	struct fetch_operand value = generate_slot(g, term->a);
+	emit(g->emitter,
+	     (struct fetch_insn){FETCH_SET_CALLER, .a = value.slot, .value = term->value});
+	operand_release(g, value);
+	catch_end(g, catch);
+	emit_bind(g->emitter, unknown);
+}
+
 void generate_statement(struct generator *g, const struct term *term)
 {
 	if (!generator_enter(g))
@@ -456,6 +499,15 @@ void generate_statement(struct generator *g, const struct term *term)
 	case TERM_END:
 		emit_end(g->emitter, term->value);
 		break;
+	case TERM_ITEMS:
+		generate_labelled(g, term);
+		break;
+	case TERM_APPEND:
+		generate_items(g, term->a, g->call->sink ? *g->call->sink : (struct item_sink){0});
+		break;
+	case TERM_SET_CALLER:
+		generate_set_caller(g, term);
+		break;
 	default:
 		if (term->kind == TERM_CALL && term_is(term, TYPE_VOID))
 			generate_call(g, term, (struct call_exit){0});
@@ -474,6 +526,7 @@ struct error *generate_program(struct generator g, const struct term *body,
 	g.fail = emit_new_label(&emitter);
 	generate_statement(&g, body);
 	emit_end(&emitter, at_end);
+	generate_failures(&g);
 	emit_bind(&emitter, g.fail);
 	emit_end(&emitter, on_failure);
 	TRY(generator_error(&g));

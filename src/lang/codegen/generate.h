@@ -28,6 +28,12 @@ struct generator {
 	unsigned depth;
 	size_t work;
 	bool gave_up;
+	VEC(struct explained_failure {
+		fetch_label label;
+		const char *origin;
+		fetch_slot address; // or FETCH_CONSTANT if there is none
+		int64_t offset;
+	}) failures; // which generate_program() emits at the end
 };
 
 // Where a TERM_RETURN leaves its value: in the sink, else in dst, else nowhere.
@@ -66,9 +72,14 @@ struct fetch_operand generate_slot(struct generator *g,
 void operand_release(struct generator *g, struct fetch_operand operand);
 void generate_call(struct generator *g, const struct term *call, struct call_exit exit);
 void generate_yield(struct generator *g, const struct yield *yield);
+void generate_labelled(struct generator *g, const struct term *items);
 void generate_mark(struct generator *g, uint8_t field, const char *literal);
 // False once the term has proved too large or too deep. Otherwise decrement `depth` afterwards.
 bool generator_enter(struct generator *g);
+
+// Where a read goes if it fails: g->fail, by way of an item that says which read it was.
+fetch_label explain_failure(struct generator *g, const struct term *read, fetch_slot address,
+			    int64_t offset);
 
 // From catch_begin() to catch_end(), failed reads go to `target`.
 struct catch

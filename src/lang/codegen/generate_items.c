@@ -63,17 +63,22 @@ static void require_read_only(struct generator *g, fetch_slot address)
 }
 
 // A timer cannot bring a page in, so it passes on the address, to be read from the file.
-static void generate_unread(struct generator *g, fetch_slot address, struct item_sink sink)
+static void generate_unread(struct generator *g, const struct term *term, fetch_slot address,
+			    struct item_sink sink)
 {
+	const struct term *read = term->kind == TERM_RETYPED ? term->a : term;
 	if (sink.has_fallback) {
 		require_read_only(g, address);
 	} else {
-		emit_jump_if(g->emitter, FETCH_JUMP_LESS, address, LOWEST_ADDRESS, g->fail);
-		emit_jump_if(g->emitter, FETCH_JUMP_GREATER_EQUAL, address, USER_ADDRESS_END,
-			     g->fail);
+		fetch_label fail = explain_failure(g, read, address, 0);
+		emit_jump_if(g->emitter, FETCH_JUMP_LESS, address, LOWEST_ADDRESS, fail);
+		emit_jump_if(g->emitter, FETCH_JUMP_GREATER_EQUAL, address, USER_ADDRESS_END, fail);
 	}
-	emit(g->emitter, (struct fetch_insn){FETCH_EMIT_NUMBER, .field = sink.field,
-					     .form = FETCH_FORM_UNREAD_TEXT, .a = address});
+	emit(g->emitter,
+	     (struct fetch_insn){FETCH_EMIT_NUMBER, .field = sink.field,
+				 .form = FETCH_FORM_UNREAD_TEXT, .a = address,
+				 .detail = read->origin ? emit_string(g->emitter, read->origin) + 1
+							: 0});
 }
 
 static void generate_string(struct generator *g, const struct term *term, struct item_sink sink)
@@ -95,7 +100,7 @@ static void generate_string(struct generator *g, const struct term *term, struct
 				 .value = is_bounded ? count : most});
 	emit_jump(g->emitter, end);
 	emit_bind(g->emitter, unread);
-	generate_unread(g, address.slot, sink);
+	generate_unread(g, term, address.slot, sink);
 	emit_bind(g->emitter, end);
 	operand_release(g, address);
 }
@@ -107,7 +112,8 @@ static void generate_counted(struct generator *g, const struct term *term, struc
 	emit(g->emitter,
 	     (struct fetch_insn){FETCH_EMIT_TEXT, .in_kernel = g->in_kernel, .field = sink.field,
 				 .form = term->detail, .a = address.slot, .b = size.slot,
-				 .target = g->fail, .value = size.value});
+				 .target = explain_failure(g, term, address.slot, 0),
+				 .value = size.value});
 	operand_release(g, address);
 	operand_release(g, size);
 }
@@ -317,6 +323,20 @@ static void generate_cached_name(struct generator *g, const struct yield *yield)
 	emit_bind(g->emitter, end);
 }
 
+static void generate_later(struct generator *g, const struct yield *yield)
+{
+	for (const struct term *step = yield->later_arguments; step; step = step->b)
+		generate_number(g, step->a, (struct item_sink){YIELD_LATER_ARGUMENT});
+	struct fetch_program later = {0};
+	g->gave_up |=
+		!succeeded(generate_program((struct generator){.object = g->object},
+					    yield->later_body, FETCH_DONE, FETCH_FAILED, &later));
+	emit(g->emitter,
+	     (struct fetch_insn){FETCH_EMIT_MARK, .field = YIELD_LATER, .form = FETCH_FORM_MARK,
+				 .detail = (uint32_t)g->emitter->program.later.count});
+	vec_push(&g->emitter->program.later, later);
+}
+
 static void generate_frame(struct generator *g, const struct yield *yield)
 {
 	fetch_slot key = FETCH_CONSTANT;
@@ -333,6 +353,10 @@ static void generate_frame(struct generator *g, const struct yield *yield)
 	generate_part(g, yield->line, (struct item_sink){YIELD_LINE}, FETCH_CONSTANT);
 	if (yield->decoder)
 		generate_table(g, yield, key);
+	if (yield->is_native)
+		generate_mark(g, YIELD_NATIVE, NULL);
+	if (yield->later_body)
+		generate_later(g, yield);
 	generate_mark(g, YIELD_END, yield->decoder);
 	emit_release_slot(g->emitter, key);
 }
@@ -351,5 +375,25 @@ void generate_yield(struct generator *g, const struct yield *yield)
 	catch_end(g, catch);
 	generate_recovery(g, failed, mark, end);
 	emit_jump(g->emitter, g->fail);
+	emit_bind(g->emitter, end);
+}
+
+// Text is in pieces, so a mark ends it. Half of it must not be joined to what comes next.
+void generate_labelled(struct generator *g, const struct term *items)
+{
+	if (items->value == YIELD_NATIVE_PC) {
+		generate_number(g, items->a, (struct item_sink){YIELD_NATIVE_PC});
+		return;
+	}
+	fetch_label failed = emit_new_label(g->emitter), end = emit_new_label(g->emitter);
+	fetch_slot mark = generate_tell(g);
+	struct catch catch = catch_begin(g, failed);
+	generate_items(g, items->a, (struct item_sink){(uint8_t)items->value});
+	if (items->b)
+		generate_items(g, items->b,
+			       (struct item_sink){YIELD_LABEL_VALUE, .may_be_null = true});
+	generate_mark(g, YIELD_END_OF_TEXT, NULL);
+	catch_end(g, catch);
+	generate_recovery(g, failed, mark, end);
 	emit_bind(g->emitter, end);
 }

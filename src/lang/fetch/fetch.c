@@ -30,6 +30,7 @@ unsigned fetch_traits(enum fetch_opcode op)
 		return FETCH_WRITES_DST | FETCH_HAS_TARGET;
 	case FETCH_EMIT_NUMBER:
 	case FETCH_REWIND:
+	case FETCH_SET_CALLER:
 		return FETCH_READS_A;
 	case FETCH_EMIT_TABLE:
 		return FETCH_READS_DST | FETCH_READS_A | FETCH_READS_B | FETCH_HAS_TARGET;
@@ -80,7 +81,9 @@ static bool details_are_valid(const struct fetch_program *program, const struct 
 	case FETCH_EMIT_TABLE:
 		return emits(insn, FETCH_FORM_TABLE, FETCH_FORM_TABLE);
 	case FETCH_END:
-		return value <= FETCH_FAILED;
+		return value <= FETCH_FAILED || (value >= FETCH_STEPPED && value <= FETCH_AT_ROOT);
+	case FETCH_SET_CALLER:
+		return value < MAX_REGISTERS;
 	default:
 		return insn->op < FETCH_OPCODE_COUNT;
 	}
@@ -142,6 +145,9 @@ void fetch_program_drop(struct fetch_program *program)
 		free(*string);
 	vec_for_each(module, &program->modules)
 		free(*module);
+	vec_for_each(later, &program->later)
+		fetch_program_drop(later);
+	vec_drop(&program->later);
 	vec_drop(&program->insns);
 	vec_drop(&program->strings);
 	vec_drop(&program->modules);

@@ -74,7 +74,8 @@ enum fetch_opcode {
 	// dst = a hash of the item emitted at position a: its header, first 32 and last 8 bytes.
 	FETCH_DIGEST,
 
-	FETCH_END, // with the outcome `value`. FETCH_PAUSED resumes at the next instruction
+	FETCH_END,	  // with the outcome `value`. FETCH_PAUSED resumes at the next instruction
+	FETCH_SET_CALLER, // in a step, the caller's register `value` = a
 	FETCH_OPCODE_COUNT,
 };
 
@@ -113,6 +114,9 @@ struct fetch_program {
 	uint32_t slot_count;
 	VEC(char *) strings; // for FETCH_FORM_LITERAL
 	VEC(char *) modules; // identities (object_id) of other files that hold its globals
+	// What its output can ask user space to run later. Their arguments are their frame's
+	// registers.
+	VEC(struct fetch_program) later;
 };
 
 // Which fields of an instruction an opcode uses.

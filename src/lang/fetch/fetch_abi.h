@@ -23,6 +23,11 @@ enum fetch_frame_flag {
 	// Not a frame: it follows the outermost one walked. Programs that are still paused resume
 	// here until they end. No register is known, and the CFA is all ones.
 	FETCH_FRAME_BEYOND = 1 << 1,
+	// Its code is in no file. The bias and the module are those of the program that is asked.
+	FETCH_FRAME_GENERATED = 1 << 2,
+	// The stack is a copy, and the thread has run on since, so its other memory may have
+	// changed.
+	FETCH_FRAME_LATE = 1 << 3,
 };
 
 struct fetch_thread {
@@ -66,10 +71,8 @@ enum fetch_form {
 
 // Fields that the code around a program writes. The compiler's own are below these.
 enum fetch_host_field {
-	// Starts the output of one run: an UNSIGNED whose value is the frame's depth
-	// (FETCH_BEYOND_DEPTH
-	// for a FETCH_FRAME_BEYOND one) and whose detail is the number that the host gave the
-	// program.
+	// Starts the output of one run. It is an UNSIGNED whose value is the frame's depth, or
+	// FETCH_BEYOND_DEPTH, and whose detail is the number that the host gave the program.
 	FETCH_FIELD_RUN = 254,
 	// Ends the output of a run, unless its outcome is FETCH_DONE: a MARK whose detail is the
 	// outcome.
@@ -85,11 +88,16 @@ enum fetch_outcome {
 	FETCH_FAILED,	// this and those below also finish the program for this stack
 	FETCH_OUT_OF_STEPS,
 	FETCH_OUT_OF_ROOM,
+	// How a step block ends, unless it declines with FETCH_DONE.
+	FETCH_STEPPED,
+	FETCH_STEPPED_TO_INTERRUPTED, // the caller's pc is no return address
+	FETCH_AT_ROOT,
 };
 
 #define FETCH_MAX_SLOTS 256
-#define FETCH_MAX_TEXT 1024	 // bytes in one text item
-#define FETCH_MAX_TABLE 32768	 // bytes in one table
-#define FETCH_MAX_STEPS 32768	 // backward jumps, in one stack or probe hit
-#define FETCH_MAX_CALLERS 3	 // how far out a program may look from its own frame
+#define FETCH_MAX_TEXT 1024   // bytes in one text item
+#define FETCH_MAX_TABLE 32768 // bytes in one table
+#define FETCH_MAX_STEPS 32768 // backward jumps, in one stack or probe hit
+#define FETCH_MAX_CALLERS 3   // how far out a program may look from its own frame
+#define FETCH_MAX_LATER_ARGUMENTS 12
 #define FETCH_MAX_REMEMBERED 248 // bytes of items that a function's entry leaves for its frame

@@ -320,6 +320,10 @@ static enum step execute(const struct fetch_machine *m, const struct fetch_insn 
 	case FETCH_DIGEST:
 		slots[insn->dst] = digest(m, slots[insn->a]);
 		return STEP_NEXT;
+	case FETCH_SET_CALLER:
+		m->run->caller.value[insn->value] = slots[insn->a];
+		m->run->caller.known |= REGISTER_BIT(insn->value);
+		return STEP_NEXT;
 	default: // FETCH_JUMP
 		return STEP_TO_TARGET;
 	}

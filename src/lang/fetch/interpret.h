@@ -36,6 +36,7 @@ struct fetch_run {
 	uint32_t steps_left;		  // backward jumps; counted down
 	struct buffer *out;		  // items are appended, while it stays within out_limit
 	size_t out_limit;
+	struct registers caller; // what FETCH_SET_CALLER has given
 };
 
 enum fetch_outcome fetch_interpret(const struct fetch_program *program,

@@ -182,17 +182,53 @@ static void add_hooks(struct block *block)
 		add_hooks_by_depth(block, body);
 }
 
+// The walker steps out of whole frames, so inlined copies of a function do not count.
+static void add_hook_of_kind(struct block *block, enum hook_kind kind, bool steps_generated)
+{
+	struct binder *b = block->b;
+	size_t count = 0;
+	vec_for_each(instance, &block->instances)
+		if (!instance->inline_depth)
+			block->instances.items[count++] = *instance;
+	block->instances.count = count;
+	if (kind == HOOK_STEP && !count && !steps_generated)
+		return;
+	add_hook(block, check_body(b, block->node->a), 0);
+	if (b->error)
+		return;
+	struct hook *hook = vec_last(block->out);
+	hook->kind = kind;
+	hook->steps_generated = steps_generated;
+	hook->function =
+		hook->function ?: xstrdup(steps_generated ? GENERATED_CODE : block->node->name);
+}
+
 void bind_frames(struct binder *b, const struct node *frames, const char *runtime,
 		 bool capture_entry, struct hook_list *out)
 {
 	struct block block = {b, frames, runtime, .out = out};
-	node_for_each(function, frames->list)
-		find_instances(b, function->name, &block.instances);
+	const char *keyword = frames->name ?: "frames";
+	b->block = streq(keyword, "step")     ? BLOCK_STEP
+		   : streq(keyword, "sample") ? BLOCK_SAMPLE
+					      : BLOCK_FRAMES;
+	bool steps_generated = false;
+	node_for_each(function, frames->list) {
+		if (!streq(function->name, GENERATED_CODE))
+			find_instances(b, function->name, &block.instances);
+		else if (b->block == BLOCK_STEP)
+			steps_generated = true;
+		else
+			binder_fail(b, function->span,
+				    "only a step block can run at generated code");
+	}
 	vec_sort(&block.instances, by_depth);
 	explain_copies(&block);
 	b->instances = &block.instances;
 	b->is_capturing = capture_entry;
-	if (block.instances.count)
+	if (b->block != BLOCK_FRAMES)
+		add_hook_of_kind(&block, b->block == BLOCK_STEP ? HOOK_STEP : HOOK_SAMPLE,
+				 steps_generated);
+	else if (block.instances.count)
 		(capture_entry ? add_capturing_hooks : add_hooks)(&block);
 	b->instances = NULL;
 	vec_drop(&block.instances);

@@ -1,4 +1,4 @@
-// lang/recipe/hook.h: a `frames` block or a --frame flag, bound to the code of one file.
+// lang/recipe/hook.h: a block of a recipe or a --frame flag, bound to the code of one file.
 #pragma once
 
 #include "lang/fetch/fetch.h"
@@ -11,9 +11,17 @@ struct hook_range {
 // See stacks/interleave.h.
 enum pairing { PAIRING_DEFAULT, PAIRING_INNERMOST, PAIRING_OUTERMOST };
 
+enum hook_kind {
+	HOOK_FRAMES, // after the walk, at each frame in its ranges
+	HOOK_STEP,   // during the walk, where it may give the caller's registers
+	HOOK_SAMPLE, // once for each stack of a process that has the file; it has no ranges
+};
+
 struct hook {
-	char *runtime;	// the recipe's name, or the --frame flag as typed
-	char *function; // as the recipe names it
+	enum hook_kind kind;
+	bool steps_generated; // it also runs at code that is in no file
+	char *runtime;	      // the recipe's name, or the --frame flag as typed
+	char *function;	      // as the recipe names it
 	// The program runs at every native frame in these ranges, which are sorted and apart.
 	VEC(struct hook_range) ranges;
 	// Which frame there the script frames replace: 0 is the real function, 1 the call inlined

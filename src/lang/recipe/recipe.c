@@ -190,7 +190,7 @@ static void read_declarations(struct recipe_reading *r, const struct recipe_file
 			 node_is_type(node))
 			declare(r->b, node);
 		else if (node->kind != NODE_RUNTIME && node->kind != NODE_MATCH)
-			check_expression(r->b, node); // unsupported()
+			check_expression(r->b, node); // unsupported() or perf_map()
 	}
 }
 
@@ -242,15 +242,16 @@ struct error *recipe_mismatch(const struct recipe *recipe, struct object_group o
 {
 	const struct node *match = first_of_kind(declarations_of(recipe), NODE_MATCH);
 	const struct node *frames = first_of_kind(declarations_of(recipe), NODE_FRAMES);
-	return match	? missing_symbol(recipe, match, objects)
-	       : frames ? missing_function(frames->list, objects)
-			: no_blocks(recipe);
+	return match			? missing_symbol(recipe, match, objects)
+	       : frames && frames->list ? missing_function(frames->list, objects)
+					: no_blocks(recipe);
 }
 
 static enum recipe_verdict verdict_of(const struct binder *b)
 {
 	return b->is_unsupported       ? RECIPE_UNSUPPORTED
 	       : b->wants_more_modules ? RECIPE_WANTS_MODULE
+	       : b->wants_process      ? RECIPE_WANTS_PROCESS
 	       : b->error	       ? RECIPE_MISTAKEN
 				       : RECIPE_BOUND;
 }
@@ -266,6 +267,7 @@ struct error *recipe_bind(const struct recipe *recipe, struct recipe_request req
 	b.is_builtin = recipe->origin == RECIPE_BUILTIN;
 	b.is_flag = recipe->origin == RECIPE_FLAG;
 	b.report = request.report;
+	b.live = request.live;
 
 	struct recipe_reading reading = {&b, request.files};
 	read_declarations(&reading, recipe->file, recipe->file->first);
@@ -276,11 +278,14 @@ struct error *recipe_bind(const struct recipe *recipe, struct recipe_request req
 	const struct node *first = reading.blocks.count ? reading.blocks.items[0] : NULL;
 	vec_drop(&reading.blocks);
 	*verdict = verdict_of(&b);
-	if (b.error || out->count)
+	if (b.perf_map_advice && request.perf_map_advice && !*request.perf_map_advice)
+		*request.perf_map_advice = xstrdup(b.perf_map_advice);
+	if (b.error || out->count || b.perf_map_advice)
 		return TAKE(b.error);
 	*verdict = RECIPE_LACKS_FUNCTIONS;
 	if (recipe->origin != RECIPE_NAMED_FILE)
 		return NULL; // nobody asks why
-	return first ? missing_function(first->list, (struct object_group){&request.object, 1})
-		     : no_blocks(recipe);
+	return first && first->list
+		       ? missing_function(first->list, (struct object_group){&request.object, 1})
+		       : no_blocks(recipe);
 }

@@ -52,9 +52,10 @@ uint64_t recipe_key(struct recipe_files *files, const struct recipe *recipe);
 
 enum recipe_verdict {
 	RECIPE_BOUND,
-	RECIPE_MISTAKEN, // this and the next two come with an error
+	RECIPE_MISTAKEN, // this and the next three come with an error
 	RECIPE_UNSUPPORTED,
 	RECIPE_WANTS_MODULE,
+	RECIPE_WANTS_PROCESS,
 	RECIPE_LACKS_FUNCTIONS, // with an error if the recipe was named by the user
 };
 
@@ -63,6 +64,8 @@ struct recipe_request {
 	struct object *object;
 	struct object_group others;
 	struct buffer *report; // may be NULL
+	struct live_process live;
+	char **perf_map_advice; // may be NULL
 };
 
 // Appends to *out, which the caller drops in any case.

@@ -2,6 +2,7 @@
 
 #include "base/notice.h"
 #include "base/util.h"
+#include "binary/dwarf/dwarf.h"
 #include "binary/elf/attachment.h"
 #include "lang/recipe/recipe.h"
 #include "lang/recipe/stored_hooks.h"
@@ -211,7 +212,8 @@ static struct error *judge(struct recipe *recipe, struct object *object,
 	if (verdict == RECIPE_MISTAKEN || verdict == RECIPE_UNSUPPORTED) {
 		warn_unbound(recipe, object, verdict, err);
 		recipe->is_used = true;
-	} else if (verdict == RECIPE_WANTS_MODULE || !recipe->why_unused) {
+	} else if (verdict == RECIPE_WANTS_MODULE || verdict == RECIPE_WANTS_PROCESS ||
+		   !recipe->why_unused) {
 		error_destroy(recipe->why_unused);
 		recipe->why_unused = TAKE(err);
 	}
@@ -224,16 +226,23 @@ static struct error *bind_one(struct recipe_set *set, struct recipe *recipe,
 {
 	AUTO(hook_list) struct hook_list hooks = {0};
 	size_t size;
-	const void *stored = set->report ? NULL : stored_form(set, recipe, request.object, &size);
+	// Binding afresh explains more, where the file has the debuginfo for it.
+	bool explains = set->report && object_has_dwarf(request.object);
+	const void *stored = explains ? NULL : stored_form(set, recipe, request.object, &size);
 	if (!stored && !recipe_matches(recipe, request.object))
 		return NULL;
 	if (set->report)
 		buffer_printf(set->report, "runtime %s, in %s\n", recipe->name,
 			      object_path(request.object));
+	if (set->report && stored)
+		buffer_puts(set->report, "  bound earlier, and taken from the cache\n");
 	enum recipe_verdict verdict = RECIPE_MISTAKEN;
 	struct error *err = stored ? stored_hooks_read(request.object, stored, size, &hooks)
 				   : recipe_bind(recipe, request, &hooks, &verdict);
+	if (verdict == RECIPE_WANTS_PROCESS && request.live.is_last_try)
+		verdict = RECIPE_MISTAKEN;
 	ret->wants_more_modules |= verdict == RECIPE_WANTS_MODULE;
+	ret->wants_process |= verdict == RECIPE_WANTS_PROCESS;
 	if (err)
 		return judge(recipe, request.object, verdict, err);
 	recipe->is_used |= hooks.count > 0;
@@ -243,9 +252,15 @@ static struct error *bind_one(struct recipe_set *set, struct recipe *recipe,
 }
 
 struct error *recipe_set_bind(struct recipe_set *set, struct object *object,
-			      struct object_group others, struct binding *ret)
+			      struct object_group others, struct live_process live,
+			      struct binding *ret)
 {
-	struct recipe_request request = {&set->files, object, others, set->report};
+	struct recipe_request request = {.files = &set->files,
+					 .object = object,
+					 .others = others,
+					 .report = set->report,
+					 .live = live,
+					 .perf_map_advice = &ret->perf_map_advice};
 	vec_for_each(recipe, &set->recipes)
 		TRY(bind_one(set, recipe, request, ret));
 	return NULL;

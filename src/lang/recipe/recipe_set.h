@@ -32,6 +32,14 @@ struct object_group {
 	size_t count;
 };
 
+// A process that has the file being bound, for live().
+struct live_process {
+	bool (*read)(void *context, uint64_t address, void *out, size_t size);
+	void *context;
+	uint64_t bias;
+	bool is_last_try; // so a recipe that cannot read it yet gives up, with a warning
+};
+
 // Whether binding could give hooks. It costs a few symbol look-ups.
 bool recipe_set_matches(struct recipe_set *set, struct object *object);
 
@@ -40,14 +48,25 @@ struct binding {
 	// A recipe names a module that is not in the group, and has no hooks here. Bind again once
 	// the process has loaded more.
 	bool wants_more_modules;
+	// A recipe could not read its live() constants, and has no hooks here. Bind again a little
+	// later.
+	bool wants_process;
+	char *perf_map_advice; // how to make this runtime write a perf map, or NULL
 };
+
+static inline void binding_drop(struct binding *binding)
+{
+	hook_list_drop(&binding->hooks);
+	free(binding->perf_map_advice);
+}
 
 // Appends to ret->hooks, which the caller drops even after a failure. A mistake in a --frame flag
 // or in a file added by name is an error, unless it has fitted another file.
 // Any other recipe that does not bind, and any that says
 // `unsupported`, gives one warning and no hooks.
 MUST_USE struct error *recipe_set_bind(struct recipe_set *set, struct object *object,
-				       struct object_group others, struct binding *ret);
+				       struct object_group others, struct live_process live,
+				       struct binding *ret);
 
 // An error for the first --frame flag or named file that has given no hooks so far, with near
 // matches from these objects. ERROR_NOT_FOUND means that a library loaded later may still have it.

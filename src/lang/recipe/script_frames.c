@@ -6,76 +6,6 @@
 
 #include <inttypes.h>
 
-enum { GENERATION_BYTES = 4 << 20, TABLE_OVERHEAD = 48 };
-
-struct stored_table {
-	size_t size;
-	uint8_t data[];
-};
-
-// When `recent` fills up it becomes `older`, and what was not used since the last time goes.
-struct table_store {
-	struct map recent, older;
-	size_t recent_bytes;
-};
-
-struct table_store *table_store_create(void)
-{
-	return NEW(struct table_store);
-}
-
-static void drop_tables(struct map *tables)
-{
-	map_for_each(entry, tables)
-		free(entry->value.pointer);
-	map_drop(tables);
-}
-
-void table_store_destroy(struct table_store *store)
-{
-	if (!store)
-		return;
-	drop_tables(&store->recent);
-	drop_tables(&store->older);
-	free(store);
-}
-
-bool table_store_has(const struct table_store *store, uint64_t key)
-{
-	return map_find(&store->recent, key) || map_find(&store->older, key);
-}
-
-static void keep_table(struct table_store *store, uint64_t key, struct stored_table *table)
-{
-	if (store->recent_bytes > GENERATION_BYTES) {
-		drop_tables(&store->older);
-		*store = (struct table_store){.older = store->recent};
-	}
-	union map_value *value = map_slot(&store->recent, key, NULL);
-	if (!value->pointer)
-		store->recent_bytes += table->size + TABLE_OVERHEAD;
-	free(value->pointer);
-	value->pointer = table;
-}
-
-static void add_table(struct table_store *store, uint64_t key, const uint8_t *data, size_t size)
-{
-	struct stored_table *table = xmalloc(sizeof(*table) + size);
-	table->size = size;
-	memcpy(table->data, data, size);
-	keep_table(store, key, table);
-}
-
-static const struct stored_table *find_table(struct table_store *store, uint64_t key)
-{
-	struct stored_table *table = map_pointer(&store->recent, key);
-	if (!table && (table = map_pointer(&store->older, key))) {
-		map_remove(&store->older, key);
-		keep_table(store, key, table);
-	}
-	return table;
-}
-
 // The frame being put together. Its name, a NUL and its file are at the end of decoded->text.
 struct draft {
 	size_t text_start;
@@ -84,6 +14,10 @@ struct draft {
 	bool has_cache_key, is_first_sight;
 	uint64_t cache_key;
 	size_t cached_start; // where the name to be cached starts, after the other
+	bool is_native;
+	const struct fetch_program *later;
+	struct registers later_arguments;
+	unsigned later_count;
 };
 
 struct decoding {
@@ -92,6 +26,9 @@ struct decoding {
 	const struct yield_context *context;
 	struct draft draft;
 	size_t nameless_count;
+	bool in_label_value;
+	struct buffer *open_text; // the labels or what is printed, while one lacks its end
+	size_t open_text_start;
 };
 
 static uint64_t number_in(const struct fetch_item *item, const uint8_t *payload)
@@ -136,9 +73,8 @@ static void put_float(struct buffer *out, const uint8_t *payload, uint32_t size)
 }
 
 static bool put_text(const struct decoding *d, const struct fetch_item *item,
-		     const uint8_t *payload)
+		     const uint8_t *payload, struct buffer *out)
 {
-	struct buffer *out = &d->decoded->text;
 	const struct yield_context *context = d->context;
 	switch (item->form) {
 	case FETCH_FORM_UNSIGNED:
@@ -155,8 +91,14 @@ static bool put_text(const struct decoding *d, const struct fetch_item *item,
 		put_float(out, payload, item->detail);
 		return true;
 	case FETCH_FORM_UNREAD_TEXT:
-		return context->read_file_text &&
-		       context->read_file_text(context->context, number_in(item, payload), out);
+		if (context->read_file_text &&
+		    context->read_file_text(context->context, number_in(item, payload), out))
+			return true;
+		if (item->detail - 1 < d->program->strings.count)
+			d->decoded->failed =
+				(struct failed_read){d->program->strings.items[item->detail - 1],
+						     true, number_in(item, payload)};
+		return false;
 	case FETCH_FORM_LITERAL:
 		buffer_puts(out, literal_of(d, item) ?: "");
 		return true;
@@ -180,10 +122,10 @@ static void use_cached_name(const struct decoding *d)
 	const struct draft *draft = &d->draft;
 	struct buffer *text = &d->decoded->text;
 	if (draft->is_first_sight)
-		add_table(d->context->tables, draft->cache_key,
-			  (const uint8_t *)buffer_text(text) + draft->cached_start,
-			  text->size - draft->cached_start);
-	const struct stored_table *name = find_table(d->context->tables, draft->cache_key);
+		table_store_add(d->context->tables, draft->cache_key,
+				(const uint8_t *)buffer_text(text) + draft->cached_start,
+				text->size - draft->cached_start);
+	const struct stored_table *name = table_store_find(d->context->tables, draft->cache_key);
 	if (!name) {
 		vec_push(&d->decoded->missing_tables, draft->cache_key);
 	} else if (name->size && !memchr(name->data, 0, name->size)) {
@@ -214,7 +156,8 @@ static uint32_t line_of(const struct decoding *d, const char *decoder_name)
 	line_decoder *decode = decoder_name ? line_decoder_find(decoder_name) : NULL;
 	if (!d->draft.has_table || !decode)
 		return as_line(numbers[YIELD_LINE]);
-	const struct stored_table *table = find_table(d->context->tables, numbers[YIELD_TABLE]);
+	const struct stored_table *table =
+		table_store_find(d->context->tables, numbers[YIELD_TABLE]);
 	if (!table) {
 		vec_push(&d->decoded->missing_tables, numbers[YIELD_TABLE]);
 		return 0;
@@ -223,10 +166,106 @@ static uint32_t line_of(const struct decoding *d, const char *decoder_name)
 			      (int64_t)numbers[YIELD_TABLE_OFFSET]));
 }
 
+static void take_item(struct decoding *d, const struct fetch_item *item, const uint8_t *payload);
+static void end_text(struct decoding *d, bool is_whole);
+
+// Of a later call that has failed, only what helps its author counts.
+static void take_diagnostics(const struct decoding *d, const struct buffer *items)
+{
+	struct decoding inner = {
+		.decoded = d->decoded, .program = d->draft.later, .context = d->context};
+	struct fetch_output output = {(const uint8_t *)items->data, items->size};
+	struct fetch_item item;
+	for (const uint8_t *payload; fetch_output_next(&output, &item, &payload);)
+		if (item.field >= YIELD_PRINT)
+			take_item(&inner, &item, payload);
+	end_text(&inner, false);
+}
+
+// What the frame's later call put out, which is empty if that failed. The name and the file that
+// were taken with the sample are part of the key, so that other code at the same address gets its
+// own.
+static const struct stored_table *later_output(const struct decoding *d)
+{
+	const struct yield_context *context = d->context;
+	const struct draft *draft = &d->draft;
+	const struct buffer *text = &d->decoded->text;
+	uint64_t key = hash_bytes(
+		draft->later_arguments.value, draft->later_count * sizeof(uint64_t),
+		context->later_seed + (uint64_t)(draft->later - d->program->later.items));
+	key = hash_bytes(text->data + draft->text_start, text->size - draft->text_start, key);
+	if (!table_store_has(context->tables, key)) {
+		AUTO(buffer) struct buffer out = {0};
+		bool has_run = context->run_later(context->context, draft->later,
+						  &draft->later_arguments, &out);
+		if (!has_run)
+			take_diagnostics(d, &out);
+		table_store_add(context->tables, key, (const uint8_t *)buffer_text(&out),
+				has_run ? out.size : 0);
+	}
+	return table_store_find(context->tables, key);
+}
+
+// Replaces the draft with the frames of its later call, unless there are none.
+static bool take_later_frames(struct decoding *d)
+{
+	const struct stored_table *stored =
+		d->draft.later && d->context->run_later ? later_output(d) : NULL;
+	if (!stored || !stored->size)
+		return false;
+	AUTO(heap) uint8_t *items = xmemdup(stored->data, stored->size); // decoding may evict it
+	struct fetch_output output = {items, stored->size};
+	const struct fetch_program *program = d->program;
+	d->program = d->draft.later;
+	buffer_truncate(&d->decoded->text, d->draft.text_start);
+	d->draft = (struct draft){.text_start = d->decoded->text.size};
+	struct fetch_item item;
+	for (const uint8_t *payload; fetch_output_next(&output, &item, &payload);)
+		take_item(d, &item, payload);
+	d->program = program;
+	return true;
+}
+
+static void take_native_pc(struct decoding *d, uint64_t pc)
+{
+	buffer_truncate(&d->decoded->text, d->draft.text_start);
+	buffer_append(&d->decoded->text, "\0", 2);
+	vec_push(&d->decoded->frames, (struct script_frame){.is_native = true, .pc = pc});
+	d->draft = (struct draft){.text_start = d->decoded->text.size};
+}
+
+// Takes a piece of a label or of a printed line.
+static void take_text(struct decoding *d, const struct fetch_item *item, const uint8_t *payload)
+{
+	struct buffer *out =
+		item->field == YIELD_PRINT ? &d->decoded->printed : &d->decoded->labels;
+	if (!d->open_text) {
+		d->open_text = out;
+		d->open_text_start = out->size;
+	}
+	if (item->field == YIELD_LABEL_VALUE && !d->in_label_value)
+		buffer_putc(d->open_text, '\0');
+	d->in_label_value |= item->field == YIELD_LABEL_VALUE;
+	put_text(d, item, payload, d->open_text);
+}
+
+static void end_text(struct decoding *d, bool is_whole)
+{
+	bool is_label = d->open_text == &d->decoded->labels;
+	if (d->open_text && is_whole && is_label == d->in_label_value)
+		buffer_putc(d->open_text, is_label ? '\0' : '\n');
+	else if (d->open_text)
+		buffer_truncate(d->open_text, d->open_text_start);
+	d->open_text = NULL;
+	d->in_label_value = false;
+}
+
 static void end_frame(struct decoding *d, const struct fetch_item *item)
 {
 	struct script_frames *decoded = d->decoded;
 	start_file(d);
+	if (take_later_frames(d))
+		return;
 	if (d->draft.is_nameless) {
 		buffer_truncate(&decoded->text, d->draft.text_start);
 		d->nameless_count++;
@@ -234,7 +273,8 @@ static void end_frame(struct decoding *d, const struct fetch_item *item)
 		buffer_putc(&decoded->text, '\0');
 		vec_push(&decoded->frames,
 			 (struct script_frame){.line = line_of(d, literal_of(d, item)),
-					       .start = as_line(d->draft.numbers[YIELD_START])});
+					       .start = as_line(d->draft.numbers[YIELD_START]),
+					       .is_native = d->draft.is_native});
 	}
 	d->draft = (struct draft){.text_start = decoded->text.size};
 }
@@ -244,18 +284,19 @@ static void take_item(struct decoding *d, const struct fetch_item *item, const u
 	struct draft *draft = &d->draft;
 	switch (item->field) {
 	case YIELD_NAME:
-		draft->is_nameless |= draft->in_file || !put_text(d, item, payload);
+		draft->is_nameless |=
+			draft->in_file || !put_text(d, item, payload, &d->decoded->text);
 		break;
 	case YIELD_FILE:
 		start_file(d);
-		put_text(d, item, payload);
+		put_text(d, item, payload, &d->decoded->text);
 		break;
 	case YIELD_LINE ... YIELD_TABLE_OFFSET:
 		draft->numbers[item->field] = number_in(item, payload);
 		draft->has_table |= item->form == FETCH_FORM_TABLE;
 		if (item->form == FETCH_FORM_TABLE && item->detail)
-			add_table(d->context->tables, draft->numbers[item->field],
-				  payload + sizeof(uint64_t), item->size - sizeof(uint64_t));
+			table_store_add(d->context->tables, draft->numbers[item->field],
+					payload + sizeof(uint64_t), item->size - sizeof(uint64_t));
 		break;
 	case YIELD_CACHED:
 		draft->has_cache_key = d->context->tables;
@@ -265,6 +306,40 @@ static void take_item(struct decoding *d, const struct fetch_item *item, const u
 		break;
 	case YIELD_END:
 		end_frame(d, item);
+		break;
+	case YIELD_NATIVE:
+		draft->is_native = true;
+		break;
+	case YIELD_NATIVE_PC:
+		take_native_pc(d, number_in(item, payload));
+		break;
+	case YIELD_LATER_ARGUMENT:
+		if (draft->later_count < FETCH_MAX_LATER_ARGUMENTS) {
+			draft->later_arguments.known |= REGISTER_BIT(draft->later_count);
+			draft->later_arguments.value[draft->later_count++] =
+				number_in(item, payload);
+		}
+		break;
+	case YIELD_LATER:
+		draft->later = item->detail < d->program->later.count
+				       ? &d->program->later.items[item->detail]
+				       : NULL;
+		break;
+	case YIELD_LABEL_KEY ... YIELD_PRINT:
+		take_text(d, item, payload);
+		break;
+	case YIELD_END_OF_TEXT:
+		end_text(d, true);
+		break;
+	case YIELD_FAILED_READ:
+		d->decoded->failed = (struct failed_read){literal_of(d, item)};
+		break;
+	case YIELD_FAILED_ADDRESS:
+		d->decoded->failed.has_address = true;
+		d->decoded->failed.address = number_in(item, payload);
+		break;
+	case YIELD_HIDE:
+		d->decoded->hides_native = true;
 		break;
 	case YIELD_KEEP:
 		d->decoded->keep_native = true;
@@ -295,7 +370,8 @@ static void point_at_text(struct script_frames *decoded)
 
 static bool same_frame(const struct script_frame *a, const struct script_frame *b)
 {
-	return a->line == b->line && streq(a->name, b->name) && streq(a->file, b->file);
+	return a->line == b->line && a->pc == b->pc && streq(a->name, b->name) &&
+	       streq(a->file, b->file);
 }
 
 // A cycle is noticed only after some laps. Whatever its length, what is left was really there.
@@ -331,7 +407,10 @@ void script_frames_decode(struct script_frames *decoded, const struct fetch_prog
 			  const struct yield_context *context)
 {
 	decoded->frames.count = decoded->missing_tables.count = 0;
-	decoded->keep_native = false;
+	decoded->keep_native = decoded->hides_native = false;
+	decoded->failed = (struct failed_read){0};
+	buffer_truncate(&decoded->labels, 0);
+	buffer_truncate(&decoded->printed, 0);
 	decoded->incomplete = reason_for(outcome);
 	buffer_truncate(&decoded->text, 0);
 
@@ -343,6 +422,7 @@ void script_frames_decode(struct script_frames *decoded, const struct fetch_prog
 		take_item(&d, &item, payload);
 		is_cyclic |= item.field == YIELD_CYCLE;
 	}
+	end_text(&d, false);
 	point_at_text(decoded);
 	decoded->keep_native |= d.nameless_count;
 	// The native frame can stand for a lone script frame, but not for a gap in a chain.
@@ -359,4 +439,6 @@ void script_frames_drop(struct script_frames *decoded)
 	vec_drop(&decoded->frames);
 	vec_drop(&decoded->missing_tables);
 	buffer_drop(&decoded->text);
+	buffer_drop(&decoded->labels);
+	buffer_drop(&decoded->printed);
 }

@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "lang/fetch/fetch.h"
+#include "lang/recipe/table_store.h"
 
 // The fields of a hook's items. A frame is some of the first six, then YIELD_END.
 enum yield_field {
@@ -20,27 +21,43 @@ enum yield_field {
 	// Follows a name: a table item with the key of a better one. On its first sight, that
 	// name's items come next.
 	YIELD_CACHED,
+	YIELD_NATIVE,	 // a mark before YIELD_END: the frame is no script's
+	YIELD_NATIVE_PC, // a whole frame: a link-time address in the hook's file
+	YIELD_LATER_ARGUMENT,
+	YIELD_LATER, // a mark before YIELD_END, whose detail indexes the program's `later`
+	YIELD_HIDE,
+	YIELD_LABEL_KEY, // these three are texts, each ended by YIELD_END_OF_TEXT
+	YIELD_LABEL_VALUE,
+	YIELD_PRINT,
+	YIELD_END_OF_TEXT,
+	YIELD_FAILED_READ, // the literal place and spelling of the read that ended the run
+	YIELD_FAILED_ADDRESS,
 };
 
 struct script_frame {
 	const char *name, *file; // the file may be ""
 	uint32_t line, start;	 // start is the function's first line; 0 if unknown
+	bool is_native;
+	uint64_t pc; // of a frame from YIELD_NATIVE_PC, which has no name; else 0
 };
-
-// Line tables and cached names, by key. When they outgrow their bound, the ones least recently used
-// go.
-struct table_store;
-NEVER_NULL struct table_store *table_store_create(void);
-void table_store_destroy(struct table_store *store); // NULL is fine
-DEFINE_DROP(table_store)
-bool table_store_has(const struct table_store *store, uint64_t key);
 
 struct yield_context {
 	struct table_store *tables;
 	// Appends the C string at a run-time address, if that is in a file's read-only data.
 	// May be NULL.
 	bool (*read_file_text)(void *context, uint64_t address, struct buffer *out);
+	// Runs one of the program's `later` ones on the live process, and appends its output. May
+	// be NULL.
+	bool (*run_later)(void *context, const struct fetch_program *later,
+			  const struct registers *arguments, struct buffer *out);
 	void *context;
+	uint64_t later_seed; // differs between processes and between hooks
+};
+
+struct failed_read {
+	const char *origin; // one of the program's strings; NULL if none failed
+	bool has_address;
+	uint64_t address;
 };
 
 // A zeroed one is ready. Reuse it: each decoding replaces what it holds.
@@ -49,10 +66,14 @@ struct script_frames {
 	// The native frame stays, with the script frames just inside it. It also stays if there
 	// are none.
 	bool keep_native;
+	bool hides_native;	// it goes even if there are none
 	const char *incomplete; // why there are script frames missing, or NULL
 	// Tables that the store lacks. Those frames have no line; have the tables sent again.
 	VEC(uint64_t) missing_tables;
-	struct buffer text; // holds the names and files
+	struct buffer text;    // holds the names and files
+	struct buffer labels;  // keys and values in turn, each followed by a NUL
+	struct buffer printed; // lines
+	struct failed_read failed;
 };
 
 // `items` is what the program emitted, without the FETCH_FIELD_RUN and FETCH_FIELD_OUTCOME items.

@@ -187,18 +187,20 @@ static struct node *parse_match(struct parser *p)
 	return node;
 }
 
-// frames = "frames" function { "," function } [ "paired" ( "innermost" | "outermost" ) ] block
+// frames = ( "frames" | "step" ) function { "," function }
+//          [ "paired" ( "innermost" | "outermost" ) ] block | "sample" block
 static struct node *parse_frames(struct parser *p)
 {
-	struct node *node = parser_node(p, NODE_FRAMES), **end = &node->list;
-	do {
+	struct node *node = parse_named(p, NODE_FRAMES, "a block"), **end = &node->list;
+	bool has_functions = !p->error && !streq(node->name, "sample");
+	for (bool goes_on = has_functions; goes_on; goes_on = parser_accept(p, ",")) {
 		struct node *function = parser_node(p, NODE_STRING);
 		enum token_kind kind = p->token.kind == TOKEN_STRING ? TOKEN_STRING : TOKEN_NAME;
 		function->name =
 			parser_accept(p, "*") ? "*" : parser_take(p, kind, "a function's name");
 		end = node_append(end, function);
-	} while (parser_accept(p, ","));
-	if (parser_accept(p, "paired")) {
+	}
+	if (has_functions && streq(node->name, "frames") && parser_accept(p, "paired")) {
 		if (!parser_at(p, "innermost") && !parser_at(p, "outermost"))
 			parser_fail(p, p->token.span,
 				    "frames are paired from the innermost or the outermost");
@@ -259,8 +261,9 @@ static struct node *parse_runtime(struct parser *p)
 static void fail_unknown_declaration(struct parser *p)
 {
 	static const char *const keywords[] = {
-		"runtime", "match",    "frames",  "when",   "include", "unsupported", "version",
-		"const",   "function", "typedef", "extern", "struct",  "union",	      "enum",
+		"runtime", "match", "frames",	"when",	   "include",  "unsupported",
+		"version", "const", "function", "typedef", "extern",   "struct",
+		"union",   "enum",  "step",	"sample",  "perf_map",
 	};
 	if (p->error)
 		return;
@@ -283,7 +286,7 @@ static struct node *parse_short_declaration(struct parser *p)
 	if (parser_at(p, "struct") || parser_at(p, "union") || parser_at(p, "enum"))
 		return parse_specifier(p);
 	struct token second = parser_after(p, &p->token);
-	if (parser_at(p, "unsupported") && token_is(&second, "("))
+	if ((parser_at(p, "unsupported") || parser_at(p, "perf_map")) && token_is(&second, "("))
 		return parse_conditional(p);
 	if (!parser_at(p, "version") && !parser_accept(p, "const"))
 		fail_unknown_declaration(p);
@@ -305,7 +308,7 @@ static struct node *parse_declaration(struct parser *p, enum nesting nesting)
 		node = parse_runtime(p);
 	} else if (parser_accept(p, "match")) {
 		node = parse_match(p);
-	} else if (parser_accept(p, "frames")) {
+	} else if (parser_at(p, "frames") || parser_at(p, "step") || parser_at(p, "sample")) {
 		node = parse_frames(p);
 	} else if (parser_accept(p, "when")) {
 		node = parse_when(p);

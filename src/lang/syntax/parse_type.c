@@ -72,16 +72,21 @@ static uint64_t take_number(struct parser *p, const char *what, uint64_t most)
 	return number;
 }
 
-// fields = [ "@" NUMBER [ "." NUMBER ] ] specifier field { "," field } ";"
-// field  = declarator [ ":" conditional ]
+// fields = [ "@" ( NUMBER [ "." NUMBER ] | "(" conditional ")" ) ] specifier field { "," field }
+// ";" field  = declarator [ ":" conditional ]
 static struct node *parse_fields(struct parser *p)
 {
 	struct node *first = parser_node(p, NODE_FIELD);
 	if (parser_accept(p, "@")) {
 		first->flags = NODE_HAS_OFFSET;
-		first->number = take_number(p, "an offset", UINT32_MAX) * 8;
-		if (parser_accept(p, "."))
-			first->number += take_number(p, "a bit's number", 63);
+		if (parser_accept(p, "(")) {
+			first->c = parse_conditional(p);
+			parser_expect(p, ")");
+		} else {
+			first->number = take_number(p, "an offset", UINT32_MAX) * 8;
+			if (parser_accept(p, "."))
+				first->number += take_number(p, "a bit's number", 63);
+		}
 	}
 	struct node *specifier = parse_specifier(p);
 	for (struct node *field = first;; field = field->next) {

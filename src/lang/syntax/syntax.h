@@ -44,7 +44,7 @@ enum node_kind {
 
 	NODE_RUNTIME,  // name, list
 	NODE_MATCH,    // list, NODE_IS_ANY, NODE_IS_TEXT
-	NODE_FRAMES,   // list, body a; label is the word after `paired`
+	NODE_FRAMES,   // list, body a; name is its keyword, and label the word after `paired`
 	NODE_WHEN,     // a, then the block b, else the block c
 	NODE_INCLUDE,  // name
 	NODE_CONSTANT, // name = a
@@ -83,6 +83,9 @@ static inline bool node_is_type(const struct node *node)
 {
 	return node->kind >= NODE_TYPE_NAME && node->kind <= NODE_FUNCTION_TYPE;
 }
+
+struct buffer;
+void node_spell(const struct node *node, struct buffer *out);
 
 // *ret is the first of the file's declarations, or NULL.
 MUST_USE struct error *parse_file(struct arena *arena, const struct source *source,

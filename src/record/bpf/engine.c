@@ -9,6 +9,7 @@
 
 #define DRAIN_INTERVAL_NS (500 * NS_PER_MS)
 #define PROMPT_DRAIN_INTERVAL_NS (50 * NS_PER_MS) // for probes' lines, and names of JIT code
+#define NOVELTY_NS (100 * NS_PER_MS) // a runtime that has just made new code will make more
 #define MAX_QUIET_NS (20 * NS_PER_MS)
 #define QUIET_STEP_NS (20 * NS_PER_US)
 enum { SMALLEST_RING = 4 << 20, MAX_RING_SIZE = 64 << 20, RING_FOR_EVENTS = 16 << 20 };
@@ -124,16 +125,34 @@ static bool has_hooks(const struct bpf_engine *engine, const struct process *pro
 	return false;
 }
 
-static void send_runtime(struct bpf_engine *engine, const struct process *process,
-			 const struct module_hooks *hooks)
+void bpf_engine_list_runtimes(struct bpf_engine *engine, const struct process *process)
 {
-	bool pauses = false;
-	vec_for_each(hook, &hooks->list)
-		pauses |= fetch_program_pauses(&hook->program);
-	vec_for_each(mapping, &process->space)
-		if (pauses && mapping->module && mapping->module->number == hooks->module)
-			bpf_map_update_elem(engine->engine.maps->runtimes, &process->pid,
-					    &mapping->start, BPF_ANY);
+	const struct bindings *bindings = &engine->recording->bindings;
+	struct process_runtimes listed = {.is_settled = true};
+	const struct module_hooks *previous = NULL;
+	size_t count = 0;
+	vec_for_each(mapping, &process->space) {
+		const struct module_hooks *hooks = bindings_of(bindings, mapping->module);
+		listed.is_settled &= !bindings_await_process(bindings, mapping->module);
+		if (!hooks || hooks == previous || !module_flags_of(hooks))
+			continue;
+		previous = hooks;
+		if (count == MAX_RUNTIMES) {
+			listed.is_settled = false;
+			break;
+		}
+		listed.code[count] = mapping->start;
+		listed.flags[count++] = module_flags_of(hooks);
+	}
+	bpf_map_update_elem(engine->engine.maps->runtimes, &process->pid, &listed, BPF_ANY);
+}
+
+static void code_generated(struct engine *base, struct process *process)
+{
+	struct process_runtimes listed;
+	if (walks_in_kernel(as_bpf(base)->recording) &&
+	    bpf_map_lookup_elem(base->maps->runtimes, &process->pid, &listed) < 0)
+		bpf_engine_list_runtimes(as_bpf(base), process);
 }
 
 // On a whole host most files never show up in a sample, so a table waits for the first one, which
@@ -154,8 +173,9 @@ static struct error *code_in_use(struct engine *base, struct process *process,
 	if (!process || !is_host_wide(recording) || has_hooks(engine, process) ||
 	    publisher_has(&engine->publisher, module))
 		TRY(publish(engine, code));
-	if (hooks && process)
-		send_runtime(engine, process, hooks);
+	if (process && process->space.count &&
+	    (hooks || bindings_await_process(&recording->bindings, module)))
+		bpf_engine_list_runtimes(engine, process);
 	if (hooks && process && is_host_wide(recording))
 		vec_for_each(mapping, &process->space)
 			bpf_engine_publish(engine, mapping);
@@ -246,6 +266,8 @@ static void collect(struct engine *base)
 	ring_reader_set_busy(&engine->reader, true);
 	if (bpf_drain_records(engine))
 		bpf_engine_catch_up(engine, now);
+	kernel_controls(engine->kernel)->wakes_for_hooks =
+		monotonic_ns() - engine->ran_later_ns < NOVELTY_NS;
 	pace_wakeups(engine, engine->sideband.total != changes_before, now);
 }
 
@@ -309,6 +331,7 @@ static const struct engine_ops bpf_ops = {
 	.destroy = destroy,
 	.code_in_use = code_in_use,
 	.module_unused = module_unused,
+	.code_generated = code_generated,
 	.file_closing = file_closing,
 	.process_ended = process_ended,
 };

@@ -26,6 +26,7 @@ struct bpf_engine {
 	uint64_t lost_since_ns, lost_until_ns; // when changes of mappings were last missed
 	uint64_t quiet_until_ns, quiet_ns; // news of other processes does not wake us until then
 	bool has_found_new_code;
+	uint64_t ran_later_ns;
 	uint32_t modules_seen;
 	size_t global_homes_sent;
 
@@ -37,6 +38,8 @@ struct bpf_engine {
 // Brings the processes up to that time.
 void bpf_engine_catch_up(struct bpf_engine *engine, uint64_t time_ns);
 void bpf_engine_publish(struct bpf_engine *engine, const struct mapping *mapping);
+
+void bpf_engine_list_runtimes(struct bpf_engine *engine, const struct process *process);
 
 bool bpf_drain_records(struct bpf_engine *engine); // false if it left some in the ring
 

@@ -18,6 +18,7 @@ enum { STACK_KEY = -16, STACK_POINTER = -24, STACK_TRANSLATED = -24 - TRANSLATE_
 #define IN_ENTRY(member) FROM_STATE(struct entry_scratch, member)
 
 struct hosted {
+	const struct hook *hook;
 	uint32_t number;
 	struct translation frame, entry; // the latter only under --capture entry
 };
@@ -58,6 +59,61 @@ static void call_hook(struct bpf_asm *a, const struct hosted *hook)
 	asm_bind(a, called);
 }
 
+static void put_run(struct bpf_asm *a, const struct hosted *hook, bpf_label full)
+{
+	asm_set(a, R2,
+		item_word((struct fetch_item){FETCH_FIELD_RUN, FETCH_FORM_UNSIGNED, WORD,
+					      hook->number}));
+	asm_load(a, 4, R3, FRAME, IN_FRAME(depth));
+	put_item(a, ITEM + WORD, full);
+}
+
+// That in r0.
+static void put_outcome(struct bpf_asm *a, bpf_label full)
+{
+	asm_set(a, R2, item_word((struct fetch_item){FETCH_FIELD_OUTCOME, FETCH_FORM_MARK}));
+	asm_alu_constant(a, BPF_LSH, R0, 8 * offsetof(struct fetch_item, detail));
+	asm_alu(a, BPF_OR, R2, R0);
+	put_item(a, ITEM, full);
+}
+
+// Goes to `done`, with the outcome in the state, unless the block declines.
+static void run_step_if_due(struct bpf_asm *a, const struct hosted *hook, size_t index,
+			    bpf_label done)
+{
+	bpf_label run = asm_label(a), next = asm_label(a);
+	if (hook->hook->steps_generated) {
+		asm_load(a, 4, R0, FRAME, IN_FRAME(flags));
+		asm_alu_constant(a, BPF_AND, R0, FETCH_FRAME_GENERATED);
+		asm_jump_if_constant(a, R0, BPF_JNE, 0, run);
+	}
+	asm_load(a, 4, R0, FRAME, IN_FRAME(site));
+	asm_alu_constant(a, BPF_AND, R0, 1 << index);
+	asm_jump_if_constant(a, R0, BPF_JEQ, 0, next);
+	asm_bind(a, run);
+	asm_store_constant(a, WORD, STATE, IN_STATE(outcome), FETCH_OUT_OF_ROOM);
+	put_run(a, hook, done);
+	asm_store_constant(a, WORD, FRAME,
+			   (int)sizeof(struct fetch_frame) + IN_FRAME(registers.known), 0);
+	asm_store_constant(a, WORD, STATE, translate_resume_offset(&hook->frame), 0);
+	translate_call(a, &hook->frame, STACK_TRANSLATED);
+	asm_jump_if_constant(a, R0, BPF_JEQ, FETCH_DONE, next);
+	put_outcome(a, done);
+	asm_jump(a, done);
+	asm_bind(a, next);
+}
+
+static void run_steps(struct bpf_asm *a, const struct hosted *hooks, size_t count, bpf_label done)
+{
+	asm_address(a, FRAME, STATE, IN_SCRATCH(step));
+	asm_address(a, OUTPUT, STATE, IN_SCRATCH(data));
+	asm_store_constant(a, WORD, STATE, IN_STATE(outcome), FETCH_DONE);
+	for (size_t i = 0; i < count; i++)
+		if (hooks[i].hook->kind == HOOK_STEP)
+			run_step_if_due(a, &hooks[i], i, done);
+	asm_jump(a, done);
+}
+
 static void run_hook_if_due(struct bpf_asm *a, const struct hosted *hook, size_t index)
 {
 	bpf_label run = asm_label(a), not_beyond = asm_label(a), ended = asm_label(a);
@@ -72,20 +128,17 @@ static void run_hook_if_due(struct bpf_asm *a, const struct hosted *hook, size_t
 		asm_alu(a, BPF_OR, R0, R1);
 		asm_jump_if_constant(a, R0, BPF_JNE, 0, run);
 	}
-	asm_jump(a, next);
+	asm_jump(a, hook->hook->kind == HOOK_SAMPLE ? run : next);
 	asm_bind(a, not_beyond);
 	asm_load(a, 4, R0, FRAME, IN_FRAME(site));
 	asm_alu_constant(a, BPF_AND, R0, 1 << index);
 	asm_jump_if_constant(a, R0, BPF_JEQ, 0, next);
 
 	asm_bind(a, run);
-	asm_set(a, R2,
-		item_word((struct fetch_item){FETCH_FIELD_RUN, FETCH_FORM_UNSIGNED, WORD,
-					      hook->number}));
-	asm_load(a, 4, R3, FRAME, IN_FRAME(depth));
-	put_item(a, ITEM + WORD, next);
+	put_run(a, hook, next);
 	call_hook(a, hook);
-	asm_jump_if_constant(a, R0, BPF_JEQ, FETCH_DONE, next);
+	if (hook->hook->kind != HOOK_SAMPLE) // which must not run again while another pauses
+		asm_jump_if_constant(a, R0, BPF_JEQ, FETCH_DONE, next);
 	asm_jump_if_constant(a, R0, BPF_JNE, FETCH_PAUSED, ended);
 	asm_store_constant(a, WORD, STATE, IN_SCRATCH(has_paused), true);
 	bpf_label report = asm_label(a);
@@ -93,10 +146,7 @@ static void run_hook_if_due(struct bpf_asm *a, const struct hosted *hook, size_t
 	asm_bind(a, ended);
 	asm_store_constant(a, WORD, STATE, resume, FINISHED);
 	asm_bind(a, report);
-	asm_set(a, R2, item_word((struct fetch_item){FETCH_FIELD_OUTCOME, FETCH_FORM_MARK}));
-	asm_alu_constant(a, BPF_LSH, R0, 8 * offsetof(struct fetch_item, detail));
-	asm_alu(a, BPF_OR, R2, R0);
-	put_item(a, ITEM, next);
+	put_outcome(a, next);
 	asm_bind(a, next);
 }
 
@@ -117,7 +167,8 @@ static void visit_frame(struct bpf_asm *a, uint32_t module, const struct hosted 
 
 	asm_store_constant(a, WORD, STATE, IN_SCRATCH(has_paused), false);
 	for (size_t i = 0; i < count; i++)
-		run_hook_if_due(a, &hooks[i], i);
+		if (hooks[i].hook->kind != HOOK_STEP)
+			run_hook_if_due(a, &hooks[i], i);
 	asm_load(a, 4, R0, FRAME, IN_FRAME(flags));
 	asm_jump_if_constant(a, R0, BPF_JEQ, FETCH_FRAME_BEYOND, beyond);
 	asm_bind(a, advance);
@@ -179,8 +230,14 @@ struct error *hook_program_load(const struct kernel_maps *maps, enum prog_type p
 	AUTO(vec) VEC(struct hosted) all = {0};
 	uint32_t slots = 0;
 	vec_for_each(hook, &hooks->list) {
-		struct hosted hosted = {.number = hooks->first_number + (uint32_t)all.count};
-		hosted.frame = translation_of(a, maps, &hook->program, hosted.number, &slots);
+		struct hosted hosted = {.hook = hook,
+					.number = hooks->first_number + (uint32_t)all.count};
+		// A step keeps nothing between runs, and is over before the others start.
+		bool is_step = hook->kind == HOOK_STEP;
+		hosted.frame = translation_of(a, maps, &hook->program, hosted.number,
+					      is_step ? &(uint32_t){0} : &slots);
+		hosted.frame.sets_caller = is_step;
+		hosted.frame.frames = is_step ? 1 : hosted.frame.frames;
 		if (hook->entries.count)
 			hosted.entry = translation_of(a, maps, &hook->entry_program, 0, &slots);
 		vec_push(&all, hosted);
@@ -195,6 +252,11 @@ struct error *hook_program_load(const struct kernel_maps *maps, enum prog_type p
 	bpf_label visit = asm_label(a), done = asm_label(a);
 	asm_move(a, HELD, R1);
 	find_scratch(a, maps, done);
+	bpf_label after_walk = asm_label(a);
+	asm_load(a, WORD, R0, STATE, IN_SCRATCH(is_stepping));
+	asm_jump_if_constant(a, R0, BPF_JEQ, 0, after_walk);
+	run_steps(a, all.items, all.count, done);
+	asm_bind(a, after_walk);
 	asm_store_constant(a, WORD, STATE, IN_SCRATCH(next_frame), 0);
 	vec_for_each(hook, &all) {
 		asm_store_constant(a, WORD, STATE, translate_resume_offset(&hook->frame), 0);

@@ -4,8 +4,8 @@
 #include "bpf/kernel.h"
 #include "stacks/bindings.h"
 
-// The program that the walker tail-calls: it runs the hooks at each saved frame of their module.
-// Bit i of a site means the list's hook i.
+// The program that the walker tail-calls: it runs a module's step blocks at one frame, or after the
+// walk its other hooks at each saved frame. Bit i of a site means the list's hook i.
 MUST_USE struct error *hook_program_load(const struct kernel_maps *maps, enum prog_type prog_type,
 					 const struct module_hooks *hooks, int *ret);
 

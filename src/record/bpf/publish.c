@@ -153,6 +153,7 @@ static struct error *put_hooks(struct publisher *publisher, const struct module_
 {
 	struct kernel_module *module = &published->file.module;
 	module->sites = (struct range_index){0};
+	module->step_sites = module->flags = 0;
 	TRY(put_programs(publisher, hooks, &module->program));
 	AUTO(vec) struct range_rows rows = {0};
 	AUTO(buffer) struct buffer pages = {0};
@@ -164,8 +165,11 @@ static struct error *put_hooks(struct publisher *publisher, const struct module_
 	module->sites = sites;
 	vec_for_each(hook, &hooks->list) {
 		module->reach = (uint8_t)MAX(module->reach, fetch_program_reach(&hook->program));
-		module->resumes |= fetch_program_pauses(&hook->program);
+		if (hook->kind == HOOK_STEP)
+			module->step_sites |= 1U << (hook - hooks->list.items);
 	}
+	module->flags = module_flags_of(hooks);
+	kernel_controls(publisher->kernel)->has_sample_hooks |= hooks->has_samples;
 	return NULL;
 }
 

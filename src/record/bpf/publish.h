@@ -21,6 +21,12 @@ struct publisher {
 	unsigned generated_files;
 };
 
+static inline uint8_t module_flags_of(const struct module_hooks *hooks)
+{
+	return hooks->pauses * MODULE_RESUMES | hooks->steps_generated * MODULE_STEPS_GENERATED |
+	       hooks->has_samples * MODULE_SAMPLES;
+}
+
 // Does nothing if the module is there with these hooks, which may be NULL. A module that cannot be
 // published is walked in user space. If only its hooks fail, it is there without them.
 MUST_USE struct error *publish_module(struct publisher *publisher, struct module *module,

@@ -2,6 +2,7 @@
 #include "record/bpf/engine.h"
 
 #include "process/live_file.h"
+#include "process/memory.h"
 
 #include <bpf/bpf.h>
 
@@ -75,19 +76,28 @@ static bool confirm_first_frame(struct bpf_engine *engine, const struct process 
 }
 
 // Goes on from where the kernel stopped, and gives the kernel the tables that it lacked.
-static struct raw_stack finish_record(struct bpf_engine *engine, struct decoded_record *decoded,
-				      uint64_t time_ns)
+static struct raw_stack finish_record(struct bpf_engine *engine, struct process *process,
+				      struct decoded_record *decoded,
+				      const struct stack_record *record)
 {
 	struct raw_stack stack = decoded->stack;
-	const struct process *process = stack.process;
-	if (!process || !confirm_first_frame(engine, process, decoded, time_ns)) {
+	if (!process || !confirm_first_frame(engine, process, decoded, record->time_ns)) {
 		stack.status = process ? WALK_MAPPINGS_IN_DOUBT : WALK_FILE_UNREADABLE;
 		return stack;
 	}
 	decoded->rest.space = &process->space;
 	struct hook_context hooks =
 		pipeline_hooks(&engine->recording->pipeline, &decoded->walk->thread);
+	AUTO(remote_memory) struct remote_memory memory = {.tid = (pid_t)record->tid};
+	if (!(record->flags &
+	      STACK_COPY_IS_CUT)) { // or the stack itself could be read, as it is now
+		hooks.read_late = remote_memory_read;
+		hooks.late_context = &memory;
+	}
+	recording_bind_waiting(engine->recording, process);
 	stack = finish_walk(&stack, &decoded->rest, &hooks, &engine->finished);
+	if (engine->finished.walked.count && !engine->finished.walked.items[0].module)
+		bpf_engine_list_runtimes(engine, process);
 	const struct module *published = NULL;
 	vec_for_each(frame, &engine->finished.walked) {
 		if (frame->module != published)
@@ -102,14 +112,14 @@ static struct added_stack add_record(struct bpf_engine *engine, const struct sta
 				     size_t size)
 {
 	struct recording *recording = engine->recording;
-	const struct process *process = process_of(engine, record);
+	struct process *process = process_of(engine, record);
 	struct decoded_record decoded =
 		stack_record_decode(record, size, &recording->modules, &engine->decoded);
 	decoded.stack.process = process;
 	decoded.stack.labels.cgroup =
 		cgroup_name(&recording->cgroup_names, record->cgroup, (pid_t)record->pid);
 	if (decoded.walk)
-		decoded.stack = finish_record(engine, &decoded, record->time_ns);
+		decoded.stack = finish_record(engine, process, &decoded, record);
 	return pipeline_add(&recording->pipeline, &decoded.stack);
 }
 
@@ -128,6 +138,8 @@ static uint32_t stack_of(struct bpf_engine *engine, const struct stack_record *r
 	for (size_t i = 0; i < added.missing_table_count;
 	     i++) // so that the kernel sends them again
 		bpf_map_delete_elem(engine->engine.maps->tables, &added.missing_tables[i]);
+	if (added.has_run_later)
+		engine->ran_later_ns = monotonic_ns();
 	if (engine->known_records.count >= MAX_KNOWN_RECORDS)
 		map_drop(&engine->known_records);
 	if (can_repeat && added.is_repeatable)

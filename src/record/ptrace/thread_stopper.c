@@ -243,6 +243,7 @@ static struct error *read_thread(struct thread_stopper *stopper, struct visit *v
 	const struct process *process = visit->process;
 	if (!process->read_ns || procfs_page_faults(process->pid) != process->read_faults)
 		TRY(processes_read(&stopper->recording->processes, process->pid));
+	recording_bind_waiting(stopper->recording, visit->process);
 	return read_without_stopping(stopper, visit) ? NULL : read_unsuspended(stopper, visit);
 }
 

@@ -155,16 +155,18 @@ def test_the_tutorial_works_as_written(tmp_path):
     environment = {**os.environ, "XDG_CONFIG_HOME": str(tmp_path / "config"),
                    "PATH": f"{TRUESTACK.parent}:{os.environ['PATH']}"}
     shutil.copy(TOY / "vm.c", ".")
-    blocks = tutorial_blocks()
+    shutil.copy(ROOT / "examples" / "tiny-jit" / "jit.c", ".")
+    blocks = [block for block in tutorial_blocks() if block[0] != "text"]
     assert {kind for kind, _ in blocks} == {"recipe", "sh", "folded"}
     for kind, text in blocks:
         if kind == "recipe":
-            pathlib.Path("toy.recipe").write_text(text)
+            pathlib.Path(re.search(r"runtime (\w+)", text)[1] + ".recipe").write_text(text)
         elif kind == "sh":
-            quicker = text.replace("record", "record -F 499").replace("./toy 1", "./toy 0.2")
+            quicker = text.replace("record", "record -F 499").replace("y 1", "y 0.2")
             run("bash", "-ec", quicker, env=environment)
         else:
-            stacks = parse_folded(pathlib.Path("toy.folded").read_text())
+            stacks = parse_folded(max(pathlib.Path().glob("*.folded"), key=os.path.getmtime)
+                                  .read_text())
             assert any(";".join(stack).endswith(text.strip()) for stack in stacks), stacks
 
 

@@ -27,7 +27,7 @@ CHAINS = {
     "cfa_expression": "main;cfa_expression;work",
     "return_address_in_rbx": "main;return_address_in_rbx;work",
     "only_frame_pointer": "main;only_frame_pointer;work",
-    "generated": r"main;generated;\[unknown\];work",
+    "generated": r"main;generated;\[generated code\];work",
 }
 
 

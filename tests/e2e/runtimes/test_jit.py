@@ -56,7 +56,7 @@ def test_a_map_cannot_lead_out_of_its_root_or_hang():
                                   for start in range(0, 1 << 28, 1 << 26)))
         stacks = record("--", "chroot", "root", "/mapped", link).stacks
         assert {stack[stack.index("main") + 1] for stack in stacks
-                if "spin" in stack} == {"[unknown]"}
+                if "spin" in stack} == {"[generated code]"}
 
 
 def test_node_has_named_mixed_stacks():

@@ -111,7 +111,7 @@ def test_jit_code_keeps_its_python_frames(version):
               "while time.process_time() < 0.3: max([0], key=loop)")
     stacks = record("--", interpreter(version), "-S", "-c", script,
                     env={**os.environ, "PYTHON_JIT": "1"}).stacks
-    in_jit = {script_names(stack) for stack in stacks if "[unknown]" in stack}
+    in_jit = {script_names(stack) for stack in stacks if "[generated code]" in stack}
     assert ("<module>", "loop") in in_jit
     assert in_jit <= {("<module>", "loop"), ("<module>", "loop", "add")}
     for stack in filter(is_complete, stacks):

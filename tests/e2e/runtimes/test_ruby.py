@@ -57,7 +57,7 @@ def test_jit_code_keeps_its_ruby_frames():
     stacks = record("--", need(DEBIAN), "--disable-gems", "--yjit", "--yjit-exec-mem-size=1", "-e",
                     script).stacks
     chain = ("<main>", "work", "times", "block in work", "leaf", "to_s")
-    in_jit = {script_names(stack) for stack in stacks if "[unknown]" in stack}
+    in_jit = {script_names(stack) for stack in stacks if "[generated code]" in stack}
     assert chain in in_jit
     assert in_jit <= {chain[:count] for count in range(1, 7)} | {("<main>", "clock_gettime")}
 

@@ -76,7 +76,8 @@ static struct error *bind(const char *declarations, const char *body, struct hoo
 	AUTO(recipe_set) struct recipe_set *set = recipe_set_create();
 	TRY(recipe_set_add_text(set, "t.recipe", text, strlen(text)));
 	struct binding binding = {0};
-	struct error *err = recipe_set_bind(set, self, (struct object_group){0}, &binding);
+	struct error *err = recipe_set_bind(set, self, (struct object_group){0},
+					    (struct live_process){0}, &binding);
 	*ret = binding.hooks;
 	return err;
 }
@@ -420,7 +421,7 @@ TEST(a_module_that_is_not_loaded_yet_is_waited_for)
 	struct object_group group = {&self, 1};
 	struct binding binding = {0};
 	assert_ok(recipe_set_add_text(set, "t.recipe", text, strlen(text)));
-	assert_ok(recipe_set_bind(set, self, group, &binding));
+	assert_ok(recipe_set_bind(set, self, group, (struct live_process){0}, &binding));
 	assert_true(binding.wants_more_modules && !binding.hooks.count);
 	assert_error(recipe_set_check_used(set, group), "no loaded file is named 'liblater'");
 }

@@ -90,7 +90,7 @@ static void bind(const char *pairing, const char *first_statement)
 		"yield(name: c->name); if (c->is_entry && c->caller) pause; } } }",
 		pairing, first_statement, HEAP);
 	assert_ok(recipe_set_add_text(w.bindings.recipes, "vm.recipe", text, strlen(text)));
-	assert_ok(bindings_bind(&w.bindings, w.file->module, &(struct module_list){0}));
+	assert_ok(bindings_bind(&w.bindings, w.file->module, &(struct module_list){0}, NULL));
 }
 
 // Innermost first. A name that starts with a capital began a call of eval.
@@ -328,11 +328,12 @@ TEST(a_recordings_generated_code_is_named_unless_its_address_was_reused)
 	unit_shell("mkdir -p tmp; printf '%x 10 once\\n%x 10 old\\n%x 10 new\\n' >tmp/perf-7.map",
 		   GENERATED, GENERATED + 16, GENERATED + 16);
 	AUTO(fd) int root = open(".", O_PATH | O_CLOEXEC);
+	address_space_map(&w.process->space, GENERATED, GENERATED + 32, 0, (struct mapped_file){0});
 	w.pipeline.jits.are_recorded = true;
 	w.pipeline.jits.recorded_root = root;
 	count_chain((const uint64_t[]){GENERATED, inside("root")}, 2);
 	count_chain((const uint64_t[]){GENERATED + 16, inside("root")}, 2);
-	assert_profile("vm;root;[unknown] 1\nvm;root;once_[j] 1\n");
+	assert_profile("vm;root;[generated code] 1\nvm;root;once_[j] 1\n");
 }
 
 int main(void)

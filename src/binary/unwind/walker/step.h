@@ -100,6 +100,20 @@ WALKER_INLINE enum walk_status walker_step_linked(struct walker *w)
 	return WALK_GOING_ON;
 }
 
+// Takes a step that a recipe has worked out.
+WALKER_INLINE enum walk_status walker_step_to(struct walker *w, const struct registers *caller,
+					      bool is_interrupted)
+{
+	__u64 sp = w->frame.value[target_sp(&w->target)];
+	registers_copy(&w->frame, caller, TARGET_REGISTERS);
+	w->cfa = w->frame.value[target_sp(&w->target)];
+	w->interrupted = is_interrupted;
+	w->rule = (struct unwind_rule){.kind = RULE_PROGRAM}; // it was no guess
+	if (target_link(&w->target) != NO_REGISTER)
+		w->frame.value[target_pc(&w->target)] &= target_unsigned_bits(&w->target);
+	return w->cfa <= sp && ++w->descents > WALK_MAX_DESCENTS ? WALK_STACK_LOOPS : WALK_GOING_ON;
+}
+
 WALKER_INLINE enum walk_status walker_step(struct walker *w)
 {
 	__u64 sp = w->frame.value[target_sp(&w->target)];
