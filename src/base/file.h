@@ -15,6 +15,10 @@ MUST_USE struct error *file_open_regular(int root_fd, const char *path, int *ret
 // Append all of a file or stream to *out, and refuse more than limit bytes.
 MUST_USE struct error *file_read_fd(int fd, const char *name, size_t limit, struct buffer *out);
 MUST_USE struct error *file_read(const char *path, size_t limit, struct buffer *out);
+// For a path that the user did not give: a FIFO or a device is refused, and cannot make it hang.
+MUST_USE struct error *file_read_regular(const char *path, size_t limit, struct buffer *out);
+// Reads until *out has `size` bytes or the stream ends, to tell its format before the rest.
+MUST_USE struct error *file_read_start(int fd, const char *name, size_t size, struct buffer *out);
 
 // Raises the limit on open files as far as it goes: each module holds one.
 void file_allow_many(void);
@@ -26,12 +30,19 @@ bool file_write_all(int fd, const void *data, size_t size);
 // and a device are written in place.
 struct output_file {
 	FILE *stream;
-	char *path;	 // where it will be, with symlinks followed
-	char *temporary; // its name meanwhile, on file systems without unnamed files
+	char *path; // as it was given
 	bool in_place;
+	bool keeps_old; // set this to keep the file that it replaces, as NAME.old
+	// Unless it is in place: where it will be, with symlinks followed.
+	int folder;
+	char *name;
+	char *temporary; // its name meanwhile, on file systems without unnamed files
 };
 
-// Fails at once if the file could not be written later.
+// Fails at once if the file could not be written later, or if another user's link would lead root
+// out of that user's folders.
 MUST_USE struct error *output_file_open(const char *path, struct output_file *ret);
+// Fails if it would replace the file `input`, where "-" is standard input.
+MUST_USE struct error *output_file_check_apart(const struct output_file *file, const char *input);
 MUST_USE struct error *output_file_commit(struct output_file *file);
 void output_file_drop(struct output_file *file); // discards what was not committed

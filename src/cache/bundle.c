@@ -71,6 +71,11 @@ static struct error *read_entry(struct cursor *body, struct map *ids, entry_visi
 	return visit(context, &entry);
 }
 
+struct error *bundle_check_start(struct cursor start)
+{
+	return format_check_start(&start, BUNDLE_MAGIC, "bundle");
+}
+
 struct error *bundle_read(struct cursor bytes, entry_visitor *visit, void *context)
 {
 	TRY(format_check_start(&bytes, BUNDLE_MAGIC, "bundle"));

@@ -10,6 +10,10 @@
 MUST_USE struct error *bundle_pack_entry(const struct entry *entry, struct buffer *body);
 void bundle_finish(const struct buffer *body, struct buffer *out);
 
+enum { BUNDLE_START_SIZE = 12 };
+// Checks the magic and the version, so that a wrong file is refused before it is read in full.
+MUST_USE struct error *bundle_check_start(struct cursor start);
+
 typedef struct error *entry_visitor(void *context, struct entry *entry);
 
 // Checks the whole file, then unpacks each entry, checks its sections' checksums, and visits it.

@@ -227,6 +227,9 @@ static void describe(struct object *object, struct entry *out)
 {
 	entry_describe(object, out);
 	out->origin = object_origin(object);
+	// Without a fingerprint, only the whole content tells it from others of its build id.
+	if (!out->origin && !out->fingerprint && object_has_bytes(object))
+		out->origin = object_content_hash(object) | 1;
 	out->maker = analysis_id;
 }
 
@@ -259,6 +262,8 @@ void cache_attach_from(struct cache *cache, struct object *object, bool with_aut
 		stored_entry_drop(&entries->added);
 	}
 	if (!serves(&entries->automatic.entry, &wanted) ||
+	    (object_has_bytes(object) &&
+	     entries->automatic.entry.fingerprint != wanted.fingerprint) ||
 	    has_other_names(&entries->automatic.entry, object))
 		stored_entry_drop(&entries->automatic);
 	object_set_attachment_source(object, &entries->source);
@@ -299,6 +304,9 @@ void cache_poll_debuginfo(struct cache *cache, struct object *object)
 struct error *cache_find_object(struct cache *cache, const char *id, struct object **ret)
 {
 	struct attached_entries *entries = is_valid_id(id) ? read_entries(cache, id, true) : NULL;
+	// There is no file to confirm that it is the one that the entry is tied to.
+	if (entries && entries->automatic.entry.origin)
+		stored_entry_drop(&entries->automatic);
 	if (!entries || (!entries->added.entry.id && !entries->automatic.entry.id)) {
 		free(entries);
 		return error_create(ERROR_NOT_FOUND, "the cache has no entry for %s", id);

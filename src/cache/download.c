@@ -14,6 +14,9 @@
 #include <stdatomic.h>
 
 enum { MAX_WORKERS = 4, DEFAULT_WAIT_SECONDS = 15, PROGRESS_PERIOD_MS = 100 };
+#define STALL_NS NS_PER_SECOND
+// Until a server answers, the library reports the turns of its loop in place of bytes.
+enum { LEAST_ADVANCE = 4096 };
 
 struct download {
 	char *id;
@@ -39,9 +42,11 @@ struct downloads {
 	VEC(pthread_t) workers;
 	atomic_bool is_closing;
 	uint64_t wait_seconds, waited_ns;
+	bool is_interrupted; // nothing is waited for any more
 };
 
 static struct client_library library;
+static int (*count_interrupts)(void);
 static _Thread_local struct downloads *worker_downloads;
 static _Thread_local struct download *worker_download;
 
@@ -202,10 +207,32 @@ static bool finishes_within(struct downloads *downloads, const struct download *
 	return is_finished;
 }
 
+void downloads_watch_interrupts(int (*count)(void))
+{
+	count_interrupts = count;
+}
+
+static int interrupts(void)
+{
+	return count_interrupts ? count_interrupts() : 0;
+}
+
 static bool wait_for(struct downloads *downloads, const struct download *download, const char *name)
 {
 	bool is_finished = finishes_within(downloads, download, 0), has_shown = false;
+	int earlier_interrupts = interrupts();
+	long bytes_seen = download->bytes_done;
+	uint64_t advanced_ns = monotonic_ns();
 	while (!is_finished && downloads->waited_ns < downloads->wait_seconds * NS_PER_SECOND) {
+		if (download->bytes_done > bytes_seen + LEAST_ADVANCE) {
+			advanced_ns = monotonic_ns();
+			bytes_seen = download->bytes_done;
+		}
+		downloads->is_interrupted |=
+			interrupts() > MIN(earlier_interrupts, 1) ||
+			(earlier_interrupts && monotonic_ns() - advanced_ns > STALL_NS);
+		if (downloads->is_interrupted)
+			break;
 		long total = download->bytes_total;
 		if (total > 0)
 			notice(NOTICE_PROGRESS, "downloading debuginfo for %s: %.1f of %.1f MB",
@@ -239,10 +266,14 @@ bool downloads_deliver(struct downloads *downloads, struct object *object, bool 
 		return false;
 	const char *name = object_name(object);
 	if (!wait_for(downloads, download, name)) {
-		notice(NOTICE_WARNING,
-		       "going on without some debuginfo: debuginfod took over %u s\n"
-		       "set DEBUGINFOD_MAXTIME to wait more seconds",
-		       (unsigned)downloads->wait_seconds);
+		if (downloads->is_interrupted)
+			notice(NOTICE_WARNING, "going on without some debuginfo: interrupted while "
+					       "waiting for debuginfod");
+		else
+			notice(NOTICE_WARNING,
+			       "going on without some debuginfo: debuginfod took over %u s\n"
+			       "set DEBUGINFOD_MAXTIME to wait more seconds",
+			       (unsigned)downloads->wait_seconds);
 		return false;
 	}
 	if (download->errno_value && download->errno_value != ENOENT)

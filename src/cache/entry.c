@@ -5,6 +5,8 @@
 #include "binary/elf/debug_file.h"
 #include "binary/symbols/symbol_source.h"
 
+#include <elf.h>
+
 #define ENTRY_MAGIC "TSTKENTR"
 
 enum { ALIGNMENT = 8, MAX_SEGMENTS = 1 << 16, MAX_SECTIONS = 1 << 14 };
@@ -180,10 +182,28 @@ enum grade object_grade(struct object *object)
 	return object_symbol_wealth(object) > 1 ? GRADE_SYMBOLS : GRADE_STRIPPED;
 }
 
+// A debug file has no code, but says where its program has it.
+static uint64_t hash_places_of_code(const struct object_layout *layout)
+{
+	uint64_t hash = 0;
+	for (size_t i = 0; i < layout->segment_count; i++) {
+		const struct object_segment *segment = &layout->segments[i];
+		if (segment->flags & PF_X)
+			hash = hash_bytes(&segment->memory_size, sizeof(uint64_t),
+					  hash + segment->address);
+	}
+	return hash;
+}
+
 bool entries_agree(const struct entry *a, const struct entry *b)
 {
-	return streq(a->id, b->id) && a->layout.arch == b->layout.arch &&
-	       (!a->fingerprint || !b->fingerprint || a->fingerprint == b->fingerprint);
+	if (!streq(a->id, b->id) || a->layout.arch != b->layout.arch)
+		return false;
+	if (a->fingerprint && b->fingerprint)
+		return a->fingerprint == b->fingerprint;
+	// A kernel that is known only by its BTF, or as the running one, has no segments.
+	return !a->layout.segment_count || !b->layout.segment_count ||
+	       hash_places_of_code(&a->layout) == hash_places_of_code(&b->layout);
 }
 
 void entry_inherit(struct entry *entry, const struct entry *earlier)

@@ -6,12 +6,14 @@
 #include "base/text.h"
 #include "binary/debuginfo/debuginfo.h"
 #include "binary/elf/attachment.h"
+#include "cache/bundle.h"
 #include "cache/manage.h"
 #include "lang/recipe/recipe_set.h"
 #include "lang/recipe/stored_hooks.h"
 #include "probe/bind/stored.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/btf.h>
 
 static const char help[] =
@@ -311,6 +313,8 @@ static struct error *run_export(struct cache *cache, const struct cache_request 
 		return error_create(ERROR_USAGE, "cache export needs -o FILE");
 	AUTO(output_file) struct output_file output = {0};
 	TRY(output_file_open(request->output, &output));
+	vec_for_each(name, &request->operands)
+		TRY(output_file_check_apart(&output, *name));
 	if (isatty(fileno(output.stream)))
 		return error_create(ERROR_USAGE, "a bundle is not text: give -o a file or a pipe");
 	AUTO(interner) struct interner ids = {0};
@@ -330,17 +334,24 @@ static struct error *run_export(struct cache *cache, const struct cache_request 
 	return NULL;
 }
 
+static struct error *import_file(struct cache *cache, const char *path)
+{
+	AUTO(fd) int fd = streq(path, "-") ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return error_from_errno(errno, "cannot open it");
+	AUTO(buffer) struct buffer bundle = {0};
+	TRY(file_read_start(fd, "it", BUNDLE_START_SIZE, &bundle));
+	TRY(bundle_check_start(cursor_over(bundle.data, bundle.size)));
+	TRY(file_read_fd(fd, "it", MAX_BUNDLE_SIZE, &bundle));
+	return cache_import(cache, cursor_over(bundle.data, bundle.size), check_binding);
+}
+
 static struct error *run_import(struct cache *cache, const struct cache_request *request)
 {
 	if (!request->operands.count)
 		return error_create(ERROR_USAGE, "cache import needs a FILE");
 	vec_for_each(path, &request->operands) {
-		AUTO(buffer) struct buffer bundle = {0};
-		TRY(streq(*path, "-")
-			    ? file_read_fd(STDIN_FILENO, "standard input", MAX_BUNDLE_SIZE, &bundle)
-			    : file_read(*path, MAX_BUNDLE_SIZE, &bundle));
-		struct error *err =
-			cache_import(cache, cursor_over(bundle.data, bundle.size), check_binding);
+		struct error *err = import_file(cache, *path);
 		if (err)
 			return error_wrap(err, "cannot import %s", *path);
 	}

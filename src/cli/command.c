@@ -4,6 +4,7 @@
 #include "base/near.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "cache/download.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -52,6 +53,21 @@ struct error *option_number(const char *name, const char *text, uint64_t least, 
 		return error_create(ERROR_USAGE,
 				    "%s takes a whole number from %lu to %lu, not '%s'", name,
 				    least, most, text);
+	return NULL;
+}
+
+struct error *option_ids(const char *name, const char *text, struct option_ids *ret)
+{
+	static const char separators[] = ", \t\r\n";
+	AUTO(heap) char *copy = xstrdup(text);
+	char *rest, *word = strtok_r(copy, separators, &rest);
+	if (!word)
+		return error_create(ERROR_USAGE, "%s got an empty list of ids", name);
+	for (; word; word = strtok_r(NULL, separators, &rest)) {
+		uint64_t id;
+		TRY(option_number(name, word, 1, INT32_MAX, &id));
+		vec_push(ret, (int32_t)id);
+	}
 	return NULL;
 }
 
@@ -117,6 +133,7 @@ void interrupts_catch(void)
 			signal(SIGHUP, SIG_IGN); // under nohup
 	}
 	pthread_atfork(NULL, NULL, restore_inherited_actions);
+	downloads_watch_interrupts(interrupts_seen);
 }
 
 int interrupts_seen(void)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/vec.h"
 
 #include <getopt.h>
 #include <stdbool.h>
@@ -43,6 +44,9 @@ int option_next(struct option_reader *reader);
 // `name` is the option as the user knows it, such as "-F".
 MUST_USE struct error *option_number(const char *name, const char *text, uint64_t least,
 				     uint64_t most, uint64_t *ret);
+// Appends ids of processes or threads. Commas or white space part them, as in "$(pgrep app)".
+struct option_ids VEC_OF(int32_t);
+MUST_USE struct error *option_ids(const char *name, const char *text, struct option_ids *ret);
 MUST_USE struct error *option_seconds(const char *name, const char *text, double *ret);
 // choices ends with NULL; *ret is an index into it.
 MUST_USE struct error *option_choice(const char *name, const char *text, const char *const *choices,

@@ -5,6 +5,7 @@
 #include "base/util.h"
 #include "profile/export/export_thread.h"
 #include "profile/export/rotation.h"
+#include "profile/export/save.h"
 #include "profile/merge.h"
 
 #define CREDENTIALS_VARIABLE "TRUESTACK_PUSH_CREDENTIALS"
@@ -154,9 +155,8 @@ struct error *fleet_finish(struct fleet *fleet)
 {
 	stop_exporter(fleet);
 	if (fleet->whole) {
-		fleet->files.format->write(fleet->whole, fleet->files.options,
-					   fleet->whole_file.stream);
-		struct error *err = output_file_commit(&fleet->whole_file);
+		struct error *err = profile_save(fleet->whole, fleet->files.format,
+						 fleet->files.options, &fleet->whole_file);
 		fleet->unwritten += err != NULL;
 		notice_error(err);
 	}

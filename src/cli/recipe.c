@@ -238,6 +238,7 @@ static struct error *run_layout(const struct settings *settings)
 	TRY(layout_write(info, settings->operands.items, settings->operands.count, &text));
 	AUTO(output_file) struct output_file file = {0};
 	TRY(output_file_open(settings->output ?: "-", &file));
+	TRY(output_file_check_apart(&file, settings->binaries.items[0]));
 	fputs(buffer_text(&text), file.stream);
 	return output_file_commit(&file);
 }

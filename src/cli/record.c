@@ -4,12 +4,12 @@
 #include "base/util.h"
 #include "cli/fleet.h"
 #include "cli/target.h"
+#include "profile/export/save.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <signal.h>
 
-#define DEFAULT_OUTPUT "truestack.pb.gz"
 enum { HOTTEST_ROWS = 15 };
 enum {
 	OPTION_OFF_CPU = OPTION_FIRST_LONG_ONLY,
@@ -130,35 +130,6 @@ static void summarize(const struct session *session, const char *path)
 	       counts.lost, path ? "; wrote " : "", path ?: "");
 }
 
-static struct error *write_to(struct output_file *file, const struct profile *profile,
-			      const struct format *format, const struct write_options *options)
-{
-	format->write(profile, options, file->stream);
-	return output_file_commit(file);
-}
-
-// A recording cannot be made again, so it is not given up because one disk is full.
-static struct error *rescue(struct error *err, const struct profile *profile)
-{
-	const char *const folders[] = {getenv("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"};
-	const struct format *format;
-	error_destroy(format_find(NULL, DEFAULT_OUTPUT, &format));
-	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
-		AUTO(heap) char *path = xasprintf("%s/truestack-XXXXXX.pb.gz", folders[i] ?: "");
-		AUTO(fd) int fd = folders[i] ? mkstemps(path, strlen(".pb.gz")) : -1;
-		AUTO(output_file) struct output_file file = {0};
-		if (fd < 0)
-			continue;
-		if (succeeded(output_file_open(path, &file)) &&
-		    succeeded(write_to(&file, profile, format, &(struct write_options){0})))
-			return error_hint(
-				err, "the profile is in %s instead; 'truestack report' converts it",
-				path);
-		unlink(path);
-	}
-	return err;
-}
-
 static struct error *write_profile(struct session *session, const struct record_options *options,
 				   const struct format *format, struct output_file *file)
 {
@@ -169,8 +140,7 @@ static struct error *write_profile(struct session *session, const struct record_
 		format_hottest(profile, &options->write, HOTTEST_ROWS, &table);
 		fputs(buffer_text(&table), stderr);
 	}
-	struct error *err = write_to(file, profile, format, &options->write);
-	return err && !file->in_place ? rescue(err, profile) : err;
+	return profile_save(profile, format, &options->write, file);
 }
 
 static struct error *run_record(int argc, char **argv)
@@ -178,7 +148,7 @@ static struct error *run_record(int argc, char **argv)
 	AUTO(record_options)
 	struct record_options options = {.session.rate_hz = TARGET_DEFAULT_RATE};
 	TRY(read_options(argc, argv, &options));
-	const char *path = options.output ?: DEFAULT_OUTPUT;
+	const char *path = options.output ?: DEFAULT_PROFILE_NAME;
 	const struct format *format;
 	TRY(format_find(options.format, path, &format));
 	AUTO(fleet) struct fleet *fleet = NULL;
@@ -226,7 +196,7 @@ const struct command record_command = {
 	"options:\n"
 	"  -F, --frequency HZ    samples a second on each CPU (default 99)\n"
 	"  -o, --output FILE     .pb.gz, .folded, .svg, .html, .speedscope.json or .txt; by default\n"
-	"                        " DEFAULT_OUTPUT ", and the hottest functions are shown\n"
+	"                        " DEFAULT_PROFILE_NAME ", and the hottest functions are shown\n"
 	"  --format NAME         the format, whatever the file's name\n"
 	"  --off-cpu             weigh stacks by the time spent blocked\n"
 	"  --wall                running and blocked time together\n"

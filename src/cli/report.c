@@ -3,6 +3,7 @@
 #include "base/notice.h"
 #include "base/util.h"
 #include "cli/command.h"
+#include "profile/export/save.h"
 #include "profile/filter.h"
 #include "profile/formats/format.h"
 #include "profile/formats/read.h"
@@ -13,8 +14,6 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#define DEFAULT_INPUT "truestack.pb.gz"
-
 enum { TERMINAL_ROWS = 40, SNIFFED_BYTES = 4096 };
 
 static const char help[] =
@@ -22,7 +21,7 @@ static const char help[] =
 	"\n"
 	"Reads profiles, merges them, and writes the result in any format. It reads pprof, folded\n"
 	"stacks, bpftrace's and SystemTap's stacks and counts, perf.data and Sysprof captures.\n"
-	"The default FILE is " DEFAULT_INPUT ", and - is standard input.\n"
+	"The default FILE is " DEFAULT_PROFILE_NAME ", and - is standard input.\n"
 	"\n"
 	"options:\n"
 	"  -o, --output FILE     write .html, .svg, .txt, .folded, .pb.gz or .speedscope.json;\n"
@@ -106,11 +105,10 @@ static void report_drop(struct report *report)
 static struct error *add_ids(struct filter *filter, enum filter_subject binary, const char *option,
 			     const char *list)
 {
-	AUTO(heap) char *copy = xstrdup(list);
-	for (char *rest = copy; rest;) {
-		uint64_t id;
-		TRY(option_number(option, strsep(&rest, ","), 1, UINT32_MAX, &id));
-		AUTO(heap) char *text = xasprintf("%lu", id);
+	AUTO(vec) struct option_ids ids = {0};
+	TRY(option_ids(option, list, &ids));
+	vec_for_each(id, &ids) {
+		AUTO(heap) char *text = xasprintf("%d", *id);
 		TRY(filter_add(filter, binary, text));
 	}
 	return NULL;
@@ -169,11 +167,11 @@ static struct error *parse(int argc, char **argv, struct report *report)
 	TRY(reader.error);
 	for (char **word = reader.rest; word && *word; word++)
 		vec_push(&report->inputs, *word);
-	if (!report->inputs.count && access(DEFAULT_INPUT, F_OK) < 0)
+	if (!report->inputs.count && access(DEFAULT_PROFILE_NAME, F_OK) < 0)
 		return error_create(ERROR_USAGE,
-				    "name a profile: there is no " DEFAULT_INPUT " here");
+				    "name a profile: there is no " DEFAULT_PROFILE_NAME " here");
 	if (!report->inputs.count)
-		vec_push(&report->inputs, DEFAULT_INPUT);
+		vec_push(&report->inputs, DEFAULT_PROFILE_NAME);
 	if (report->normalize && !report->bases.count)
 		return error_create(ERROR_USAGE, "--normalize goes with --base");
 	return NULL;
@@ -206,6 +204,9 @@ static struct error *read_any(int fd, const struct read_options *options, struct
 	if (stream_is_recording(fd))
 		return read_recording(fd, options->name, ret);
 	AUTO(buffer) struct buffer content = {0};
+	TRY(file_read_start(fd, "it", sizeof(uint64_t), &content));
+	if (content.size == sizeof(uint64_t) && !memcmp(content.data, &(uint64_t){0}, content.size))
+		return error_create(ERROR_CORRUPT, "not a profile: it starts with zeros");
 	TRY(file_read_fd(fd, "it", PROFILE_MAX_FILE_SIZE, &content));
 	TRY(read_piped_recording(&content, options->name, ret));
 	return *ret ? NULL : profile_read(content.data, content.size, options, ret);
@@ -269,6 +270,11 @@ static struct error *open_output(struct report *report, const struct format **fo
 				    "%s cannot show a base: use txt, svg, html or folded",
 				    (*format)->name);
 	TRY(output_file_open(path, file));
+	vec_for_each(input, &report->inputs)
+		TRY(output_file_check_apart(file, *input));
+	vec_for_each(input, &report->bases)
+		TRY(output_file_check_apart(file, *input));
+	file->keeps_old = streq(path_basename(path), DEFAULT_PROFILE_NAME);
 	bool on_terminal = isatty(fileno(file->stream));
 	if (on_terminal && (*format)->binary)
 		return error_create(ERROR_USAGE, "%s is not for a terminal: add -o FILE",

@@ -16,12 +16,9 @@ bool target_owns_option(int option)
 
 static struct error *add_pids(struct target *target, const char *list)
 {
-	AUTO(heap) char *copy = xstrdup(list);
-	for (char *rest = copy, *word; (word = strsep(&rest, ", "));) {
-		uint64_t pid;
-		TRY(option_number("-p", word, 1, INT32_MAX, &pid));
-		vec_push(&target->pids, (pid_t)pid);
-	}
+	AUTO(vec) struct option_ids ids = {0};
+	TRY(option_ids("-p", list, &ids));
+	vec_append(&target->pids, ids.items, ids.count);
 	return NULL;
 }
 

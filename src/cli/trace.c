@@ -5,6 +5,7 @@
 #include "cli/target.h"
 #include "probe/trace/collector.h"
 #include "probe/tracefs/tracefs.h"
+#include "profile/export/save.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -267,7 +268,7 @@ static struct error *finish_output(struct session *session, struct trace_options
 		AUTO(profile) struct profile *profile = session_take_profile(session);
 		profile->lost += tracer_counters(collector->tracer).lost;
 		options->style.stacks.title = options->specs.items[0].text;
-		options->format->write(profile, &options->style.stacks, file->stream);
+		return profile_save(profile, options->format, &options->style.stacks, file);
 	}
 	if (collector->write_errno == EPIPE) // the reader has seen enough
 		return NULL;
@@ -284,6 +285,8 @@ static struct error *run_trace(int argc, char **argv)
 	TRY(read_options(argc, argv, &options));
 	TRY(prepare(&options));
 	TRY(output_file_open(options.output ?: "-", &file));
+	if (options.file.cache)
+		TRY(output_file_check_apart(&file, object_path(options.file.binary.object)));
 
 	AUTO(session) struct session *session = NULL;
 	AUTO(tracer) struct tracer *tracer = NULL;

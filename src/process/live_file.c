@@ -2,6 +2,7 @@
 
 #include "base/notice.h"
 #include "binary/elf/own_section.h"
+#include "process/vdso32.h"
 
 #include <inttypes.h>
 #include <linux/magic.h>
@@ -9,7 +10,7 @@
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
-enum { KEY_VDSO = 1, KEY_VDSO_32, MAX_VDSO_SIZE = 1 << 20 };
+enum { KEY_VDSO = 1, KEY_VDSO_32 };
 enum { COMPARED_SAMPLES = 16, COMPARED_SAMPLE_SIZE = 1024 };
 
 static struct module *add_vdso(struct modules *modules, uint64_t key, const void *image,
@@ -30,17 +31,17 @@ struct module *live_vdso(struct modules *modules)
 			header->e_shoff + (size_t)header->e_shnum * header->e_shentsize);
 }
 
-// Only a 32-bit process has this one.
-static struct module *vdso_32(struct modules *modules, pid_t pid, const struct mapped_code *code)
+struct module *live_vdso32(struct modules *modules)
 {
 	struct module *module = modules_find(modules, KEY_VDSO_32);
-	size_t size = MIN(code->end - code->start, MAX_VDSO_SIZE);
 	if (module)
 		return module;
-	AUTO(heap) void *image = xmalloc(size);
-	return procfs_read_memory(pid, code->start, image, size)
-		       ? add_vdso(modules, KEY_VDSO_32, image, size)
-		       : NULL;
+	AUTO(buffer) struct buffer image = {0};
+	if (vdso32_read(&image))
+		return add_vdso(modules, KEY_VDSO_32, image.data, image.size);
+	notice(NOTICE_WARNING, "stacks will stop in the 32-bit vDSO: it is read from a 32-bit "
+			       "program, and none can be started");
+	return modules_add(modules, KEY_VDSO_32, VDSO_NAME, NULL);
 }
 
 enum likeness live_file_compare(pid_t pid, struct object *object, uint64_t bias)
@@ -181,7 +182,7 @@ struct mapped_file live_file_find(struct modules *modules, pid_t pid, pid_t rela
 {
 	if (streq(code->path, VDSO_NAME))
 		return (struct mapped_file){code->end > UINT32_MAX ? live_vdso(modules)
-								   : vdso_32(modules, pid, code)};
+								   : live_vdso32(modules)};
 	if (!code->inode || mapped_code_is_anonymous(code))
 		return (struct mapped_file){0};
 	AUTO(heap) char *path = mapped_code_path(code);

@@ -20,3 +20,5 @@ enum likeness live_file_compare(pid_t pid, struct object *object, uint64_t bias)
 
 // The kernel's vDSO for the host's own kind of process, or NULL.
 struct module *live_vdso(struct modules *modules);
+// The one for 32-bit processes. It has no object if it cannot be had.
+struct module *live_vdso32(struct modules *modules);

@@ -116,7 +116,8 @@ static void add_libraries(struct library_search *search, size_t first)
 	const char *loader = object_linkage(search->program->object)->interpreter;
 	if (!loader)
 		return;
-	error_destroy(file_read("/etc/ld.so.cache", LOADER_CACHE_LIMIT, &search->loader_cache));
+	error_destroy(
+		file_read_regular("/etc/ld.so.cache", LOADER_CACHE_LIMIT, &search->loader_cache));
 	AUTO(heap) char *preloads = xstrdup(getenv("LD_PRELOAD") ?: "");
 	for (char *rest, *name = strtok_r(preloads, ": ", &rest); name;
 	     name = strtok_r(NULL, ": ", &rest))
@@ -174,7 +175,7 @@ static void add_shimmed(struct path_list *out, const char *path)
 	AUTO(heap) char *root = xstrndup(path, (size_t)(shims - path));
 	AUTO(heap) char *chosen = xasprintf("%s/version", root);
 	AUTO(buffer) struct buffer version = {0};
-	error_destroy(file_read(chosen, MAX_SHEBANG_LENGTH, &version));
+	error_destroy(file_read_regular(chosen, MAX_SHEBANG_LENGTH, &version));
 	buffer_truncate(&version, strcspn(buffer_text(&version), "\n"));
 	AUTO(heap)
 	char *pattern = xasprintf("%s/versions/%s*/bin/%s", root, buffer_text(&version),
@@ -194,7 +195,7 @@ void predict_programs(const char *path, char *const *arguments,
 	for (char *const *word = arguments; *word && words.size < MAX_WRAPPER_LENGTH; word++)
 		buffer_printf(&words, "%s ", *word);
 	if (interpreter && ends_with(interpreter, "sh"))
-		error_destroy(file_read(path, MAX_WRAPPER_LENGTH, &words));
+		error_destroy(file_read_regular(path, MAX_WRAPPER_LENGTH, &words));
 	add_shimmed(out, interpreter && !strstr(path, "/shims/") ? interpreter : path);
 	AUTO(map) struct map seen = {0};
 	for (char *rest = words.data, *word; (word = strsep(&rest, " \t\n;&|()='\"`"));) {

@@ -4,7 +4,6 @@
 #include "cache/cache.h"
 #include "process/live_file.h"
 #include "process/perf_record.h"
-#include "stream/vdso32.h"
 
 struct file_search {
 	struct modules *modules;
@@ -96,10 +95,8 @@ static void search_everywhere(struct recorded_files *files, int32_t pid, struct 
 
 static struct module *running_vdso(struct recorded_files *files, const struct file_search *search)
 {
-	if (is_vdso32(search->mapping) && !files->vdso32)
-		files->vdso32 = vdso32_module(&files->modules);
-	struct module *module =
-		is_vdso32(search->mapping) ? files->vdso32 : live_vdso(&files->modules);
+	struct module *module = is_vdso32(search->mapping) ? live_vdso32(&files->modules)
+							   : live_vdso(&files->modules);
 	if (!module || !module->object)
 		return NULL;
 	bool is_same = search->build_id

@@ -15,7 +15,6 @@ struct recorded_files {
 	struct map found; // from a hash of what a mapping says of its file, to a struct mapped_file
 	struct map build_ids; // from a path's hash to what the recording lists for it
 	struct map missing;   // from a module's number to why its file is not there
-	struct module *vdso32;
 	struct arena arena;
 };
 

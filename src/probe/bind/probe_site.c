@@ -296,7 +296,7 @@ static struct error *add_matching_lines(struct finder *f, const char *path,
 					const struct function *function)
 {
 	AUTO(buffer) struct buffer source = {0};
-	TRY(file_read(path, MAX_SOURCE_SIZE, &source));
+	TRY(file_read_regular(path, MAX_SOURCE_SIZE, &source));
 	char *rest = source.data;
 	for (uint32_t number = 1; rest; number++) {
 		AUTO(heap) char *line = without_blanks(strsep(&rest, "\n"));

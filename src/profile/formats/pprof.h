@@ -9,7 +9,10 @@
 
 #include <stdio.h>
 
-enum { PPROF_VERSION = 1 };
+enum {
+	PPROF_VERSION = 1,
+	PPROF_MAX_LOCATION_FRAMES = 100000, // which one byte of a sample can stand for
+};
 
 _Static_assert(PPROF__KIND__KIND_NATIVE + FRAME_JIT == PPROF__KIND__KIND_JIT,
 	       "the stored kinds follow enum frame_kind");

@@ -248,9 +248,12 @@ static struct error *push_location(struct decoder *decoder, uint64_t id, bool re
 	labels->comm_may_be_frame |= location->is_folded_root && labels->comm && *labels->comm;
 	if (location->incomplete || location->is_folded_root)
 		return NULL;
-	if (decoder->stack.count + location->count > READ_DEEPEST_STACK)
+	if (location->count > PPROF_MAX_LOCATION_FRAMES)
+		return error_create(ERROR_FAILED, "a location is over the limit of %d frames",
+				    PPROF_MAX_LOCATION_FRAMES);
+	if (decoder->stack.count + location->count > READ_MAX_PATHS)
 		return error_create(ERROR_FAILED, "a stack is over the limit of %d frames",
-				    READ_DEEPEST_STACK);
+				    READ_MAX_PATHS);
 	for (uint32_t i = 0; i < location->count; i++) {
 		uint32_t frame = decoder->frames.items[location->first + i];
 		if (replaced) {

@@ -17,6 +17,7 @@ struct mapping_key {
 struct path_end {
 	uint32_t chain;	 // in encoder.chains
 	uint32_t caller; // the path before the location
+	uint32_t length; // of the chain
 };
 
 struct encoder {
@@ -195,12 +196,13 @@ static void find_path_ends(struct encoder *encoder)
 	for (size_t i = 0; i < profile->paths.count; i++) {
 		uint32_t caller = paths[i].first;
 		struct path_end outer = {PAIR_NONE, caller};
-		if (caller != PROFILE_ROOT &&
+		if (caller != PROFILE_ROOT && ends[caller].length < PPROF_MAX_LOCATION_FRAMES &&
 		    shares_location(profile_frame_at(profile, paths[i].second),
 				    profile_frame_at(profile, paths[caller].second)))
 			outer = ends[caller];
 		ends[i].chain = pairs_intern(&encoder->chains, outer.chain, paths[i].second);
 		ends[i].caller = outer.caller;
+		ends[i].length = outer.length + 1;
 	}
 	encoder->path_ends = ends;
 	encoder->chain_locations = xcalloc(encoder->chains.count, sizeof(uint32_t));

@@ -5,8 +5,7 @@
 #include "profile/formats/read.h"
 
 enum {
-	READ_DEEPEST_STACK = 100000,
-	READ_MAX_PATHS = 50000000,
+	READ_MAX_PATHS = 50000000, // nodes of the call tree, and so frames of one stack
 };
 
 // A piece of text that need not end in a NUL.

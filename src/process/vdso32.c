@@ -1,8 +1,9 @@
-#include "stream/vdso32.h"
+#include "process/vdso32.h"
 
 #include "arch/host.h"
+#include "base/file.h"
 #include "base/util.h"
-#include "process/live_file.h"
+#include "process/procfs.h"
 
 #include <errno.h>
 #include <spawn.h>
@@ -10,17 +11,20 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+enum { MAX_VDSO_SIZE = 1 << 20 };
+
 struct vdso_search {
-	struct modules *modules;
+	struct buffer *image;
 	pid_t pid;
-	struct module *found;
 };
 
 static void visit(void *context, const struct mapped_code *code)
 {
 	struct vdso_search *search = context;
-	if (streq(code->path, VDSO_NAME))
-		search->found = live_file_find(search->modules, search->pid, 0, code).module;
+	size_t size = MIN(code->end - code->start, MAX_VDSO_SIZE);
+	if (streq(code->path, VDSO_NAME) &&
+	    !procfs_read_memory(search->pid, code->start, buffer_extend(search->image, size), size))
+		buffer_truncate(search->image, 0);
 }
 
 static bool start_program(int channel, pid_t *ret)
@@ -40,12 +44,12 @@ static bool start_program(int channel, pid_t *ret)
 	return !failure;
 }
 
-struct module *vdso32_module(struct modules *modules)
+bool vdso32_read(struct buffer *image)
 {
-	struct vdso_search search = {modules};
+	struct vdso_search search = {image};
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-		return NULL;
+		return false;
 	bool is_started = start_program(ends[1], &search.pid);
 	close(ends[1]);
 	char byte;
@@ -54,5 +58,5 @@ struct module *vdso32_module(struct modules *modules)
 	close(ends[0]);
 	if (is_started)
 		TEMP_FAILURE_RETRY(waitpid(search.pid, NULL, 0));
-	return search.found;
+	return image->size;
 }
