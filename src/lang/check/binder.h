@@ -270,6 +270,8 @@ const struct term *check_live(struct binder *b, const struct node *call);
 
 // find_function.c
 const struct term *check_find_function(struct binder *b, const struct node *call);
+const struct term *check_find_callee(struct binder *b, const struct node *call);
+const struct term *check_find_variable(struct binder *b, const struct node *call);
 // NULL if the bytes are not there, or if object is NULL.
 const uint8_t *find_in_rodata(struct object *object, const char *text, size_t size,
 			      uint64_t *address);

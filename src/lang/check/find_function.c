@@ -1,4 +1,5 @@
-// find_function(): finds a function that has no symbol, by a message that it uses.
+// Finds what has no symbol in a stripped file: a function by a message that it uses or by its
+// caller, and a variable by a function that uses it.
 #include "arch/instruction.h"
 #include "binary/dwarf/cfi_index.h"
 #include "binary/elf/own_section.h"
@@ -7,6 +8,8 @@
 
 // The message may be used by a helper that was not inlined, or by that helper's cold part.
 enum { MAX_CALLS_OUT = 2 };
+// Only a small function is a dependable signpost, and each callee costs a pass over .eh_frame.
+enum { MAX_DECODED_BYTES = 1 << 16, MAX_CALLEES = 32 };
 
 const uint8_t *find_in_rodata(struct object *object, const char *text, size_t size,
 			      uint64_t *address)
@@ -62,22 +65,137 @@ static bool find_by_text(struct object *object, const char *text, uint64_t least
 	return false;
 }
 
+// The function that .eh_frame has at exactly that address. It is empty if there is none.
+static struct code_range function_at(struct object *object, uint64_t start)
+{
+	AUTO(cfi_section) struct cfi_section cfi = {0};
+	struct cfi_function function;
+	if (succeeded(object_eh_frame(object, &cfi)))
+		for (size_t position = 0;
+		     succeeded(cfi_next_function(&cfi, &position, &function)) && function.size;)
+			if (function.start == start)
+				return (struct code_range){start, start + function.size};
+	return (struct code_range){0};
+}
+
+// The list stays empty unless all of the function is in .text and decodes.
+static void decode_function(struct object *object, struct code_range range,
+			    struct instruction_list *ret)
+{
+	struct object_section text;
+	if (!object_arch(object)->knows_effects || !object_own_section(object, ".text", &text) ||
+	    !text.data || range.end - range.start > MAX_DECODED_BYTES)
+		return;
+	struct code all = {object_arch(object), text.data, text.size, text.address};
+	struct code code = code_between(&all, range.start, range.end);
+	if (!code.size || !succeeded(instruction_sweep(&code, ret)))
+		ret->count = 0;
+}
+
+static bool find_named(struct object *object, const char *name, struct code_range *ret)
+{
+	struct symbol symbol;
+	if (!object || !object_find_symbol(object, name, &symbol) || symbol.kind != SYMBOL_FUNCTION)
+		return false;
+	*ret = (struct code_range){symbol.address, symbol.address + symbol.size};
+	return true;
+}
+
+// Where `caller` hands over to: the target of its tail call, or else its largest callee.
+static struct code_range main_callee(struct object *object, struct code_range caller)
+{
+	AUTO(vec) struct instruction_list code = {0};
+	decode_function(object, caller, &code);
+	struct code_range largest = {0};
+	unsigned calls = 0;
+	vec_for_each(insn, &code) {
+		bool leaves = insn->target && (insn->target < caller.start || insn->target >= caller.end);
+		if (!leaves || (insn->flow != FLOW_JUMP && insn->flow != FLOW_CALL))
+			continue;
+		if (++calls > MAX_CALLEES)
+			return (struct code_range){0};
+		struct code_range callee = function_at(object, insn->target);
+		if (insn->flow == FLOW_JUMP && callee.start)
+			return callee;
+		if (callee.end - callee.start > largest.end - largest.start)
+			largest = callee;
+	}
+	return largest;
+}
+
+// The lowest address in .data that the function names, or 0.
+static uint64_t lowest_data_used(struct object *object, struct code_range function)
+{
+	struct object_section data;
+	AUTO(vec) struct instruction_list code = {0};
+	if (object_own_section(object, ".data", &data))
+		decode_function(object, function, &code);
+	uint64_t lowest = 0;
+	vec_for_each(insn, &code)
+		if (insn->mentions - data.address < data.size && (!lowest || insn->mentions < lowest))
+			lowest = insn->mentions;
+	return lowest;
+}
+
+static const struct term *address_term(struct binder *b, uint64_t address, struct span span)
+{
+	const struct type *type = binder_pointer_to(b, binder_base_type(b, "uint8_t"));
+	struct symbol unnamed = {.name = "", .address = address};
+	if (!address)
+		return term_constant(b, type, 0);
+	return term_retyped(b, global_address(b, b->modules.items, &unnamed, span), type);
+}
+
+// From here on, the name stands for that code.
+static void name_function(struct binder *b, const char *name, struct code_range found)
+{
+	struct code_range *range = ARENA_NEW(b->arena, struct code_range);
+	*range = found;
+	vec_push(&b->unnamed,
+		 (struct instance){name, NULL, {range, 1}, range->start, 0, true, true, true});
+}
+
 const struct term *check_find_function(struct binder *b, const struct node *call)
 {
 	const char *name = evaluate_text(b, call->list), *text = evaluate_text(b, call->list->next);
 	uint64_t least_size = (uint64_t)evaluate_integer(b, call->list->next->next);
-	const struct type *type = binder_pointer_to(b, binder_base_type(b, "uint8_t"));
 	struct object *object = b->site.object;
-	struct code_range *range = ARENA_NEW(b->arena, struct code_range);
+	struct code_range found;
+	if (find_named(object, name, &found))
+		return address_term(b, found.start, call->span);
+	if (!object || !find_by_text(object, text, least_size, &found))
+		return address_term(b, 0, call->span);
+	name_function(b, name, found);
+	return address_term(b, found.start, call->span);
+}
+
+const struct term *check_find_callee(struct binder *b, const struct node *call)
+{
+	const char *name = evaluate_text(b, call->list);
+	const char *caller_name = evaluate_text(b, call->list->next);
+	struct object *object = b->site.object;
+	struct code_range found = {0}, caller;
+	if (!find_named(object, name, &found) && find_named(object, caller_name, &caller)) {
+		found = main_callee(object, caller);
+		if (found.start)
+			name_function(b, name, found);
+	}
+	return address_term(b, found.start, call->span);
+}
+
+const struct term *check_find_variable(struct binder *b, const struct node *call)
+{
+	const char *name = evaluate_text(b, call->list);
+	const char *user_name = evaluate_text(b, call->list->next);
+	struct object *object = b->site.object;
 	struct symbol symbol;
-	if (object && object_find_symbol(object, name, &symbol) && symbol.kind == SYMBOL_FUNCTION)
-		range->start = symbol.address;
-	else if (object && find_by_text(object, text, least_size, range))
-		vec_push(&b->unnamed,
-			 (struct instance){
-				 name, NULL, {range, 1}, range->start, 0, true, true, true});
-	else
-		return term_constant(b, type, 0);
-	struct symbol unnamed = {.name = "", .address = range->start};
-	return term_retyped(b, global_address(b, b->modules.items, &unnamed, call->span), type);
+	struct code_range user;
+	uint64_t address = 0;
+	if (object && object_find_symbol(object, name, &symbol) &&
+	    symbol.kind != SYMBOL_THREAD_LOCAL)
+		address = symbol.address;
+	else if (find_named(object, user_name, &user))
+		address = lowest_data_used(object, user)
+			?: lowest_data_used(object, main_callee(object, user));
+	return address_term(b, address, call->span);
 }

@@ -2,6 +2,19 @@
 #include "lang/check/base_types.h"
 #include "lang/check/binder.h"
 
+static uint64_t computed_bytes(struct binder *b, const struct node *node, const char *what)
+{
+	int64_t bytes = evaluate_integer(b, node);
+	if (bytes < 0 || bytes > UINT32_MAX)
+		binder_fail(b, node->span, "%jd cannot be %s", (intmax_t)bytes, what);
+	return b->error ? 0 : (uint64_t)bytes;
+}
+
+static uint64_t stated_size(struct binder *b, const struct node *size)
+{
+	return size->kind == NODE_NUMBER && size->number <= UINT32_MAX ? size->number : computed_bytes(b, size, "a size");
+}
+
 static const struct type *lay_out_enum(struct binder *b, const struct node *node, size_t count)
 {
 	struct type *type = type_create(b->arena, TYPE_ENUM, node->name);
@@ -21,7 +34,7 @@ static const struct type *lay_out_enum(struct binder *b, const struct node *node
 		value = (int64_t)((uint64_t)value + 1);
 	}
 	type->enumerators = enumerators;
-	type->size = node->a ? node->a->number : type->size;
+	type->size = node->a ? stated_size(b, node->a) : type->size;
 	return type;
 }
 
@@ -41,14 +54,6 @@ static uint32_t bit_width(struct binder *b, const struct node *field, const stru
 	return 1;
 }
 
-static uint64_t computed_offset(struct binder *b, const struct node *node)
-{
-	int64_t offset = evaluate_integer(b, node);
-	if (offset < 0 || offset > UINT32_MAX)
-		binder_fail(b, node->span, "%jd cannot be a member's offset", (intmax_t)offset);
-	return b->error ? 0 : (uint64_t)offset;
-}
-
 static struct type_member place_field(struct binder *b, const struct node *field,
 				      struct progress *progress)
 {
@@ -65,7 +70,7 @@ static struct type_member place_field(struct binder *b, const struct node *field
 		member.bit_size = bit_width(b, field, type);
 	// A bit field follows the last one, unless it would then cross a unit of its type.
 	if (field->flags & NODE_HAS_OFFSET)
-		member.bit_offset = field->c ? computed_offset(b, field->c) * 8 : field->number;
+		member.bit_offset = field->c ? computed_bytes(b, field->c, "a member's offset") * 8 : field->number;
 	else if (!member.bit_size || member.bit_offset % (alignment * 8) + member.bit_size > bits)
 		member.bit_offset = align_up(member.bit_offset, alignment * 8);
 	if (!field->b && member.bit_offset % 8)
@@ -83,6 +88,7 @@ static const struct type *lay_out_fields(struct binder *b, const struct node *no
 	struct type *type = type_create(b->arena, is_union ? TYPE_UNION : TYPE_STRUCT, node->name);
 	struct type_member *members = arena_alloc(b->arena, count * sizeof(*members));
 	struct progress progress = {.alignment = 1};
+	uint64_t size = node->a ? stated_size(b, node->a) : UINT32_MAX;
 	node_for_each(field, node->list) {
 		progress.next_bit *= !is_union;
 		struct type_member member = place_field(b, field, &progress);
@@ -91,7 +97,7 @@ static const struct type *lay_out_fields(struct binder *b, const struct node *no
 			binder_fail(b, field->span, "this member needs a name");
 		if (member.name || type_is_aggregate(member.type))
 			members[type->count++] = member;
-		if (progress.end_bit > (node->a ? node->a->number : UINT32_MAX) * 8)
+		if (progress.end_bit > size * 8)
 			binder_fail(b, field->span, "this ends at byte %ju, past the end of its %s",
 				    (uintmax_t)(progress.end_bit + 7) / 8,
 				    is_union ? "union" : "struct");
@@ -99,7 +105,7 @@ static const struct type *lay_out_fields(struct binder *b, const struct node *no
 	b->term_count += count;
 	type->members = members;
 	type->alignment = progress.alignment;
-	type->size = node->a ? node->a->number
+	type->size = node->a ? size
 			     : align_up((progress.end_bit + 7) / 8, progress.alignment);
 	return type;
 }

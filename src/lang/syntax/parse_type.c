@@ -116,10 +116,28 @@ static struct node *parse_enumerator(struct parser *p)
 
 static bool at_size(const struct parser *p)
 {
-	return parser_at(p, "size") && parser_after(p, &p->token).kind == TOKEN_NUMBER;
+	if (!parser_at(p, "size"))
+		return false;
+	struct parser next = *p;
+	next.token = parser_after(p, &p->token);
+	return next.token.kind == TOKEN_NUMBER || parser_at(&next, "(");
 }
 
-// tagged = ( "struct" | "union" | "enum" ) [ NAME ] [ "size" NUMBER ] [ "{" ... "}" ]
+// size = "size" ( NUMBER | "(" conditional ")" )
+static struct node *parse_size(struct parser *p)
+{
+	parser_advance(p);
+	if (parser_accept(p, "(")) {
+		struct node *size = parse_conditional(p);
+		parser_expect(p, ")");
+		return size;
+	}
+	struct node *size = parser_node(p, NODE_NUMBER);
+	size->number = take_number(p, "a size", UINT32_MAX);
+	return size;
+}
+
+// tagged = ( "struct" | "union" | "enum" ) [ NAME ] [ size ] [ "{" ... "}" ]
 static struct node *parse_tagged(struct parser *p)
 {
 	struct node *node = parser_node(p, parser_at(p, "struct")  ? NODE_STRUCT
@@ -131,9 +149,7 @@ static struct node *parse_tagged(struct parser *p)
 		node->name = parser_take(p, TOKEN_NAME, "a tag or '{'");
 	}
 	if (at_size(p)) {
-		parser_advance(p);
-		node->a = parser_node(p, NODE_NUMBER);
-		node->a->number = take_number(p, "a size", UINT32_MAX);
+		node->a = parse_size(p);
 	} else if (!parser_at(p, "{")) {
 		return node;
 	}
