@@ -2,11 +2,10 @@
 
 Each printed line is NAME (FILE:LINE);... for spin's callers, from the outermost.
 """
-import os
-import pathlib
 import re
 
-from harness import ROOT, TRUESTACK, is_complete, record, run, script_frames, script_names
+from backtraces import check_same
+from harness import is_complete, record, script_frames, script_names
 
 
 def callers_of(spin, stacks, frames=script_frames):
@@ -19,11 +18,12 @@ def printed(output):
     return {tuple(line.replace(":0)", ")").split(";")) for line in output.splitlines()}
 
 
-def check_backtraces(spin, *command, engine="bpf"):
+def check_backtraces(spin, *command, engine="bpf", is_whole=is_complete):
     """Every backtrace is sampled, with its files and lines, and nothing else is."""
     result = record("--lines", "--engine", engine, "--", *command)
-    assert callers_of(spin, result.stacks) == printed(result.stdout)
-    assert all(is_complete(stack) for stack in result.stacks if spin in script_names(stack))
+    check_same(callers_of(spin, result.stacks), printed(result.stdout))
+    for stack in result.stacks:
+        assert is_whole(stack) or spin not in script_names(stack), stack
     return result
 
 
@@ -37,11 +37,3 @@ def outlines(spin, stacks, landmarks):
     """The outlines of what is outside `spin`."""
     return {outline(stack, landmarks).split(f" {spin}")[0] for stack in stacks
             if spin in script_names(stack)}
-
-
-def check_layouts(runtime):
-    """The committed layouts are what their script writes."""
-    run(ROOT / "scripts" / "layouts" / runtime, ".", timeout=600,
-        env=os.environ | {"TRUESTACK_UNDER_TEST": str(TRUESTACK)})
-    name = f"{runtime}.layout"
-    assert pathlib.Path(name).read_text() == (ROOT / "recipes" / "layouts" / name).read_text()

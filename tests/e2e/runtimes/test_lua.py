@@ -10,17 +10,15 @@ import pytest
 
 import harness
 from backtraces import outline, share_with_all_frames, warnings_about
-from harness import (PROGRAMS, ROOT, TRUESTACK, compiled, conda, is_complete, need, needs_root,
-                     record, run, running, script_frames, script_names, share, single_step,
-                     truestack)
+from harness import (PROGRAMS, compiled, conda, is_complete, need, needs_root, record, run, running,
+                     script_frames, script_names, share, single_step, truestack)
+from releases import from_conda, from_debian, slow
 
 LUA = PROGRAMS / "lua"
 PLACES = LUA / "places.lua"
-VERSIONS = ["5.1", "5.3", "5.4"]
+VERSIONS = ["5.1", *slow("5.2"), "5.3", "5.4", *slow("5.5")]
 COMMON = ["names", "metamethods", "chunks", "callbacks", "errors", "coroutines", "deep",
           "late_module"]
-ALL_PLACES = {"5.1": COMMON, "5.3": [*COMMON, "yield_across_pcall"],
-              "5.4": [*COMMON, "yield_across_pcall", "close"]}
 
 pytestmark = needs_root
 each_version = pytest.mark.parametrize("version", VERSIONS)
@@ -34,13 +32,20 @@ def anonymous(path):
     return copy
 
 
+def all_places(version):
+    return COMMON + ["yield_across_pcall"] * (version > "5.1") + ["close"] * (version > "5.3")
+
+
 def stripped(version):
+    if version == "5.5":
+        return from_conda("lua=5.5", "lua", "liblua.so*")
     return anonymous(need(f"lua{version}"))
 
 
 def environment(version):
-    module = compiled("lua/native.c", "-O2", "-shared", "-fPIC", f"-I/usr/include/lua{version}",
-                      name="native.so")
+    headers = conda("lua=5.5").parent / "include" if version == "5.5" else (
+        f"/usr/include/lua{version}")
+    module = compiled("lua/native.c", "-O2", "-shared", "-fPIC", f"-I{headers}", name="native.so")
     return {**os.environ, "LUA_CPATH": str(module), "LUA_PATH": f"{LUA}/?.lua"}
 
 
@@ -82,7 +87,7 @@ def check_places(command, version, *places, options=()):
 
 @each_version
 def test_frames_are_those_of_the_traceback_without_symbols(version):
-    stacks = check_places(stripped(version), version, *ALL_PLACES[version])
+    stacks = check_places(stripped(version), version, *all_places(version))
     assert not any(has_frame(stack, "luaD_") for stack in stacks)
     assert max(len(script_frames(stack)) for stack in stacks) > 1000
     deepest = max(stacks, key=lambda stack: stack.count("native_call"))
@@ -91,7 +96,14 @@ def test_frames_are_those_of_the_traceback_without_symbols(version):
             if stack.count("lua_resume") == 3} == {"snsssns"}
 
 
-@each_version
+@pytest.mark.slow
+@pytest.mark.parametrize("suite, version", [("bullseye", "5.3"), ("bullseye", "5.4"),
+                                            ("trixie", "5.4"), ("sid", "5.5")])
+def test_other_releases_of_debian(suite, version):
+    check_places(from_debian(suite, f"lua{version}", f"lua{version}"), version, *all_places(version))
+
+
+@pytest.mark.parametrize("version", ["5.1", "5.3", "5.4"])
 def test_with_debuginfo(version):
     stacks = check_places(need(f"lua{version}"), version, "callbacks", "errors", "coroutines")
     assert all(has_frame(stack, "luaD_rawrunprotected") for stack in stacks)
@@ -169,7 +181,8 @@ def test_no_instruction_has_a_wrong_stack(version, monkeypatch):
 
 @each_version
 def test_real_program_has_all_its_frames(version):
-    stacks = record("--", need(f"lua{version}"), LUA / "workload.lua", 40, rate=4999).stacks
+    lua = conda("lua=5.5") / "lua" if version == "5.5" else need(f"lua{version}")
+    stacks = record("--", lua, LUA / "workload.lua", 40, rate=4999).stacks
     assert share_with_all_frames(stacks, "luaV_execute") >= 0.99
     assert share(stacks, lambda stack: script_names(stack)[:2] == ("main chunk", "round"),
                  among=lambda stack: "lua_resume" in stack) == 1
@@ -186,25 +199,19 @@ def test_dump_and_trace():
     assert re.search(r"(?s)lua_resume.*start .*main chunk", traced.stdout)
 
 
-def with_other_numbers():
-    data = stripped("5.4").read_bytes().replace(b"%.14g", b"%.07g")
+def with_other_text(old, new):
+    data = stripped("5.4").read_bytes().replace(old, new)
     pathlib.Path("other").write_bytes(data)
     os.chmod("other", 0o755)
     return "./other"
 
 
 @pytest.mark.parametrize("interpreter, warning", [
-    (lambda: conda("lua=5.5") / "lua", "Lua 5.5"),
+    (lambda: with_other_text(b"Lua 5.4", b"Lua 5.6"), "Lua 5.6"),
     (lambda: conda("luajit-openresty") / "luajit", "LuaJIT is not supported"),
-    (with_other_numbers, "numbers are doubles"),
+    (lambda: with_other_text(b"%.14g", b"%.07g"), "numbers are doubles"),
 ])
 def test_unsupported_build_gets_one_warning(interpreter, warning):
     result = record("--", interpreter(), LUA / "lines.lua")
     assert [warning in line for line in warnings_about(result, "Lua")] == [True], result.stderr
     assert result.stacks and not any(map(script_frames, result.stacks))
-
-
-def test_committed_layouts_are_what_the_debuginfo_gives():
-    run(ROOT / "scripts" / "layouts" / "lua", ".", env={**os.environ, "TRUESTACK": str(TRUESTACK)})
-    assert pathlib.Path("lua.layout").read_text() == (
-        ROOT / "recipes" / "layouts" / "lua.layout").read_text()

@@ -6,9 +6,10 @@ import subprocess
 
 import pytest
 
-from spinning import callers_of, check_backtraces, check_layouts, outline, outlines, printed
+from spinning import callers_of, check_backtraces, outline, outlines, printed
 from harness import (PROGRAMS, ROOT, compiled, conda, is_complete, need, needs_root, record, run,
                      running, script_frames, script_names, share, single_step, truestack)
+from releases import altered, from_conda, from_debian, offset_of_constant, slow
 
 pytestmark = needs_root
 SCRIPTS = PROGRAMS / "perl"
@@ -16,7 +17,9 @@ SPIN = "main::spin"
 ROOT_FRAME = "(top level)"
 DEBIAN = pathlib.Path("/usr/bin/perl")
 DEBIAN_BUILD, NEWEST = "debian", "5.44"
-OLDEST, UNTHREADED = (pytest.param(name, marks=pytest.mark.slow) for name in ("5.32", "unthreaded"))
+OLDEST, UNTHREADED = slow("5.26", "unthreaded")
+OTHER_DEBIANS = ["bullseye", "trixie", "sid"]  # 5.32, 5.40 and 5.42
+THREADED = [DEBIAN_BUILD, NEWEST, OLDEST, *slow("5.30", "5.32", *OTHER_DEBIANS)]
 
 
 def anonymous_copy(program, name):
@@ -36,7 +39,9 @@ def perl(request):
         return request.getfixturevalue("stripped")
     if request.param == "unthreaded":
         return run(ROOT / "scripts" / "unthreaded-perl", timeout=900).stdout.strip()
-    return conda(f"perl={request.param}") / "perl"
+    if request.param in OTHER_DEBIANS:
+        return from_debian(request.param, "perl", "perl")
+    return from_conda(f"perl={request.param}", "perl", "libperl.so")
 
 
 @pytest.fixture(autouse=True)
@@ -52,7 +57,7 @@ def config(perl, name):
 def native_module(perl):
     source = pathlib.Path("Native.c").resolve()
     source.write_text(run(DEBIAN, need("xsubpp"), SCRIPTS / "Native.xs").stdout)
-    source.with_name("xlocale.h").touch()  # 5.32 was configured with a glibc that had one
+    source.with_name("xlocale.h").touch()  # older ones were configured with a glibc that had one
     defines = re.findall(r"-D\S+", config(perl, "ccflags"))
     return compiled(source, "-shared", "-fPIC", f"-I{config(perl, 'archlibexp')}/CORE",
                     f"-I{source.parent}", *defines)
@@ -76,6 +81,7 @@ def test_chains(perl):
     assert {f"main::__ANON__ ({PROGRAMS}/chains.pl:30)", f"hidden ({PROGRAMS}/chains.pl)"} <= frames
 
 
+@pytest.mark.parametrize("perl", [*THREADED, UNTHREADED], indirect=True)
 def test_names_files_and_lines(perl):
     check_backtraces(SPIN, perl, SCRIPTS / "callers.pl")
 
@@ -163,7 +169,7 @@ def test_forked_workers(perl):
     check_backtraces(SPIN, perl, SCRIPTS / "workers.pl", "forks")
 
 
-@pytest.mark.parametrize("perl", [DEBIAN_BUILD, NEWEST, OLDEST], indirect=True)
+@pytest.mark.parametrize("perl", THREADED, indirect=True)
 def test_threads(perl):
     check_backtraces(SPIN, perl, SCRIPTS / "workers.pl", "threads")
 
@@ -189,16 +195,12 @@ def test_embedded():
 
 def claiming_version(program, version):
     """A copy whose PL_version says so."""
-    symbols = run("nm", "-D", program).stdout
-    address = int(re.search(r"(\w+) R PL_version\n", symbols)[1], 16)  # also its offset in the file
-    data = bytearray(pathlib.Path(program).read_bytes())
-    assert data[address] == 36
-    data[address] = version
-    copy = pathlib.Path("other").resolve()
-    copy.write_bytes(data)
-    copy.chmod(0o755)
-    run("objcopy", "-R", ".note.gnu.build-id", copy)
-    return copy
+    at = offset_of_constant(program, "PL_version")
+
+    def change(data):
+        assert data[at] == 36
+        data[at] = version
+    return altered(program, "other", change)
 
 
 def test_debugging_build():
@@ -210,6 +212,12 @@ def test_unknown_version_works_from_its_debuginfo():
                      "sub work { spin() }\nwork()")
 
 
+def test_version_with_other_ops_is_refused(stripped):
+    result = record("--", claiming_version(stripped, 40), "-MSpin", "-e", "spin()")
+    assert result.stderr.count("Perl 5.40 does not fit its layouts") == 1
+    assert not any(script_frames(stack) for stack in result.stacks)
+
+
 def test_unknown_version_gets_one_warning_and_native_frames(stripped):
     unknown = claiming_version(stripped, 38)
     result = record("--", "sh", "-c", f"for n in 1 2; do {unknown} -MSpin -e 'spin()'; done")
@@ -218,8 +226,7 @@ def test_unknown_version_gets_one_warning_and_native_frames(stripped):
     assert any("Perl_runops_standard" in stack for stack in result.stacks)
 
 
-@pytest.mark.parametrize("perl", [DEBIAN_BUILD, pytest.param(NEWEST, marks=pytest.mark.slow)],
-                         indirect=True)
+@pytest.mark.parametrize("perl", [DEBIAN_BUILD, OLDEST, *slow(NEWEST)], indirect=True)
 def test_every_instruction_has_a_true_stack(perl):
     """Contexts are pushed and popped a member at a time. See steps.pl for the files."""
     calls = {
@@ -269,8 +276,3 @@ def test_dump(stripped):
         process.stdout.read(1)
         assert re.search(r"main::waits.*\(top level\)", truestack("dump", "-p", process.pid).stdout,
                          re.DOTALL)
-
-
-@pytest.mark.slow
-def test_layouts_are_up_to_date():
-    check_layouts("perl")

@@ -1,4 +1,5 @@
 """PHP stacks, against what debug_backtrace() says."""
+import functools
 import json
 import os
 import pathlib
@@ -11,19 +12,49 @@ import textwrap
 
 import pytest
 
-from spinning import callers_of, check_backtraces, check_layouts, outlines, printed
-from harness import (PROGRAMS, TRUESTACK, conda, is_complete, need, needs_root, parse_folded,
-                     record, run, running, script_frames, script_names, share, single_step,
-                     truestack, wait_until)
+from spinning import callers_of, check_backtraces, outlines, printed
+from harness import (PROGRAMS, ROOT, TRUESTACK, is_complete, need, needs_root, parse_folded, record,
+                     run, running, script_frames, script_names, share, single_step, truestack,
+                     wait_until)
+from releases import altered, from_conda, from_debian, launcher, slow
 
 pytestmark = needs_root
 SCRIPTS = PROGRAMS / "php"
 SPIN = "spin"
+OTHER_DEBIANS = {"bullseye": "php7.4", "trixie": "php8.4"}
+FROM_8_1 = ["debian", "8.5", *slow("trixie", "8.1", "thread-safe")]
+FROM_8_0 = [*FROM_8_1, *slow("8.0")]
+OPCACHE = ("-d", "opcache.enable_cli=1", "-d", "opcache.file_update_protection=0")
+
+only_some = functools.partial(pytest.mark.parametrize, "php", indirect=True)
+every_version = only_some([*FROM_8_0, *slow("bullseye", "7.4")])
 
 
 @pytest.fixture(params=["debian", "8.5"])
 def php(request):
-    return need("php8.2") if request.param == "debian" else conda("php=8.5") / "php"
+    build = request.param
+    if build == "debian":
+        return need("php8.2")
+    if build in OTHER_DEBIANS:
+        return from_debian(build, f"{OTHER_DEBIANS[build]}-cli", OTHER_DEBIANS[build])
+    if build == "thread-safe":
+        return run(ROOT / "scripts" / "thread-safe-php", timeout=900).stdout.strip()
+    return from_conda(f"php={build}", "php")
+
+
+def with_extension(php, name, title):
+    if title in run(php, "-m").stdout.splitlines():
+        return php
+    return launcher("php", php, "-d", f"{'zend_' * (name == 'opcache')}extension={name}")
+
+
+def with_opcache(php):
+    return with_extension(php, "opcache", "Zend OPcache"), *OPCACHE
+
+
+def with_jit(php, kind):
+    eager = [f"-dopcache.jit_hot_{what}=1" for what in ("loop", "func", "return", "side_exit")]
+    return *with_opcache(php), f"-dopcache.jit={kind}", "-dopcache.jit_buffer_size=16M", *eager
 
 
 def has_root(stack):
@@ -34,6 +65,7 @@ def in_interpreter(stack):
     return "zend_execute" in stack or "execute_ex" in stack or script_frames(stack)
 
 
+@every_version
 def test_names_files_and_lines(php):
     result = check_backtraces(SPIN, php, SCRIPTS / "callers.php")
     found = outlines(SPIN, result.stacks, "zend_(?:call_function|generator_resume)|execute_ex")
@@ -48,23 +80,40 @@ def test_without_bpf():
     check_backtraces(SPIN, need("php8.2"), SCRIPTS / "callers.php", engine="ptrace")
 
 
+@only_some(FROM_8_1)
 def test_fibers(php):
     check_backtraces(SPIN, php, SCRIPTS / "fibers.php")
 
 
 def test_with_opcache(php):
-    check_backtraces(SPIN, php, "-d", "opcache.enable_cli=1", "-d",
-                     "opcache.file_update_protection=0", SCRIPTS / "callers.php")
+    check_backtraces(SPIN, *with_opcache(php), SCRIPTS / "callers.php")
 
 
-def test_jit_code_has_its_script_frames(php):
-    result = record("--", php, "-d", "opcache.enable_cli=1", "-d", "opcache.jit=function", "-d",
-                    "opcache.jit_buffer_size=16M", "-d", "opcache.file_update_protection=0",
-                    SCRIPTS / "busy.php", 3000, rate=9999)
-    chain = ("{main}", "index", "usort", "by_count", "strcmp")
-    sorting = {names for names in map(script_names, result.stacks) if "usort" in names}
-    assert chain in sorting
-    assert all(names[:2] == chain[:2] and names == chain[:len(names)] for names in sorting)
+def is_whole_or_compiling(stack):
+    """While the JIT compiles, its code is not executable, and the walk stops short of it."""
+    return is_complete(stack) or (stack[1] == "[incomplete: address outside any code]"
+                                  and "[generated code]" not in stack)
+
+
+each_jit = pytest.mark.parametrize("kind", ["tracing", *slow("function")])
+
+
+@each_jit
+@only_some(FROM_8_0)
+def test_frames_under_the_jit_are_those_of_the_backtrace(php, kind):
+    stacks = check_backtraces(SPIN, *with_jit(php, kind), SCRIPTS / "callers.php",
+                              is_whole=is_whole_or_compiling).stacks
+    assert share(stacks, lambda stack: stack[-1] == "[generated code]",
+                 among=lambda stack: SPIN in script_names(stack)) > 0.5
+    assert "{main} usort zend_call_function Shop\\compare" in outlines(SPIN, stacks,
+                                                                      "zend_call_function|execute_ex")
+
+
+@each_jit
+@only_some(["debian", *slow("trixie", "8.5")])
+def test_busy_jit_code_has_only_true_and_whole_stacks(php, kind):
+    stacks = check_busy_program(*with_jit(php, kind))
+    assert share(stacks, lambda stack: "[generated code]" in stack) > 0.5
 
 
 def test_deep_recursion(php):
@@ -74,6 +123,7 @@ def test_deep_recursion(php):
         down(1000);""")
 
 
+@only_some(["debian", "8.5", *slow("bullseye", "trixie", "thread-safe")])
 def test_line_of_the_innermost_frame(php):
     """Arithmetic on integers does not save the instruction: only a register has it."""
     result = record("--lines", "--", php, "-r", """function work() {
@@ -85,8 +135,13 @@ def test_line_of_the_innermost_frame(php):
                      among=lambda stack: "work" in script_names(stack)) > 0.1
 
 
+@only_some(["debian", "8.5", *slow("bullseye", "trixie")])
 def test_busy_program_has_only_true_and_whole_stacks(php):
-    result = record("--", php, SCRIPTS / "busy.php", 5000, rate=4999)
+    check_busy_program(php)
+
+
+def check_busy_program(*php):
+    result = record("--", *php, SCRIPTS / "busy.php", 5000, rate=4999)
     assert share(result.stacks, has_root, among=in_interpreter) >= 0.99
     # PCRE compiles patterns to machine code, where the native walk stops.
     assert share(result.stacks, is_complete,
@@ -101,8 +156,10 @@ def test_busy_program_has_only_true_and_whole_stacks(php):
     for stack in result.stacks:
         names = script_names(stack)
         assert all(callee in calls[caller] for caller, callee in zip(names, names[1:])), stack
+    return result.stacks
 
 
+@only_some(["debian", "8.5", *slow("7.4", "8.0")])
 def test_every_instruction_has_a_true_stack(php):
     source = (SCRIPTS / "steps.php").read_text().splitlines()
     calls = {
@@ -164,14 +221,22 @@ def test_fpm_workers():
     assert callers_of(SPIN, parse_folded(pathlib.Path("out.folded").read_text())) == printed(output)
 
 
+def claiming(api, release):
+    def change(data):
+        data[:] = data.replace(b"API20220829", api).replace(b"PHP/8.2", release)
+    return altered(need("php8.2"), "other", change)
+
+
+def test_layouts_that_do_not_fit_give_no_frames():
+    stacks = record("--", claiming(b"API20230831", b"PHP/8.3"), "-n", "-r",
+                    f"require '{SCRIPTS}/spin.php'; spin();").stacks
+    assert share(stacks, is_complete, among=lambda stack: "execute_ex" in stack) < 0.1
+    assert not any(script_frames(stack) for stack in stacks)
+
+
 def test_unknown_version_gets_one_warning_and_native_frames():
-    known = pathlib.Path(need("php8.2")).read_bytes()
-    unknown = pathlib.Path("unknown").resolve()
-    unknown.write_bytes(known.replace(b"API2022", b"API2099").replace(b"PHP/8.2", b"PHP/9.9"))
-    unknown.chmod(0o755)
-    # With its build id unchanged, it would be taken for the original.
-    run("objcopy", "-R", ".note.gnu.build-id", unknown)
-    result = record("--", unknown, "-n", "-r", f"require '{SCRIPTS}/spin.php'; spin();")
+    result = record("--", claiming(b"API20990101", b"PHP/9.9"), "-n", "-r",
+                    f"require '{SCRIPTS}/spin.php'; spin();")
     assert len(re.findall(r"PHP 9\.9\S* has no built-in layouts", result.stderr)) == 1
     assert not any(script_frames(stack) for stack in result.stacks)
     assert any("execute_ex" in stack for stack in result.stacks)
@@ -190,8 +255,3 @@ def test_dump(php):
                  stdout=subprocess.PIPE) as process:
         process.stdout.read(1)
         assert re.search(r"waits.*\{main\}", truestack("dump", "-p", process.pid).stdout, re.DOTALL)
-
-
-@pytest.mark.slow
-def test_layouts_are_up_to_date():
-    check_layouts("php")

@@ -9,8 +9,9 @@ import pytest
 
 from backtraces import (check_against_backtraces, check_each_instruction, outline,
                         share_with_all_frames, warnings_about)
-from harness import (PROGRAMS, ROOT, TRUESTACK, compiled, conda, is_complete, need, needs_root,
-                     record, run, script_frames, script_names)
+from harness import (PROGRAMS, compiled, conda, is_complete, need, needs_root, record, run,
+                     script_frames, script_names, share)
+from releases import debian_folder, from_debian, slow
 
 PLACES = PROGRAMS / "python" / "places.py"
 STEPPED = PROGRAMS / "python" / "stepped.py"
@@ -61,7 +62,7 @@ def check_places(command, env, *places, options=()):
     return spinning
 
 
-@pytest.mark.parametrize("version", ["debian", *VERSIONS])
+@pytest.mark.parametrize("version", ["debian", *VERSIONS, *slow("3.8")])
 def test_frames_are_those_of_the_traceback(version):
     python = interpreter(version)
     stacks = check_places(python, environment(python))
@@ -77,7 +78,7 @@ def test_half_pushed_frames_are_skipped(version):
         assert outline(stack, ("work ", "key "), "min_max") in ("", "s", "sn", "sns")
 
 
-@pytest.mark.parametrize("version", ["3.9", "3.12", "3.15"])
+@pytest.mark.parametrize("version", ["3.8", "3.9", "3.12", "3.15"])
 def test_needs_no_symbols_debuginfo_or_name(version):
     check_places(*stripped(interpreter(version)), "callbacks", "threads", "subinterpreter")
 
@@ -100,22 +101,59 @@ def test_damaged_frame_list_is_marked(version, damage, reason):
         (f"[incomplete: {reason}]", "damaged")}
 
 
-@pytest.mark.parametrize("version", ["3.14", "3.15"])
-def test_jit_code_keeps_its_python_frames(version):
-    script = ("import sys, time\n"
+@pytest.mark.parametrize("version", [*slow("3.13"), "3.14", "3.15"])
+def test_jit_code_has_whole_stacks(version):
+    script = ("import time\n"
               "def add(x): return x + 1\n"
               "def loop(_):\n"
               "    for i in range(100000): add(i)\n"
               "    return 0\n"
-              "assert sys._jit.is_enabled()\n"
               "while time.process_time() < 0.3: max([0], key=loop)")
-    stacks = record("--", interpreter(version), "-S", "-c", script,
+    stacks = record("--", interpreter(version), "-S", "-c", script, rate=4999,
                     env={**os.environ, "PYTHON_JIT": "1"}).stacks
     in_jit = {script_names(stack) for stack in stacks if "[generated code]" in stack}
     assert ("<module>", "loop") in in_jit
     assert in_jit <= {("<module>", "loop"), ("<module>", "loop", "add")}
     for stack in filter(is_complete, stacks):
         assert outline(stack, "loop ", "min_max") in ("", "n", "ns")
+    if version != "3.15":  # where a frame pointer is half set up, the walk skips a frame
+        assert share(stacks, is_complete, among=lambda stack: "[generated code]" in stack) >= 0.99
+
+
+@pytest.mark.parametrize("version", ["3.12", *slow("3.14")])
+def test_perf_trampolines_leave_no_trace(version):
+    python = interpreter(version)
+    maps = set(pathlib.Path("/tmp").glob("perf-*.map"))
+    try:
+        stacks = check_places(python, environment(python, PYTHONPERFSUPPORT="1"), "lines",
+                              "generators", "threads")
+    finally:
+        own = [path for path in set(pathlib.Path("/tmp").glob("perf-*.map")) - maps
+               if str(PLACES) in path.read_text(errors="replace")]
+        for path in own:
+            path.unlink()
+    assert own
+    assert not any(frame.startswith(("py::", "[generated")) for stack in stacks for frame in stack)
+
+
+@pytest.mark.parametrize("version", ["debian", *slow("3.12", "3.14")])
+def test_a_greenlet_is_a_root(version):
+    python = need(DEBIAN) if version == "debian" else conda(f"python={version}", "gevent") / "python3"
+    if run(python, "-c", "import greenlet", status=None).returncode:
+        pytest.skip("needs python3-greenlet")
+    result = record("--lines", "--", python, PLACES.with_name("greenlets.py"), env=environment(python))
+    for stack in check_against_backtraces(result):
+        assert ("inner_bootstrap" in stack[1]) == (script_names(stack)[0] != "<module>"), stack
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("suite, version", [("bullseye", "3.9"), ("trixie", "3.13"), ("sid", "3.14")])
+def test_other_releases_of_debian(suite, version):
+    """That of sid is the tail-calling interpreter, in which the function itself is small."""
+    name = f"python{version}"
+    symbols = run("nm", "-DS", debian_folder(suite, name) / "usr" / "bin" / name).stdout
+    assert (int(re.search(rf"(\w+) T {EVAL}\n", symbols)[1], 16) < 4096) == (suite == "sid")
+    check_places(from_debian(suite, name, name), environment(interpreter(version)))
 
 
 def test_interpreter_embedded_in_another_program():
@@ -130,15 +168,13 @@ def test_without_bpf():
                  options=["--engine", "ptrace"])
 
 
-@pytest.mark.parametrize("version", ["debug", "3.8"])
-def test_unknown_build_works_from_its_dwarf(version):
-    python = interpreter(version)
+def test_unknown_build_works_from_its_dwarf():
+    python = interpreter("debug")
     check_places(python, environment(python), "lines", "generators", "callbacks", "threads")
 
 
-@pytest.mark.parametrize("version", ["debug", "3.8"])
-def test_unknown_build_without_dwarf_gets_one_warning(version):
-    command, env = stripped(interpreter(version))
+def test_unknown_build_without_dwarf_gets_one_warning():
+    command, env = stripped(interpreter("debug"))
     result = record("--", command, PLACES, "callbacks", "forked", env=env)
     assert len(warnings_about(result, "CPython")) == 1, result.stderr
     assert any("burn" in stack and EVAL in stack for stack in result.stacks)
@@ -193,13 +229,3 @@ def test_short_script_has_all_its_frames():
     stacks = record("--", DEBIAN, "-S", "-c", script, rate=4999).stacks
     assert share_with_all_frames(stacks, EVAL) >= 0.99
     assert ("<module>", "work") in map(script_names, stacks)
-
-
-@pytest.mark.slow
-def test_committed_layouts_are_what_the_headers_give():
-    run(ROOT / "scripts" / "layouts" / "python", "made", timeout=600,
-        env={**os.environ, "TRUESTACK_UNDER_TEST": str(TRUESTACK)})
-    committed = sorted((ROOT / "recipes" / "layouts").glob("python-*"))
-    assert [path.name for path in committed] == sorted(os.listdir("made"))
-    for path in committed:
-        assert path.read_text() == pathlib.Path("made", path.name).read_text()

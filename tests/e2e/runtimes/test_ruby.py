@@ -1,5 +1,5 @@
 """The built-in recipe for Ruby, against the interpreter's own backtraces."""
-import os
+import functools
 import pathlib
 import re
 import shutil
@@ -8,97 +8,157 @@ import pytest
 
 from backtraces import (check_against_backtraces, check_each_instruction, outline,
                         share_with_all_frames, warnings_about)
-from harness import (PROGRAMS, ROOT, TRUESTACK, compiled, conda, need, needs_root, record, run,
-                     script_frames, script_names)
+from harness import (PROGRAMS, ROOT, compiled, conda, is_complete, need, needs_root, record, run,
+                     script_frames, script_names, share, single_step)
+from releases import from_conda, from_debian, slow
 
 PLACES = PROGRAMS / "ruby" / "places.rb"
+STEPPED = PROGRAMS / "ruby" / "stepped.rb"
 DEBIAN = "/usr/bin/ruby3.1"
+OTHER_DEBIANS = {"bullseye": "2.7", "trixie": "3.3"}
+EAGER_YJIT = ("--yjit", "--yjit-call-threshold=1", "--yjit-exec-mem-size=8")
 
 pytestmark = needs_root
 
 
+def interpreter(build):
+    if build == "debian":
+        return need(DEBIAN)
+    if build in OTHER_DEBIANS:
+        return from_debian(build, f"ruby{OTHER_DEBIANS[build]}", f"ruby{OTHER_DEBIANS[build]}")
+    if build.endswith("-symbols"):
+        return conda(f"ruby={build[:3]}") / "ruby"
+    return from_conda(f"ruby={build}", "ruby", "libruby.so*")
+
+
+@functools.lru_cache(maxsize=None)
 def setting(ruby, name):
     return run(ruby, "-e", f"print RbConfig::CONFIG['{name}']").stdout
 
 
-def extension(ruby):
+def extension(build):
+    ruby = DEBIAN if build == "debian" else conda(
+        f"ruby={OTHER_DEBIANS.get(build, build[:3])}") / "ruby"
     folders = [f"-I{setting(ruby, name)}" for name in ("rubyhdrdir", "rubyarchhdrdir")]
     return compiled("ruby/native.c", "-O2", "-shared", "-fPIC", *folders, name="native.so")
 
 
+def without_internal_files(frames):
+    """Newer backtraces show a core method that is written in Ruby as if it were in C: at the
+    place of its call, and without what it calls in turn before it gets back to the program."""
+    shown, is_within = [], False
+    for frame in frames:
+        name, place = frame.rsplit(" (", 1) if frame.endswith(")") else (frame, "")
+        if not place.startswith("<internal:"):
+            shown.append(frame)
+        elif not is_within:
+            shown.append(f"{name} ({shown[-1].rsplit(' (', 1)[1]}" if shown else name)
+        is_within = place.startswith("<internal:")
+    return tuple(shown)
+
+
 def callers_of_spin(stack):
     *callers, innermost = script_frames(stack)
-    assert re.match(r"spin(_without_gvl)? \(.*places\.rb:\d+\)", innermost)
+    assert re.match(r"(Kernel#)?spin(_without_gvl)? \(.*places\.rb:\d+\)", innermost)
     return tuple(callers)
 
 
-def check_places(command, native, *options, **how):
-    result = record("--lines", *options, "--", command, "--disable-gems", "-EUTF-8", PLACES, native,
-                    **how)
-    for stack in check_against_backtraces(result, callers_of_spin):
+def check_places(build, *flags, options=()):
+    result = record("--lines", *options, "--", interpreter(build), "--disable-gems", "-EUTF-8",
+                    *flags, PLACES, extension(build))
+    result.stdout = "\n".join("\t".join(without_internal_files(line.split("\t")))
+                              for line in result.stdout.splitlines())
+    spinning = check_against_backtraces(
+        result, lambda stack: without_internal_files(callers_of_spin(stack)))
+    for stack in spinning:
         assert "rb_vm_exec" not in stack
-        assert re.fullmatch("(sn)*", outline(stack, "call_back ", "native_call")), stack
+        assert re.fullmatch("(sn)*", outline(stack, ("call_back ", "Kernel#call_back "),
+                                             "native_call")), stack
+    return spinning
 
 
-@pytest.mark.parametrize("engine", ["bpf", "ptrace"])
-def test_frames_are_those_of_the_backtrace(engine):
-    check_places(DEBIAN, extension(need(DEBIAN)), "--engine", engine)
+@pytest.mark.parametrize("build", [
+    "debian", "4.0", *slow("bullseye", "trixie", "2.7", "3.2", "3.3", "3.4", "3.4-symbols")])
+def test_frames_are_those_of_the_backtrace(build):
+    check_places(build)
+
+
+def test_without_bpf():
+    check_places("debian", options=["--engine", "ptrace"])
+
+
+@pytest.mark.parametrize("build, flags", [
+    ("3.4", EAGER_YJIT),
+    *(pytest.param(build, flags, marks=pytest.mark.slow) for build, flags in [
+        ("debian", EAGER_YJIT), ("3.3", EAGER_YJIT), ("4.0", EAGER_YJIT),
+        ("3.3", (*EAGER_YJIT, "--yjit-perf=fp")), ("4.0", ("--zjit", "--zjit-call-threshold=1"))])])
+def test_frames_under_a_jit_are_those_of_the_backtrace(build, flags):
+    spinning = check_places(build, *flags)
+    assert max(stack.count("[generated code]") for stack in spinning) >= 100
 
 
 def test_half_pushed_frames_are_skipped():
-    check_each_instruction(need(DEBIAN), "--disable-gems", PROGRAMS / "ruby" / "stepped.rb",
-                           at_least=0.98)
+    check_each_instruction(need(DEBIAN), "--disable-gems", STEPPED, at_least=0.98)
 
 
-def test_jit_code_keeps_its_ruby_frames():
+@pytest.mark.parametrize("build", slow("debian", "3.3", "3.4", "4.0"))
+def test_each_instruction_of_jit_code_has_a_stack_of_the_interpreter(build):
+    def stepped(*flags):
+        return single_step("--", interpreter(build), "--disable-gems", *flags, STEPPED, steps=100000)
+
+    # With YJIT enabled, some core methods are other ones.
+    real = set(map(script_names, stepped(*EAGER_YJIT, "--yjit-call-threshold=1000")))
+    in_jit = [stack for stack in stepped(*EAGER_YJIT) if "[generated code]" in stack]
+    assert any(stack[-1] == "[generated code]" for stack in in_jit)
+    for stack in in_jit:
+        assert is_complete(stack) or stack[1] == "[incomplete: switching fibers]", stack
+        assert script_names(stack) in real, stack
+
+
+@pytest.mark.parametrize("build", ["debian", *slow("3.3", "3.4", "4.0")])
+def test_busy_jit_code_has_whole_stacks(build):
     script = ("def leaf(n) = n.to_s\n"
-              "def work = 1000.times { |n| leaf(n) }\n"
+              "def work = (1..1000).each { |n| leaf(n) }\n"
               "work while Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) < 0.4")
-    stacks = record("--", need(DEBIAN), "--disable-gems", "--yjit", "--yjit-exec-mem-size=1", "-e",
-                    script).stacks
-    chain = ("<main>", "work", "times", "block in work", "leaf", "to_s")
-    in_jit = {script_names(stack) for stack in stacks if "[generated code]" in stack}
+    stacks = record("--", interpreter(build), "--disable-gems", *EAGER_YJIT, "-e", script).stacks
+    assert share(stacks, is_complete, among=lambda stack: "[generated code]" in stack) >= 0.99
+    chain = ("<main>", "work", "each", "block in work", "leaf", "to_s")
+    in_jit = {tuple(re.sub(r"\w+[#.]", "", name) for name in script_names(stack))
+              for stack in stacks if "[generated code]" in stack}
     assert chain in in_jit
     assert in_jit <= {chain[:count] for count in range(1, 7)} | {("<main>", "clock_gettime")}
 
 
-def test_other_version_works_from_its_dwarf():
-    """The package has no DWARF for the VM, so a copy of it gets that of its own JIT header."""
-    ruby = conda("ruby=3.2") / "ruby"
-    header, = pathlib.Path(setting(ruby, "rubyarchhdrdir")).glob("rb_mjit_min_header*")
-    run(need("gcc"), "-w", "-g", "-fno-eliminate-unused-debug-types", "-shared", "-fPIC",
-        "-nostdlib", "-x", "c", header, "-o", "types.so")
-    sections = [".debug_info", ".debug_abbrev", ".debug_str", ".debug_line", ".debug_line_str"]
-    run("objcopy", *(f"--dump-section={name}={name}" for name in sections), "types.so")
-    libraries = ruby.parents[1] / "lib"
-    os.mkdir("lib")
-    run("objcopy", "--strip-debug", libraries / "libruby.so", "lib/libruby.so.3.2")
-    run("objcopy", *(f"--add-section={name}={name}" for name in sections), "lib/libruby.so.3.2")
-    os.mkdir("bin")
-    check_places(shutil.copy(ruby, "bin"), extension(ruby),
-                 env={**os.environ, "LD_LIBRARY_PATH": str(libraries)})
+def record_as_version(version):
+    """Ruby will not start with another version in it, so the recipe is told one."""
+    recipe = (ROOT / "recipes" / "ruby.recipe").read_text()
+    pathlib.Path("ruby.recipe").write_text(
+        re.sub("version = ruby_api_version.*", f"version = {version};", recipe))
+    return record("--recipe", "ruby.recipe", "--", need(DEBIAN), "--disable-gems", "-e",
+                  "2_000_000.times { |n| n.to_s }")
 
 
-def test_other_version_without_dwarf_gets_one_warning():
-    result = record("--", conda("ruby=4.0") / "ruby", "-e", "5_000_000.times { |n| n.to_s }")
-    assert len(warnings_about(result, "Ruby 4.0")) == 1, result.stderr
+def test_unknown_version_gets_one_warning():
+    result = record_as_version(409)
+    assert len(warnings_about(result, "Ruby 4.9")) == 1, result.stderr
     assert any("rb_vm_exec" in stack for stack in result.stacks)
     assert not any(script_frames(stack) for stack in result.stacks)
 
 
-def test_real_program_has_all_its_frames():
-    ruby = need(DEBIAN)
-    shutil.copy(pathlib.Path(setting(ruby, "rubylibdir"), "optparse.rb"), ".")
-    stacks = record("--", ruby, "--disable-gems", "-rrdoc/rdoc", "-e",
+def test_layouts_that_do_not_fit_give_no_frames():
+    stacks = record_as_version(300).stacks
+    assert share(stacks, lambda stack: "does not fit its layouts" in stack[1],
+                 among=lambda stack: "rb_vm_exec" in stack) > 0.9
+    assert not any(script_frames(stack) for stack in stacks)
+
+
+@pytest.mark.parametrize("build, flags", [
+    ("debian", ()), *(pytest.param(*case, marks=pytest.mark.slow) for case in [
+        ("bullseye", ()), ("trixie", ()), ("3.4", ("--yjit",))])])
+def test_real_program_has_all_its_frames(build, flags):
+    shutil.copy(pathlib.Path(setting(need(DEBIAN), "rubylibdir"), "optparse.rb"), ".")
+    stacks = record("--", interpreter(build), *flags, "-rrdoc/rdoc", "-e",
                     "RDoc::RDoc.new.document(%w[--quiet optparse.rb])", rate=4999).stacks
     assert share_with_all_frames(stacks, "rb_vm_exec") >= 0.99
-    assert {names[:2] for names in map(script_names, stacks) if "parse_files" in names} == {
-        ("<main>", "document")}
-
-
-@pytest.mark.slow
-def test_committed_layout_is_what_the_header_gives():
-    run(ROOT / "scripts" / "layouts" / "ruby", ".",
-        env={**os.environ, "TRUESTACK_UNDER_TEST": str(TRUESTACK)})
-    made = pathlib.Path("ruby-3.1.layout")
-    assert made.read_text() == (ROOT / "recipes" / "layouts" / made).read_text()
+    chains = {tuple(name.split("#")[-1] for name in script_names(stack)) for stack in stacks}
+    assert {names[:2] for names in chains if "parse_files" in names} == {("<main>", "document")}

@@ -3,7 +3,8 @@
 class Word
 {
     static $dropped = 0;
-    function __construct(public string $text, public int $count) {}
+    public $text, $count;
+    function __construct($text, $count) { $this->text = $text; $this->count = $count; }
     function __destruct() { self::$dropped++; }
 }
 function words($text) { foreach (preg_split('/\W+/', $text) as $word) yield strtolower($word); }
@@ -18,7 +19,7 @@ function index($text)
         try {
             check($word);
             $counts[$word] = ($counts[$word] ?? 0) + 1;
-        } catch (LengthException) {
+        } catch (LengthException $e) {
         }
     }
     $words = array_map('make', array_keys($counts), $counts);

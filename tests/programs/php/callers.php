@@ -25,7 +25,7 @@ function catcher()
 {
     try {
         array_map('Shop\thrower', [1]);
-    } catch (\Exception) {
+    } catch (\Exception $e) {
         spin();
     } finally {
         spin();

@@ -9,7 +9,7 @@ function inner() { yield leaf(1); }
 function outer() { yield from inner(); }
 function iterates() { foreach (outer() as $value) leaf($value); }
 function throws($error) { throw $error; }
-function catches($error) { try { throws($error); } catch (Exception) { leaf(1); } }
+function catches($error) { try { throws($error); } catch (Exception $e) { leaf(1); } }
 function evaluates() { eval('leaf(1);'); }
 
 $error = new Exception;

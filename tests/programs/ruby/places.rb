@@ -14,7 +14,7 @@ def here
   MILLISECONDS
 end
 
-def work = spin(here)
+def work; spin(here) end
 
 def lines
   spin(here)
@@ -29,12 +29,12 @@ end
 
 module Shapes
   class Square
-    def initialize = work
-    def self.make = new
-    def a_method_with_a_name_too_long_to_lie_within_its_object = work
+    def initialize; work end
+    def self.make; new end
+    def a_method_with_a_name_too_long_to_lie_within_its_object; work end
     define_method(:defined) { work }
-    def method_missing(*) = work
-    def größe = work
+    def method_missing(*) work end
+    def größe; work end
     alias aliased größe
     work
   end
@@ -83,9 +83,9 @@ def threads
     .tap { work }.each(&:join)
 end
 
-def forked = Process.wait(fork { work })
-def deep(depth) = depth.zero? ? work : deep(depth - 1)
-def crossings(count) = count.zero? ? work : call_back { crossings(count - 1) }
+def forked; Process.wait(fork { work }) end
+def deep(depth) depth.zero? ? work : deep(depth - 1) end
+def crossings(count) count.zero? ? work : call_back { crossings(count - 1) } end
 
 lines
 methods_and_blocks

@@ -1,8 +1,8 @@
 # Enters and leaves frames in every way, between two SIGURGs that tell a stepper where to look.
 # It first writes every chain of frames that the stretch goes through to the file `chains`.
-def leaf = 1
-def each_one = yield
-def raiser = throw(:out)
+def leaf; 1 end
+def each_one; yield end
+def raiser; throw(:out) end
 
 def work
   1.times { leaf }
