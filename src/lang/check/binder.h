@@ -265,8 +265,14 @@ const struct type *lay_out(struct binder *b, const struct node *node);
 // A constant, a literal, or an address in the file.
 const struct term *evaluate(struct binder *b, const struct node *node);
 int64_t evaluate_integer(struct binder *b, const struct node *node);
+uint64_t evaluate_address(struct binder *b, const struct node *node); // as at link time
 const char *evaluate_text(struct binder *b, const struct node *node);
 const struct term *check_live(struct binder *b, const struct node *call);
+
+// find_code.c
+const struct term *check_find_code(struct binder *b, const struct node *call);
+const struct term *check_function_bound(struct binder *b, const struct node *call);
+const struct term *check_name_code(struct binder *b, const struct node *call);
 
 // find_function.c
 const struct term *check_find_function(struct binder *b, const struct node *call);

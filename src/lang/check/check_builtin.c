@@ -64,7 +64,7 @@ static const struct term *check_unsupported(struct binder *b, const struct node 
 {
 	struct node joined = *call;
 	joined.name = "concat";
-	const char *message = evaluate_text(b, &joined);
+	const char *message = call->list ? evaluate_text(b, &joined) : "";
 	if (!b->error) {
 		b->error = error_create(ERROR_UNSUPPORTED, "%s", message);
 		b->is_unsupported = true;
@@ -255,8 +255,12 @@ static const struct builtin {
 	{"label", check_label, 2, 2, true},
 	{"print", check_print, 1, MANY, true},
 	{"append", check_append, 1, MANY},
-	{"unsupported", check_unsupported, 1, MANY},
+	{"unsupported", check_unsupported, 0, MANY},
 	{"perf_map", check_perf_map, 1, 1},
+	{"find_code", check_find_code, 1, 2},
+	{"function_start", check_function_bound, 1, 1},
+	{"function_end", check_function_bound, 1, 1},
+	{"name_code", check_name_code, 3, 3},
 	{"live", check_live, 1, 1},
 	{"register", check_register_number, 1, 1},
 	{"callee_saved", check_register_number, 1, 1},

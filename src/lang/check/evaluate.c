@@ -167,6 +167,12 @@ int64_t evaluate_integer(struct binder *b, const struct node *node)
 	return reduce(b, term, node->span)->value;
 }
 
+uint64_t evaluate_address(struct binder *b, const struct node *node)
+{
+	const struct term *term = as_scalar(b, check_apart(b, node, true), node->span);
+	return reduce(b, term_retyped(b, term, integer_type(8, false)), node->span)->value;
+}
+
 const char *evaluate_text(struct binder *b, const struct node *node)
 {
 	const struct term *term = as_showable(b, check_apart(b, node, true), node->span);

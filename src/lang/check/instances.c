@@ -171,12 +171,12 @@ void find_instances(struct binder *b, const char *pattern, struct instance_list 
 		add_code_without_cfi(b, out);
 		return;
 	}
-	vec_for_each(instance, &b->unnamed) {
-		if (streq(instance->name, pattern)) {
+	size_t count = out->count;
+	vec_for_each(instance, &b->unnamed)
+		if (streq(instance->name, pattern))
 			vec_push(out, *instance);
-			return;
-		}
-	}
+	if (out->count > count)
+		return;
 	AUTO(vec) struct symbol_list symbols = {0};
 	find_function_symbols(b->site.object, pattern, &symbols);
 	// Indexing an interpreter's DWARF takes longer than all the rest of start-up.

@@ -190,7 +190,7 @@ static void read_declarations(struct recipe_reading *r, const struct recipe_file
 			 node_is_type(node))
 			declare(r->b, node);
 		else if (node->kind != NODE_RUNTIME && node->kind != NODE_MATCH)
-			check_expression(r->b, node); // unsupported() or perf_map()
+			check_expression(r->b, node); // a call such as unsupported()
 	}
 }
 
@@ -277,6 +277,11 @@ struct error *recipe_bind(const struct recipe *recipe, struct recipe_request req
 			bind_frames(&b, *block, recipe->name, recipe->capture_entry, out);
 	const struct node *first = reading.blocks.count ? reading.blocks.items[0] : NULL;
 	vec_drop(&reading.blocks);
+	if (b.is_unsupported && !*b.error->message) { // the file is left to another recipe
+		error_destroy(TAKE(b.error));
+		*verdict = RECIPE_LACKS_FUNCTIONS;
+		return NULL;
+	}
 	*verdict = verdict_of(&b);
 	if (b.perf_map_advice && request.perf_map_advice && !*request.perf_map_advice)
 		*request.perf_map_advice = xstrdup(b.perf_map_advice);

@@ -263,7 +263,7 @@ static void fail_unknown_declaration(struct parser *p)
 	static const char *const keywords[] = {
 		"runtime", "match", "frames",	"when",	   "include",  "unsupported",
 		"version", "const", "function", "typedef", "extern",   "struct",
-		"union",   "enum",  "step",	"sample",  "perf_map",
+		"union",   "enum",  "step",	"sample",  "perf_map", "name_code",
 	};
 	if (p->error)
 		return;
@@ -286,7 +286,9 @@ static struct node *parse_short_declaration(struct parser *p)
 	if (parser_at(p, "struct") || parser_at(p, "union") || parser_at(p, "enum"))
 		return parse_specifier(p);
 	struct token second = parser_after(p, &p->token);
-	if ((parser_at(p, "unsupported") || parser_at(p, "perf_map")) && token_is(&second, "("))
+	if ((parser_at(p, "unsupported") || parser_at(p, "perf_map") ||
+	     parser_at(p, "name_code")) &&
+	    token_is(&second, "("))
 		return parse_conditional(p);
 	if (!parser_at(p, "version") && !parser_accept(p, "const"))
 		fail_unknown_declaration(p);
