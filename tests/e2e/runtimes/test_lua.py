@@ -208,7 +208,6 @@ def with_other_text(old, new):
 
 @pytest.mark.parametrize("interpreter, warning", [
     (lambda: with_other_text(b"Lua 5.4", b"Lua 5.6"), "Lua 5.6"),
-    (lambda: conda("luajit-openresty") / "luajit", "LuaJIT is not supported"),
     (lambda: with_other_text(b"%.14g", b"%.07g"), "numbers are doubles"),
 ])
 def test_unsupported_build_gets_one_warning(interpreter, warning):

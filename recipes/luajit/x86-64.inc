@@ -1,0 +1,399 @@
+// What is particular to x86-64: the interpreter's code and registers, and the code of traces.
+//
+// The interpreter keeps the running call's base in rdx, its pc in rbx, and the address of the
+// dispatch table in r14. Traces keep r14 too. LuaJIT exports no layout, but the interpreter is
+// written in assembler, so its own instructions give the offsets that differ between builds.
+
+// mov (%rbx),%eax; movzbl %ah,%ecx; movzbl %al,%ebp; add $4,%rbx; shr $16,%eax; jmp *(%r14,%rbp,8)
+const next_instruction = find_code("8b03 0fb6cc 0fb6e8 4883c304 c1e810 41ff24ee");
+const vm = function_start(next_instruction);
+const vm_end = function_end(next_instruction);
+when !vm {
+    unsupported("this LuaJIT is not a build with 64-bit references (GC64) and unwind tables");
+}
+
+const ENDBR = 0xfa1e0ff3;
+const PUSHES = "55 53 4157 4156 4883ec28";
+const POPS = "4883c428 415e 415f 5b 5d";
+const vm_resume = find_code(PUSHES, vm);
+const vm_pcall = find_code(PUSHES, vm_resume + 1);
+const vm_call = find_code(PUSHES, vm_pcall + 1);
+const vm_cpcall = find_code(PUSHES, vm_call + 1);
+const vm_leave = find_code(POPS, vm);
+const vm_rethrow = find_code(POPS, vm_leave + 1);
+const vm_call_dispatch = find_code("488b69f0 4989eb", vm_call);
+const vm_return_to_c = find_code("41c786 ???????? feffffff 4883e3f8 4829d3 48f7db", vm);
+const vm_has_set_base = find_code("48895d20", vm_return_to_c) + 4;
+const cont_dispatch = find_code("4801d1 4883e3f8 4889d5 4829da", vm_cpcall);
+const cont_jump = find_code("ffe1 0f84", cont_dispatch);
+const gc_step = find_code("5d 48892c24", vm);
+const gc_step_return = find_code("488b2c24 55 c3", gc_step) + 5;
+const vm_floor = find_code("48b8 ffffffffffffff7f 66480f6ed0", gc_step);
+const g_to_dispatch = find_code("4c8b7510 4981c6", vm_resume);
+when !(vm_resume && vm_pcall && vm_call && vm_cpcall && vm_leave && vm_rethrow && gc_step &&
+       vm_call_dispatch && vm_return_to_c && cont_jump && g_to_dispatch && vm_floor &&
+       vm_has_set_base < vm_leave && vm_rethrow < vm_resume && cont_jump < gc_step &&
+       vm_floor < vm_end) {
+    unsupported("the interpreter of this LuaJIT is not like those that are known");
+}
+
+// A build may lack the FFI or the compiler.
+const vm_ffi_callback = find_code("53 4157 4156 4883ec28 4c8db5", vm_floor);
+const ffi_call_return = find_code("488b5df8 c9 c3", vm_end) + 5;
+const has_ffi = vm_ffi_callback && vm_ffi_callback < vm_end;
+const jloop = find_code("498b8e ???????? 488b04c1 488b4058 488b6c2410 498996", vm);
+const trace_entry = find_code("4883ec10 4c89642410 4c896c2408 ffe0", jloop);
+const exit_handler = find_code("4155 4154 4153 4152 4151 4150", gc_step);
+const exit_interp = find_code("488d4c2410 4c8b69f8 4c8b21 4889cc", exit_handler);
+const header_test = find_code("83fd ?? 72 ?? 83fd ?? 73", exit_interp);
+const has_jit = trace_entry != 0;
+when has_jit && !(header_test && header_test < vm_floor) {
+    unsupported("the compiler of this LuaJIT is not like those that are known");
+}
+
+// Offsets from r14.
+const G_AT = -*(s32 *)(g_to_dispatch + 7);
+const VMSTATE_AT = *(s32 *)(vm_return_to_c + 3);
+const TRACES_AT = has_jit ? *(s32 *)(jloop + 3) : 0;
+const JIT_BASE_AT = has_jit ? *(s32 *)(jloop + 23) : 0;
+
+const OP_FUNCF = has_jit ? header_test[2] : OP_JMP + 1;
+const OP_FUNCC = OP_FUNCF + 6;
+
+name_code("interpreter", vm, vm_end);
+name_code("prologue", vm_resume, vm_resume + 10);
+name_code("prologue", vm_pcall, vm_pcall + 10);
+name_code("prologue", vm_call, vm_call + 10);
+name_code("prologue", vm_cpcall, vm_cpcall + 10);
+name_code("epilogue", vm_leave + 4, vm_leave + 11);
+name_code("epilogue", vm_rethrow + 4, vm_rethrow + 15);
+name_code("subroutine", gc_step, gc_step + 1);
+name_code("subroutine", gc_step_return, gc_step_return + 1);
+name_code("subroutine", vm_floor - (((u32 *)vm_floor)[-1] == ENDBR ? 4 : 0),
+          has_ffi ? vm_ffi_callback : vm_end);
+name_code("entering", vm_resume, vm_call_dispatch);
+name_code("entering", vm_cpcall, cont_dispatch);
+name_code("returning", vm_return_to_c, vm_has_set_base);
+name_code("leaving", vm_has_set_base, vm_rethrow + 15);
+name_code("continuing", cont_dispatch + 10, cont_jump + 8);
+when has_ffi {
+    name_code("callback_prologue", vm_ffi_callback, vm_ffi_callback + 9);
+    name_code("callback_edge", vm_ffi_callback, vm_end);
+    name_code("ffi_call_edge", vm_end, vm_end + 5);
+    name_code("ffi_call_edge", ffi_call_return, ffi_call_return + 1);
+}
+when has_jit {
+    name_code("under_trace", trace_entry - 1, trace_entry);
+    name_code("entering_trace", trace_entry + 4, trace_entry + 16);
+    name_code("leaving_trace", exit_handler - (((u32 *)exit_handler)[-1] == ENDBR ? 4 : 0),
+              exit_interp + 15);
+}
+
+struct c_frame size 80 {
+    @0 u64 r12; // only under a trace, like r13 just below it
+    @16 struct lua_State *L;
+    @32 u64 previous;
+    @40 u64 r14;
+    @48 u64 r15;
+    @56 u64 rbx;
+    @64 u64 rbp;
+    @72 u64 return_address;
+};
+
+// The interpreter's CFI describes a whole C frame at every instruction. Here it is wrong.
+
+step prologue, callback_prologue {
+    let at = (u8 *)$pc;
+    let pushed = *at == 0x55 ? 0 : *at == 0x53 ? 1 : at[1] == 0x57 ? 2 : at[1] == 0x56 ? 3 : 4;
+    let top = (u64 *)$sp + pushed;
+    hide();
+    caller(pc: *top, sp: top + 1, rbp: pushed ? top[-1] : %rbp, same_others: true);
+}
+
+step epilogue {
+    let at = (u8 *)$pc;
+    let left = *at == 0x41 ? (at[1] == 0x5e ? 4 : 3) : *at == 0x5b ? 2 : *at == 0x5d ? 1 : 0;
+    let frame = (struct c_frame *)((u64 *)$sp + left + 1) - 1;
+    hide();
+    caller(pc: frame->return_address, sp: frame + 1, r14: frame->r14, r15: frame->r15,
+           rbx: frame->rbx, rbp: frame->rbp, same_others: true);
+}
+
+// These leave the interpreter's registers alone, so it is as if it were stopped after the call.
+step subroutine {
+    let top = (u64 *)$sp;
+    hide();
+    caller(pc: *top, sp: top + 1, rdx: %rdx, same_others: true, interrupted: true);
+}
+
+step ffi_call_edge {
+    let at = (u8 *)$pc;
+    let pushed = at > vm_end && at < ffi_call_return;
+    let top = (u64 *)$sp + pushed;
+    caller(pc: *top, sp: top + 1, rbp: pushed ? top[-1] : %rbp, same_others: true);
+}
+
+// Traces
+
+// A part of global_State, by its place from r14.
+struct running {
+    @0 struct lua_State *cur_L;
+    @8 u64 *jit_base;
+};
+
+function running() {
+    return (struct running *)(%r14 + JIT_BASE_AT - 8);
+}
+
+// Native code that a trace calls may have pushed C frames of its own.
+function c_frame_below(struct lua_State *L) {
+    let frame = (struct c_frame *)(L->cframe & ~3);
+    while (frame && (u64)frame < $sp)
+        frame = (struct c_frame *)(frame->previous & ~3);
+    return frame;
+}
+
+// The interpreter jumps to a trace. The walk takes that for a call, and the frames block finds what
+// is known of the trace in that C frame's registers.
+function step_to_c_frame(struct c_frame *frame, u64 *base, code, number, shape) {
+    if (code && !$interrupted) // inlined calls may be missing here
+        yield(name: "[trace]", native: true);
+    hide();
+    caller(pc: trace_entry, sp: frame, r12: frame->r12, r13: ((u64 *)frame)[-1], r14: %r14,
+           rdx: base, rax: code, rcx: number << 1 | !$interrupted, rbx: shape);
+}
+
+function is_under_trace() { return in_function(under_trace) && %rax; }
+function trace_list() { return (struct trace_list *)(%r14 + TRACES_AT); }
+function trace_code() { return %rax; }
+function trace_number() { return %rcx >> 1; }
+function is_trace_in_call() { return %rcx & 1; }
+function trace_shape() { return %rbx; }
+
+function is_state(struct lua_State *L) {
+    return L->gct == TYPE_THREAD && L->glref == %r14 + G_AT ?? 0;
+}
+
+// Whether code that is not in the trace T was called by it, and so is another JIT's.
+function is_called_by(struct GCtrace *T, struct c_frame *frame) {
+    let pushed = (u8 **)((u64)frame - 16 - T->spadjust - 8);
+    let sets_vmstate = (*(u32 *)$pc & 0xffffff) == 0x86c741;
+    return $sp <= (u64)pushed && is_in_trace(T, *pushed - 1) && !sets_vmstate;
+}
+
+function step_from_trace() {
+    let L = running()->cur_L ?? 0;
+    if (!is_state(L))
+        return;
+    if ($late)
+        incomplete("recipe not loaded yet");
+    let base = running()->jit_base;
+    let number = *(s32 *)(%r14 + VMSTATE_AT);
+    let T = number > 0 ? trace_list()->trace[number] : 0;
+    let code = (u8 *)$pc - !$interrupted;
+    let frame = c_frame_below(L);
+    if (!frame)
+        return;
+    if (T && is_in_trace(T, code))
+        step_to_c_frame(frame, base ? base : L->base, code, number, shape_of(T));
+    // It is in an exit stub, or in the head of a trace that has not yet said that it runs.
+    // Or the trace has called the collector, which takes its place in vmstate.
+    if (base && ($interrupted ? !(T && is_called_by(T, frame)) : number < 0))
+        step_to_c_frame(frame, base, code, 0, 0);
+}
+
+// The FFI's callbacks begin in a page of stubs: mov $N,%al; jmp; push %rbp; mov; mov; jmp *PAGE.
+function step_from_callback_stub() {
+    if (!$interrupted || (*(u8 **)($pc & ~0xfff) ?? 0) != vm_ffi_callback)
+        return;
+    let first = *(u8 *)$pc;
+    let pushed = first == 0xb4 || first == 0x48 || first == 0xff;
+    let top = (u64 *)$sp + pushed;
+    hide();
+    caller(pc: *top, sp: top + 1, rbp: pushed ? top[-1] : %rbp, same_others: true);
+}
+
+step $generated {
+    if (has_jit && readable(%r14))
+        step_from_trace();
+    if (has_ffi)
+        step_from_callback_stub();
+}
+
+step entering_trace, leaving_trace {
+    let at = (u8 *)$pc;
+    hide();
+    if (in_function(entering_trace))
+        caller(pc: trace_entry, sp: $sp + 16, rdx: %rdx, same_others: true, interrupted: true);
+    if (at >= exit_interp - 4) {
+        let frame = (struct c_frame *)(at <= exit_interp ? $sp + 16 : %rcx);
+        if (at >= exit_interp || *(u32 *)at == ENDBR)
+            caller(pc: exit_interp + 15, sp: frame, r12: frame->r12, r13: ((u64 *)frame)[-1],
+                   rdx: %rdx, same_others: true, interrupted: true);
+    }
+    if ($late)
+        incomplete("recipe not loaded yet");
+    let L = $interrupted ? running()->cur_L : (struct lua_State *)%rbp;
+    step_to_c_frame(c_frame_below(L), running()->jit_base ? running()->jit_base : L->base, 0, 0, 0);
+}
+
+// Whether a trace that is no loop has already handed its base to what comes next.
+function has_left_trace(struct GCtrace *T, u8 *code) {
+    let left = T->mcode + T->szmcode - code;
+    let start = *(u32 *)code & 0xfffdff;
+    return !T->mcloop && left <= 13 && (*code == 0xe9 || start == 0xc48148); // jmp; add $N,%rsp
+}
+
+// What a call that ends at `end` is told by: its target, or the register that holds it. Or 0.
+function target_of_call(u8 *end) {
+    return end[-5] == 0xe8 ? (u64)end + ((s32 *)end)[-1] :
+           end[-2] == 0xff && (end[-1] & 0xf8) == 0xd0 ? 1 : 0;
+}
+
+// Whether there is room from `code` to `end` only for taking a call's result.
+function is_last_call(u8 *code, u8 *end) {
+    if ((u64)(end - code) > 48)
+        return 0;
+    for (let at = code + 2; at <= end; at++)
+        if (at - code >= (at[-5] == 0xe8 ? 5 : 2) && target_of_call(at))
+            return 0;
+    return 1;
+}
+
+// A loop's body is a copy of the code before it, with fewer snapshots. This gives the return
+// address of the call there that matches the one in the loop.
+function same_call_before_loop(struct GCtrace *T, u8 *end) {
+    let loop = T->mcode + T->mcloop;
+    let target = target_of_call(end);
+    if (!T->mcloop || end <= loop || !target)
+        return end;
+    let earlier = 0;
+    let unmatched = 0;
+    for (let at = loop + 1; at <= T->mcode + T->szmcode; at++) {
+        if (target_of_call(at) == target) {
+            earlier += at < end;
+            unmatched++;
+        }
+    }
+    let same = end;
+    for (let at = T->mcode + 5; at <= loop; at++) {
+        if (target_of_call(at) == target) {
+            same = earlier-- ? same : at;
+            unmatched--;
+        }
+    }
+    return unmatched ? end : same;
+}
+
+// Finding a C frame's innermost call
+
+// Where a walk was finished from a copy of the stack, the block of the recipe has not run.
+frames interpreter {
+    hide();
+    if (!has_no_calls() && !readable(((struct c_frame *)$sp)->L->gct))
+        incomplete("recipe not loaded yet");
+}
+
+function has_no_calls() {
+    return in_function(entering, leaving, epilogue, subroutine, callback_edge, entering_trace,
+                       leaving_trace);
+}
+
+// NULL if this native frame has no calls, and tells nothing of those further out.
+function running_state() {
+    if (has_no_calls())
+        return (struct lua_State *)0;
+    let L = ((struct c_frame *)$sp)->L;
+    if (L->gct != TYPE_THREAD)
+        incomplete("the Lua state could not be read");
+    // An error drops C frames from the state before it unwinds them. So does a yield.
+    let innermost = L->cframe & ~3;
+    return (innermost ? innermost <= $sp : L->status == LUA_YIELD) ? L : (struct lua_State *)0;
+}
+
+function running_pc() {
+    return (u32 *)(in_function(under_trace) || %rbx & 3 ? 0 : %rbx);
+}
+
+// vm_return flips a bit of it, to test for LINK_C.
+function link_in_register() {
+    let at = (u8 *)$pc;
+    return at > vm_return_to_c - 12 && at < vm_return_to_c ? %rbx ^ 1 : %rbx;
+}
+
+function is_in_stack(struct lua_State *L, u64 *base) {
+    return !((u64)base & 7) && has_calls(L, base) && base < L->maxstack + 16;
+}
+
+function is_function_at(struct lua_State *L, u64 *base) {
+    return is_in_stack(L, base) && is_of_type(call_at(base)->callee, TYPE_FUNCTION);
+}
+
+// A function that is not Lua's has one instruction.
+function runs_at(struct lua_State *L, u64 *base, u32 *pc) {
+    if ((u64)pc & 3 || !is_function_at(L, base))
+        return 0;
+    let f = function_in(call_at(base)->callee);
+    return (f->ffid ? (u64)pc - (u64)f->pc <= 4 : holds(proto_of(f), pc)) ?? 0;
+}
+
+// Over a short call of C, the base is kept in rbp. A built-in function may have begun to return.
+function call_in_rbp(struct lua_State *L) {
+    let base = (u64 *)%rbp;
+    return !is_in_stack(L, base)            ? 0 :
+           runs_at(L, base, (u32 *)%rbx)    ? %rbp :
+           call_at(base)->link == %rbx      ? %rbp | LINK_IN_REGISTER : 0;
+}
+
+// The base of the innermost call in a state, with what is known of it in the low bits. L->base is
+// right only when the interpreter has called out, and not always then.
+function innermost_call(struct lua_State *L, is_in_callback_edge) {
+    let pc = (u32 *)%rbx;
+    let at = (u8 *)$pc;
+    if (in_function(under_trace))
+        return %rdx;
+    // It has yet to enter a function that C has called.
+    if ((%rbx & 3) == LINK_C && (%rbp == (u64)L->base + (%rbx & ~7) ||
+                                 $interrupted && (%rcx ?? 0) == (u64)L->base + (%rbx & ~7)))
+        return (u64)L->base | NO_CALLS;
+    if (!$interrupted) {
+        if (call_in_rbp(L))
+            return call_in_rbp(L);
+        let call = call_at(L->base);
+        if (is_in_callback_edge && (call->link & 7) == LINK_CONTINUATION && is_from_c(call, call->link))
+            return (u64)base_before(L->base, call->link);
+        return (u64)L->base;
+    }
+
+    let base = (u64 *)%rdx;
+    if (in_function(returning)) {
+        let offset = at - vm_return_to_c;
+        return (offset <= 15 ? %rdx - (%rbx & ~7) : offset == 18 ? -%rbx : %rbx) | NO_CALLS;
+    }
+    if (in_function(continuing)) {
+        let call = call_at((u64 *)%rbp);
+        return %rbp - (call->link & ~7) | (call->continuation == FFI_CALLBACK ? NO_CALLS : 0);
+    }
+    let link = link_in_register();
+    if (*(u32 *)at == 0xf85a8948) // mov %rbx,-8(%rdx)
+        return %rdx | LINK_IN_REGISTER;
+    if (runs_at(L, base, pc))
+        return %rdx;
+    if (is_in_stack(L, base) &&
+        (call_at(base)->link == link ||
+         !(link & 3) && (runs_at(L, base_before(base, link), pc) ?? 0) ||
+         link & 3 && at >= vm_return_to_c - 37 && at < vm_return_to_c))
+        return %rdx | LINK_IN_REGISTER;
+    // rdx holds an argument, or what a call has left there.
+    if (call_in_rbp(L))
+        return call_in_rbp(L);
+    if (runs_at(L, L->base, pc))
+        return (u64)L->base;
+    if (is_function_at(L, base))
+        return %rdx;
+    // A built-in function may use rbx for something else.
+    if (is_function_at(L, L->base) && function_in(call_at(L->base)->callee)->ffid)
+        return (u64)L->base;
+    incomplete("Lua is between two calls");
+    return (u64)0;
+}
