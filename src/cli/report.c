@@ -20,7 +20,8 @@ static const char help[] =
 	"usage: truestack report [FILE]... [-o FILE] [OPTION]...\n"
 	"\n"
 	"Reads profiles, merges them, and writes the result in any format. It reads pprof, folded\n"
-	"stacks, bpftrace's and SystemTap's stacks and counts, perf.data and Sysprof captures.\n"
+	"stacks, perf.data, the output of perf script, bpftrace and SystemTap, Go's text profiles\n"
+	"and Sysprof captures.\n"
 	"The default FILE is " DEFAULT_PROFILE_NAME ", and - is standard input.\n"
 	"\n"
 	"options:\n"
@@ -33,7 +34,9 @@ static const char help[] =
 	"  --normalize           scale the base to the same total, to compare shares\n"
 	"  --title TEXT          the heading (default: what was recorded, or the file's name)\n"
 	"  --rows N              rows of the table; 0 is all (default: 40 on a terminal)\n"
-	"  --sample-type TYPE    which of a pprof file's values to take, such as alloc_space\n"
+	"  --sample-type TYPE    which of a profile's values to take, such as alloc_space or "
+	"samples\n"
+	"  --event EVENT         which of perf's events to take, by name or by number from 1\n"
 	"\n"
 	"filters, each repeatable:\n"
 	"  -p, --pid PID         keep this process; a list may have commas\n"
@@ -60,6 +63,7 @@ enum {
 	OPTION_TITLE,
 	OPTION_ROWS,
 	OPTION_SAMPLE_TYPE,
+	OPTION_EVENT,
 	OPTION_TID,
 	OPTION_FILTER, // plus an enum filter_subject
 };
@@ -74,6 +78,7 @@ static const struct option long_options[] = {
 	{"title", required_argument, NULL, OPTION_TITLE},
 	{"rows", required_argument, NULL, OPTION_ROWS},
 	{"sample-type", required_argument, NULL, OPTION_SAMPLE_TYPE},
+	{"event", required_argument, NULL, OPTION_EVENT},
 	{"pid", required_argument, NULL, 'p'},
 	{"tid", required_argument, NULL, OPTION_TID},
 	{"comm", required_argument, NULL, OPTION_FILTER + FILTER_PROCESS},
@@ -89,7 +94,7 @@ struct paths VEC_OF(const char *);
 
 struct report {
 	struct paths inputs, bases;
-	const char *output, *format, *sample_type;
+	const char *output, *format, *sample_type, *event;
 	struct write_options write;
 	struct filter filter;
 	bool normalize, rows_given;
@@ -148,6 +153,9 @@ static struct error *take_option(struct report *report, int option)
 	case OPTION_SAMPLE_TYPE:
 		report->sample_type = optarg;
 		return NULL;
+	case OPTION_EVENT:
+		report->event = optarg;
+		return NULL;
 	case 'p':
 		return add_ids(&report->filter, FILTER_PROCESS, "--pid", optarg);
 	case OPTION_TID:
@@ -178,17 +186,18 @@ static struct error *parse(int argc, char **argv, struct report *report)
 }
 
 // What was whole before any damage is still worth a report.
-static struct error *read_recording(int fd, const char *name, struct profile **ret)
+static struct error *read_recording(int fd, const struct read_options *options,
+				    struct profile **ret)
 {
-	struct error *err = stream_read_profile(fd, ret);
+	struct error *err = stream_read_profile(fd, options, ret);
 	if (err && *ret && (*ret)->total)
-		notice_error(error_wrap(TAKE(err), "using only the start of %s", name));
+		notice_error(error_wrap(TAKE(err), "using only the start of %s", options->name));
 	return err;
 }
 
 // A recording that came through a pipe has to be put in a file again.
-static struct error *read_piped_recording(const struct buffer *content, const char *name,
-					  struct profile **ret)
+static struct error *read_piped_recording(const struct buffer *content,
+					  const struct read_options *options, struct profile **ret)
 {
 	AUTO(fd) int fd = memfd_create("recording", MFD_CLOEXEC);
 	size_t start = MIN(content->size, SNIFFED_BYTES);
@@ -196,19 +205,19 @@ static struct error *read_piped_recording(const struct buffer *content, const ch
 		return NULL;
 	if (!file_write_all(fd, content->data, content->size) || lseek(fd, 0, SEEK_SET) < 0)
 		return error_from_errno(errno, "cannot hold it in memory");
-	return read_recording(fd, name, ret);
+	return read_recording(fd, options, ret);
 }
 
 static struct error *read_any(int fd, const struct read_options *options, struct profile **ret)
 {
 	if (stream_is_recording(fd))
-		return read_recording(fd, options->name, ret);
+		return read_recording(fd, options, ret);
 	AUTO(buffer) struct buffer content = {0};
 	TRY(file_read_start(fd, "it", sizeof(uint64_t), &content));
 	if (content.size == sizeof(uint64_t) && !memcmp(content.data, &(uint64_t){0}, content.size))
 		return error_create(ERROR_CORRUPT, "not a profile: it starts with zeros");
 	TRY(file_read_fd(fd, "it", PROFILE_MAX_FILE_SIZE, &content));
-	TRY(read_piped_recording(&content, options->name, ret));
+	TRY(read_piped_recording(&content, options, ret));
 	return *ret ? NULL : profile_read(content.data, content.size, options, ret);
 }
 
@@ -220,7 +229,8 @@ static struct error *load_file(const struct report *report, const char *path, st
 	AUTO(fd) int fd = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
 		return error_from_errno(errno, "cannot open %s", name);
-	struct error *err = read_any(fd, &(struct read_options){name, report->sample_type}, ret);
+	struct error *err =
+		read_any(fd, &(struct read_options){name, report->sample_type, report->event}, ret);
 	if (err)
 		return error_wrap(err, "%s", name);
 	if (!(*ret)->total)

@@ -21,7 +21,7 @@ static const char help[] =
 	"  -f, --format F      of the input: auto (default), perf or sysprof\n"
 	"      --to FORMAT     sysprof, or a profile format such as folded, pprof or svg\n"
 	"                      (default: by the output's suffix, else the input's format)\n"
-	"      --event NUMBER  with --to: whose samples to take, from 1 (default: the first)\n"
+	"      --event EVENT   with --to: whose samples to take, by name or by number from 1\n"
 	"      --lines         with --to: tell the lines of a function apart\n"
 	"      --sysroot DIR   look for the recorded files under DIR first\n"
 	"  -m, --mode MODE     naive (unwind; the default), passthru (copy) or none (discard)\n"
@@ -65,7 +65,6 @@ static struct error *take_option(struct unwind *unwind, int option)
 	static const char *const modes[] = {"naive", "passthru", "none", NULL};
 	struct stream_filter_options *filter = &unwind->filter;
 	int choice;
-	uint64_t number;
 	switch (option) {
 	case 'i':
 		unwind->input = optarg;
@@ -91,8 +90,7 @@ static struct error *take_option(struct unwind *unwind, int option)
 		unwind->to = optarg;
 		return NULL;
 	case OPTION_EVENT:
-		TRY(option_number("--event", optarg, 1, UINT16_MAX, &number));
-		filter->event = (unsigned)number;
+		filter->read.event = optarg;
 		return NULL;
 	case OPTION_LINES:
 		unwind->write.lines = true;
@@ -228,6 +226,7 @@ static struct error *run(int argc, char **argv)
 	interrupts_catch();
 	file_allow_many();
 	AUTO(cache) struct cache *cache = cache_open();
+	unwind.filter.read.name = streq(unwind.input, "-") ? "standard input" : unwind.input;
 	unwind.filter.input_fd = input;
 	unwind.filter.output_fd = fileno(output.stream);
 	unwind.filter.sysroot_fd = sysroot;

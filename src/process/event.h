@@ -14,7 +14,13 @@ enum event_kind {
 	EVENT_FORK,
 	EVENT_EXIT,
 	EVENT_SAMPLE,
+	EVENT_DEFERRED_CHAIN, // the user part of a thread's latest samples
 	EVENT_LOST,
+};
+
+struct sample_weight {
+	unsigned source; // one of the recording's events
+	uint64_t period; // 0 if unknown
 };
 
 struct recorded_sample {
@@ -25,7 +31,17 @@ struct recorded_sample {
 	struct cursor chain;  // 64-bit addresses and perf's context markers, leaf first
 	uint64_t ip;	      // stands in for an empty chain, unless it is 0
 	bool ip_is_kernel;
-	unsigned source; // which of the recording's events took it
+	bool lacks_user_part; // the chain leaves out the thread's own code
+	bool is_deferred;     // that part comes later, under the same cookie
+	uint64_t cookie;
+	struct sample_weight taken; // by which event, and after how many
+	// If it has read the counters of a whole group: a value and an id in every counter_size
+	// bytes.
+	struct cursor counters;
+	size_t counter_size;
+	// Whoever reads a stream fills these in: `taken`, or how far each counter has advanced.
+	const struct sample_weight *weights;
+	size_t weight_count;
 };
 
 struct event {
@@ -40,6 +56,10 @@ struct event {
 			int32_t pid, tid;
 			bool shares_nothing; // the fork is long past
 		} parent;
+		struct {
+			uint64_t cookie;
+			struct cursor chain;
+		} deferred;
 		uint64_t lost;
 	};
 };

@@ -2,7 +2,9 @@
 
 #include <sys/sysmacros.h>
 
-#define BRANCH_COUNTERS (1ULL << 19) // newer than the oldest headers that are supported
+// These are newer than the oldest headers that are supported.
+#define BRANCH_COUNTERS (1ULL << 19)
+enum { RECORD_CALLCHAIN_DEFERRED = 22, FLAG_DEFER_CALLCHAIN = 38 };
 
 enum { WORD = sizeof(uint64_t), MAX_EVENTS = 1 << 16, PERF_BUILD_ID_SIZE = 20 };
 
@@ -83,12 +85,31 @@ static void read_task_and_time(struct cursor *c, uint64_t type, struct event *ev
 		event->time = cursor_le64(c);
 }
 
-static void skip_counters(struct cursor *c, uint64_t format)
+static void read_counters(struct cursor *c, uint64_t format, struct recorded_sample *sample)
 {
 	uint64_t count = format & PERF_FORMAT_GROUP ? cursor_le64(c) : 1;
 	cursor_take(c, words_of(format,
 				PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
-	take_array(c, count, WORD + words_of(format, PERF_FORMAT_ID | PERF_FORMAT_LOST));
+	sample->counter_size = WORD + words_of(format, PERF_FORMAT_ID | PERF_FORMAT_LOST);
+	struct cursor counters = take_array(c, count, sample->counter_size);
+	if ((format & PERF_FORMAT_GROUP) && (format & PERF_FORMAT_ID))
+		sample->counters = counters;
+}
+
+// The chain of a deferred sample ends in a marker and a cookie, which is no address.
+static void take_cookie(const struct perf_event_attr *attr, struct recorded_sample *sample)
+{
+	uint64_t flags, tail[2];
+	memcpy(&flags, (const char *)attr + offsetof(struct perf_event_attr, read_format) + WORD,
+	       sizeof(flags));
+	if (!(flags >> FLAG_DEFER_CALLCHAIN & 1) || sample->chain.size < sizeof(tail))
+		return;
+	memcpy(tail, sample->chain.data + sample->chain.size - sizeof(tail), sizeof(tail));
+	if (tail[0] != CONTEXT_USER_DEFERRED)
+		return;
+	sample->chain.size -= sizeof(tail);
+	sample->is_deferred = sample->lacks_user_part = true;
+	sample->cookie = tail[1];
 }
 
 static void skip_branches(struct cursor *c, uint64_t type)
@@ -121,16 +142,22 @@ static void read_sample(struct cursor *c, const struct perf_event_attr *attr, st
 	cursor_take(c, words_of(type, PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID));
 	if (type & PERF_SAMPLE_CPU)
 		event->cpu = (int32_t)cursor_le64(c);
-	cursor_take(c, words_of(type, PERF_SAMPLE_PERIOD));
+	sample->taken.period = type & PERF_SAMPLE_PERIOD ? cursor_le64(c)
+			       : attr->freq		 ? 0
+							 : attr->sample_period;
 	if (type & PERF_SAMPLE_READ)
-		skip_counters(c, attr->read_format);
+		read_counters(c, attr->read_format, sample);
 	layout->chain = c->pos;
 	if (type & PERF_SAMPLE_CALLCHAIN)
 		sample->chain = take_array(c, cursor_le64(c), WORD);
 	layout->after_chain = c->pos;
 	layout->has_stack = perf_attr_copies_stacks(attr);
-	if (!layout->has_stack)
+	if (!layout->has_stack) {
+		sample->lacks_user_part =
+			!(type & PERF_SAMPLE_CALLCHAIN) || attr->exclude_callchain_user;
+		take_cookie(attr, sample);
 		return;
+	}
 	if (type & PERF_SAMPLE_RAW)
 		cursor_take(c, cursor_le32(c));
 	if (type & PERF_SAMPLE_BRANCH_STACK)
@@ -193,6 +220,11 @@ static void read_side_record(struct cursor *c, struct perf_event_header header, 
 		event->parent.tid = (int32_t)cursor_le32(c);
 		event->parent.shares_nothing = header.misc & PERF_RECORD_MISC_FORK_EXEC;
 		break;
+	case RECORD_CALLCHAIN_DEFERRED:
+		event->kind = EVENT_DEFERRED_CHAIN;
+		event->deferred.cookie = cursor_le64(c);
+		event->deferred.chain = take_array(c, cursor_le64(c), WORD);
+		break;
 	case PERF_RECORD_LOST:
 		event->kind = EVENT_LOST;
 		cursor_take(c, WORD);
@@ -205,13 +237,17 @@ static void read_side_record(struct cursor *c, struct perf_event_header header, 
 
 static void read_trailer(struct cursor c, const struct perf_event_attr *attr, struct event *event)
 {
-	size_t from_end = words_of(attr->sample_type,
-				   PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |
-					   PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER);
+	// Other records name their task themselves, and it need not be the one that wrote them.
+	uint64_t wanted =
+		attr->sample_type &
+		(PERF_SAMPLE_TIME | (event->kind == EVENT_DEFERRED_CHAIN ? PERF_SAMPLE_TID : 0));
+	size_t from_end =
+		words_of(attr->sample_type, wanted | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |
+						    PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER);
 	if (!attr->sample_id_all || from_end > cursor_left(&c))
 		return;
 	cursor_seek(&c, c.size - from_end);
-	read_task_and_time(&c, attr->sample_type & PERF_SAMPLE_TIME, event);
+	read_task_and_time(&c, wanted, event);
 }
 
 struct error *perf_record_decode(const struct perf_events *events, struct cursor record,
@@ -228,7 +264,7 @@ struct error *perf_record_decode(const struct perf_events *events, struct cursor
 	if (header.type == PERF_RECORD_SAMPLE) {
 		TRY(find_event(events, record, true, &index));
 		read_sample(c, &events->attrs.items[index], event, layout);
-		event->sample.source = index;
+		event->sample.taken.source = index;
 		event->sample.ip_is_kernel =
 			(header.misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER;
 		// Without times in the other records, there is no order but the stream's.

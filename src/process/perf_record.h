@@ -9,6 +9,7 @@
 #include <linux/perf_event.h>
 
 #define PERF_STACK_FIELDS (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
+#define CONTEXT_USER_DEFERRED ((uint64_t)-640)
 
 struct perf_event_attr perf_attr_of(const void *bytes, size_t size); // of any version
 bool perf_attr_copies_stacks(const struct perf_event_attr *attr);

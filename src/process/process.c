@@ -201,6 +201,7 @@ void processes_apply(struct processes *all, const struct event *event)
 		doubt_reused_addresses(all);
 		break;
 	case EVENT_SAMPLE:
+	case EVENT_DEFERRED_CHAIN:
 	case EVENT_NONE:
 		break;
 	}

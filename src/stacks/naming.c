@@ -72,9 +72,17 @@ const struct kallsyms *namer_kernel(struct namer *namer)
 	return namer->kernel;
 }
 
+void namer_use_kernel(struct namer *namer, struct kallsyms *symbols)
+{
+	kallsyms_destroy(namer->kernel);
+	namer->kernel = symbols;
+	namer->kernel_tried = namer->kernel_is_given = true;
+}
+
 void namer_check_kernel(struct namer *namer)
 {
-	if (namer->kernel && namer->kernel_modules != kallsyms_modules_hash()) {
+	if (namer->kernel && !namer->kernel_is_given &&
+	    namer->kernel_modules != kallsyms_modules_hash()) {
 		kallsyms_destroy(TAKE(namer->kernel));
 		namer->kernel_tried = false;
 	}

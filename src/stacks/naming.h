@@ -16,7 +16,7 @@ struct namer {
 	struct map known;
 	struct id_vec ids; // for each known address: a count, then that many frames
 	struct kallsyms *kernel;
-	bool kernel_tried;
+	bool kernel_tried, kernel_is_given;
 	uint64_t kernel_modules; // a hash of those that were loaded then
 };
 
@@ -26,7 +26,9 @@ void namer_remember(struct namer *namer, struct module *module, uint64_t pc);
 
 // The running kernel's symbols, or NULL.
 const struct kallsyms *namer_kernel(struct namer *namer);
-// Forgets them if a kernel module has come or gone.
+// Takes over those of a recording's kernel, to use in their place. They may be NULL.
+void namer_use_kernel(struct namer *namer, struct kallsyms *symbols);
+// Forgets the running kernel's if a kernel module has come or gone.
 void namer_check_kernel(struct namer *namer);
 
 // Goes on with another profile.

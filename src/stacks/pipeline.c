@@ -168,6 +168,7 @@ struct added_stack pipeline_add(struct pipeline *pipeline, const struct raw_stac
 						pipeline->table.parts},
 		   scripts);
 	struct labels labels = stack->labels;
+	vec_append(&scripts->labels, labels.others, labels.other_count);
 	labels.others = scripts->labels.items;
 	labels.other_count = scripts->labels.count;
 	bool recipe_knows_why = stack->status == WALK_COMPLETE ||

@@ -10,7 +10,7 @@ bool stream_is_recording(int fd)
 	return size > 0 && stream_format_of(start, (size_t)size) != STREAM_UNKNOWN;
 }
 
-struct error *stream_read_profile(int fd, struct profile **ret)
+struct error *stream_read_profile(int fd, const struct read_options *options, struct profile **ret)
 {
 	AUTO(cache) struct cache *cache = cache_open();
 	AUTO(stream_filter) struct stream_filter filter;
@@ -19,7 +19,8 @@ struct error *stream_read_profile(int fd, struct profile **ret)
 									   .output_fd = -1,
 									   .sysroot_fd = -1,
 									   .cache = cache,
-									   .to = STREAM_PROFILE});
+									   .to = STREAM_PROFILE,
+									   .read = *options});
 	*ret = filter.has_result ? TAKE(filter.result) : NULL;
 	return err;
 }

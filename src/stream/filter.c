@@ -69,6 +69,30 @@ static struct error *identify(struct stream_filter *filter)
 	return NULL;
 }
 
+struct error *stream_filter_choose_event(struct stream_filter *filter)
+{
+	if (filter->has_chosen || filter->options.to == filter->options.from)
+		return NULL;
+	filter->has_chosen = true;
+	struct error *err = sampled_events_choose(&filter->events, filter->options.read.event);
+	filter->has_result &= !err;
+	return err;
+}
+
+// Unless an event was asked for, a profile is of the first that turns out to have samples.
+static void convert_sample(struct stream_filter *filter, const struct event *event,
+			   const struct chain *chain, struct sample_weight weight)
+{
+	bool is_chosen = filter->events.list.items[weight.source].is_chosen;
+	struct sample sample = sampled_events_count(&filter->events, weight.source, weight.period);
+	struct labels labels = {0};
+	sampled_events_label(&filter->events, weight.source, &labels);
+	if (filter->options.to == STREAM_PROFILE && (is_chosen || !filter->options.read.event))
+		profile_sink_add(&filter->profile, event, chain, labels, sample);
+	else if (is_chosen)
+		sysprof_writer_add(&filter->sysprof, event, chain);
+}
+
 const struct chain *stream_filter_event(struct stream_filter *filter, const struct event *event)
 {
 	const struct stream_filter_options *options = &filter->options;
@@ -77,12 +101,13 @@ const struct chain *stream_filter_event(struct stream_filter *filter, const stru
 		options->on_sample(event, chain);
 	if (options->to == options->from)
 		return chain;
-	if (chain && event->sample.source + 1 != MAX(options->event, 1))
-		filter->other_samples++;
-	else if (options->to == STREAM_PROFILE)
-		profile_sink_add(&filter->profile, &filter->replay.files, event, chain);
-	else
-		sysprof_writer_add(&filter->sysprof, &filter->replay.files, event, chain);
+	if (event->kind == EVENT_MAP)
+		recorded_kernel_note_mapping(&filter->kernel, &filter->replay.files,
+					     &event->mapping);
+	for (size_t i = 0; chain && i < event->sample.weight_count; i++)
+		convert_sample(filter, event, chain, event->sample.weights[i]);
+	if (!chain && options->to == STREAM_SYSPROF)
+		sysprof_writer_add(&filter->sysprof, event, NULL);
 	return chain;
 }
 
@@ -127,26 +152,45 @@ static struct error *copy_all(struct stream_filter *filter)
 	return input_end_error(input, "the stream");
 }
 
+static struct error *finish_profile(struct stream_filter *filter)
+{
+	filter->result = profile_sink_finish(&filter->profile);
+	filter->result->lost = filter->replay.lost;
+	struct error *err =
+		sampled_events_reduce(&filter->events, &filter->options.read, &filter->result);
+	filter->has_result &= !err;
+	return err;
+}
+
+static void finish_sysprof(struct stream_filter *filter)
+{
+	const struct read_options *read = &filter->options.read;
+	sysprof_writer_finish(&filter->sysprof);
+	if (!read->event)
+		sampled_events_warn_of_others(&filter->events, read->name);
+	vec_for_each(event, &filter->events.list)
+		if (event->is_chosen && event->periods_differ)
+			notice(NOTICE_WARNING,
+			       "Sysprof counts each sample as 1, but their periods differ, so its "
+			       "shares will be off\n"
+			       "  record with -e cpu-clock or -c COUNT, or write a profile "
+			       "instead");
+}
+
 static struct error *unwind_all(struct stream_filter *filter)
 {
 	const struct stream_filter_options *options = &filter->options;
 	filter->order.output = options->to == options->from ? &filter->output : NULL;
 	if (options->to == STREAM_PROFILE)
-		profile_sink_start(&filter->profile, &filter->replay.files);
+		profile_sink_start(&filter->profile, &filter->replay.files, &filter->kernel);
+	AUTO(error)
 	struct error *err =
 		options->from == STREAM_PERF ? perf_stream_run(filter) : sysprof_stream_run(filter);
-	if (options->to == STREAM_PROFILE) {
-		filter->result = profile_sink_finish(&filter->profile);
-		filter->result->lost = filter->replay.lost;
-	} else if (options->to != options->from && filter->has_result) {
-		sysprof_writer_finish(&filter->sysprof);
-	}
-	if (filter->other_samples)
-		notice(NOTICE_WARNING,
-		       "only event %u is converted; %lu samples of other events are left out\n"
-		       "  choose with 'truestack unwind --event NUMBER'",
-		       options->event, filter->other_samples);
-	return err;
+	if (filter->has_result && options->to == STREAM_PROFILE)
+		TRY(finish_profile(filter));
+	else if (filter->has_result && options->to != options->from)
+		finish_sysprof(filter);
+	return TAKE(err);
 }
 
 struct error *stream_filter_run(struct stream_filter *filter,
@@ -157,8 +201,9 @@ struct error *stream_filter_run(struct stream_filter *filter,
 		.input = {options->input_fd, options->interrupts, on_wait, filter},
 		.output = output_to(options->output_fd),
 		.order.most_bytes = MAX_BYTES_WITHOUT_ROUNDS,
-		.sysprof.output = &filter->output,
+		.sysprof = {&filter->output, &filter->replay.files, &filter->kernel},
 	};
+	filter->options.read.name = options->read.name ?: "the input";
 	replay_init(&filter->replay, options->sysroot_fd, options->cache);
 	input_start(&filter->input);
 	TRY(identify(filter));
@@ -181,5 +226,7 @@ void stream_filter_drop(struct stream_filter *filter)
 	buffer_drop(&filter->sysprof.frames);
 	profile_destroy(filter->result);
 	profile_sink_drop(&filter->profile);
+	sampled_events_drop(&filter->events);
+	recorded_kernel_drop(&filter->kernel);
 	replay_drop(&filter->replay);
 }

@@ -18,8 +18,8 @@ struct stream_filter_options {
 	struct cache *cache;	     // may be NULL
 	enum stream_format from, to; // unknown means: whatever the input is
 	enum stream_filter_mode mode;
-	unsigned event; // whose samples a conversion takes, from 1; 0 is the first that is no dummy
-	int (*interrupts)(void);						 // may be NULL
+	struct read_options read; // what a conversion takes
+	int (*interrupts)(void);  // may be NULL
 	void (*on_sample)(const struct event *event, const struct chain *chain); // may be NULL
 };
 
@@ -30,12 +30,14 @@ struct stream_filter {
 	struct output output;
 	struct order order;
 	struct replay replay;
+	struct sampled_events events;
+	bool has_chosen; // among them
+	struct recorded_kernel kernel;
 	struct profile_sink profile;
 	struct profile *result; // of STREAM_PROFILE
 	uint64_t swept_ns;
 	struct sysprof_writer sysprof;
-	uint64_t other_samples; // that a conversion left out, being of other events
-	bool has_result;	// after an error too: what was whole before it has been written
+	bool has_result; // after an error too: what was whole before it has been written
 };
 
 // Whether it fails or not, drop the filter afterwards. A closed output is no error.
@@ -50,5 +52,7 @@ enum stream_format stream_format_of(const void *start, size_t size);
 // For the readers of the two formats.
 MUST_USE struct error *perf_stream_run(struct stream_filter *filter);
 MUST_USE struct error *sysprof_stream_run(struct stream_filter *filter);
+// Before each sample is taken in. It fails if a conversion asks for an event that is not there.
+MUST_USE struct error *stream_filter_choose_event(struct stream_filter *filter);
 // Replays an event and converts it. Gives the chain of a sample.
 const struct chain *stream_filter_event(struct stream_filter *filter, const struct event *event);

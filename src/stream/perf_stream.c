@@ -1,7 +1,9 @@
 // Goes through the records of perf.data, in either mode, compressed or not.
 #include "arch/host.h"
+#include "stream/deferred_chains.h"
 #include "stream/filter.h"
 #include "stream/perf_file.h"
+#include "stream/perf_names.h"
 
 #include <sys/utsname.h>
 #include <zstd.h>
@@ -11,6 +13,9 @@ enum { RECORD_HEADER_SIZE = sizeof(struct perf_event_header) };
 struct perf_stream {
 	struct stream_filter *filter;
 	struct perf_events events;
+	struct deferred_chains deferred;
+	VEC(struct sample_weight) weights; // of the sample at hand
+	struct map counter_values;	   // as they were last read
 	// All compressed records hold one stream, whose own records may straddle them.
 	ZSTD_DStream *decoder;
 	struct window unpacked;
@@ -24,6 +29,38 @@ static struct perf_event_header header_of(const struct window *window)
 	return header;
 }
 
+// Under `perf record -e {a,b}:S`, only a takes samples. Each has the values of both counters.
+static void weigh(struct perf_stream *stream, struct event *event)
+{
+	struct recorded_sample *sample = &event->sample;
+	stream->weights.count = 0;
+	if (!sample->counters.size)
+		vec_push(&stream->weights, sample->taken);
+	for (struct cursor all = sample->counters; cursor_left(&all);) {
+		struct cursor counter = cursor_slice(&all, sample->counter_size);
+		uint64_t value = cursor_le64(&counter), id = cursor_le64(&counter);
+		const union map_value *source = map_find(&stream->events.by_id, id);
+		if (!source)
+			continue;
+		bool is_per_thread = stream->events.attrs.items[source->number].inherit;
+		uint64_t key =
+			hash_bytes(&id, sizeof(id), is_per_thread ? (uint32_t)event->tid : 0);
+		uint64_t *last = &map_slot(&stream->counter_values, key, NULL)->number;
+		if (value != *last)
+			vec_push(&stream->weights,
+				 (struct sample_weight){(unsigned)source->number,
+							value > *last ? value - *last : value});
+		*last = value;
+	}
+	sample->weights = stream->weights.items;
+	sample->weight_count = stream->weights.count;
+}
+
+static void deliver(void *filter, const struct event *event)
+{
+	stream_filter_event(filter, event);
+}
+
 static void handle_record(void *context, const uint8_t *data, size_t size,
 			  struct buffer *replacement)
 {
@@ -33,32 +70,20 @@ static void handle_record(void *context, const uint8_t *data, size_t size,
 	struct perf_sample_layout layout;
 	if (!succeeded(perf_record_decode(&stream->events, record, &event, &layout)))
 		return;
-	const struct chain *chain = stream_filter_event(stream->filter, &event);
+	if (event.kind == EVENT_SAMPLE)
+		weigh(stream, &event);
 	if (layout.has_stack && stream->filter->order.output)
-		perf_sample_rewrite(record, &layout, chain, replacement);
+		perf_sample_rewrite(record, &layout, stream_filter_event(stream->filter, &event),
+				    replacement);
+	else
+		deferred_chains_add(&stream->deferred, &event);
 }
 
 static struct error *add_event(struct perf_stream *stream, struct cursor attr_bytes,
 			       struct cursor ids)
 {
 	TRY(perf_events_add(&stream->events, attr_bytes, ids));
-	const struct perf_event_attr *attr = vec_last(&stream->events.attrs);
-	unsigned *chosen = &stream->filter->options.event;
-	bool is_software = attr->type == PERF_TYPE_SOFTWARE;
-	if (!*chosen && !(is_software && attr->config == PERF_COUNT_SW_DUMMY))
-		*chosen = (unsigned)stream->events.attrs.count;
-	struct profile *profile = pipeline_profile(&stream->filter->profile.pipeline);
-	if (!profile || *chosen != stream->events.attrs.count)
-		return NULL;
-	bool is_clock = is_software && attr->config <= PERF_COUNT_SW_TASK_CLOCK;
-	bool is_cycles = attr->type == PERF_TYPE_HARDWARE &&
-			 (uint32_t)attr->config == PERF_COUNT_HW_CPU_CYCLES;
-	if (!is_clock && !is_cycles)
-		profile->kind = PROFILE_EVENTS;
-	else if (attr->freq && attr->sample_freq)
-		profile->period_ns = NS_PER_SECOND / attr->sample_freq;
-	else if (is_clock)
-		profile->period_ns = attr->sample_period;
+	perf_names_add(&stream->filter->events, vec_last(&stream->events.attrs));
 	return NULL;
 }
 
@@ -68,6 +93,8 @@ static struct error *learn_feature(struct perf_stream *stream, uint64_t feature,
 	if (feature == FEATURE_BUILD_ID)
 		for (struct cursor record; (record = perf_next_build_id(&body)).size;)
 			recorded_files_list_build_id(files, record);
+	if (feature == FEATURE_EVENT_DESC)
+		perf_names_take_descriptions(&stream->filter->events, &stream->events, body);
 	cursor_le32(&body);
 	const char *text = cursor_string(&body);
 	struct utsname host;
@@ -106,6 +133,8 @@ static struct error *take_tool_record(struct perf_stream *stream, struct window 
 	} else if (header.type == PERF_HEADER_BUILD_ID) {
 		recorded_files_list_build_id(&stream->filter->replay.files,
 					     cursor_over(window->data, header.size));
+	} else if (header.type == PERF_EVENT_UPDATE) {
+		perf_names_take_update(&stream->filter->events, &stream->events, c);
 	} else if (header.type == PERF_HEADER_TRACING_DATA) {
 		stream->payload = cursor_le32(&c);
 	} else if (header.type == PERF_AUXTRACE) {
@@ -142,6 +171,8 @@ static struct error *take_record(struct perf_stream *stream, struct window *wind
 	prefetch_sample_after_next(window, header.size);
 	TRY(perf_record_decode(&stream->events, cursor_over(window->data, header.size), &event,
 			       &layout));
+	if (event.kind == EVENT_SAMPLE)
+		TRY(stream_filter_choose_event(stream->filter));
 	if (event.kind == EVENT_NONE)
 		order_pass(&stream->filter->order, window, header.size);
 	else
@@ -276,12 +307,15 @@ struct error *perf_stream_run(struct stream_filter *filter)
 	memcpy(&size, filter->input.window.data + strlen(PERF_MAGIC), sizeof(size));
 	if (size != PERF_PIPE_HEADER_SIZE && size != PERF_FILE_HEADER_SIZE)
 		return error_create(ERROR_CORRUPT, "the header is damaged at byte offset 8");
-	struct perf_stream stream = {filter};
+	struct perf_stream stream = {.filter = filter, .deferred = {deliver, filter}};
 	filter->order.handle = handle_record;
 	filter->order.context = &stream;
 	struct error *err =
 		size == PERF_PIPE_HEADER_SIZE ? run_pipe_mode(&stream) : run_file_mode(&stream);
 	order_flush(&filter->order);
+	deferred_chains_finish(&stream.deferred);
+	vec_drop(&stream.weights);
+	map_drop(&stream.counter_values);
 	window_drop(&stream.unpacked);
 	ZSTD_freeDStream(stream.decoder);
 	perf_events_drop(&stream.events);

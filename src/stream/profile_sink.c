@@ -1,45 +1,17 @@
 #include "stream/profile_sink.h"
 
-#include "base/notice.h"
-#include "binary/symbols/kallsyms.h"
-
 #include <fcntl.h>
 #include <linux/perf_event.h>
 
-void profile_sink_start(struct profile_sink *sink, struct recorded_files *files)
+void profile_sink_start(struct profile_sink *sink, struct recorded_files *files,
+			struct recorded_kernel *kernel)
 {
+	sink->files = files;
+	sink->kernel = kernel;
 	pipeline_init(&sink->pipeline, &files->modules, &sink->no_recipes,
-		      profile_create(PROFILE_CPU, 0), 1);
+		      sampled_events_create_profile(), 1);
 	sink->pipeline.jits.are_recorded = true;
 	sink->host_root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
-}
-
-static void note_kernel(struct profile_sink *sink, const struct recorded_files *files,
-			const struct mapped_code *mapping)
-{
-	const char *id = recorded_files_build_id(files, mapping);
-	AUTO(object) struct object *running = NULL;
-	bool is_same = id && succeeded(object_open_kernel(&running)) && object_build_id(running)
-			       ? build_id_matches(id, object_build_id(running))
-			       : !files->is_other_kernel;
-	sink->kernel_text = is_same ? mapping->offset : 0;
-}
-
-// The same kernel lies elsewhere after each boot.
-static bool is_running_kernel(struct profile_sink *sink)
-{
-	if (sink->kernel != KERNEL_UNCHECKED)
-		return sink->kernel == KERNEL_RUNNING;
-	struct kernel_symbol symbol;
-	const struct kallsyms *running =
-		sink->kernel_text ? namer_kernel(&sink->pipeline.namer) : NULL;
-	bool is_running = running && kallsyms_at(running, sink->kernel_text, &symbol) &&
-			  symbol.address == sink->kernel_text;
-	if (!is_running)
-		notice(NOTICE_WARNING, "kernel frames have no names: the recording is not known to "
-				       "be of the kernel that is running now");
-	sink->kernel = is_running ? KERNEL_RUNNING : KERNEL_OTHER;
-	return is_running;
 }
 
 // Code that has no names, such as a guest's, is one frame for each context.
@@ -52,7 +24,8 @@ static void list_kernel_frames(struct profile_sink *sink, const struct chain *ch
 		bool is_marker = *address >= (uint64_t)PERF_CONTEXT_MAX;
 		if (is_marker)
 			context = *address;
-		else if (context == (uint64_t)PERF_CONTEXT_KERNEL && is_running_kernel(sink))
+		else if (context == (uint64_t)PERF_CONTEXT_KERNEL &&
+			 recorded_kernel_symbols(sink->kernel))
 			vec_push(&sink->kernel_frames, *address);
 		else if (!is_caller)
 			vec_push(&sink->kernel_frames, KERNEL_CODE_UNNAMED);
@@ -79,6 +52,8 @@ static struct raw_stack stack_of(struct profile_sink *sink, const struct event *
 						   &sink->storage);
 	if (chain->is_unwound)
 		stack.status = chain->status;
+	else if (event->sample.lacks_user_part)
+		stack.status = WALK_ROOT_NOT_RECORDED;
 	return stack;
 }
 
@@ -86,17 +61,15 @@ struct profile *profile_sink_finish(struct profile_sink *sink)
 {
 	const struct stack_table *table = &sink->pipeline.table;
 	pipeline_profile(&sink->pipeline)->duration_ns = table->last_time_ns - table->first_time_ns;
+	namer_use_kernel(&sink->pipeline.namer, TAKE(sink->kernel->symbols));
 	pipeline_flush(&sink->pipeline, &(struct stack_ids){0});
 	return pipeline_take(&sink->pipeline);
 }
 
-void profile_sink_add(struct profile_sink *sink, struct recorded_files *files,
-		      const struct event *event, const struct chain *chain)
+void profile_sink_add(struct profile_sink *sink, const struct event *event,
+		      const struct chain *chain, struct labels labels, struct sample sample)
 {
-	if (event->kind == EVENT_MAP && starts_with(event->mapping.path, KERNEL_MAPPING))
-		note_kernel(sink, files, &event->mapping);
-	if (!chain)
-		return;
+	struct recorded_files *files = sink->files;
 	// Another host's pids mean other processes here.
 	sink->pipeline.jits.recorded_root = files->sysroot_fd >= 0 ? files->sysroot_fd
 					    : files->is_other_host ? -1
@@ -104,10 +77,11 @@ void profile_sink_add(struct profile_sink *sink, struct recorded_files *files,
 	struct raw_stack stack = stack_of(sink, event, chain);
 	for (size_t i = 0; !chain->frames.count && i < stack.native_count; i++)
 		recorded_files_explain(files, stack.native[i].module);
-	pipeline_count(&sink->pipeline,
-		       &(struct sample){.stack = pipeline_add(&sink->pipeline, &stack).id,
-					.time_ns = event->time,
-					.values = {1}});
+	stack.labels.others = labels.others;
+	stack.labels.other_count = labels.other_count;
+	sample.stack = pipeline_add(&sink->pipeline, &stack).id;
+	sample.time_ns = event->time;
+	pipeline_count(&sink->pipeline, &sample);
 }
 
 void profile_sink_drop(struct profile_sink *sink)

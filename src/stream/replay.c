@@ -1,10 +1,9 @@
 #include "stream/replay.h"
 
-#include <linux/perf_event.h>
+#include "process/perf_record.h"
 
 #define LOOK_INTERVAL_NS (100 * NS_PER_MS)
 #define LONGEST_EXIT_NS (200 * NS_PER_MS)
-#define CONTEXT_USER_DEFERRED ((uint64_t)-640) // a cookie follows, not addresses
 
 enum { MAX_LIKELY_STACK_SIZE = 8 << 20 };
 
@@ -76,11 +75,13 @@ static void split_recorded_chain(const struct recorded_sample *sample, struct ch
 	uint64_t context = PERF_CONTEXT_USER;
 	while (cursor_left(&recorded) >= sizeof(uint64_t)) {
 		uint64_t entry = cursor_le64(&recorded);
-		if (entry >= (uint64_t)PERF_CONTEXT_MAX)
-			context = entry;
-		if (context != (uint64_t)PERF_CONTEXT_USER && context != CONTEXT_USER_DEFERRED)
+		bool is_marker = entry >= (uint64_t)PERF_CONTEXT_MAX;
+		if (is_marker) // perf keeps this one in a chain that it has joined
+			context = entry == CONTEXT_USER_DEFERRED ? (uint64_t)PERF_CONTEXT_USER
+								 : entry;
+		if (context != (uint64_t)PERF_CONTEXT_USER)
 			vec_push(&chain->outside, entry);
-		else if (context == (uint64_t)PERF_CONTEXT_USER && entry != context)
+		else if (!is_marker)
 			vec_push(&chain->user, entry);
 	}
 	if (chain->outside.count || chain->user.count || !sample->ip)

@@ -52,6 +52,8 @@ static bool decode(const uint8_t *data, size_t size, struct sysprof_frame *frame
 	case SYSPROF_STACK_USER:
 	case SYSPROF_SAMPLE:
 		event->kind = EVENT_SAMPLE;
+		event->sample.weights = &event->sample.taken;
+		event->sample.weight_count = 1;
 		(frame->type == SYSPROF_SAMPLE ? read_chain : read_stack)(&c, event);
 		event->tid = event->tid > 0 ? event->tid : event->pid;
 		break;
@@ -101,6 +103,16 @@ static void handle_frame(void *context, const uint8_t *data, size_t size,
 	}
 }
 
+static void note_file_chunk(struct stream_filter *filter, struct cursor c)
+{
+	cursor_take(&c, sizeof(struct sysprof_frame));
+	bool is_last = cursor_le16(&c) & 1;
+	uint16_t size = cursor_le16(&c);
+	struct cursor path = cursor_slice(&c, SYSPROF_PATH_SIZE);
+	recorded_kernel_note_file(&filter->kernel, cursor_string(&path), cursor_slice(&c, size),
+				  is_last);
+}
+
 static struct error *take_frames(struct stream_filter *filter)
 {
 	struct input *input = &filter->input;
@@ -117,6 +129,8 @@ static struct error *take_frames(struct stream_filter *filter)
 					    "damaged at byte offset %lu: a frame of type %u cannot "
 					    "have %u bytes",
 					    input->offset, frame.type, frame.size);
+		if (frame.type == SYSPROF_FILE_CHUNK && filter->options.to == STREAM_PROFILE)
+			note_file_chunk(filter, cursor_over(input->window.data, frame.size));
 		// An index has the offsets that frames used to have.
 		if (event.kind != EVENT_NONE)
 			order_add(&filter->order, &input->window, frame.size, event.time);
@@ -132,6 +146,8 @@ struct error *sysprof_stream_run(struct stream_filter *filter)
 	struct input *input = &filter->input;
 	if (!input_fill(input, sizeof(struct sysprof_header)))
 		return input_cut_error(input, "the header");
+	sampled_events_add(&filter->events, "")->is_clock = true;
+	TRY(stream_filter_choose_event(filter));
 	filter->replay.asks_live_processes = true;
 	filter->order.handle = handle_frame;
 	filter->order.context = filter;

@@ -5,6 +5,7 @@
 #define SYSPROF_MAGIC 0xfdca975eU
 
 enum { WORD = sizeof(uint64_t), MAX_TEXT_LENGTH = 8192, MAX_UNTIMED_BYTES = 16 << 20 };
+enum { FILE_CHUNK_SIZE = 32 << 10 };
 
 static size_t begin_frame(struct buffer *out, enum sysprof_type type, const struct event *event,
 			  int32_t pid)
@@ -84,6 +85,40 @@ static void put_process_event(struct buffer *out, const struct event *event)
 	end_frame(out, start);
 }
 
+static void put_kallsyms_chunk(struct buffer *out, const struct event *event, struct buffer *text,
+			       bool is_last)
+{
+	static const char path[SYSPROF_PATH_SIZE] = KALLSYMS_PATH;
+	size_t start = begin_frame(out, SYSPROF_FILE_CHUNK, event, -1);
+	buffer_put_le(out, is_last, sizeof(uint16_t));
+	buffer_put_le(out, text->size, sizeof(uint16_t));
+	buffer_append(out, path, sizeof(path));
+	buffer_append(out, buffer_text(text), text->size);
+	end_frame(out, start);
+	buffer_truncate(text, 0);
+}
+
+// Sysprof names kernel frames only from a copy of /proc/kallsyms in the capture.
+static void put_kallsyms(struct buffer *out, const struct event *event,
+			 const struct kallsyms *symbols)
+{
+	AUTO(buffer) struct buffer text = {0};
+	for (size_t i = 0; i < kallsyms_count(symbols); i++) {
+		struct kernel_symbol symbol = kallsyms_symbol(symbols, i);
+		// Of aliases the best comes last, and Sysprof would take the first.
+		if (i + 1 < kallsyms_count(symbols) &&
+		    kallsyms_symbol(symbols, i + 1).address == symbol.address)
+			continue;
+		buffer_printf(&text, "%016lx T %.*s", symbol.address, MAX_TEXT_LENGTH, symbol.name);
+		if (*symbol.module)
+			buffer_printf(&text, "\t[%.*s]", MAX_TEXT_LENGTH, symbol.module);
+		buffer_putc(&text, '\n');
+		if (text.size > FILE_CHUNK_SIZE)
+			put_kallsyms_chunk(out, event, &text, false);
+	}
+	put_kallsyms_chunk(out, event, &text, true);
+}
+
 static void write_frames(struct sysprof_writer *writer)
 {
 	if (!writer->has_header) {
@@ -99,14 +134,20 @@ static void write_frames(struct sysprof_writer *writer)
 	buffer_truncate(&writer->frames, 0);
 }
 
-void sysprof_writer_add(struct sysprof_writer *writer, const struct recorded_files *files,
-			const struct event *event, const struct chain *chain)
+void sysprof_writer_add(struct sysprof_writer *writer, const struct event *event,
+			const struct chain *chain)
 {
+	if (chain && chain->outside.count && !writer->has_met_kernel) {
+		writer->has_met_kernel = true;
+		const struct kallsyms *symbols = recorded_kernel_symbols(writer->kernel);
+		if (symbols)
+			put_kallsyms(&writer->frames, event, symbols);
+	}
 	if (chain)
 		sysprof_put_sample(&writer->frames, event, chain);
 	else if (event->kind == EVENT_MAP)
 		put_mapping(&writer->frames, event,
-			    recorded_files_build_id(files, &event->mapping));
+			    recorded_files_build_id(writer->files, &event->mapping));
 	else
 		put_process_event(&writer->frames, event);
 	writer->first_time = writer->first_time ?: event->time;

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "stream/output.h"
+#include "stream/recorded_kernel.h"
 #include "stream/replay.h"
 
+enum { SYSPROF_PATH_SIZE = 256 }; // in a chunk of a file
 enum { SYSPROF_FLAGS_OFFSET = 5, SYSPROF_LITTLE_ENDIAN = 1, SYSPROF_MAX_FRAME_SIZE = 65528 };
 
 struct sysprof_header {
@@ -22,6 +24,7 @@ enum sysprof_type {
 	SYSPROF_PROCESS,
 	SYSPROF_FORK,
 	SYSPROF_EXIT,
+	SYSPROF_FILE_CHUNK = 13,
 	SYSPROF_STACK_USER = 18,
 };
 
@@ -37,13 +40,16 @@ struct sysprof_frame {
 // Appends a SAMPLE frame.
 void sysprof_put_sample(struct buffer *out, const struct event *event, const struct chain *chain);
 
+// Set the first three; the rest starts zeroed.
 struct sysprof_writer {
-	struct output *output; // set this; the rest starts zeroed
-	struct buffer frames;  // that wait for the header, which needs the first time
+	struct output *output;
+	const struct recorded_files *files;
+	struct recorded_kernel *kernel;
+	struct buffer frames; // that wait for the header, which needs the first time
 	uint64_t first_time, last_time;
-	bool has_header;
+	bool has_header, has_met_kernel;
 };
 
-void sysprof_writer_add(struct sysprof_writer *writer, const struct recorded_files *files,
-			const struct event *event, const struct chain *chain);
+void sysprof_writer_add(struct sysprof_writer *writer, const struct event *event,
+			const struct chain *chain);
 void sysprof_writer_finish(struct sysprof_writer *writer);

@@ -1,5 +1,5 @@
-// Any bytes as a profile: pprof, folded stacks, or a tracer's output. What is read is written in
-// every format, and the stored form has to read back with the same total.
+// Any bytes as a profile: pprof, or any of the text formats. What is read is written in every
+// format, and the stored form has to read back with the same total.
 #include "base/util.h"
 #include "profile/formats/format.h"
 #include "profile/formats/read.h"
@@ -30,7 +30,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	static const char *const formats[] = {"pprof", "folded", "txt",
 					      "svg",   "html",	 "speedscope"};
 	AUTO(profile) struct profile *profile = NULL;
-	if (succeeded(profile_read(data, size, &read_options, &profile)))
+	struct read_options options = read_options;
+	options.event = size % 5 ? NULL : "cpu_core/cycles/P";
+	options.sample_type = size % 7 ? NULL : size % 2 ? "samples" : "alloc_objects";
+	if (succeeded(profile_read(data, size, &options, &profile)))
 		for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
 			write_as(formats[i], profile, size % (VIEW_NATIVE + 1));
 	return 0;

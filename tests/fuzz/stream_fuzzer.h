@@ -19,6 +19,7 @@ static inline void fuzz_stream(enum stream_format from, const uint8_t *data, siz
 		lseek(input, 0, SEEK_SET);
 		lseek(output, (off_t)(size % 2), SEEK_SET); // then it is written like a pipe
 		struct stream_filter_options options = {input, output, -1, .from = from, .to = to};
+		options.read.event = size % 3 ? NULL : "cycles";
 		AUTO(stream_filter) struct stream_filter filter;
 		error_destroy(stream_filter_run(&filter, &options));
 		AUTO(buffer) struct buffer summary = {0};

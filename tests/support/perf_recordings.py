@@ -10,10 +10,11 @@ IDENTIFIER, FIELDS_BEFORE_CHAIN = 0x10000, 0x103cf
 
 
 def perf_record(*command, options=(), size=8192, pipe=False, name="perf.data"):
-    """Gives the path of a recording of the command."""
+    """Gives the path of a recording of the command. With no size, the kernel walks the stacks."""
     result = run(need("perf"), "record", "-q", "-N", "--no-bpf-event", "-F", 999, "-m", 1024,
                  *(() if "-e" in options else ("-e", "cpu-clock")), *options, "--call-graph",
-                 f"dwarf,{size}", "-o", "-" if pipe else name, "--", *command, text=False)
+                 f"dwarf,{size}" if size else "fp", "-o", "-" if pipe else name, "--", *command,
+                 text=False)
     path = pathlib.Path(name).resolve()
     if pipe:
         path.write_bytes(result.stdout)
@@ -73,3 +74,51 @@ def to_sysprof(data, with_maps=True):
                                                                inode)
                                         + record[72:].split(b"\0")[0] + b"\0"))
     return b"".join(frames)
+
+
+DEFERRED_CHAIN, CONTEXT_KERNEL, CONTEXT_USER, CONTEXT_USER_DEFERRED = (
+    22, 2 ** 64 - 128, 2 ** 64 - 512, 2 ** 64 - 640)
+
+
+class Stream:
+    """A recording in pipe mode, for what this CPU or this perf cannot record.
+
+    An event is (name or None, type, config). Its id is its number, from 1.
+    """
+    FIELDS = IDENTIFIER | 0x126  # and the task, the time, the call chain and the period
+    FLAGS = 1 << 10 | 1 << 18 | 1 << 38  # freq, sample_id_all, defer_callchain
+
+    def __init__(self, *events):
+        self.data, self.time = b"PERFILE2" + struct.pack("<Q", 16), 0
+        for number, (_, kind, config) in enumerate(events, 1):
+            self.add(ATTR, struct.pack("<IIQQQQQ80xQ", kind, 128, config, 1000, self.FIELDS, 0,
+                                       self.FLAGS, number))
+        for number, (name, _, _) in enumerate(events, 1):
+            if name:
+                self.add(78, struct.pack("<QQ", 2, number) + name.encode() + b"\0")
+
+    def add(self, kind, body, misc=0):
+        body += bytes(-len(body) % 8)
+        self.data += struct.pack("<IHH", kind, misc, 8 + len(body)) + body
+
+    def task_and_time(self, pid):
+        self.time += 1000
+        return struct.pack("<IIQ", pid, pid, self.time)
+
+    def add_side_record(self, kind, pid, body, misc=0):
+        self.add(kind, body + bytes(-len(body) % 8) + self.task_and_time(pid) + struct.pack("<Q", 1),
+                 misc)
+
+    def start(self, pid, program):
+        """The program is static, and not position independent."""
+        self.add_side_record(COMM, pid, struct.pack("<II", pid, pid) + b"p%d\0" % pid, 0x2000)
+        self.add_side_record(1, pid, struct.pack("<IIQQQ", pid, pid, 0x401000, 0x1000, 0x1000)
+                             + bytes(program) + b"\0", 2)
+
+    def sample(self, pid, chain, event=1, period=1):
+        self.add(SAMPLE, struct.pack("<Q", event) + self.task_and_time(pid)
+                 + struct.pack(f"<QQ{len(chain)}Q", period, len(chain), *chain), 2)
+
+    def deferred_chain(self, pid, cookie, chain):
+        self.add_side_record(DEFERRED_CHAIN, pid,
+                             struct.pack(f"<QQ{len(chain)}Q", cookie, len(chain), *chain))

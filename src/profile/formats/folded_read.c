@@ -184,9 +184,64 @@ static bool to_weight(struct text_slice word, unsigned scale, uint64_t *ret)
 	return true;
 }
 
-void folded_read(struct line_reader *lines, struct profile *profile)
+// "Web Content", "operator new(unsigned long)"; but not a row of a table, or a sentence.
+static bool may_be_lone_name(struct text_slice text)
 {
-	AUTO(folded) struct folded folded = {profile, .scale = 1};
+	enum { MAX_COMM_LENGTH = 15 };
+	bool has_letter = false;
+	for (size_t i = 0; i < text.size; i++)
+		has_letter |= isalpha((unsigned char)text.text[i]) || (text.text[i] & 0x80);
+	if (!has_letter || slice_contains(text, "  ") || slice_contains(text, "\t") ||
+	    strchr(":=,;", text.text[text.size - 1]))
+		return false;
+	return text.size <= MAX_COMM_LENGTH || !slice_contains(text, " ") ||
+	       slice_take_suffix(&text, ")") || slice_take_suffix(&text, "]");
+}
+
+// In prose, code and logs, a space follows a semicolon. Colours have one too.
+static bool has_several_frames(struct text_slice text)
+{
+	if (!slice_contains(text, ";") || slice_contains(text, "\x1b["))
+		return false;
+	bool are_single_words = true;
+	while (text.size) {
+		struct text_slice frame = slice_split(&text, ';');
+		if (text.size && !isspace((unsigned char)*text.text))
+			return true;
+		are_single_words &= !slice_contains(slice_trim(frame), " ");
+	}
+	return are_single_words;
+}
+
+// Much other text has lines that end in a number. So most lines have to be stacks, and where none
+// has two frames, all of them.
+bool folded_recognises(struct line_reader lines)
+{
+	size_t total = 0, stacks = 0, damaged = 0, lone = 0, indented = 0;
+	while (line_next(&lines)) {
+		struct text_slice stack = lines.line;
+		uint64_t weight;
+		if (is_blank_or_comment(stack))
+			continue;
+		total++;
+		bool is_counted = to_weight(take_last_word(&stack), 1, &weight);
+		if (!is_counted) {
+			damaged += has_several_frames(lines.line);
+		} else if (has_several_frames(stack)) {
+			stacks++;
+		} else if (may_be_lone_name(stack)) {
+			lone++;
+			indented += lines.indented.text != lines.line.text;
+		}
+	}
+	return stacks ? 2 * (stacks + lone) + damaged >= total : lone - indented == total;
+}
+
+struct error *folded_read(struct line_reader *lines, const struct read_options *options,
+			  struct profile **profile)
+{
+	(void)options;
+	AUTO(folded) struct folded folded = {*profile, .scale = 1};
 	survey(*lines, &folded);
 	while (line_next(lines)) {
 		struct text_slice stack = lines->line;
@@ -200,4 +255,5 @@ void folded_read(struct line_reader *lines, struct profile *profile)
 		else
 			add_stack(&folded, stack, weight);
 	}
+	return NULL;
 }

@@ -5,94 +5,21 @@
 #include "base/util.h"
 #include "profile/formats/readers.h"
 
-#include <ctype.h>
 #define ZLIB_CONST
 #include <zlib.h>
 
-enum { INFLATE_STEP = 64 * 1024, SNIFFED_BYTES = 256, MAX_LINE_WARNINGS = 20, QUOTED_BYTES = 60 };
+enum { INFLATE_STEP = 64 * 1024, SNIFFED_BYTES = 256, SNIFFED_TEXT = 1 << 16 };
 
-#define KNOWN_FORMATS "pprof, folded stacks, bpftrace or SystemTap output, perf.data or .syscap"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define KNOWN_FORMATS                                                                 \
+	"pprof, folded stacks, perf.data, perf script's output, Go's text profiles, " \
+	"bpftrace's or SystemTap's output, or .syscap"
 
-struct text_slice slice_trim(struct text_slice slice)
-{
-	while (slice.size && isspace((unsigned char)slice.text[slice.size - 1]))
-		slice.size--;
-	while (slice.size && isspace((unsigned char)*slice.text))
-		slice = (struct text_slice){slice.text + 1, slice.size - 1};
-	return slice;
-}
-
-struct text_slice slice_split(struct text_slice *rest, char separator)
-{
-	const char *found = rest->size ? memchr(rest->text, separator, rest->size) : NULL;
-	struct text_slice first = {rest->text, found ? (size_t)(found - rest->text) : rest->size};
-	size_t used = first.size + (found != NULL);
-	*rest = (struct text_slice){rest->text + used, rest->size - used};
-	return first;
-}
-
-bool slice_take_prefix(struct text_slice *slice, const char *prefix)
-{
-	size_t size = strlen(prefix);
-	if (slice->size < size || memcmp(slice->text, prefix, size) != 0)
-		return false;
-	*slice = (struct text_slice){slice->text + size, slice->size - size};
-	return true;
-}
-
-bool slice_take_suffix(struct text_slice *slice, const char *suffix)
-{
-	size_t size = strlen(suffix);
-	if (slice->size < size || memcmp(slice->text + slice->size - size, suffix, size) != 0)
-		return false;
-	slice->size -= size;
-	return true;
-}
-
-bool slice_contains(struct text_slice slice, const char *part)
-{
-	return memmem(slice.text, slice.size, part, strlen(part)) != NULL;
-}
-
-bool slice_to_count(struct text_slice slice, uint64_t *ret)
-{
-	uint64_t count = 0;
-	for (size_t i = 0; i < slice.size; i++)
-		if (!isdigit((unsigned char)slice.text[i]) ||
-		    __builtin_mul_overflow(count, 10, &count) ||
-		    __builtin_add_overflow(count, slice.text[i] - '0', &count))
-			return false;
-	if (slice.size)
-		*ret = count;
-	return slice.size > 0;
-}
-
-bool line_next(struct line_reader *lines)
-{
-	if (!lines->rest.size)
-		return false;
-	lines->number++;
-	lines->line = slice_split(&lines->rest, lines->line_end);
-	slice_take_prefix(&lines->line, BYTE_ORDER_MARK); // on any line, once files are joined
-	lines->line = slice_trim(lines->line);
-	return true;
-}
-
-void line_skip(struct line_reader *lines, const char *reason)
-{
-	if (++lines->skipped <= MAX_LINE_WARNINGS)
-		notice(NOTICE_WARNING, "%s: line %zu is skipped: %s: %.*s%s", lines->name,
-		       lines->number, reason, (int)MIN(lines->line.size, QUOTED_BYTES),
-		       lines->line.text, lines->line.size > QUOTED_BYTES ? "..." : "");
-}
-
-static struct error *gunzip(struct text_slice in, struct buffer *out)
+struct error *gunzip(const void *data, size_t size, size_t limit, struct buffer *out)
 {
 	__attribute__((cleanup(inflateEnd)))
-	z_stream stream = {.next_in = (const Bytef *)in.text, .avail_in = (uInt)in.size};
+	z_stream stream = {.next_in = data, .avail_in = (uInt)size};
 	int status = inflateInit2(&stream, 16 + MAX_WBITS);
-	while (status == Z_OK && out->size <= PROFILE_MAX_FILE_SIZE) {
+	while (status == Z_OK && out->size <= limit) {
 		stream.next_out = buffer_extend(out, INFLATE_STEP);
 		stream.avail_out = INFLATE_STEP;
 		status = inflate(&stream, Z_NO_FLUSH);
@@ -101,8 +28,8 @@ static struct error *gunzip(struct text_slice in, struct buffer *out)
 			status = inflateReset(&stream); // files that were joined
 	}
 	if (status == Z_OK)
-		return error_create(ERROR_FAILED, "it decompresses to over the limit of %llu bytes",
-				    PROFILE_MAX_FILE_SIZE);
+		return error_create(ERROR_FAILED, "it decompresses to over the limit of %zu bytes",
+				    limit);
 	if (status != Z_STREAM_END)
 		return error_create(ERROR_CORRUPT, "its gzip data is %s",
 				    status == Z_BUF_ERROR ? "truncated" : "damaged");
@@ -144,21 +71,72 @@ static struct error *refuse_rendering(struct text_slice content)
 			  "give the profile that it was made from: " KNOWN_FORMATS);
 }
 
-static struct error *read_text(struct text_slice content, const char *name, struct profile *profile)
+// Text that people take for a profile, by a phrase near its start.
+static const struct {
+	const char *phrase, *name, *way_out;
+} lookalikes[] = {
+	{"# Overhead ", "a table of perf report", "give perf.data itself"},
+	{"# Children ", "a table of perf report", "give perf.data itself"},
+	{"Performance counter stats", "the output of perf stat", "use perf record -g"},
+	{"flat  flat%", "a table of pprof", "give the profile that it was made from"},
+	{"Flat profile:", "a table of gprof"},
+	{"ncalls  tottime", "a table of cProfile"},
+	{"\nevents: ", "Callgrind's output"},
+	{"Full thread dump", "a Java thread dump"},
+	{"% time     seconds", "a table of strace"},
+	{"\n#1  0x", "a debugger's backtrace"},
+};
+
+static struct error *refuse_text(struct line_reader lines)
+{
+	struct text_slice start = {lines.rest.text, MIN(lines.rest.size, SNIFFED_TEXT)};
+	for (size_t i = 0; i < ARRAY_SIZE(lookalikes); i++)
+		if (slice_contains(start, lookalikes[i].phrase))
+			return error_hint(error_create(ERROR_UNSUPPORTED,
+						       "it looks like %s, which is not read",
+						       lookalikes[i].name),
+					  "%s", lookalikes[i].way_out ?: "expected " KNOWN_FORMATS);
+	while (line_next(&lines) && (!lines.line.size || *lines.line.text == '#'))
+		;
+	return error_hint(error_create(ERROR_CORRUPT,
+				       "it has no stacks in a known format; line %zu is: %.*s",
+				       lines.number, (int)MIN(lines.line.size, QUOTED_BYTES),
+				       lines.line.text),
+			  "expected " KNOWN_FORMATS);
+}
+
+// Those with the plainest marks come first.
+static const struct text_format {
+	text_recogniser *recognises;
+	text_reader *read;
+} text_formats[] = {
+	{go_profile_recognises, go_profile_read}, {go_traceback_recognises, go_traceback_read},
+	{bpftrace_recognises, bpftrace_read},	  {perf_script_recognises, perf_script_read},
+	{systemtap_recognises, systemtap_read},	  {folded_recognises, folded_read},
+};
+
+static struct error *read_text(struct text_slice content, const struct read_options *options,
+			       struct profile **profile, bool *has_events)
 {
 	TRY(refuse_rendering(content));
-	struct line_reader lines = {content, name, slice_contains(content, "\n") ? '\n' : '\r'};
-	if (bpftrace_recognises(lines))
-		bpftrace_read(&lines, profile);
-	else if (systemtap_recognises(lines))
-		systemtap_read(&lines, profile);
-	else
-		folded_read(&lines, profile);
-	if (lines.skipped && !profile->stacks.count)
-		return error_create(ERROR_CORRUPT, "it has no stacks: expected " KNOWN_FORMATS);
+	const struct line_reader start = {.rest = content,
+					  .name = options->name,
+					  .line_end = slice_contains(content, "\n") ? '\n' : '\r'};
+	const struct text_format *format = text_formats;
+	while (!format->recognises(start))
+		if (++format == text_formats + ARRAY_SIZE(text_formats))
+			return refuse_text(start);
+	*has_events = format->read == perf_script_read;
+	struct line_reader lines = start;
+	TRY(format->read(&lines, options, profile));
+	if (lines.skipped && !(*profile)->stacks.count)
+		return refuse_text(start);
 	if (lines.skipped > MAX_LINE_WARNINGS)
-		notice(NOTICE_WARNING, "%s: %zu more lines are skipped", name,
+		notice(NOTICE_WARNING, "%s: %zu more lines are skipped", options->name,
 		       lines.skipped - MAX_LINE_WARNINGS);
+	if ((*profile)->paths.count > READ_MAX_PATHS)
+		return error_create(ERROR_FAILED, "its call tree is over the limit of %d nodes",
+				    READ_MAX_PATHS);
 	return NULL;
 }
 
@@ -168,7 +146,7 @@ struct error *profile_read(const void *data, size_t size, const struct read_opti
 	struct text_slice content = {size ? data : "", size}, probe = content;
 	AUTO(buffer) struct buffer inflated = {0}, decoded = {0};
 	if (slice_take_prefix(&probe, "\x1f\x8b")) {
-		TRY(gunzip(content, &inflated));
+		TRY(gunzip(data, size, PROFILE_MAX_FILE_SIZE, &inflated));
 		content = (struct text_slice){buffer_text(&inflated), inflated.size};
 	}
 	bool is_big_endian = slice_take_prefix(&content, "\xfe\xff");
@@ -187,8 +165,12 @@ struct error *profile_read(const void *data, size_t size, const struct read_opti
 	if (err && looks_binary(content))
 		return error_hint(error_wrap(TAKE(err), "not a profile, or a damaged one"),
 				  "expected " KNOWN_FORMATS);
+	bool has_events = false;
 	if (err)
-		TRY(read_text(content, options->name, profile));
+		TRY(read_text(content, options, &profile, &has_events));
+	if (options->event && !has_events)
+		notice(NOTICE_WARNING, "%s is not from perf, so --event does not apply to it",
+		       options->name);
 	*ret = TAKE(profile);
 	return NULL;
 }

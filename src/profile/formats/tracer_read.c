@@ -13,8 +13,6 @@
 
 enum { SNIFFED_LINES = 10000 };
 
-#define HEX_DIGITS "0123456789abcdefABCDEF"
-
 // The stack that is being read.
 struct record {
 	struct profile *profile;
@@ -29,20 +27,6 @@ static void record_drop(struct record *record)
 	vec_drop(&record->frames);
 }
 
-static const char *keep(struct record *record, struct text_slice slice)
-{
-	AUTO(heap) char *text = xstrndup(slice.text, slice.size);
-	return profile_string(record->profile, text);
-}
-
-static size_t leading(struct text_slice slice, const char *set)
-{
-	size_t count = 0;
-	while (count < slice.size && slice.text[count] && strchr(set, slice.text[count]))
-		count++;
-	return count;
-}
-
 // Removes a last " (module)" or " [module]", and returns what was inside.
 static struct text_slice take_module(struct text_slice *text, char open, const char *close)
 {
@@ -52,17 +36,6 @@ static struct text_slice take_module(struct text_slice *text, char open, const c
 		return (struct text_slice){"", 0};
 	*text = slice_trim((struct text_slice){text->text, (size_t)(start - text->text)});
 	return (struct text_slice){start + 1, (size_t)(rest.text + rest.size - start - 1)};
-}
-
-// "+11", or "+0xb/0x10".
-static void drop_offset(struct text_slice *name)
-{
-	const char *plus = memrchr(name->text, '+', name->size);
-	if (!plus || plus == name->text)
-		return;
-	struct text_slice offset = {plus + 1, (size_t)(name->text + name->size - plus - 1)};
-	if (leading(offset, "0123456789") && leading(offset, HEX_DIGITS "x/") == offset.size)
-		name->size -= offset.size + 1;
 }
 
 static bool is_kernel_entry(const char *name)
@@ -81,10 +54,10 @@ static bool is_kernel_entry(const char *name)
 static void add_frame(struct record *record, struct text_slice name, struct text_slice module,
 		      bool is_kernel)
 {
-	drop_offset(&name);
-	drop_offset(&module);
-	vec_push(&record->frames, (struct frame){.name = keep(record, name),
-						 .module = keep(record, module),
+	slice_drop_offset(&name);
+	slice_drop_offset(&module);
+	vec_push(&record->frames, (struct frame){.name = slice_keep(record->profile, name),
+						 .module = slice_keep(record->profile, module),
 						 .kind = is_kernel ? FRAME_KERNEL : FRAME_NATIVE});
 }
 
@@ -149,14 +122,15 @@ static void add_keys(struct record *record, struct text_slice keys)
 		if (slice_to_count(key, &number) && number <= UINT32_MAX)
 			*(labels->pid ? &labels->tid : &labels->pid) = (uint32_t)number;
 		else if (key.size)
-			*(labels->comm ? &labels->thread : &labels->comm) = keep(record, key);
+			*(labels->comm ? &labels->thread : &labels->comm) =
+				slice_keep(record->profile, key);
 	}
 }
 
 // "name+11", or in the perf style "7f3a2c name+11 (/lib/libc.so.6)".
 static void add_bpftrace_frame(struct record *record, struct text_slice text)
 {
-	size_t digits = leading(text, HEX_DIGITS);
+	size_t digits = slice_span(text, HEX_DIGITS);
 	struct text_slice module = {"", 0};
 	if (digits >= 4 && digits < text.size && text.text[digits] == ' ') {
 		record->part_is_kernel |= digits == 16 && slice_take_prefix(&text, "ffff");
@@ -181,9 +155,11 @@ static bool take_map_closing(struct text_slice *line, struct text_slice *value)
 	return false;
 }
 
-void bpftrace_read(struct line_reader *lines, struct profile *profile)
+struct error *bpftrace_read(struct line_reader *lines, const struct read_options *options,
+			    struct profile **profile)
 {
-	AUTO(record) struct record record = {profile};
+	(void)options;
+	AUTO(record) struct record record = {*profile};
 	bool inside = false;
 	while (line_next(lines)) {
 		struct text_slice line = lines->line, value;
@@ -210,6 +186,7 @@ void bpftrace_read(struct line_reader *lines, struct profile *profile)
 	}
 	if (inside)
 		line_skip(lines, "the file ends inside a stack");
+	return NULL;
 }
 
 // "0x401136 : main+0x16/0x40 [/usr/bin/app]", either half of that, or "0x401136 [app+0x1136]".
@@ -217,7 +194,7 @@ static bool is_systemtap_frame(struct text_slice line)
 {
 	if (slice_contains(line, ";"))
 		return false;
-	return (slice_take_prefix(&line, "0x") && leading(line, HEX_DIGITS)) ||
+	return (slice_take_prefix(&line, "0x") && slice_span(line, HEX_DIGITS)) ||
 	       slice_contains(line, "+0x");
 }
 
@@ -240,16 +217,18 @@ static void add_systemtap_frame(struct record *record, struct text_slice text)
 	struct text_slice module = take_module(&text, '[', "]"), address = text, owner = module;
 	bool is_kernel =
 		slice_take_prefix(&owner, "kernel") ||
-		(slice_take_prefix(&address, "0xffff") && leading(address, HEX_DIGITS) == 12);
+		(slice_take_prefix(&address, "0xffff") && slice_span(address, HEX_DIGITS) == 12);
 	address = text;
 	if (slice_take_prefix(&address, "0x") && slice_contains(text, " : "))
 		slice_split(&text, ':');
 	add_frame(record, slice_trim(text), module, is_kernel);
 }
 
-void systemtap_read(struct line_reader *lines, struct profile *profile)
+struct error *systemtap_read(struct line_reader *lines, const struct read_options *options,
+			     struct profile **profile)
 {
-	AUTO(record) struct record record = {profile};
+	(void)options;
+	AUTO(record) struct record record = {*profile};
 	while (line_next(lines)) {
 		uint64_t count;
 		if (slice_to_count(lines->line, &count))
@@ -263,4 +242,5 @@ void systemtap_read(struct line_reader *lines, struct profile *profile)
 	}
 	if (record.frames.count)
 		line_skip(lines, "the file ends inside a stack");
+	return NULL;
 }

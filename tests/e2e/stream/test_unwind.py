@@ -62,16 +62,20 @@ def assert_same_as_perf(recording, output, least=50):
     assert len(different) <= len(rooted) // 1000, different[0]
 
 
-@pytest.mark.parametrize("command", [
-    ("/usr/bin/python3", "-c", "import json, re, decimal; [json.dumps([i]) for i in range(50000)]"),
-    ("/usr/bin/perl", "-e", "my %h; $h{$_ % 999} .= sprintf '%d', $_ for 1..1000000"),
-    pytest.param(("clang", "-O2", "-c", PROGRAMS / "vm.c", *[PROGRAMS / "stack_shapes.c"] * 4),
-                 marks=pytest.mark.slow),
+# perf's unwinder gives up at random in a recording of several processes, so each is just one. clang
+# is sampled at every 8th page fault, which does not depend on the load, and lands in all its passes.
+# Its whole recording fits in the buffer, so none of it is lost.
+@pytest.mark.parametrize("command, options, least", [
+    (("/usr/bin/python3", "-c", "import json, re, decimal; [json.dumps([i]) for i in range(50000)]"),
+     (), 20),
+    (("/usr/bin/perl", "-e", "my %h; $h{$_ % 999} .= sprintf '%d', $_ for 1..1000000"), (), 20),
+    pytest.param(("clang", "-fintegrated-cc1", "-O2", "-c", PROGRAMS / "vm.c"),
+                 ("-e", "page-faults/period=8/u", "-m", "64M"), 150, marks=pytest.mark.slow),
 ], ids=["python3", "perl", "clang"])
-def test_chains_are_those_of_perf(command):
-    recording = perf_record(*command, size=32768)
+def test_chains_are_those_of_perf(command, options, least):
+    recording = perf_record(*command, options=options, size=49152)
     truestack("unwind", "-i", recording, "-o", "out.data")
-    assert_same_as_perf(recording, "out.data", least=20)
+    assert_same_as_perf(recording, "out.data", least)
 
 
 @pytest.mark.parametrize("pipe", [False, True])
