@@ -64,8 +64,8 @@ enum module_flag {
 struct process_runtimes {
 	__u64 code[MAX_RUNTIMES]; // an address in each, or 0
 	__u8 flags[MAX_RUNTIMES];
-	// No recipe is still waiting for the process. Until then, user space walks its generated
-	// code.
+	// If not, user space walks its generated code: a recipe is waiting, or a guess has been
+	// wrong.
 	__u32 is_settled;
 };
 
@@ -80,6 +80,10 @@ struct kernel_file {
 // from its layout's base. So the same stack looks the same in every process.
 #define FRAME_IN_MODULE (1ULL << 63)
 #define FRAME_MODULE_SHIFT 32
+// Above a run-time address: the words that a guessed step out of the frame went up, and this bit.
+#define FRAME_WORDS_SHIFT 52
+#define FRAME_MAX_WORDS 1023
+#define FRAME_IS_INTERRUPTED (1ULL << 62)
 
 enum record_kind {
 	RECORD_STACK,

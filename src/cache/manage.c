@@ -258,7 +258,8 @@ static void import_drop(struct import *import)
 static struct error *stage_entry(void *context, struct entry *entry)
 {
 	struct import *import = context;
-	buffer_printf(&import->announcement, "imported %s, id %s%c", entry->path, entry->id, '\0');
+	buffer_printf(&import->announcement, "imported %s, id %s", entry->path, entry->id);
+	buffer_putc(&import->announcement, '\0');
 	return put_merged(&import->update, entry);
 }
 

@@ -97,6 +97,19 @@ void address_space_copy(struct address_space *space, const struct address_space 
 		hold(mapping);
 }
 
+void address_space_note_replaced(struct address_space *space, const struct address_space *earlier)
+{
+	vec_for_each(mapping, space)
+		for (size_t i = first_ending_after(earlier, mapping->start);
+		     i < earlier->count && earlier->items[i].start < mapping->end; i++) {
+			const struct mapping *old = &earlier->items[i];
+			mapping->replaced_other |=
+				old->replaced_other ||
+				(old->module &&
+				 (old->module != mapping->module || old->bias != mapping->bias));
+		}
+}
+
 void address_space_drop(struct address_space *space)
 {
 	vec_for_each(mapping, space)

@@ -32,6 +32,8 @@ struct mapping *address_space_map(struct address_space *space, uint64_t start, u
 				  uint64_t offset, struct mapped_file behind);
 void address_space_unmap(struct address_space *space, uint64_t start, uint64_t end);
 void address_space_copy(struct address_space *space, const struct address_space *parent);
+// Notes where the mappings differ from those that the process had earlier.
+void address_space_note_replaced(struct address_space *space, const struct address_space *earlier);
 void address_space_drop(struct address_space *space); // leaves it empty, as exec does
 
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address);

@@ -271,6 +271,7 @@ struct error *processes_read(struct processes *all, pid_t pid)
 	struct address_space listed = other;
 	other = process->space;
 	process->space = listed;
+	address_space_note_replaced(&process->space, &other);
 	vec_for_each(mapping, &process->space) {
 		const struct mapping *old = address_space_find(&other, mapping->start);
 		if (!old || old->module != mapping->module || old->file != mapping->file ||

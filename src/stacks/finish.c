@@ -1,5 +1,6 @@
 #include "stacks/finish.h"
 
+#include "arch/host.h"
 #include "binary/unwind/walker/walker.h"
 
 static struct raw_stack with_frames(const struct raw_stack *begun,
@@ -16,8 +17,23 @@ struct raw_stack finish_walked(const struct raw_stack *begun, const struct walke
 {
 	storage->native.count = 0;
 	vec_append(&storage->native, begun->native, begun->native_count);
-	vec_for_each(frame, frames)
-		vec_push(&storage->native, (struct native_frame){frame->module, frame->pc});
+	vec_for_each(frame, frames) {
+		bool is_guess = !frame->module && frame->cfa &&
+				frame->method == WALK_BY_FRAME_POINTER &&
+				(frame->registers.known & REGISTER_BIT(HOST_SP));
+		vec_push(&storage->native,
+			 (struct native_frame){
+				 .module = frame->module,
+				 .pc = frame->pc,
+				 .size = is_guess && frame->registers.value[HOST_PC] ==
+								 frame->pc + !frame->interrupted
+						 ? (uint32_t)MIN(
+							   frame->cfa -
+								   frame->registers.value[HOST_SP],
+							   NATIVE_FRAME_MAX_SIZE)
+						 : 0,
+				 .is_interrupted = frame->interrupted});
+	}
 	return with_frames(begun, &storage->native);
 }
 
@@ -30,14 +46,16 @@ struct raw_stack finish_walk(const struct raw_stack *begun, const struct thread_
 				   .view = rest,
 				   .frames = &storage->walked,
 				   .first_depth = (uint32_t)begun->native_count};
-	struct step_run steps = {.input = input, .out = &storage->output};
+	struct step_run steps = {
+		.input = input, .process = begun->process, .out = &storage->output};
 	struct thread_view view = *rest;
 	view.step = run_step_hooks;
 	view.step_context = &steps;
 	enum walk_status status = walk_thread(&view, &storage->walked, NULL);
 	input.is_complete = status == WALK_COMPLETE;
 	vec_for_each(frame, &storage->walked)
-		input.is_complete &= frame->module || frame->method == WALK_BY_RECIPE;
+		input.is_complete &= frame->module || (frame->method == WALK_BY_RECIPE &&
+						       !steps.has_met_unclaimed_code);
 	run_hooks(&input, &storage->output);
 
 	struct raw_stack stack = finish_walked(begun, &storage->walked, storage);

@@ -115,12 +115,15 @@ static void update(struct jit *jit)
 {
 	AUTO(fd) int fd = -1;
 	struct stat status;
-	if (jit->root >= 0 && succeeded(file_open_regular(jit->root, jit->path, &fd)) &&
-	    fstat(fd, &status) == 0 &&
-	    (status.st_uid == jit->owner || (jit->is_recorded && !status.st_uid)) &&
-	    (uint64_t)status.st_mtime * NS_PER_SECOND + CLOCK_SLACK_NS >= jit->started_ns)
-		perf_map_update(&jit->map, fd);
 	jit->updated_ns = monotonic_ns();
+	if (jit->root < 0 || !succeeded(file_open_regular(jit->root, jit->path, &fd)) ||
+	    fstat(fd, &status) < 0 ||
+	    !(status.st_uid == jit->owner || (jit->is_recorded && !status.st_uid)))
+		return;
+	jit->map_is_older =
+		(uint64_t)status.st_mtime * NS_PER_SECOND + CLOCK_SLACK_NS < jit->started_ns;
+	if (!jit->map_is_older)
+		perf_map_update(&jit->map, fd);
 }
 
 static bool cut_number(char *text, uint32_t *ret)
@@ -159,8 +162,10 @@ bool jit_frame(struct jit *jit, uint64_t address, struct profile *profile, uint3
 	if (monotonic_ns() - jit->updated_ns > UPDATE_INTERVAL_NS)
 		update(jit);
 	const char *found = perf_map_find(&jit->map, address);
+	jit->frames_missed += !found;
 	if (!found || (jit->is_recorded && perf_map_was_reused(&jit->map, address)))
 		return false;
+	jit->frames_named++;
 	AUTO(heap) char *text = xstrdup(found);
 	struct frame frame = {.kind = FRAME_JIT, .name = text};
 	split_v8_name(text, &frame);
@@ -182,10 +187,32 @@ void jits_update(struct jits *jits)
 	}
 }
 
+void jits_report_stale_maps(struct jits *jits)
+{
+	enum { NAMED_PER_MISSED = 10 }; // a few stubs are in no map
+	map_for_each(entry, &jits->by_number) {
+		struct jit *jit = entry->value.pointer;
+		if (jit->needs_map && jit->map_is_older)
+			notice(NOTICE_WARNING,
+			       "%s is stale, and is not used: it is older than its process",
+			       jit->path);
+		else if (jit->needs_map && jit->map.links.count && jit->has_unnamed_code &&
+			 jit->frames_missed * NAMED_PER_MISSED > jit->frames_named)
+			notice(NOTICE_WARNING,
+			       "%s is stale: it lacks code that has run, so have the runtime write "
+			       "it again",
+			       jit->path);
+		jit->frames_named = jit->frames_missed = 0;
+		jit->has_unnamed_code = false;
+	}
+}
+
 static void jit_destroy(struct jit *jit)
 {
 	fd_drop(&jit->root);
 	perf_map_drop(&jit->map);
+	map_drop(&jit->ways_by_code);
+	interner_drop(&jit->ways);
 	free(jit->path);
 	free(jit->own_advice);
 	free(jit);

@@ -23,6 +23,14 @@ struct jit {
 	uint64_t started_ns; // since the epoch; an older map is another process's
 	uint64_t updated_ns;
 	struct perf_map map;
+	bool map_is_older; // than the process, so it is not read
+	// Since the last flush: look-ups in the map, and whether any failed even at the end.
+	uint64_t frames_named, frames_missed;
+	bool has_unnamed_code;
+	// See stacks/unclaimed.h.
+	struct map ways_by_code;
+	struct interner ways;
+	bool has_frameless_code;
 };
 
 // A zeroed one is empty.
@@ -45,6 +53,8 @@ void jit_needs_map(struct jit *jit, const struct process *process, const struct 
 bool jit_frame(struct jit *jit, uint64_t address, struct profile *profile, uint32_t *ret);
 // Reads the maps as they are now, and says which flag to add where one is missing.
 void jits_update(struct jits *jits);
+// After naming: warns of maps that lack much of the code that ran.
+void jits_report_stale_maps(struct jits *jits);
 // At an exit or an exec. Its names stay until jits_forget_ended().
 void jits_end(struct jits *jits, const struct process *process);
 void jits_forget_ended(struct jits *jits);

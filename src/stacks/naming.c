@@ -157,6 +157,8 @@ static uint32_t add_generated(struct namer *namer, uint32_t path, const struct a
 	uint32_t id;
 	if (jit && jit_frame(jit, address->pc, namer->profile, &id))
 		return profile_path(namer->profile, path, id);
+	if (jit)
+		jit->has_unnamed_code = true;
 	return add_stand_in(namer->profile, path, FRAME_NATIVE,
 			    address->pc ? "[generated code]" : UNKNOWN);
 }

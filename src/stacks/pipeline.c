@@ -3,6 +3,7 @@
 #include "base/notice.h"
 #include "base/util.h"
 #include "cache/cache.h"
+#include "stacks/unclaimed.h"
 
 static uint32_t name_address(void *namer, uint32_t path, const struct address *address)
 {
@@ -160,6 +161,29 @@ static void add_kernel_frames(struct path_builder *b, const struct raw_stack *st
 	}
 }
 
+// How many of the native frames can be believed, and if not all, why.
+static size_t count_believed(struct path_builder *b, const struct raw_stack *stack,
+			     const char **why)
+{
+	size_t first = b->scripts->unclaimed_depth;
+	if (first == stack->native_count || !jit_of(b))
+		return stack->native_count;
+	jit_needs_map(b->jit, stack->process, b->pipeline->bindings);
+	if (b->scripts->was_not_offered) { // so the walk went on by a guess
+		*why = walk_status_text(WALK_RECIPE_NOT_LOADED);
+		return first + 1;
+	}
+	for (size_t depth = first; depth < stack->native_count; depth++) {
+		if (unclaimed_step_was_wrong(b->jit, (pid_t)stack->labels.tid,
+					     &stack->native[depth]) ||
+		    (b->jit->lacks_frame_pointers && depth + 1 < stack->native_count)) {
+			*why = "JIT code keeps no frame pointer";
+			return depth + 1;
+		}
+	}
+	return stack->native_count;
+}
+
 struct added_stack pipeline_add(struct pipeline *pipeline, const struct raw_stack *stack)
 {
 	struct interleaving *scripts = &pipeline->interleaving;
@@ -185,18 +209,7 @@ struct added_stack pipeline_add(struct pipeline *pipeline, const struct raw_stac
 				 .scripts = scripts,
 				 .process = stack->process,
 				 .path = PROFILE_ROOT};
-	size_t believed = stack->native_count;
-	if (scripts->unclaimed_depth < stack->native_count && jit_of(&b)) {
-		jit_needs_map(b.jit, stack->process, pipeline->bindings);
-		believed = b.jit->lacks_frame_pointers ? scripts->unclaimed_depth + 1 : believed;
-	}
-	if (believed < stack->native_count)
-		labels.incomplete = "JIT code keeps no frame pointer";
-	if (scripts->was_not_offered) { // so the walk went on by a guess
-		believed = scripts->unclaimed_depth + 1;
-		labels.incomplete = walk_status_text(WALK_RECIPE_NOT_LOADED);
-	}
-
+	size_t believed = count_believed(&b, stack, &labels.incomplete);
 	for (const struct segment *segment; (segment = take_segment(&b, believed));)
 		add_script_frames(&b, segment);
 	for (size_t depth = believed; depth--;) {
@@ -210,6 +223,7 @@ struct added_stack pipeline_add(struct pipeline *pipeline, const struct raw_stac
 				    .is_repeatable = !b.jit && !scripts->missing_tables.count &&
 						     !scripts->failed.origin,
 				    .has_run_later = scripts->has_run_later,
+				    .has_frameless_code = b.jit && b.jit->has_frameless_code,
 				    .missing_tables = scripts->missing_tables.items,
 				    .missing_table_count = scripts->missing_tables.count};
 }
@@ -309,6 +323,7 @@ void pipeline_flush(struct pipeline *pipeline, const struct stack_ids *held)
 		profile_add_sample(pipeline_profile(pipeline), &sum);
 	}
 	restart_table(pipeline, held);
+	jits_report_stale_maps(&pipeline->jits);
 	jits_forget_ended(&pipeline->jits);
 }
 

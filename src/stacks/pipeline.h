@@ -44,7 +44,9 @@ struct added_stack {
 	uint32_t id; // lasts until the next flush
 	// The same raw stack would give the same id again. Not so if a JIT has reused an address.
 	bool is_repeatable;
-	bool has_run_later;		// so the process had to be read for it
+	bool has_run_later;	 // so the process had to be read for it
+	bool has_frameless_code; // so the frame pointer cannot be followed through its generated
+				 // code
 	const uint64_t *missing_tables; // until the next call; see struct script_frames
 	size_t missing_table_count;
 };
@@ -73,8 +75,9 @@ static inline struct profile *pipeline_profile(const struct pipeline *pipeline)
 	return pipeline->namer.profile;
 }
 
-static inline struct hook_context pipeline_hooks(const struct pipeline *pipeline,
+static inline struct hook_context pipeline_hooks(struct pipeline *pipeline,
 						 const struct fetch_thread *thread)
 {
-	return (struct hook_context){pipeline->bindings, pipeline->tables, *thread};
+	return (struct hook_context){pipeline->bindings, pipeline->tables, *thread,
+				     &pipeline->jits};
 }

@@ -8,7 +8,12 @@
 struct native_frame {
 	struct module *module; // NULL for generated code
 	uint64_t pc; // as in struct walked_frame; 0 with no module if it is not known to be code
+	// Of generated code that the walker left by a guess: how far that went up the stack. Else
+	// 0.
+	uint32_t size;
+	bool is_interrupted;
 };
+#define NATIVE_FRAME_MAX_SIZE (1023 * 8) // it stands for any larger size too
 
 struct native_frames VEC_OF(struct native_frame);
 

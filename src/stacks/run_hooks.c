@@ -2,6 +2,7 @@
 
 #include "base/util.h"
 #include "lang/fetch/interpret.h"
+#include "stacks/unclaimed.h"
 
 enum { OUTPUT_LIMIT = 1 << 20, MAX_RUNS_BEYOND = 4096 };
 
@@ -183,7 +184,7 @@ static bool ask_about_generated(struct step_run *steps, struct fetch_frame *fram
 		if (ask_module(steps, hooks, frame, ret))
 			return true;
 	}
-	steps->is_in_unclaimed_code = true;
+	steps->is_in_unclaimed_code = steps->has_met_unclaimed_code = true;
 	ret->status = WALK_RECIPE_NOT_LOADED;
 	return is_awaited;
 }
@@ -195,9 +196,16 @@ bool run_step_hooks(void *step_run, const struct walked_frame *frame, size_t dep
 	const struct module_hooks *hooks =
 		bindings_of(steps->input.context.bindings, frame->module);
 	steps->is_in_unclaimed_code &= !frame->module;
-	if (frame->module ? !hooks || !hooks->has_steps : steps->is_in_unclaimed_code)
+	if (frame->module && !(hooks && hooks->has_steps))
 		return false;
 	struct fetch_frame own = frame_for_hooks(frame, steps->input.first_depth + (uint32_t)depth);
 	own.flags |= steps->input.view->read ? 0 : FETCH_FRAME_LATE;
-	return hooks ? ask_module(steps, hooks, &own, ret) : ask_about_generated(steps, &own, ret);
+	if (hooks)
+		return ask_module(steps, hooks, &own, ret);
+	if (!steps->is_in_unclaimed_code && ask_about_generated(steps, &own, ret))
+		return true;
+	const struct hook_context *context = &steps->input.context;
+	return context->jits && steps->process &&
+	       unclaimed_step(jits_of(context->jits, steps->process), (pid_t)context->thread.tid,
+			      steps->input.view, frame, ret);
 }

@@ -4,12 +4,13 @@
 
 #include "lang/recipe/script_frames.h"
 #include "process/walk.h"
-#include "stacks/bindings.h"
+#include "stacks/jit.h"
 
 struct hook_context {
 	const struct bindings *bindings;
 	const struct table_store *tables;
 	struct fetch_thread thread;
+	struct jits *jits; // may be NULL
 	// For step blocks on a copy of a stack: the process's memory as it is now. May be NULL.
 	memory_reader *read_late;
 	void *late_context;
@@ -27,12 +28,13 @@ struct hook_input {
 // changed since.
 void run_hooks(const struct hook_input *input, struct buffer *out);
 
-// The context of run_step_hooks(). Set the first two, of which input.frames is not used.
+// The context of run_step_hooks(). Set the first three, of which input.frames is not used.
 struct step_run {
 	struct hook_input input;
+	const struct process *process;
 	struct buffer *out;
 	uint32_t steps_used;
-	bool is_in_unclaimed_code;
+	bool is_in_unclaimed_code, has_met_unclaimed_code;
 };
 
 // A frame_stepper that asks the step blocks, and appends their output.

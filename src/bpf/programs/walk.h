@@ -88,7 +88,7 @@ static __always_inline __u32 look_up_frame(struct scratch *s, __u64 frame, __u64
 static __always_inline enum walk_status record_frame(struct scratch *s)
 {
 	struct walker *w = &s->walker;
-	__u64 pc = walker_lookup_pc(w), frame = pc & ~FRAME_IN_MODULE;
+	__u64 pc = walker_lookup_pc(w), frame = pc % (1ULL << FRAME_WORDS_SHIFT);
 	enum walk_status status = enter_mapping(s, pc);
 	if (status == WALK_BAD_RETURN_ADDRESS && w->rule.kind == RULE_NONE)
 		return WALK_NO_UNWIND_INFO; // it is the last step's guess that was wrong
@@ -127,6 +127,17 @@ static __always_inline enum walk_status record_frame(struct scratch *s)
 	return has_claimants ? ask_next_claimant(s) : steps ? ask_module(s, steps) : WALK_GOING_ON;
 }
 
+// User space checks a guess against the code: see stacks/unclaimed.h.
+static __always_inline void note_guess(struct scratch *s, __u64 size, bool was_interrupted)
+{
+	__u64 index = s->frames_end - 1, words = size / sizeof(__u64);
+	target_opaque(index);
+	if (index < KERNEL_MAX_FRAMES + WALK_MAX_FRAMES)
+		((__u64 *)s->hooks.data)[index] |=
+			(words < FRAME_MAX_WORDS ? words : FRAME_MAX_WORDS) << FRAME_WORDS_SHIFT |
+			(was_interrupted ? FRAME_IS_INTERRUPTED : 0);
+}
+
 // Goes from the current frame to its caller.
 __attribute__((noinline)) enum walk_status walk_frame(struct scratch *s)
 {
@@ -136,7 +147,12 @@ __attribute__((noinline)) enum walk_status walk_frame(struct scratch *s)
 	if (status != WALK_GOING_ON)
 		return status;
 	s->frame_is_recorded = false;
+	__u64 sp = s->walker.frame.value[HOST_SP];
+	bool was_interrupted = s->walker.interrupted;
 	status = walker_step(&s->walker);
+	if (s->is_in_unclaimed_code) // one that has failed counts as far too large
+		note_guess(s, status == WALK_GOING_ON ? s->walker.cfa - sp : ~0ULL,
+			   was_interrupted);
 	if (s->frame_is_saved)
 		s->hooks.saved[(s->saved_count - 1) % SAVED_MAX_FRAMES].cfa = s->walker.cfa;
 	return status;

@@ -128,7 +128,9 @@ static bool has_hooks(const struct bpf_engine *engine, const struct process *pro
 void bpf_engine_list_runtimes(struct bpf_engine *engine, const struct process *process)
 {
 	const struct bindings *bindings = &engine->recording->bindings;
-	struct process_runtimes listed = {.is_settled = true};
+	const struct jit *jit =
+		map_pointer(&engine->recording->pipeline.jits.by_space, process->space_number);
+	struct process_runtimes listed = {.is_settled = !jit || !jit->has_frameless_code};
 	const struct module_hooks *previous = NULL;
 	size_t count = 0;
 	vec_for_each(mapping, &process->space) {

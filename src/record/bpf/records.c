@@ -28,9 +28,16 @@ static void reread(struct bpf_engine *engine, const struct process *process, uin
 // Whether the process's mappings may not have been, at that time, what user space has now.
 static bool is_in_doubt(struct bpf_engine *engine, const struct process *process, uint64_t time_ns)
 {
-	return (time_ns >= engine->lost_since_ns && time_ns <= engine->lost_until_ns) ||
-	       (time_ns < process->read_until_ns &&
-		sideband_has_change(&engine->sideband, process->pid, process->read_until_ns));
+	if (time_ns >= engine->lost_since_ns && time_ns <= engine->lost_until_ns)
+		return true;
+	if (time_ns >= process->read_until_ns)
+		return false;
+	// Code that was only added since, as a JIT does all the time, cannot mislead a walk.
+	bool has_replaced_code = false;
+	vec_for_each(mapping, &process->space)
+		has_replaced_code |= mapping->replaced_other;
+	return sideband_has_change(&engine->sideband, process->pid, process->read_until_ns,
+				   has_replaced_code);
 }
 
 // Whether the file that the kernel saw is the one that user space has at that address. If so, the
@@ -120,7 +127,10 @@ static struct added_stack add_record(struct bpf_engine *engine, const struct sta
 		cgroup_name(&recording->cgroup_names, record->cgroup, (pid_t)record->pid);
 	if (decoded.walk)
 		decoded.stack = finish_record(engine, process, &decoded, record);
-	return pipeline_add(&recording->pipeline, &decoded.stack);
+	struct added_stack added = pipeline_add(&recording->pipeline, &decoded.stack);
+	if (added.has_frameless_code && !decoded.walk)
+		bpf_engine_list_runtimes(engine, process);
+	return added;
 }
 
 // Most records repeat an earlier one byte for byte, and then cost one hash.

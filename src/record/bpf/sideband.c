@@ -182,13 +182,15 @@ const struct event *sideband_next(struct sideband *sideband, uint64_t until_ns)
 	return &sideband->queue.items[sideband->taken++];
 }
 
-bool sideband_has_change(struct sideband *sideband, pid_t pid, uint64_t until_ns)
+bool sideband_has_change(struct sideband *sideband, pid_t pid, uint64_t until_ns,
+			 bool counts_mappings)
 {
 	refill(sideband, until_ns);
 	for (size_t i = sideband->taken;
 	     i < sideband->queue.count && sideband->queue.items[i].time <= until_ns; i++) {
 		const struct event *event = &sideband->queue.items[i];
-		if (event->kind == EVENT_LOST || (event->pid == pid && event->kind != EVENT_EXIT))
+		if (event->kind == EVENT_LOST || (event->pid == pid && event->kind != EVENT_EXIT &&
+						  (counts_mappings || event->kind != EVENT_MAP)))
 			return true;
 	}
 	return false;

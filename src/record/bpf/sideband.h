@@ -42,4 +42,5 @@ bool sideband_has_news(
 // The next event that happened by that time, or NULL. It lasts until the next call.
 const struct event *sideband_next(struct sideband *sideband, uint64_t until_ns);
 // Whether an event that is not handed out yet may have changed the process's code by that time.
-bool sideband_has_change(struct sideband *sideband, pid_t pid, uint64_t until_ns);
+bool sideband_has_change(struct sideband *sideband, pid_t pid, uint64_t until_ns,
+			 bool counts_mappings);

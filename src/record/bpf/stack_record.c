@@ -69,7 +69,10 @@ static struct native_frame decode_frame(const struct modules *modules, uint64_t 
 					struct module *likely)
 {
 	if (!(word & FRAME_IN_MODULE))
-		return (struct native_frame){NULL, word};
+		return (struct native_frame){.pc = word % (1ULL << FRAME_WORDS_SHIFT),
+					     .size = (word >> FRAME_WORDS_SHIFT & FRAME_MAX_WORDS) *
+						     sizeof(word),
+					     .is_interrupted = word & FRAME_IS_INTERRUPTED};
 	uint32_t number = (uint32_t)((word & ~FRAME_IN_MODULE) >> FRAME_MODULE_SHIFT);
 	struct module *module =
 		likely && likely->number == number ? likely : modules_at(modules, number);

@@ -1,0 +1,27 @@
+// arch/way_out.h: how code that nothing describes will leave its frame, read from what comes next.
+//
+// A JIT's function has no known start, but from any pc its instructions lead on to a return:
+//
+//	pc ─►	add $0x18,%rsp		mov %rbp,%rsp
+//		pop %rbx		pop %rbp
+//		ret			ret
+//
+//		CFA = sp + 0x28		the frame pointer is in force
+//
+// On the left, following the frame pointer would skip the caller.
+#pragma once
+
+#include "arch/frame_state.h"
+
+struct way_out {
+	enum { WAY_OUT_UNKNOWN, WAY_OUT_BY_FRAME_POINTER, WAY_OUT_BY_STACK_POINTER } kind;
+	// Of the latter.
+	uint32_t frame_size; // CFA - sp
+	uint32_t fp_slot; // how far below the CFA the caller's frame pointer is; 0 if it is still
+			  // in its register
+};
+
+typedef bool code_reader(void *context, uint64_t address, void *out, size_t size);
+
+// pc is the next instruction to run. It is unknown unless all the paths that return agree.
+struct way_out way_out_find(const struct arch *arch, uint64_t pc, code_reader *read, void *context);
