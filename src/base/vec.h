@@ -75,3 +75,5 @@ static inline void vec_drop(void *vec)
 	free(any.items);
 	memset(vec, 0, sizeof(any));
 }
+
+struct string_list VEC_OF(const char *);

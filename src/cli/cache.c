@@ -55,10 +55,8 @@ static const char help[] =
 enum { ID_PREFIX_LEAST = 8, MAX_BTF_SIZE = 256 << 20 };
 enum { OPTION_FRAME = OPTION_FIRST_LONG_ONLY, OPTION_RECIPE, OPTION_PROBE, OPTION_BUILD_ID };
 
-struct words VEC_OF(const char *);
-
 struct cache_request {
-	struct words operands, frames, recipes, probes;
+	struct string_list operands, frames, recipes, probes;
 	const char *output, *build_id;
 	bool is_verbose;
 };
@@ -121,10 +119,7 @@ static struct error *attach_bindings(struct object *object, const struct cache_r
 {
 	AUTO(recipe_set) struct recipe_set *recipes = recipe_set_create();
 	recipe_set_add_defaults(recipes);
-	vec_for_each(path, &request->recipes)
-		TRY(recipe_set_add_file(recipes, *path));
-	vec_for_each(flag, &request->frames)
-		TRY(recipe_set_add_frame(recipes, *flag, false));
+	TRY(recipe_set_add_chosen(recipes, &request->recipes, &request->frames, false));
 	TRY(recipe_set_export(recipes, object, attach_hooks, object));
 	vec_for_each(spec, &request->probes)
 		TRY(stored_probe_add(object, *spec));
@@ -319,7 +314,7 @@ static struct error *run_export(struct cache *cache, const struct cache_request 
 		return error_create(ERROR_USAGE, "a bundle is not text: give -o a file or a pipe");
 	AUTO(interner) struct interner ids = {0};
 	TRY(choose_exports(cache, request, &ids));
-	AUTO(vec) struct words list = {0};
+	AUTO(vec) struct string_list list = {0};
 	vec_for_each(id, &ids.values)
 		vec_push(&list, id->data);
 	AUTO(buffer) struct buffer bundle = {0};

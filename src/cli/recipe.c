@@ -34,10 +34,8 @@ static const char help[] =
 	"  truestack recipe check -x /usr/bin/python3\n"
 	"  truestack recipe layout -x toy.o 'struct vm: top' 'struct frame' -o toy.layout\n";
 
-struct word_list VEC_OF(const char *);
-
 struct settings {
-	struct word_list operands, binaries, flags;
+	struct string_list operands, binaries, flags;
 	const char *output;
 	uint64_t pid;
 	bool capture_entry;
@@ -72,9 +70,9 @@ static struct error *read_settings(int argc, char **argv, struct settings *setti
 					  &choice));
 			settings->capture_entry = true;
 		} else {
-			struct word_list *list = option == 'x'	   ? &settings->binaries
-						 : option == FRAME ? &settings->flags
-								   : &settings->operands;
+			struct string_list *list = option == 'x'     ? &settings->binaries
+						   : option == FRAME ? &settings->flags
+								     : &settings->operands;
 			vec_push(list, optarg);
 		}
 	}
@@ -145,7 +143,7 @@ static struct error *check_used(struct recipe_set *set, struct object_group grou
 				      what);
 }
 
-static struct error *check_binaries(struct recipe_set *set, const struct word_list *paths)
+static struct error *check_binaries(struct recipe_set *set, const struct string_list *paths)
 {
 	AUTO(cache) struct cache *cache = cache_open();
 	AUTO(opened_objects) struct opened_objects objects = {0};
@@ -200,10 +198,8 @@ static struct error *run_check(const struct settings *settings)
 	AUTO(recipe_set) struct recipe_set *set = recipe_set_create();
 	if (!is_chosen)
 		recipe_set_add_defaults(set);
-	vec_for_each(path, &settings->operands)
-		TRY(recipe_set_add_file(set, *path));
-	vec_for_each(flag, &settings->flags)
-		TRY(recipe_set_add_frame(set, *flag, settings->capture_entry));
+	TRY(recipe_set_add_chosen(set, &settings->operands, &settings->flags,
+				  settings->capture_entry));
 	if (settings->pid)
 		return check_process(set, (pid_t)settings->pid);
 	if (settings->binaries.count)

@@ -68,11 +68,8 @@ static struct error *read_recipes(struct target_options *options)
 {
 	options->recipes = recipe_set_create();
 	recipe_set_add_defaults(options->recipes);
-	vec_for_each(path, &options->recipe_files)
-		TRY(recipe_set_add_file(options->recipes, *path));
-	vec_for_each(flag, &options->frames)
-		TRY(recipe_set_add_frame(options->recipes, *flag, options->capture_entry));
-	return NULL;
+	return recipe_set_add_chosen(options->recipes, &options->recipe_files, &options->frames,
+				     options->capture_entry);
 }
 
 struct error *target_session_options(struct target_options *options, char **command,

@@ -50,7 +50,7 @@ enum {
 struct target_options {
 	struct target target;
 	double duration; // seconds; 0 for no limit
-	VEC(const char *) frames, recipe_files;
+	struct string_list frames, recipe_files;
 	bool capture_entry;
 	enum engine_choice engine;
 	struct recipe_set *recipes;

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 #ifdef LIBRARY
 
@@ -51,6 +52,8 @@ struct frame wild[] = {{"inner", &wild[1]}, {"middle", (struct frame *)0x10}};
 
 static void spin(void)
 {
+	if (seconds > 10) // for whoever attaches
+		write(1, "", 1);
 	while ((double)clock() / CLOCKS_PER_SEC < seconds)
 		for (volatile int i = 0; i < 100000; i++)
 			;

@@ -6,7 +6,13 @@
 struct question {
 	const struct variable *variable;
 	uint64_t offset, size;
+	bool wants_address; // so it does not matter whether the value has been stored
 };
+
+static struct question question_of(const struct variable *variable, uint64_t offset, uint64_t size)
+{
+	return (struct question){variable, offset, MAX(size, 1), !size};
+}
 
 static bool is_wanted(const struct question *q, const struct location_piece *piece)
 {
@@ -67,6 +73,8 @@ static void keep_piece_valid(const struct frame_flow *flow, const struct questio
 		return;
 	bool is_direct =
 		piece->ops[piece->op_count - 1].code != LOCATION_LOAD && piece->op_count <= 2;
+	if (is_direct && q->wants_address)
+		return;
 	if (is_direct && piece->bit_size == LOCATION_WHOLE && q->offset < slot.size) {
 		slot.wanted_offset = q->offset;
 		slot.wanted_size = MIN(q->size, slot.size - q->offset);
@@ -211,7 +219,7 @@ void variable_locations(const struct variable *variable, uint64_t offset, uint64
 		vec_append(out, variable->locations, variable->location_count);
 		return;
 	}
-	struct question q = {variable, offset, MAX(size, 1)};
+	struct question q = question_of(variable, offset, size);
 	AUTO(vec) struct location_list found = {0};
 	if (variable->is_parameter && function->is_call_entry &&
 	    parameter_entry_location(variable)->piece_count)
@@ -254,7 +262,7 @@ struct location location_pin(const struct function *function, struct location lo
 bool location_find(const struct variable *variable, uint64_t offset, uint64_t size, uint64_t pc,
 		   struct location *ret)
 {
-	struct question q = {variable, offset, MAX(size, 1)};
+	struct question q = question_of(variable, offset, size);
 	for (size_t i = 0; i < variable->location_count; i++) {
 		struct location location = variable->locations[i];
 		// gcc gives an empty range to what holds only until the next statement at the same

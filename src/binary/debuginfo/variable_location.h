@@ -79,7 +79,7 @@ struct location {
 struct location_list VEC_OF(struct location);
 
 // Fills the empty *out with where `size` bytes at `offset` in the variable can be believed, sorted
-// and apart.
+// and apart. A size of 0 asks for the address alone, whatever has been stored there.
 void variable_locations(const struct variable *variable, uint64_t offset, uint64_t size,
 			struct location_list *out);
 // The same for a thread that is stopped at pc, in terms of its registers rather than the CFA.

@@ -123,3 +123,15 @@ void cfi_index_drop(struct cfi_index *index)
 		vec_drop(&index->sections[i].functions);
 	}
 }
+
+struct cfi_function object_described_function(struct object *object, uint64_t address)
+{
+	AUTO(cfi_section) struct cfi_section cfi = {0};
+	struct cfi_function function;
+	if (succeeded(object_eh_frame(object, &cfi)))
+		for (size_t position = 0;
+		     succeeded(cfi_next_function(&cfi, &position, &function)) && function.size;)
+			if (address - function.start < function.size)
+				return function;
+	return (struct cfi_function){0};
+}

@@ -7,6 +7,9 @@
 MUST_USE struct error *object_eh_frame(struct object *object, struct cfi_section *ret);
 struct cfi_section object_debug_frame(struct object *object);
 
+// The function that .eh_frame describes at an address. Its size is 0 if there is none.
+struct cfi_function object_described_function(struct object *object, uint64_t address);
+
 // The FDEs of both, by address. A zeroed one is empty, and fills on first use.
 struct cfi_index {
 	struct indexed_section {

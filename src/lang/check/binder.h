@@ -141,6 +141,8 @@ const struct term *term_compare(struct binder *b, enum fetch_opcode op, bool is_
 const struct term *term_not(struct binder *b, const struct term *term);
 const struct term *term_memory(struct binder *b, const struct type *type,
 			       const struct term *address);
+// A variable has an address before it has a value. Other terms are returned as they are.
+const struct term *term_marked_unread(struct binder *b, const struct term *address, bool is_unread);
 // The part of a struct or an array that starts `offset` bytes in.
 const struct term *term_part(struct binder *b, const struct term *whole, const struct type *type,
 			     int64_t offset);

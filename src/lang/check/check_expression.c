@@ -161,7 +161,7 @@ static const struct term *check_unary(struct binder *b, const struct node *node)
 	case '*':
 		return dereference(b, operand, node->span);
 	case '&':
-		return address_of(b, operand, node->span);
+		return term_marked_unread(b, address_of(b, operand, node->span), true);
 	case '!':
 		return term_not(b, as_scalar(b, operand, node->a->span));
 	default:

@@ -68,14 +68,9 @@ static bool find_by_text(struct object *object, const char *text, uint64_t least
 // The function that .eh_frame has at exactly that address. It is empty if there is none.
 static struct code_range function_at(struct object *object, uint64_t start)
 {
-	AUTO(cfi_section) struct cfi_section cfi = {0};
-	struct cfi_function function;
-	if (succeeded(object_eh_frame(object, &cfi)))
-		for (size_t position = 0;
-		     succeeded(cfi_next_function(&cfi, &position, &function)) && function.size;)
-			if (function.start == start)
-				return (struct code_range){start, start + function.size};
-	return (struct code_range){0};
+	struct cfi_function function = object_described_function(object, start);
+	return function.start == start ? (struct code_range){start, start + function.size}
+				       : (struct code_range){0};
 }
 
 // The list stays empty unless all of the function is in .text and decodes.
@@ -109,7 +104,8 @@ static struct code_range main_callee(struct object *object, struct code_range ca
 	struct code_range largest = {0};
 	unsigned calls = 0;
 	vec_for_each(insn, &code) {
-		bool leaves = insn->target && (insn->target < caller.start || insn->target >= caller.end);
+		bool leaves =
+			insn->target && (insn->target < caller.start || insn->target >= caller.end);
 		if (!leaves || (insn->flow != FLOW_JUMP && insn->flow != FLOW_CALL))
 			continue;
 		if (++calls > MAX_CALLEES)
@@ -132,7 +128,8 @@ static uint64_t lowest_data_used(struct object *object, struct code_range functi
 		decode_function(object, function, &code);
 	uint64_t lowest = 0;
 	vec_for_each(insn, &code)
-		if (insn->mentions - data.address < data.size && (!lowest || insn->mentions < lowest))
+		if (insn->mentions - data.address < data.size &&
+		    (!lowest || insn->mentions < lowest))
 			lowest = insn->mentions;
 	return lowest;
 }
@@ -196,6 +193,6 @@ const struct term *check_find_variable(struct binder *b, const struct node *call
 		address = symbol.address;
 	else if (find_named(object, user_name, &user))
 		address = lowest_data_used(object, user)
-			?: lowest_data_used(object, main_callee(object, user));
+				  ?: lowest_data_used(object, main_callee(object, user));
 	return address_term(b, address, call->span);
 }

@@ -1,4 +1,5 @@
 // Finds all the code of a function: its cold parts, its clones and its inlined instances.
+#include "base/text.h"
 #include "binary/dwarf/cfi_index.h"
 #include "binary/elf/own_section.h"
 #include "lang/check/binder.h"
@@ -112,8 +113,27 @@ static void add_described(struct binder *b, const char *pattern, struct instance
 	}
 }
 
+// bash+0x4c640, as a profile names a function that has no symbol.
+static bool find_by_address(struct object *object, const char *name, struct symbol_list *out)
+{
+	const char *file = object_name(object);
+	uint64_t address;
+	if (!starts_with(name, file) || !starts_with(name + strlen(file), "+0x") ||
+	    !text_to_number(name + strlen(file) + 1, UINT64_MAX, &address))
+		return false;
+	struct cfi_function function = object_described_function(object, address);
+	if (function.size)
+		vec_push(out, (struct symbol){.name = name,
+					      .address = function.start,
+					      .size = function.size,
+					      .kind = SYMBOL_FUNCTION});
+	return true;
+}
+
 void find_function_symbols(struct object *object, const char *pattern, struct symbol_list *out)
 {
+	if (find_by_address(object, pattern, out))
+		return;
 	if (!strpbrk(pattern, "*?[")) {
 		object_find_function(object, pattern, out);
 		return;

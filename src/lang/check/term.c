@@ -128,6 +128,22 @@ const struct term *term_not(struct binder *b, const struct term *term)
 	return TERM(b, TERM_NOT, integer_type(4, true), .a = term);
 }
 
+const struct term *term_marked_unread(struct binder *b, const struct term *address, bool is_unread)
+{
+	bool is_choice = address->kind == TERM_CHOICE;
+	if (address->kind != TERM_VARIABLE_ADDRESS &&
+	    !(is_choice && address->a->kind == TERM_IN_RANGES))
+		return address;
+	struct term *copy = term_create(b, *address);
+	if (is_choice) {
+		copy->b = term_marked_unread(b, address->b, is_unread);
+		copy->c = term_marked_unread(b, address->c, is_unread);
+	} else {
+		copy->detail = is_unread;
+	}
+	return copy;
+}
+
 const struct term *term_memory(struct binder *b, const struct type *type,
 			       const struct term *address)
 {
@@ -135,6 +151,7 @@ const struct term *term_memory(struct binder *b, const struct type *type,
 		return address;
 	if (address->kind == TERM_RETYPED)
 		address = address->a;
+	address = term_marked_unread(b, address, false);
 	// An array in memory stands for its address.
 	if (address->kind == TERM_MEMORY && term_is(address, TYPE_ARRAY))
 		return term_part(b, address, type, 0);

@@ -19,19 +19,19 @@ enum term_kind {
 	TERM_CONSTANT, // value
 	TERM_LOCAL,    // local
 	TERM_ARRAY, // a recipe's own: the sequence a of `value` TERM_LOCALs. It has no value itself
-	TERM_MEMORY,   // what is at a + value; detail
-	TERM_VARIABLE, // the part of `variable` at offset `value`, when in `ranges`
-	TERM_VARIABLE_ADDRESS,
-	TERM_SUPPLIED,	 // supplied
-	TERM_INPUT,	 // what op (FETCH_REGISTER, FETCH_INPUT) gives for value
-	TERM_BIAS,	 // of the module whose id is `text`
-	TERM_ARITHMETIC, // a op b, by is_signed
-	TERM_EXTEND,	 // the low `value` bits of a, by is_signed
-	TERM_RETYPED,	 // the value of a
-	TERM_ASSIGN,	 // local = a
-	TERM_CHOICE,	 // a ? b : c
-	TERM_FALLBACK,	 // a ?? b
-	TERM_CALL,	 // the statement a, up to a TERM_RETURN
+	TERM_MEMORY,	       // what is at a + value; detail
+	TERM_VARIABLE,	       // the part of `variable` at offset `value`, when in `ranges`
+	TERM_VARIABLE_ADDRESS, // `detail` is 1 if nothing is known to be read through it
+	TERM_SUPPLIED,	       // supplied
+	TERM_INPUT,	       // what op (FETCH_REGISTER, FETCH_INPUT) gives for value
+	TERM_BIAS,	       // of the module whose id is `text`
+	TERM_ARITHMETIC,       // a op b, by is_signed
+	TERM_EXTEND,	       // the low `value` bits of a, by is_signed
+	TERM_RETYPED,	       // the value of a
+	TERM_ASSIGN,	       // local = a
+	TERM_CHOICE,	       // a ? b : c
+	TERM_FALLBACK,	       // a ?? b
+	TERM_CALL,	       // the statement a, up to a TERM_RETURN
 
 	TERM_COMPARE, // a op b, by is_signed; op is a jump
 	TERM_NOT,     // a

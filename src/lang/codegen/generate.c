@@ -125,7 +125,7 @@ static void generate_variable(struct generator *g, const struct term *term, fetc
 	const struct type *type = type_resolve(term->type);
 	bool is_address = term->kind == TERM_VARIABLE_ADDRESS;
 	struct location_part part = {term->value, type_size(is_address ? type->target : type),
-				     type->is_signed};
+				     type->is_signed, is_address && term->detail};
 	if (is_address || type->kind == TYPE_ARRAY) {
 		part.size = MAX(part.size, 1);
 		location_emit_address(g->emitter, &context, term->variable, part, dst, g->fail);

@@ -177,11 +177,16 @@ static void label_locations(const struct location_request *r, const struct locat
 	}
 }
 
+static uint64_t size_to_believe(struct location_part part)
+{
+	return part.is_unread ? 0 : part.size;
+}
+
 static bool emit_dispatch(const struct location_request *r, const struct location_context *context,
 			  const struct variable *variable)
 {
 	AUTO(vec) struct location_list locations = {0};
-	variable_locations(variable, r->part.offset, r->part.size, &locations);
+	variable_locations(variable, r->part.offset, size_to_believe(r->part), &locations);
 	AUTO(heap) fetch_label *labels = xcalloc(locations.count + 1, sizeof(*labels));
 	AUTO(vec) struct location_list distinct = {0};
 	AUTO(vec) struct pc_cases bodies = {0};
@@ -223,11 +228,11 @@ static bool emit_variable(struct location_request r, const struct location_conte
 	r.frame.is_at_entry =
 		!context->range_count && r.frame.function && context->pc == r.frame.function->entry;
 	struct location location;
-	bool is_possible = context->range_count
-				   ? emit_dispatch(&r, context, variable)
-				   : variable_location_at(variable, r.part.offset, r.part.size,
-							  context->pc, &location) &&
-					     emit_location(&r, &location);
+	bool is_possible = context->range_count ? emit_dispatch(&r, context, variable)
+						: variable_location_at(variable, r.part.offset,
+								       size_to_believe(r.part),
+								       context->pc, &location) &&
+							  emit_location(&r, &location);
 	if (!is_possible)
 		emit_jump(r.emitter, r.fail);
 	return is_possible;
@@ -251,18 +256,19 @@ bool location_emit_address(struct emitter *emitter, const struct location_contex
 			     context, variable);
 }
 
-enum location_odds location_odds(const struct variable *variable, uint64_t pc, bool is_caller)
+enum location_odds location_odds(const struct variable *variable, uint64_t pc, bool is_caller,
+				 bool is_unread)
 {
 	AUTO(emitter) struct emitter scratch = {0};
 	struct location_usage usage = {0};
 	uint64_t size = type_is_scalar(variable->type) ? MIN(type_size(variable->type), 8) : 1;
 	struct location_request r = {
-		&scratch, frame_of(variable, &usage), {0, size},
-		false,	  emit_take_slot(&scratch),   emit_new_label(&scratch)};
+		&scratch,  frame_of(variable, &usage), {0, size, .is_unread = is_unread},
+		is_unread, emit_take_slot(&scratch),   emit_new_label(&scratch)};
 	r.frame.is_caller = is_caller;
 	r.frame.sees_callers = true;
 	struct location location;
-	if (!variable_location_at(variable, 0, size, pc, &location) ||
+	if (!variable_location_at(variable, 0, size_to_believe(r.part), pc, &location) ||
 	    !emit_location(&r, &location))
 		return LOCATION_NEVER;
 	return usage.call_sites ? LOCATION_SOMETIMES : LOCATION_ALWAYS;

@@ -24,6 +24,7 @@ struct location_context {
 struct location_part {
 	uint64_t offset, size;
 	bool is_signed;
+	bool is_unread; // only its address is used, so it need not hold a value yet
 };
 
 // Both return false, having emitted only a jump to `fail`, if they could never succeed.
@@ -45,4 +46,5 @@ enum location_odds {
 
 // Whether the start of a variable can be read at a place. In a caller's frame, which is at a place
 // from function_calls(), only the stack and the callee-saved registers survive.
-enum location_odds location_odds(const struct variable *variable, uint64_t pc, bool is_caller);
+enum location_odds location_odds(const struct variable *variable, uint64_t pc, bool is_caller,
+				 bool is_unread);

@@ -1,4 +1,4 @@
-// Before sampling: where a --frame expression cannot be read, and what could be.
+// Before sampling: where an expression cannot be read, and what could be.
 #include "base/notice.h"
 #include "binary/symbols/symbolize.h"
 #include "lang/codegen/location.h"
@@ -33,7 +33,8 @@ static enum location_odds odds_of(const struct term *term, struct call_context c
 		return LOCATION_NEVER;
 	case TERM_VARIABLE:
 	case TERM_VARIABLE_ADDRESS:
-		return location_odds(term->variable, call.address, call.is_caller);
+		return location_odds(term->variable, call.address, call.is_caller,
+				     term->kind == TERM_VARIABLE_ADDRESS && term->detail);
 	case TERM_INPUT:
 		return !call.is_caller || term->op != FETCH_REGISTER ||
 				       term->value == call.arch->sp ||
@@ -62,7 +63,7 @@ static void put_alternatives(struct buffer *out, const struct function *function
 	function_variables(function, address, &variables);
 	vec_for_each(variable, &variables)
 		if ((*variable)->name && count < MAX_NAMES_SHOWN &&
-		    location_odds(*variable, address, true) == LOCATION_ALWAYS)
+		    location_odds(*variable, address, true, false) == LOCATION_ALWAYS)
 			buffer_printf(out, "%s%s", count++ ? ", " : "", (*variable)->name);
 	buffer_puts(out, count ? " would work" : "no variable would work");
 }
@@ -130,16 +131,22 @@ void advise_on_calls(struct binder *b, const struct term *body, const char *flag
 		vec_for_each(call, &calls)
 			survey_call(&survey, b, body, instance, call->address);
 	}
-	if (survey.unreadable)
+	if (survey.unreadable && survey.doubtful == survey.unreadable)
+		notice(NOTICE_INFO,
+		       "--frame '%s' depends on what the caller's debuginfo says that it passed, "
+		       "at %zu "
+		       "of the %zu call sites in %s. Frames for which it says nothing stay "
+		       "native:%s\n"
+		       "  fall back with 'a ?? b', or read an argument with --capture entry",
+		       flag, survey.unreadable, survey.calls, b->instances->items->name,
+		       survey.places.data);
+	else if (survey.unreadable)
 		notice(NOTICE_WARNING,
-		       "--frame '%s' is unreadable at %zu of the %zu call sites in %s%s, so those "
+		       "--frame '%s' is unreadable at %zu of the %zu call sites in %s, so those "
 		       "frames stay native:%s\n  fall back with 'a ?? b', or read an argument with "
 		       "--capture entry",
-		       flag, survey.unreadable, survey.calls, b->instances->items->name,
-		       survey.doubtful == survey.unreadable
-			       ? ", unless its caller's debuginfo has the value"
-			       : "",
-		       survey.places.data);
+		       flag, survey.unreadable - survey.doubtful, survey.calls,
+		       b->instances->items->name, survey.places.data);
 	else if (!survey.calls && !is_ever_readable(b, body))
 		notice(NOTICE_WARNING,
 		       "--frame '%s' is unreadable all through %s, where it has been optimised out",
@@ -154,4 +161,83 @@ void advise_on_entry(const struct term *body, const struct instance *instance, c
 		       "--frame '%s' is unreadable at the entry of %s%s, so those frames stay "
 		       "native\n  --capture entry can use only arguments and globals",
 		       flag, instance->follows_convention ? "" : "a clone of ", instance->name);
+}
+
+// Whether the condition has that value only beyond the outermost frame.
+static bool implies_beyond(const struct term *condition, bool value)
+{
+	if (condition->kind == TERM_NOT)
+		return implies_beyond(condition->a, !value);
+	if (condition->kind == (value ? TERM_AND : TERM_OR))
+		return implies_beyond(condition->a, value) || implies_beyond(condition->b, value);
+	return value && condition->kind == TERM_ARITHMETIC && condition->op == FETCH_AND &&
+	       condition->a->kind == TERM_INPUT && condition->a->op == FETCH_INPUT &&
+	       condition->a->value == FETCH_INPUT_FLAGS && condition->b->kind == TERM_CONSTANT &&
+	       condition->b->value == FETCH_FRAME_BEYOND;
+}
+
+static bool may_break(const struct term *term)
+{
+	return term && term->kind != TERM_LOOP &&
+	       (term->kind == TERM_BREAK || may_break(term->a) || may_break(term->b) ||
+		may_break(term->c));
+}
+
+static bool goes_on_only_beyond(const struct term *statement)
+{
+	if (statement->kind == TERM_BLOCK || statement->kind == TERM_THEN)
+		return (statement->a && goes_on_only_beyond(statement->a)) ||
+		       (statement->b && goes_on_only_beyond(statement->b));
+	if (statement->kind == TERM_LOOP)
+		return implies_beyond(statement->a, false) && !may_break(statement->c);
+	return statement->kind == TERM_IF && implies_beyond(statement->a, false) &&
+	       term_exit(statement->b);
+}
+
+static const struct term *read_beyond(const struct term *term, bool is_beyond)
+{
+	if (!term)
+		return NULL;
+	switch (term->kind) {
+	case TERM_VARIABLE:
+	case TERM_VARIABLE_ADDRESS:
+		return is_beyond ? term : NULL;
+	case TERM_READABLE:
+		return NULL;
+	case TERM_FALLBACK:
+		return read_beyond(term->b, is_beyond);
+	case TERM_YIELD:
+		return read_beyond(term->yield->name, is_beyond);
+	case TERM_THEN:
+		return read_beyond(term->a, is_beyond)
+			       ?: read_beyond(term->b, is_beyond || goes_on_only_beyond(term->a));
+	case TERM_IF:
+	case TERM_CHOICE:
+	case TERM_AND:
+	case TERM_LOOP:
+		break;
+	default:
+		return read_beyond(term->a, is_beyond)
+			       ?: read_beyond(term->b, is_beyond)
+					  ?: read_beyond(term->c, is_beyond);
+	}
+	bool if_true = implies_beyond(term->a, true), if_false = implies_beyond(term->a, false);
+	bool is_loop = term->kind == TERM_LOOP;
+	return read_beyond(term->a, is_beyond)
+		       ?: read_beyond(term->b, if_true || (is_beyond && !if_false))
+				  ?: read_beyond(term->c, is_loop ? if_true || (is_beyond && !if_false)
+								  : if_false || (is_beyond && !if_true));
+}
+
+void advise_on_beyond(const struct term *body, const char *runtime)
+{
+	const struct term *read = read_beyond(body, false);
+	if (read)
+		notice(NOTICE_WARNING,
+		       "the recipe '%s' reads %s under $beyond, where there is no frame, so such "
+		       "stacks "
+		       "will be incomplete\n  keep the value in a variable before the pause, or "
+		       "fall "
+		       "back with 'a ?? b'",
+		       runtime, read->origin ?: read->variable->name);
 }

@@ -180,6 +180,8 @@ static void add_hooks(struct block *block)
 		add_single_hook(block, body);
 	else
 		add_hooks_by_depth(block, body);
+	if (b->pauses && !b->error && !b->is_builtin)
+		advise_on_beyond(body, block->runtime);
 }
 
 // The walker steps out of whole frames, so inlined copies of a function do not count.

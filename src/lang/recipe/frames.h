@@ -12,3 +12,5 @@ void bind_frames(struct binder *b, const struct node *frames, const char *runtim
 void advise_on_calls(struct binder *b, const struct term *body, const char *flag);
 // The same for the entry of one copy.
 void advise_on_entry(const struct term *body, const struct instance *copy, const char *flag);
+// Warns of a parameter or a local that a pausing block reads where it knows that $beyond is true.
+void advise_on_beyond(const struct term *body, const char *runtime);

@@ -132,14 +132,14 @@ uint64_t recipe_key(struct recipe_files *files, const struct recipe *recipe)
 		digest.hash += hash_string(TRUESTACK_VERSION);
 	digest.hash = hash_bytes(source->text, source->size, digest.hash);
 	digest_includes(&digest, recipe->file, recipe->file->first, 0);
-	return digest.hash;
+	return digest.hash + (recipe->lender ? recipe_key(files, recipe->lender) : 0);
 }
 
 // Goes through a recipe's declarations in order.
 struct recipe_reading {
 	struct binder *b;
 	struct recipe_files *files;
-	VEC(const struct node *) blocks;
+	VEC(const struct node *) blocks, finders;
 	unsigned depth, includes;
 };
 
@@ -191,7 +191,16 @@ static void read_declarations(struct recipe_reading *r, const struct recipe_file
 			declare(r->b, node);
 		else if (node->kind != NODE_RUNTIME && node->kind != NODE_MATCH)
 			check_expression(r->b, node); // a call such as unsupported()
+		if (node->kind == NODE_CONSTANT && node->a->kind == NODE_CALL &&
+		    (streq(node->a->name, "find_function") || streq(node->a->name, "find_callee")))
+			vec_push(&r->finders, node);
 	}
+}
+
+static void read_recipe(struct recipe_reading *r, const struct recipe *recipe)
+{
+	read_declarations(r, recipe->file, recipe->file->first);
+	read_declarations(r, recipe->file, declarations_of(recipe));
 }
 
 static struct error *missing_function(const struct node *function, struct object_group objects)
@@ -270,8 +279,16 @@ struct error *recipe_bind(const struct recipe *recipe, struct recipe_request req
 	b.live = request.live;
 
 	struct recipe_reading reading = {&b, request.files};
-	read_declarations(&reading, recipe->file, recipe->file->first);
-	read_declarations(&reading, recipe->file, declarations_of(recipe));
+	if (recipe->lender) {
+		read_recipe(&reading, recipe->lender);
+		reading.blocks.count = 0;
+	}
+	read_recipe(&reading, recipe);
+	// Constants are worked out on first use, but these give a function its name.
+	vec_for_each(finder, &reading.finders)
+		if (!b.error)
+			find_name(&b, (*finder)->name, (*finder)->span);
+	vec_drop(&reading.finders);
 	vec_for_each(block, &reading.blocks)
 		if (!b.error)
 			bind_frames(&b, *block, recipe->name, recipe->capture_entry, out);

@@ -40,6 +40,7 @@ struct recipe {
 	const struct recipe_file *file;
 	const struct node *node; // NODE_RUNTIME, or a flag's NODE_FRAMES
 	bool capture_entry;
+	const struct recipe *lender; // whose declarations a flag uses; may be NULL
 
 	bool is_used;		  // it has given hooks, or said why not
 	struct error *why_unused; // the best reason so far; may be NULL

@@ -13,6 +13,7 @@
 
 struct recipe_set {
 	struct recipe_files files;
+	bool has_flags;
 	VEC(struct recipe) recipes;
 	struct buffer *report;
 };
@@ -54,7 +55,10 @@ static struct error *add_runtimes(struct recipe_set *set, const struct recipe_fi
 			return span_error(node->span, "frames belongs inside runtime NAME { }");
 		count += node->kind == NODE_RUNTIME;
 	}
-	if (!count)
+	static const struct node no_runtime = {NODE_RUNTIME};
+	if (!count && origin == RECIPE_NAMED_FILE && set->has_flags)
+		add_recipe(set, (struct recipe){origin, file->source.name, file, &no_runtime});
+	else if (!count)
 		return error_create(ERROR_FAILED, "%s has no runtime NAME { } block",
 				    file->source.name);
 	node_for_each(node, file->first)
@@ -149,9 +153,25 @@ struct error *recipe_set_add_frame(struct recipe_set *set, const char *flag, boo
 	return NULL;
 }
 
+struct error *recipe_set_add_chosen(struct recipe_set *set, const struct string_list *paths,
+				    const struct string_list *flags, bool capture_entry)
+{
+	set->has_flags = flags->count;
+	vec_for_each(path, paths)
+		TRY(recipe_set_add_file(set, *path));
+	vec_for_each(flag, flags)
+		TRY(recipe_set_add_frame(set, *flag, capture_entry));
+	return NULL;
+}
+
 static char *attachment_name(struct recipe_set *set, const struct recipe *recipe)
 {
 	return xasprintf(ATTACHMENT_HOOKS "%016" PRIx64, recipe_key(&set->files, recipe));
+}
+
+static bool may_borrow(const struct recipe *recipe, const struct recipe *lender)
+{
+	return recipe->origin == RECIPE_FLAG && lender->origin == RECIPE_NAMED_FILE;
 }
 
 static const void *stored_form(struct recipe_set *set, const struct recipe *recipe,
@@ -160,7 +180,14 @@ static const void *stored_form(struct recipe_set *set, const struct recipe *reci
 	if (recipe->origin == RECIPE_BUILTIN)
 		return NULL;
 	AUTO(heap) char *name = attachment_name(set, recipe);
-	return object_attachment(object, name, size);
+	const void *stored = object_attachment(object, name, size);
+	vec_for_each(lender, &set->recipes) {
+		struct recipe borrower = *recipe;
+		borrower.lender = lender;
+		if (!stored && !recipe->lender && may_borrow(recipe, lender))
+			stored = stored_form(set, &borrower, object, size);
+	}
+	return stored;
 }
 
 static bool applies(struct recipe_set *set, const struct recipe *recipe, struct object *object)
@@ -221,11 +248,29 @@ static struct error *judge(struct recipe *recipe, struct object *object,
 	return NULL;
 }
 
+// A flag that does not bind alone is tried with the declarations of each --recipe.
+static struct error *bind_afresh(struct recipe_set *set, struct recipe *recipe,
+				 struct recipe_request request, struct hook_list *out,
+				 enum recipe_verdict *verdict)
+{
+	struct error *err = recipe_bind(recipe, request, out, verdict);
+	vec_for_each(lender, &set->recipes) {
+		if (*verdict != RECIPE_MISTAKEN || !may_borrow(recipe, lender))
+			continue;
+		error_destroy(err);
+		hook_list_drop(out);
+		recipe->lender = lender;
+		err = recipe_bind(recipe, request, out, verdict);
+	}
+	return err;
+}
+
 static struct error *bind_one(struct recipe_set *set, struct recipe *recipe,
 			      struct recipe_request request, struct binding *ret)
 {
 	AUTO(hook_list) struct hook_list hooks = {0};
 	size_t size;
+	recipe->lender = NULL;
 	// Binding afresh explains more, where the file has the debuginfo for it.
 	bool explains = set->report && object_has_dwarf(request.object);
 	const void *stored = explains ? NULL : stored_form(set, recipe, request.object, &size);
@@ -238,7 +283,7 @@ static struct error *bind_one(struct recipe_set *set, struct recipe *recipe,
 		buffer_puts(set->report, "  bound earlier, and taken from the cache\n");
 	enum recipe_verdict verdict = RECIPE_MISTAKEN;
 	struct error *err = stored ? stored_hooks_read(request.object, stored, size, &hooks)
-				   : recipe_bind(recipe, request, &hooks, &verdict);
+				   : bind_afresh(set, recipe, request, &hooks, &verdict);
 	if (verdict == RECIPE_WANTS_PROCESS && request.live.is_last_try)
 		verdict = RECIPE_MISTAKEN;
 	ret->wants_more_modules |= verdict == RECIPE_WANTS_MODULE;
@@ -277,7 +322,9 @@ static bool is_file_used(const struct recipe_set *set, const struct recipe_file 
 struct error *recipe_set_check_used(struct recipe_set *set, struct object_group objects)
 {
 	vec_for_each(recipe, &set->recipes) {
-		if (recipe->origin < RECIPE_NAMED_FILE || is_file_used(set, recipe->file))
+		// A runtime with nothing in it only lends its file's declarations to the flags.
+		if (recipe->origin < RECIPE_NAMED_FILE || is_file_used(set, recipe->file) ||
+		    (set->has_flags && recipe->origin == RECIPE_NAMED_FILE && !recipe->node->list))
 			continue;
 		struct error *err = recipe->why_unused ? error_create(ERROR_NOT_FOUND, "%s",
 								      recipe->why_unused->message)

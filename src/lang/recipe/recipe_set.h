@@ -18,6 +18,10 @@ DEFINE_DROP(recipe_set)
 // The built-in recipes, then each *.recipe in $XDG_CONFIG_HOME/truestack/recipes. One of those
 // that does not parse is skipped with a warning.
 void recipe_set_add_defaults(struct recipe_set *set);
+// What --recipe and --frame name. The flags can use the files' declarations.
+MUST_USE struct error *recipe_set_add_chosen(struct recipe_set *set,
+					     const struct string_list *paths,
+					     const struct string_list *flags, bool capture_entry);
 MUST_USE struct error *recipe_set_add_file(struct recipe_set *set, const char *path);
 // The text is copied. Its includes are looked for beside `path`.
 MUST_USE struct error *recipe_set_add_text(struct recipe_set *set, const char *path,

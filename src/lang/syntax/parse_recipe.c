@@ -198,6 +198,9 @@ static struct node *parse_frames(struct parser *p)
 		enum token_kind kind = p->token.kind == TOKEN_STRING ? TOKEN_STRING : TOKEN_NAME;
 		function->name =
 			parser_accept(p, "*") ? "*" : parser_take(p, kind, "a function's name");
+		if (parser_accept(p, "+"))
+			function->name = arena_printf(p->arena, "%s+%s", function->name,
+						      parser_take(p, TOKEN_NUMBER, "an address"));
 		end = node_append(end, function);
 	}
 	if (has_functions && streq(node->name, "frames") && parser_accept(p, "paired")) {

@@ -73,7 +73,7 @@ def test_a_bundle_names_the_stripped_file(build_id):
     expected = names_of(original)
     stripped = stripped_copy(original, "app")
     assert names_of(stripped, original) == [UNKNOWN] * len(expected)
-    import_bundle(bundle_of(original))
+    assert f"id {id_of(original)}" in import_bundle(bundle_of(original)).stderr
     assert names_of(stripped, original) == expected
     assert listed() == [(id_of(original), "added", "DWARF")]
 

@@ -196,6 +196,44 @@ def test_advice_names_the_variables_that_would_work():
                          "-x", "dead.so").stderr
 
 
+def test_a_value_that_the_call_sites_have_is_not_called_unreadable():
+    pathlib.Path("passed.c").write_text(
+        "void work(void *), *find(const char *);\n"
+        "__attribute__((noipa)) static void run(const char *name) { work(find(name)); }\n"
+        'void start(void) { run("a"); run("b"); work(0); }\n')
+    run("gcc", "-g", "-O2", "-shared", "-fPIC", "-fno-optimize-sibling-calls", "passed.c",
+        "-o", "passed.so")
+    advice = truestack("recipe", "check", "--frame", "run=name", "-x", "passed.so").stderr
+    assert "depends on what the caller's debuginfo says" in advice and "unreadable" not in advice
+
+
+@pytest.mark.parametrize("block, warns", [
+    ("pause; if ($beyond) yield(name: real_fn_name);", True),
+    ("while (!$beyond) pause; yield(name: real_fn_name);", True),
+    ("pause; if (!$beyond) stop; yield(name: real_fn_name);", True),
+    ("pause; if (!$beyond) yield(name: real_fn_name);", False),
+    ('pause; if ($beyond) yield(name: real_fn_name ?? "lost");', False),
+    ("let name = real_fn_name; pause; if ($beyond) yield(name: name);", False),
+])
+def test_a_parameter_under_beyond_is_warned_of(block, warns):
+    result = check(f"runtime t {{ frames execute_fn {{ {block} }} }}", compiled("vm.c", "-g"))
+    assert ("real_fn_name" in result.stderr and "under $beyond" in result.stderr) == warns
+
+
+def test_a_local_has_its_address_before_it_has_a_value():
+    pathlib.Path("slot.c").write_text(
+        "void before(void), fill(long *);\n"
+        "long run(void) { long slot; before(); slot = 1; fill(&slot); return slot; }\n")
+    run("gcc", "-g", "-O0", "-shared", "-fPIC", "slot.c", "-o", "slot.so")
+
+    def advice(expression):
+        return truestack("recipe", "check", "--frame", f"run={expression}", "-x", "slot.so").stderr
+
+    assert not advice("&slot")
+    assert "unreadable at 1 of the 2" in advice("slot")
+    assert "unreadable at 1 of the 2" in advice("*&slot")
+
+
 def test_a_users_runtime_replaces_the_built_in_one_of_its_name(monkeypatch, tmp_path):
     assert re.search(r"^perl +built-in", truestack("recipe", "list").stdout, re.M)
     folder = tmp_path / "truestack" / "recipes"

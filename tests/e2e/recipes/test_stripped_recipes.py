@@ -1,9 +1,11 @@
 """match text, find_function() and cached(), in a user's own recipe."""
 import pathlib
+import re
+import shutil
 
 import pytest
 
-from harness import compiled, needs_root, record, script_names, truestack
+from harness import compiled, needs_root, record, run, script_names, truestack
 
 
 def program(*flags):
@@ -41,3 +43,26 @@ def test_cached_name_is_worked_out_once(flags, engine):
 def test_what_does_not_fit_is_explained(changes, message):
     own = recipe(**{"name": '"a"', **changes})
     assert message in truestack("recipe", "check", own, "-x", program(), status=None).stderr
+
+
+TYPES = "struct object { char *name; }; extern struct object *current;"
+
+
+def dispatch_address():
+    symbols = run("nm", compiled("unnamed_loop.c", "-O2", "-rdynamic")).stdout
+    return int(re.search(r"^(\w+) t dispatch$", symbols, re.M)[1], 16)
+
+
+@needs_root
+@pytest.mark.parametrize("way", ["constant", "address", "flag"])
+def test_other_ways_to_name_a_function_without_a_symbol(way):
+    shutil.copy(program(), "loop")
+    function, body = f"loop+{dispatch_address():#x}", "{ yield(name: current->name); }"
+    pathlib.Path("own.recipe").write_text(TYPES + {
+        "constant": f'''runtime own {{ match text "bad opcode"; frames dispatch {body}
+                        const found = find_function("dispatch", "bad opcode", 512); }}''',
+        "address": f"runtime own {{ frames {function} {body} }}",
+        "flag": ""}[way])
+    flags = ("--frame", f"{function}=current->name") if way == "flag" else ()
+    stacks = record("--recipe", "own.recipe", *flags, "--", "./loop", rate=199).stacks
+    assert {script_names(stack) for stack in stacks} - {()} == {("named",)}

@@ -3,11 +3,12 @@ import os
 import pathlib
 import re
 import shutil
+import subprocess
 
 import pytest
 
 from harness import (ROOT, TRUESTACK, compiled, is_complete, needs_root, parse_folded, record, run,
-                     script_frames, script_names, share, single_step, truestack)
+                     running, script_frames, script_names, share, single_step, truestack)
 
 TOY = ROOT / "examples" / "toy"
 ENGINES = [pytest.param("bpf", marks=needs_root), "ptrace"]
@@ -19,11 +20,17 @@ def reachable(*library_flags, program_flags=()):
     return compiled("reachable.c", "-g", "-O2", "-pthread", library, *program_flags)
 
 
-def profile(body, program, engine, function="run", declarations=""):
+def profile(body, program, engine, function="run", declarations="", attach=False):
     """The stacks that pass through spin()."""
     pathlib.Path("test.recipe").write_text(
         f"runtime test {{ {declarations}\nframes {function} {{ {body} }} }}")
-    stacks = record("--engine", engine, "--recipe", "test.recipe", "--", program, 0.15).stacks
+    options = ("--engine", engine, "--recipe", "test.recipe")
+    if attach:
+        with running(program, 100, stdout=subprocess.PIPE) as target:
+            target.stdout.read(1)
+            stacks = record(*options, "-p", target.pid, "-d", 0.3).stacks
+    else:
+        stacks = record(*options, "--", program, 0.15).stacks
     spinning = {stack: count for stack, count in stacks.items() if "spin" in stack}
     assert spinning, stacks
     return spinning
@@ -33,11 +40,7 @@ def assert_yields(expressions, *arguments, **options):
     """Each expression has to give the name that it is listed under."""
     body = "".join(f"yield(name: {expression});" for expression in expressions.values())
     stacks, names = profile(body, *arguments, **options), tuple(reversed(expressions))
-    assert {script_names(stack) for stack in stacks if is_complete(stack)} == {names}
-    # Another file's globals are out of reach until truestack has heard where it was mapped.
-    for found in map(script_names, stacks):
-        assert found == names[len(names) - len(found):]
-    assert share(stacks, is_complete) > 0.5
+    assert {(script_names(stack), is_complete(stack)) for stack in stacks} == {(names, True)}
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -52,7 +55,15 @@ def test_globals_of_every_kind(engine):
         "library_static": '@var("library_static@reachable.c", "libreachable.so")',
         "library_tls": "library_tls",
         "hidden_tls": '@var("hidden_tls", "libreach*")',
-    }, reachable(), engine)
+    }, reachable(), engine, attach=True)
+
+
+@needs_root
+def test_another_files_globals_come_into_reach_of_a_launched_program():
+    stacks = profile('yield(name: @var("copied", "libreachable"));', reachable(), "bpf")
+    found = {(script_names(stack), is_complete(stack)) for stack in stacks}
+    # Until truestack has heard where that file was mapped, the stacks are marked.
+    assert found - {((), False)} == {(("copied",), True)}
 
 
 @needs_root
@@ -62,7 +73,7 @@ def test_thread_locals_of_a_library(flag):
     assert_yields({"library_tls": "library_tls", "hidden_tls": "hidden_tls", "copied": "copied",
                    "3": "((long *)$thread_locals)[2]",
                    "program_tls": '@var("program_tls", "reachable")'},
-                  reachable(flag), "bpf", function="library_run")
+                  reachable(flag), "bpf", function="library_run", attach=True)
 
 
 @needs_root
