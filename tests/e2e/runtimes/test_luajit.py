@@ -188,7 +188,7 @@ def test_nginx_keeps_its_own_frames_below(engine):
     for stack in filter(is_complete, stacks):
         assert "ngx_process_events_and_timers" in stack
         assert "price" not in script_names(stack) or "ngx_http_lua_run_thread" in stack
-    assert {"price", "render", "gsub", "escape_uri"} <= {
+    assert {"serve", "price", "render"} <= {
         name for stack in stacks for name in script_names(stack)}
 
 
