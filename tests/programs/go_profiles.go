@@ -33,9 +33,11 @@ func wait(depth int, forever chan int) {
 //go:noinline
 func contend() {
 	var lock sync.Mutex
-	for i := 0; i < 30; i++ {
+	for i := 0; i < 200; i++ {
 		lock.Lock()
-		go func() { time.Sleep(2 * time.Millisecond); lock.Unlock() }()
+		go func() { time.Sleep(time.Millisecond); lock.Unlock() }()
+		lock.Lock()
+		go func() { time.Sleep(time.Millisecond); lock.Unlock() }()
 		lock.Lock()
 		lock.Unlock()
 	}
@@ -48,7 +50,7 @@ func write(name, path string, form int) {
 
 func main() {
 	runtime.SetBlockProfileRate(1)
-	runtime.SetMutexProfileFraction(2)
+	runtime.SetMutexProfileFraction(13)
 	forever := make(chan int)
 	for _, depth := range []int{0, 0, 0, 1, 500} {
 		go wait(depth, forever)

@@ -30,7 +30,8 @@ struct go_reader {
 	struct profile *profile;
 	struct go_header header;
 	size_t column;
-	uint64_t cycles_per_second, period;
+	uint64_t cycles_per_second;
+	uint64_t contention_scale;
 
 	// The record that is being read.
 	uint64_t weight;
@@ -111,12 +112,25 @@ static uint64_t heap_weight(const struct go_reader *reader, const uint64_t *numb
 		      1 / -expm1(-mean_size / (double)reader->header.heap_rate));
 }
 
-// Newer versions of Go have multiplied both numbers by the sampling period, and older ones have
-// not.
+// Newer versions of Go have multiplied every number by the sampling period, and older ones have
+// not. Nothing says which, but counts of cycles are not all multiples of it by chance.
+static uint64_t contention_scale(struct line_reader lines, struct text_slice period_text)
+{
+	uint64_t period, number;
+	struct go_header next;
+	if (!slice_to_count(period_text, &period) || period <= 1)
+		return 1;
+	while (line_next(&lines) && !parse_header(lines.line, &next) &&
+	       !slice_take_prefix(&lines.line, "sampling period="))
+		while (slice_to_count(slice_split(&lines.line, ' '), &number))
+			if (number % period)
+				return period;
+	return 1;
+}
+
 static uint64_t contention_weight(const struct go_reader *reader, uint64_t cycles, uint64_t count)
 {
-	uint64_t period = MAX(reader->period, 1);
-	double scale = cycles % period || count % period ? (double)period : 1;
+	double scale = (double)MAX(reader->contention_scale, 1);
 	return reader->column
 		       ? scaled(cycles, scale * NS_PER_SECOND / (double)reader->cycles_per_second)
 		       : scaled(count, scale);
@@ -218,7 +232,7 @@ struct error *go_profile_read(struct line_reader *lines, const struct read_optio
 		else if (slice_take_prefix(&line, "cycles/second="))
 			slice_to_count(line, &reader.cycles_per_second);
 		else if (slice_take_prefix(&line, "sampling period="))
-			slice_to_count(line, &reader.period);
+			reader.contention_scale = contention_scale(*lines, line);
 		else if (!reader.header.name.size || !begin_record(&reader, line))
 			line_skip(lines, "it is not a record of a Go profile");
 	}

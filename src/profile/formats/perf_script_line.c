@@ -5,7 +5,7 @@
 #include <ctype.h>
 
 // A width takes in the spaces before the field.
-enum { ID_WIDTH = 5, PERIOD_WIDTH = 10, TIME_WIDTH = 13, ADDRESS_WIDTH = 17 };
+enum { ID_WIDTH = 5, PERIOD_WIDTH = 10, TIME_WIDTH = 14, ADDRESS_WIDTH = 17 };
 enum { ADDRESS_DIGITS = 16, MAX_COMM_LENGTH = 15, MAX_WORDS = 128 };
 
 struct word {
@@ -191,8 +191,10 @@ static void read_task(const struct words *words, size_t end, bool is_padded,
 	if (end > 1 && is_made_of(word[end - 1].text, "KUHGgMESp") &&
 	    (is_cpu(word[end - 2].text) || is_made_of(word[end - 2].text, "0123456789/")))
 		end--; // misc
-	if (end && is_cpu(word[end - 1].text))
+	if (end && is_cpu(word[end - 1].text)) {
 		end--;
+		is_padded = false; // a CPU is hardly ever asked for without an id
+	}
 	if (end && (!is_padded || word[end - 1].follows_tab ||
 		    word[end - 1].width >= ID_WIDTH + (end > 1) ||
 		    slice_contains(word[end - 1].text, "/")))
@@ -207,9 +209,11 @@ static size_t read_timed(const struct words *words, size_t time, struct script_s
 	const struct word *word = words->items;
 	size_t next = time + 1;
 	uint64_t address;
-	read_task(words, time, word[time].width >= TIME_WIDTH, sample);
-	if (next < words->count && !is_address(&word[next], &address))
-		next += slice_to_count(word[next].text, &sample->period);
+	bool is_padded = word[time].width >= TIME_WIDTH;
+	if (next < words->count && !is_address(&word[next], &address) &&
+	    slice_to_count(word[next].text, &sample->period))
+		is_padded &= word[next++].width > PERIOD_WIDTH;
+	read_task(words, time, is_padded, sample);
 	if (next < words->count && is_event(word[next].text))
 		sample->event = word[next++].text;
 	return next;

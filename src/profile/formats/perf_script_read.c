@@ -13,6 +13,7 @@
 
 enum { SURVEYED_LINES = 2000 };
 
+#define NO_ROOT "recorded without its root"
 #define KERNEL_START 0xff00000000000000ULL
 #define VSYSCALL_START 0xffffffffff600000ULL // user code, and above it what a bad walk ends in
 
@@ -20,7 +21,7 @@ enum { SURVEYED_LINES = 2000 };
 struct layout {
 	size_t lines, recognised;
 	size_t headings, marked, timed, with_ids; // of samples that have frames
-	size_t frames;
+	size_t frames, chains_without_heading;
 	bool has_more_than_numbers; // in frames; other tracers end a stack with an indented count
 };
 
@@ -74,7 +75,8 @@ static bool is_marked(const struct script_sample *sample)
 static struct layout survey(struct line_reader lines)
 {
 	struct layout layout = {0};
-	while (layout.lines < SURVEYED_LINES && line_next(&lines)) {
+	for (bool is_in_sample = false; layout.lines < SURVEYED_LINES && line_next(&lines);) {
+		is_in_sample &= lines.line.size > 0;
 		if (!lines.line.size || is_comment(lines.line) || is_side_record(lines.line) ||
 		    (layout.frames && (is_source_line(&lines) || is_detail(lines.line))))
 			continue;
@@ -86,6 +88,7 @@ static struct layout survey(struct line_reader lines)
 		if (has_address && !is_marked(&sample) && (is_indented || layout.marked)) {
 			uint64_t count;
 			layout.has_more_than_numbers |= !slice_to_count(lines.line, &count);
+			layout.chains_without_heading += !is_in_sample;
 			layout.frames++;
 			layout.recognised++;
 		} else if (is_marked(&sample) || sample.has_frame || is_before_frame(lines)) {
@@ -97,7 +100,11 @@ static struct layout survey(struct line_reader lines)
 			layout.timed += sample.has_time;
 			layout.with_ids += sample.has_id;
 		}
+		is_in_sample = true;
 	}
+	// With -F ip,sym the headings are empty, and what looks like one is something else.
+	if (!layout.marked && layout.chains_without_heading > layout.headings)
+		layout.headings = layout.timed = layout.with_ids = 0;
 	return layout;
 }
 
@@ -119,6 +126,7 @@ struct script_reader {
 	// The sample that is being read.
 	enum { BETWEEN_SAMPLES, IN_SAMPLE, IN_SKIPPED_SAMPLE } state;
 	struct script_sample sample;
+	bool is_double_spaced, is_cut;
 	VEC(struct script_frame) frames;
 	struct buffer name, module;
 };
@@ -180,7 +188,7 @@ static uint32_t path_of_frames(struct script_reader *reader, struct labels *labe
 		const struct script_frame *frame = &reader->frames.items[i];
 		// It stands for a deferred user part that perf did not find.
 		if (slice_equals(frame->symbol, "(cookie)")) {
-			labels->incomplete = "recorded without its root";
+			labels->incomplete = NO_ROOT;
 			continue;
 		}
 		// perf also says "inlined" of a function whose symbol has another name.
@@ -202,7 +210,8 @@ static void count_sample(struct script_reader *reader)
 		vec_push(&reader->frames, read->frame);
 	reader->has_frames |= reader->frames.count > 0;
 
-	struct labels labels = {.pid = read->pid, .tid = read->tid};
+	struct labels labels = {
+		.pid = read->pid, .tid = read->tid, .incomplete = reader->is_cut ? NO_ROOT : NULL};
 	uint32_t path = path_of_frames(reader, &labels);
 	labels.comm = labels.thread = copy_to(&reader->name, read->comm);
 	sampled_events_label(&reader->events, event, &labels);
@@ -219,12 +228,20 @@ static void end_sample(struct script_reader *reader)
 		count_sample(reader);
 	reader->state = BETWEEN_SAMPLES;
 	reader->frames.count = 0;
+	reader->is_double_spaced = reader->is_cut = false;
 }
 
 static void skip_sample(struct script_reader *reader, const char *reason)
 {
 	line_skip(reader->lines, reason);
 	reader->state = IN_SKIPPED_SAMPLE;
+}
+
+static void take_blank_line(struct script_reader *reader)
+{
+	reader->is_double_spaced |= reader->state == IN_SAMPLE && !reader->frames.count;
+	if (!reader->is_double_spaced)
+		end_sample(reader);
 }
 
 static void take_frame(struct script_reader *reader, const struct script_frame *frame)
@@ -243,7 +260,7 @@ static void take_frame(struct script_reader *reader, const struct script_frame *
 static bool fits_layout(const struct script_reader *reader, const struct script_sample *sample)
 {
 	const struct layout *layout = &reader->layout;
-	if (layout->timed * 2 > layout->headings)
+	if (layout->timed && layout->timed * 2 >= layout->headings)
 		return sample->has_time;
 	if (layout->with_ids * 2 > layout->headings)
 		return sample->has_id;
@@ -277,12 +294,14 @@ static void take_other_line(struct script_reader *reader)
 		take_frame(reader, &frame);
 		return;
 	}
+	bool fits = fits_layout(reader, &sample);
+	reader->is_cut = !fits && !is_side_record(line) && is_before_frame(*reader->lines);
 	end_sample(reader);
 	if (is_side_record(line)) {
 		take_side_record(reader, line);
 	} else if (slice_contains(line, "DEFERRED CALLCHAIN")) {
 		skip_sample(reader, "run perf script without --no-merge-callchains");
-	} else if (fits_layout(reader, &sample)) {
+	} else if (fits) {
 		reader->sample = sample;
 		reader->state = IN_SAMPLE;
 	} else {
@@ -301,8 +320,8 @@ struct error *perf_script_read(struct line_reader *lines, const struct read_opti
 	while (line_next(lines)) {
 		struct script_frame frame;
 		bool is_indented = false;
-		if (!lines->line.size && !reader.layout.headings)
-			end_sample(&reader);
+		if (!lines->line.size)
+			take_blank_line(&reader);
 		if (!lines->line.size || is_comment(lines->line))
 			continue;
 		if (script_frame_parse(lines->indented, &frame, &is_indented) && is_indented)

@@ -87,6 +87,15 @@ def test_perf_script_with_two_events_and_kernel_frames():
         assert "no stacks" in report(script(recording, f"-F {fields}"), status=1).stderr
 
 
+def test_stray_lines_never_join_two_chains():
+    chain = "".join(f"\t{address:16x} {name}\n" for address, name in ((0x12a, "f"), (0x13b, "main")))
+    assert report(f"Values\n{chain}\n\n{chain}\n\n{chain}\n").stdout == "main;f 2\n"
+    heading = "app 25345  3706.701490: 5 cpu-clock:\n"
+    assert report(f"{heading}{chain}\n{chain}\n{heading}{chain}").stdout == "app;main;f 2\n"
+    assert report(f"{heading}{chain}Lost 7 chunks!\n{chain}").stdout == (
+        "app;[incomplete: recorded without its root];main;f 1\n")
+
+
 def test_frames_as_perf_script_spells_them():
     text = """\
 node  7/8 [001]  1.000000:  30 cpu_atom/cycles/P:
