@@ -505,6 +505,8 @@ static void translate_insn(struct translator *x, const struct fetch_insn *insn)
 		extend(x->a, R0, insn->size, insn->is_signed);
 		return set_slot(x, insn->dst, R0);
 	case FETCH_JUMP:
+	case FETCH_COUNT_LINES:
+	case FETCH_IS_IN_FILE:
 		return asm_jump(x->a, target_of(x, insn));
 	case FETCH_JUMP_EQUAL ... FETCH_JUMP_GREATER_EQUAL:
 		return compare_and_jump(x, insn);

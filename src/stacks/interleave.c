@@ -39,7 +39,7 @@ static bool run_later(void *context, const struct fetch_program *later,
 {
 	struct pass *pass = context;
 	pass->out->has_run_later = true;
-	return later_run(later, arguments, pass->stack, pass->module, out);
+	return later_run(later, arguments, pass->stack, pass->module, pass->context->tables, out);
 }
 
 // Of several values for one key, the first counts, which is that of the innermost frame.
@@ -62,18 +62,27 @@ static void keep_frames(struct pass *pass, const struct hook *hook,
 			const struct script_frames *decoded)
 {
 	vec_for_each(script, &decoded->frames) {
+		const struct process *process = pass->stack->process;
+		const struct mapping *mapping =
+			script->pc && process ? address_space_find(&process->space, script->pc)
+					      : NULL;
+		if (mapping && mapping->module && !mapping->is_in_doubt) {
+			vec_push(&pass->out->frames,
+				 (struct yielded_frame){.module = mapping->module->number,
+							.pc = script->pc - mapping->bias});
+			continue;
+		}
 		struct frame frame = {.kind = script->is_native		? FRAME_NATIVE
 					      : hook->kind == HOOK_STEP ? FRAME_JIT
 									: FRAME_SCRIPT,
-				      .name = script->name,
+				      .name = *script->name ? script->name : "[generated code]",
 				      .file = script->file,
 				      .line = script->line,
 				      .first_line = script->start};
 		vec_push(&pass->out->frames,
-			 script->pc
-				 ? (struct yielded_frame){.module = pass->module, .pc = script->pc}
-				 : (struct yielded_frame){
-					   .frame = profile_frame(pass->context->profile, &frame)});
+			 (struct yielded_frame){
+				 .frame = profile_frame(pass->context->profile, &frame),
+				 .pc = script->pc});
 	}
 }
 

@@ -35,11 +35,11 @@ struct segment {
 	bool is_step; // a step block gave it, so it is where it ran
 };
 
-// A frame with its name, or an address in the hook's module.
+// An address in a module, or else a frame with its name.
 struct yielded_frame {
-	uint32_t frame;	 // in the profile
 	uint32_t module; // or 0
-	uint64_t pc;
+	uint32_t frame;	 // in the profile
+	uint64_t pc;	 // without a module: of generated code that a perf map may name, or 0
 };
 
 // A zeroed one is ready, and it may be used again.

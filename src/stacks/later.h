@@ -8,8 +8,11 @@
 #pragma once
 
 #include "lang/fetch/fetch.h"
+#include "lang/recipe/table_store.h"
 #include "stacks/raw_stack.h"
 
-// `module` is the number of the hook's. Appends to *out.
+// `module` is the number of the hook's. `tables` keeps the indexes of source texts. Appends to
+// *out.
 bool later_run(const struct fetch_program *later, const struct registers *arguments,
-	       const struct raw_stack *stack, uint32_t module, struct buffer *out);
+	       const struct raw_stack *stack, uint32_t module, struct table_store *tables,
+	       struct buffer *out);

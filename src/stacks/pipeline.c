@@ -68,6 +68,15 @@ static const struct segment *take_segment(struct path_builder *b, size_t depth)
 	return &scripts->segments.items[b->next_segment++];
 }
 
+static struct jit *jit_of(struct path_builder *b)
+{
+	if (!b->jit && b->process) {
+		b->jit = jits_of(&b->pipeline->jits, b->process);
+		b->jit->is_sampled = true;
+	}
+	return b->jit;
+}
+
 static void add_script_frames(struct path_builder *b, const struct segment *segment)
 {
 	for (uint32_t i = segment->count; i--;) {
@@ -81,18 +90,12 @@ static void add_script_frames(struct path_builder *b, const struct segment *segm
 							.owner = module->number,
 							.to = INNERMOST_INLINED});
 		} else if (!yielded->module) {
-			b->path = stack_table_add_frame(b->table, b->path, yielded->frame);
+			uint32_t frame = yielded->frame;
+			if (yielded->pc && jit_of(b))
+				jit_frame(b->jit, yielded->pc, b->table->parts, &frame);
+			b->path = stack_table_add_frame(b->table, b->path, frame);
 		}
 	}
-}
-
-static struct jit *jit_of(struct path_builder *b)
-{
-	if (!b->jit && b->process) {
-		b->jit = jits_of(&b->pipeline->jits, b->process);
-		b->jit->is_sampled = true;
-	}
-	return b->jit;
 }
 
 static void add_generated_code(struct path_builder *b, uint64_t pc)

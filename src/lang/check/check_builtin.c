@@ -34,6 +34,32 @@ static const struct term *check_counted(struct binder *b, const struct node *cal
 	return TERM(b, TERM_COUNTED, .a = address, .b = size, .detail = form);
 }
 
+static const struct term *fail_unless_later(struct binder *b, const struct node *call)
+{
+	if (b->block == BLOCK_LATER && !b->is_constant)
+		return NULL;
+	return binder_fail(b, call->span, "%s belongs in a function that later: calls", call->name);
+}
+
+static const struct term *check_count_lines(struct binder *b, const struct node *call)
+{
+	const struct term *text = check_expression(b, call->list);
+	if (text->kind != TERM_COUNTED)
+		return binder_fail(
+			b, call->list->span,
+			"this has to be utf8(p, n), latin1(p, n), ucs2(p, n) or ucs4(p, n)");
+	return fail_unless_later(b, call)
+		       ?: TERM(b, TERM_LINE_COUNT, integer_type(8, false), .a = text,
+			       .b = check_scalar(b, call->list->next));
+}
+
+static const struct term *check_is_in_file(struct binder *b, const struct node *call)
+{
+	return fail_unless_later(b, call)
+		       ?: TERM(b, TERM_IS_IN_FILE, integer_type(4, true),
+			       .a = check_scalar(b, call->list));
+}
+
 static const struct term *check_concat(struct binder *b, const struct node *call)
 {
 	const struct term *text = NULL;
@@ -273,6 +299,8 @@ static const struct builtin {
 	{"latin1", check_counted, 2, 2},
 	{"ucs2", check_counted, 2, 2},
 	{"ucs4", check_counted, 2, 2},
+	{"count_lines", check_count_lines, 2, 2},
+	{"is_in_file", check_is_in_file, 1, 1},
 	{"concat", check_concat, 1, MANY},
 	{"starts_with", check_starts_with, 2, 2},
 	{"offsetof", check_offsetof, 2, 2},

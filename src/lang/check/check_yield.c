@@ -71,8 +71,8 @@ static void check_line_table(struct binder *b, const struct node *call, struct y
 
 static void check_cached(struct binder *b, const struct node *call, struct yield *yield)
 {
-	enum { OTHERWISE, OF, KEY };
-	static const char *const labels[] = {"otherwise", "of", "key", NULL};
+	enum { OTHERWISE, OF, KEY, FILE_NAME };
+	static const char *const labels[] = {"otherwise", "of", "key", "file", NULL};
 	struct sequence keys = {0};
 	unsigned seen = 0;
 	const struct node *first = call->list && !call->list->label ? call->list : NULL;
@@ -84,6 +84,8 @@ static void check_cached(struct binder *b, const struct node *call, struct yield
 			yield->name = check_shown(b, argument);
 		else if (label == OF)
 			yield->cached_of = check_word(b, argument);
+		else if (label == FILE_NAME)
+			yield->cached_file = check_shown(b, argument);
 		else if (label == KEY)
 			sequence_add(b, &keys, check_word(b, argument));
 	}
@@ -97,28 +99,36 @@ static bool is_call_of(const struct node *node, const char *name)
 	return node->kind == NODE_CALL && streq(node->name, name);
 }
 
-// yield(pc:) is a frame of the file's own code, and is named like any other.
+// This also takes `f(...) ?? incomplete("reason")`.
+static void check_later(struct binder *b, const struct node *node, struct yield *yield)
+{
+	if (node->kind == NODE_BINARY && streq(node->name, "??") &&
+	    is_call_of(node->b, "incomplete") && node->b->list && !node->b->list->next) {
+		yield->later_loss = evaluate_text(b, node->b->list);
+		node = node->a;
+	}
+	struct sequence arguments = {0};
+	yield->later_body = check_later_call(b, node, &arguments);
+	yield->later_arguments = arguments.first;
+}
+
+// yield(pc:) is a native frame, and is named like any other.
 static const struct term *check_yield_pc(struct binder *b, const struct node *call)
 {
-	if (call->list->next)
-		return binder_fail(b, call->span, "a yield with pc: has no other argument");
 	const struct term *pc = check_word(b, call->list);
 	b->outputs++;
-	return TERM(b, TERM_ITEMS, &type_void, .value = YIELD_NATIVE_PC,
-		    .a = term_arithmetic(b, FETCH_SUBTRACT, pc->type, pc,
-					 term_input(b, FETCH_INPUT, FETCH_INPUT_BIAS)));
+	return TERM(b, TERM_ITEMS, &type_void, .value = YIELD_NATIVE_PC, .a = pc);
 }
 
 const struct term *check_yield(struct binder *b, const struct node *call)
 {
-	if (call->list && streq(call->list->label ?: "", "pc"))
+	if (call->list && !call->list->next && streq(call->list->label ?: "", "pc"))
 		return check_yield_pc(b, call);
-	enum { NAME, FILE_NAME, LINE, START, NATIVE, LATER };
+	enum { NAME, FILE_NAME, LINE, START, NATIVE, LATER, PC };
 	static const char *const labels[] = {"name",   "file",	"line", "start",
-					     "native", "later", NULL};
+					     "native", "later", "pc",	NULL};
 	struct yield *yield = ARENA_NEW(b->arena, struct yield);
 	const struct term **parts[] = {&yield->name, &yield->file, &yield->line, &yield->start};
-	struct sequence later_arguments = {0};
 	unsigned seen = 0, outputs = b->outputs;
 	node_for_each(argument, call->list) {
 		int label = label_index(b, argument, labels, &seen);
@@ -129,14 +139,17 @@ const struct term *check_yield(struct binder *b, const struct node *call)
 		else if (label == NATIVE)
 			yield->is_native = evaluate_integer(b, argument);
 		else if (label == LATER)
-			yield->later_body = check_later_call(b, argument, &later_arguments);
+			check_later(b, argument, yield);
+		else if (label == PC)
+			yield->pc = check_word(b, argument);
 		else if (label >= 0)
 			*parts[label] = (label >= LINE ? as_integer : as_showable)(
 				b, check_expression(b, argument), argument->span);
 	}
-	yield->later_arguments = later_arguments.first;
 	if (!yield->name)
 		return binder_fail(b, call->span, "yield needs a name:");
+	if (yield->cached_file && yield->file)
+		return binder_fail(b, call->span, "file: is given twice");
 	if (b->outputs++ != outputs)
 		return binder_fail(b, call->span, "the arguments of yield cannot yield or pause");
 	return TERM(b, TERM_YIELD, &type_void, .yield = yield);

@@ -32,6 +32,8 @@ enum term_kind {
 	TERM_CHOICE,	       // a ? b : c
 	TERM_FALLBACK,	       // a ?? b
 	TERM_CALL,	       // the statement a, up to a TERM_RETURN
+	TERM_LINE_COUNT,       // of the TERM_COUNTED a, which b identifies
+	TERM_IS_IN_FILE,       // a
 
 	TERM_COMPARE, // a op b, by is_signed; op is a jump
 	TERM_NOT,     // a
@@ -69,9 +71,12 @@ struct yield {
 	uint32_t compared; // how many of its first bytes go into its key
 	// From cached(): a better name, which is worked out once for an object and its keys.
 	const struct term *cached, *cached_of, *cached_keys;
+	const struct term *cached_file; // may be NULL
 	// Better frames, which user space works out once for each list of arguments (a sequence).
 	const struct term *later_body, *later_arguments;
-	bool is_native; // it names generated code that is no script's
+	const char *later_loss; // why the stack is incomplete if those cannot be had; may be NULL
+	const struct term *pc;	// may be NULL. A file's or a perf map's name for it comes first
+	bool is_native;		// it names generated code that is no script's
 };
 
 struct range_list {

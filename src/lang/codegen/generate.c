@@ -145,6 +145,30 @@ static void generate_extend(struct generator *g, const struct term *term, fetch_
 	operand_release(g, a);
 }
 
+static void generate_line_count(struct generator *g, const struct term *term, fetch_slot dst)
+{
+	const struct term *text = term->a;
+	struct fetch_operand address = generate_slot(g, text->a),
+			     size = generate_operand(g, text->b);
+	fetch_slot id = emit_take_slot(g->emitter);
+	generate_value(g, term->b, id);
+	emit(g->emitter, (struct fetch_insn){FETCH_COUNT_LINES, .form = text->detail, .dst = id,
+					     .a = address.slot, .b = size.slot, .value = size.value,
+					     .target = explain_failure(g, text, address.slot, 0)});
+	emit_move(g->emitter, dst, id);
+	emit_release_slot(g->emitter, id);
+	operand_release(g, address);
+	operand_release(g, size);
+}
+
+static void generate_is_in_file(struct generator *g, const struct term *term, fetch_slot dst)
+{
+	struct fetch_operand a = generate_slot(g, term->a);
+	emit(g->emitter,
+	     (struct fetch_insn){FETCH_IS_IN_FILE, .dst = dst, .a = a.slot, .target = g->fail});
+	operand_release(g, a);
+}
+
 // The variable keeps its old value until the new one is certain.
 static void generate_assignment(struct generator *g, const struct term *term)
 {
@@ -248,6 +272,12 @@ void generate_value(struct generator *g, const struct term *term, fetch_slot dst
 		break;
 	case TERM_CALL:
 		generate_call(g, term, (struct call_exit){.dst = dst, .has_dst = true});
+		break;
+	case TERM_LINE_COUNT:
+		generate_line_count(g, term, dst);
+		break;
+	case TERM_IS_IN_FILE:
+		generate_is_in_file(g, term, dst);
 		break;
 	case TERM_COMPARE ... TERM_SPELLS:
 		generate_truth(g, term, dst);

@@ -318,6 +318,10 @@ static void generate_cached_name(struct generator *g, const struct yield *yield)
 	fetch_slot mark = generate_tell(g);
 	struct catch catch = catch_begin(g, failed);
 	generate_items(g, yield->cached, sink);
+	if (yield->cached_file) {
+		generate_mark(g, YIELD_CACHED_FILE, NULL);
+		generate_items(g, yield->cached_file, sink);
+	}
 	catch_end(g, catch);
 	generate_recovery(g, failed, mark, end);
 	emit_bind(g->emitter, end);
@@ -355,8 +359,12 @@ static void generate_frame(struct generator *g, const struct yield *yield)
 		generate_table(g, yield, key);
 	if (yield->is_native)
 		generate_mark(g, YIELD_NATIVE, NULL);
+	if (yield->pc)
+		generate_number(g, yield->pc, (struct item_sink){YIELD_PC});
 	if (yield->later_body)
 		generate_later(g, yield);
+	if (yield->later_loss)
+		generate_mark(g, YIELD_LATER_LOSS, yield->later_loss);
 	generate_mark(g, YIELD_END, yield->decoder);
 	emit_release_slot(g->emitter, key);
 }

@@ -23,7 +23,11 @@ unsigned fetch_traits(enum fetch_opcode op)
 	case FETCH_EMIT_TEXT:
 		return FETCH_READS_A | FETCH_READS_B | FETCH_HAS_TARGET;
 	case FETCH_LOAD:
+	case FETCH_IS_IN_FILE:
 		return FETCH_WRITES_DST | FETCH_READS_A | FETCH_HAS_TARGET;
+	case FETCH_COUNT_LINES:
+		return FETCH_WRITES_DST | FETCH_READS_DST | FETCH_READS_A | FETCH_READS_B |
+		       FETCH_HAS_TARGET;
 	case FETCH_REGISTER:
 	case FETCH_INPUT:
 	case FETCH_MODULE_BIAS:
@@ -77,6 +81,7 @@ static bool details_are_valid(const struct fetch_program *program, const struct 
 		       (insn->form != FETCH_FORM_LITERAL || insn->detail < program->strings.count);
 	case FETCH_EMIT_STRING:
 	case FETCH_EMIT_TEXT:
+	case FETCH_COUNT_LINES:
 		return emits(insn, FETCH_FORM_UTF8, FETCH_FORM_BYTES);
 	case FETCH_EMIT_TABLE:
 		return emits(insn, FETCH_FORM_TABLE, FETCH_FORM_TABLE);

@@ -76,6 +76,11 @@ enum fetch_opcode {
 
 	FETCH_END,	  // with the outcome `value`. FETCH_PAUSED resumes at the next instruction
 	FETCH_SET_CALLER, // in a step, the caller's register `value` = a
+
+	// Only user space can answer these two, and they fail elsewhere.
+	// dst = how many lines end in the B bytes of `form` text at a, which dst identifies.
+	FETCH_COUNT_LINES,
+	FETCH_IS_IN_FILE, // dst = whether a is an address in the code of a mapped file
 	FETCH_OPCODE_COUNT,
 };
 

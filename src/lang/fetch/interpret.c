@@ -275,6 +275,7 @@ static enum step unless_failed(bool ok)
 
 static enum step execute(const struct fetch_machine *m, const struct fetch_insn *insn)
 {
+	const struct fetch_host *host = m->run->host;
 	uint64_t *slots = m->slots, b = (uint64_t)insn->value;
 	if (insn->b != FETCH_CONSTANT && fetch_traits(insn->op) & FETCH_READS_B)
 		b = slots[insn->b];
@@ -324,6 +325,14 @@ static enum step execute(const struct fetch_machine *m, const struct fetch_insn 
 		m->run->caller.value[insn->value] = slots[insn->a];
 		m->run->caller.known |= REGISTER_BIT(insn->value);
 		return STEP_NEXT;
+	case FETCH_COUNT_LINES:
+		return unless_failed(host->count_lines &&
+				     host->count_lines(host->context, insn->form, slots[insn->a], b,
+						       slots[insn->dst], &slots[insn->dst]));
+	case FETCH_IS_IN_FILE:
+		if (host->is_in_file)
+			slots[insn->dst] = host->is_in_file(host->context, slots[insn->a]);
+		return unless_failed(host->is_in_file);
 	default: // FETCH_JUMP
 		return STEP_TO_TARGET;
 	}

@@ -26,6 +26,10 @@ struct fetch_host {
 			   size_t *size);
 	// Whether the table need not be sent again. Without this, it is sent every time.
 	bool (*has_table)(void *context, uint64_t key);
+	// `id` tells the text from others that have been at that address.
+	bool (*count_lines)(void *context, enum fetch_form form, uint64_t address, uint64_t size,
+			    uint64_t id, uint64_t *ret);
+	bool (*is_in_file)(void *context, uint64_t address);
 };
 
 struct fetch_run {

@@ -18,6 +18,8 @@ struct draft {
 	const struct fetch_program *later;
 	struct registers later_arguments;
 	unsigned later_count;
+	const char *later_loss;
+	uint64_t pc;
 };
 
 struct decoding {
@@ -44,6 +46,18 @@ static const char *literal_of(const struct decoding *d, const struct fetch_item 
 	return is_literal ? d->program->strings.items[item->detail] : NULL;
 }
 
+// Joins a pair of UTF-16 surrogates.
+static uint32_t next_character(struct cursor *units, unsigned size)
+{
+	uint32_t unit = cursor_le(units, size);
+	struct cursor ahead = *units;
+	uint32_t low = size == 2 && unit >> 10 == 0xd800 >> 10 ? cursor_le(&ahead, size) : 0;
+	if (low >> 10 != 0xdc00 >> 10)
+		return unit;
+	*units = ahead;
+	return 0x10000 + ((unit & 0x3ff) << 10 | (low & 0x3ff));
+}
+
 // Names are C strings from here on, so a NUL in counted text is spelled out.
 static void put_units(struct buffer *out, struct cursor units, unsigned size, bool is_utf8)
 {
@@ -52,7 +66,7 @@ static void put_units(struct buffer *out, struct cursor units, unsigned size, bo
 		return;
 	}
 	while (cursor_left(&units) >= size) {
-		uint32_t unit = cursor_le(&units, size);
+		uint32_t unit = next_character(&units, size);
 		if (!unit)
 			buffer_puts(out, "\\x00");
 		else if (is_utf8 || unit < 0x80)
@@ -116,21 +130,23 @@ static bool put_text(const struct decoding *d, const struct fetch_item *item,
 	}
 }
 
-// An empty one says that there is no better name.
-static void use_cached_name(const struct decoding *d)
+// An empty one says that there is no better name. A NUL and the file may follow the name.
+static void use_cached_name(struct decoding *d)
 {
-	const struct draft *draft = &d->draft;
+	struct draft *draft = &d->draft;
 	struct buffer *text = &d->decoded->text;
 	if (draft->is_first_sight)
 		table_store_add(d->context->tables, draft->cache_key,
 				(const uint8_t *)buffer_text(text) + draft->cached_start,
 				text->size - draft->cached_start);
 	const struct stored_table *name = table_store_find(d->context->tables, draft->cache_key);
+	buffer_truncate(text, draft->cached_start);
 	if (!name) {
 		vec_push(&d->decoded->missing_tables, draft->cache_key);
-	} else if (name->size && !memchr(name->data, 0, name->size)) {
+	} else if (name->size && name->data[0]) {
 		buffer_truncate(text, draft->text_start);
 		buffer_append(text, name->data, name->size);
+		draft->in_file = memchr(name->data, 0, name->size);
 	}
 }
 
@@ -140,6 +156,8 @@ static void start_file(struct decoding *d)
 		return;
 	if (d->draft.has_cache_key)
 		use_cached_name(d);
+	if (d->draft.in_file)
+		return;
 	d->draft.in_file = true;
 	d->draft.is_nameless |= d->decoded->text.size == d->draft.text_start;
 	buffer_putc(&d->decoded->text, '\0');
@@ -266,6 +284,7 @@ static void end_frame(struct decoding *d, const struct fetch_item *item)
 	start_file(d);
 	if (take_later_frames(d))
 		return;
+	decoded->incomplete = decoded->incomplete ?: d->draft.later_loss;
 	if (d->draft.is_nameless) {
 		buffer_truncate(&decoded->text, d->draft.text_start);
 		d->nameless_count++;
@@ -274,7 +293,8 @@ static void end_frame(struct decoding *d, const struct fetch_item *item)
 		vec_push(&decoded->frames,
 			 (struct script_frame){.line = line_of(d, literal_of(d, item)),
 					       .start = as_line(d->draft.numbers[YIELD_START]),
-					       .is_native = d->draft.is_native});
+					       .is_native = d->draft.is_native,
+					       .pc = d->draft.pc});
 	}
 	d->draft = (struct draft){.text_start = decoded->text.size};
 }
@@ -303,6 +323,16 @@ static void take_item(struct decoding *d, const struct fetch_item *item, const u
 		draft->is_first_sight = item->detail;
 		draft->cache_key = number_in(item, payload);
 		draft->cached_start = d->decoded->text.size;
+		break;
+	case YIELD_CACHED_FILE:
+		if (draft->has_cache_key && !draft->in_file)
+			buffer_putc(&d->decoded->text, '\0');
+		break;
+	case YIELD_LATER_LOSS:
+		draft->later_loss = literal_of(d, item);
+		break;
+	case YIELD_PC:
+		draft->pc = number_in(item, payload);
 		break;
 	case YIELD_END:
 		end_frame(d, item);

@@ -22,7 +22,7 @@ enum yield_field {
 	// name's items come next.
 	YIELD_CACHED,
 	YIELD_NATIVE,	 // a mark before YIELD_END: the frame is no script's
-	YIELD_NATIVE_PC, // a whole frame: a link-time address in the hook's file
+	YIELD_NATIVE_PC, // a whole frame: a run-time address
 	YIELD_LATER_ARGUMENT,
 	YIELD_LATER, // a mark before YIELD_END, whose detail indexes the program's `later`
 	YIELD_HIDE,
@@ -32,13 +32,16 @@ enum yield_field {
 	YIELD_END_OF_TEXT,
 	YIELD_FAILED_READ, // the literal place and spelling of the read that ended the run
 	YIELD_FAILED_ADDRESS,
+	YIELD_CACHED_FILE, // a mark in a cached name's items: the rest of them are its file
+	YIELD_LATER_LOSS,  // the literal reason for the mark, should the later call fail
+	YIELD_PC,	   // of a frame that has a name too
 };
 
 struct script_frame {
 	const char *name, *file; // the file may be ""
 	uint32_t line, start;	 // start is the function's first line; 0 if unknown
 	bool is_native;
-	uint64_t pc; // of a frame from YIELD_NATIVE_PC, which has no name; else 0
+	uint64_t pc; // a run-time address, or 0. With one, the name may be ""
 };
 
 struct yield_context {

@@ -22,7 +22,7 @@ struct link chain[] = {{"a", &chain[1], NULL, 10, {'f', 'u', 'l', 'l'}, "ab", 0.
 		       {NULL, NULL, &chain[1], 30}};
 struct link ring[] = {{"r0", &ring[1]}, {"r1", &ring[2]}, {"r2", &ring[3]}, {"r3", &ring[1]}};
 struct link *wild = (struct link *)0x100000;
-uint16_t ucs2_text[] = {'x', 0x3c0};
+uint16_t ucs2_text[] = {'x', 0x3c0, 0xd835, 0xdcb3, 0xd835};
 uint32_t ucs4_text[] = {0x1f40d};
 char latin1_text[] = "caf\xe9";
 int8_t line_deltas[] = {1, 2, -1, 5, 0, 0, 0, 0, 3};
@@ -140,6 +140,7 @@ TEST(text_of_every_kind)
 		{"utf8(chain->after, 3)", "ab\\x00"},
 		{"latin1(latin1_text, 4)", "café"},
 		{"ucs2(ucs2_text, 2)", "xπ"},
+		{"ucs2(ucs2_text, 5)", "xπ𝒳\ufffd"},
 		{"ucs4(ucs4_text, 1)", "🐍"},
 		{"concat(chain->name, \"::\", chain->line)", "a::10"},
 		{"chain[2].name ?? \"null\"", "null"},
