@@ -4,6 +4,7 @@
 #include "base/notice.h"
 #include "base/util.h"
 #include "binary/symbols/symbols.h"
+#include "stacks/v8_map_name.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -15,8 +16,6 @@ static const struct runtime {
 	const char *symbol, *advice;
 	const char *frame_pointer_flag; // a bool of the runtime, if it needs one set
 } runtimes[] = {
-	{"node_module_register",
-	 "run node with --perf-basic-prof --interpreted-frames-native-stack"},
 	{"gHotSpotVMStructs",
 	 "run java with -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions "
 	 "-XX:+DumpPerfMapAtExit, or use 'jcmd PID Compiler.perfmap' before the recording ends",
@@ -126,37 +125,6 @@ static void update(struct jit *jit)
 		perf_map_update(&jit->map, fd);
 }
 
-static bool cut_number(char *text, uint32_t *ret)
-{
-	char *colon = strrchr(text, ':');
-	if (!colon || !colon[1] || colon[1 + strspn(colon + 1, "0123456789")])
-		return false;
-	*ret = (uint32_t)strtoul(colon + 1, NULL, 10);
-	*colon = '\0';
-	return true;
-}
-
-// V8 writes "JS:*name file:line:column", with a mark for the tier. All tiers are one function.
-static void split_v8_name(char *text, struct frame *frame)
-{
-	static const char *const kinds[] = {
-		"JS:", "LazyCompile:", "Function:", "Script:", "Eval:", "InterpretedFunction:"};
-	size_t kind = 0;
-	while (kind < ARRAY_SIZE(kinds) && !starts_with(text, kinds[kind]))
-		kind++;
-	if (kind == ARRAY_SIZE(kinds))
-		return;
-	char *name = text + strlen(kinds[kind]);
-	name += strspn(name, "*~^+'");
-	char *file = strstr(name, " /") ?: strrchr(name, ' ');
-	if (file && cut_number(file, &frame->first_line)) {
-		cut_number(file, &frame->first_line); // the other was the column
-		*file = '\0';
-		frame->file = file + 1;
-	}
-	frame->name = *name ? name : "(anonymous)";
-}
-
 bool jit_frame(struct jit *jit, uint64_t address, struct profile *profile, uint32_t *ret)
 {
 	if (monotonic_ns() - jit->updated_ns > UPDATE_INTERVAL_NS)
@@ -168,7 +136,7 @@ bool jit_frame(struct jit *jit, uint64_t address, struct profile *profile, uint3
 	jit->frames_named++;
 	AUTO(heap) char *text = xstrdup(found);
 	struct frame frame = {.kind = FRAME_JIT, .name = text};
-	split_v8_name(text, &frame);
+	v8_map_name_split(text, &frame);
 	*ret = profile_frame(profile, &frame);
 	return true;
 }

@@ -80,11 +80,6 @@ def test_node_has_named_mixed_stacks():
     assert any("Json" in frame for stack in result.stacks if is_spinning(stack) for frame in stack)
 
 
-def test_node_without_a_map_gets_advice():
-    result = record_runtime(need("node"), PROGRAMS / "jit" / "chain.js", 0.8)
-    assert result.stderr.count("--perf-basic-prof") == 1
-
-
 def java(*flags):
     run(need("javac"), "-d", ".", PROGRAMS / "jit" / "Chain.java")
     return record_runtime(need("java"), *flags, "-cp", ".", "Chain", 1.5)
