@@ -39,6 +39,14 @@ int arch_callee_saved_index(const struct arch *arch, unsigned number)
 	return -1;
 }
 
+uint64_t arch_scratch_registers(const struct arch *arch)
+{
+	uint64_t mask = (REGISTER_BIT(arch->pc) - 1) & ~REGISTER_BIT(arch->sp);
+	for (unsigned i = 0; i < arch->callee_saved.count; i++)
+		mask &= ~REGISTER_BIT(arch->callee_saved.numbers[i]);
+	return mask;
+}
+
 enum got_slot arch_got_slot(const struct arch *arch, uint32_t relocation_type)
 {
 	for (enum got_slot kind = GOT_ADDRESS; relocation_type && kind < GOT_KINDS; kind++)

@@ -92,6 +92,7 @@ struct arch {
 
 	// The calling convention: see arch/convention.h.
 	uint8_t entry_cfa_offset; // CFA - sp at a function's first instruction
+	uint8_t red_zone;	  // how many bytes below sp a signal handler leaves alone
 	struct register_list callee_saved, arguments, kernel_arguments;
 	uint8_t result, result_high; // the second has the upper half of a value of two words
 	bool returns_struct_address; // in `result`, for a struct of over max_struct_result bytes
@@ -142,6 +143,7 @@ struct register_part {
 // Takes any spelling without the %: di, rdi, edi, dil, r8d, w3, lr. "di" is the whole register.
 bool arch_find_register(const struct arch *arch, const char *name, struct register_part *ret);
 int arch_callee_saved_index(const struct arch *arch, unsigned number); // or -1
+uint64_t arch_scratch_registers(const struct arch *arch); // REGISTER_BIT of each that a call may change
 enum got_slot arch_got_slot(const struct arch *arch, uint32_t relocation_type);
 
 static inline bool arch_is_callee_saved(const struct arch *arch, unsigned number)

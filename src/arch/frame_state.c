@@ -17,25 +17,75 @@ struct frame_state frame_state_at_entry(const struct arch *arch)
 	return state;
 }
 
+static bool overlaps(const struct arch *arch, struct frame_value word, struct frame_value start,
+		     int64_t size)
+{
+	int64_t distance = (int64_t)word.offset - start.offset;
+	return word.base == start.base && distance < size && distance > -arch->word_size;
+}
+
+static void overwrite(const struct arch *arch, struct frame_state *state, struct frame_value start,
+		      int64_t size)
+{
+	if (!frame_value_is_stack(start))
+		return;
+	for (unsigned i = 0; i < arch->callee_saved.count; i++)
+		if (overlaps(arch, state->saved_at[i], start, size))
+			state->saved &= ~REGISTER_BIT(arch->callee_saved.numbers[i]);
+	if (overlaps(arch, state->spill_slot, start, size))
+		state->spill_slot = state->spilled = (struct frame_value){0};
+}
+
 // Only the first copy of a caller's register counts as its place, for as long as it lasts.
 static void store(const struct arch *arch, struct frame_state *state, struct frame_value slot,
 		  struct frame_value value)
 {
+	overwrite(arch, state, slot, arch->word_size);
 	for (unsigned i = 0; frame_value_is_stack(slot) && i < arch->callee_saved.count; i++) {
 		unsigned number = arch->callee_saved.numbers[i];
-		if (frame_value_equal(state->saved_at[i], slot))
-			state->saved &= ~REGISTER_BIT(number);
 		if (frame_value_equal(value, (struct frame_value){FRAME_ENTRY + number}) &&
 		    !(state->saved & REGISTER_BIT(number))) {
 			state->saved_at[i] = slot;
 			state->saved |= REGISTER_BIT(number);
 		}
 	}
+	if (value.base == FRAME_CFA && value.offset > INT32_MIN && slot.base >= FRAME_ALIGNED &&
+	    slot.base != state->spill_slot.base) {
+		state->spill_slot = slot;
+		state->spilled = value;
+	}
+}
+
+// A register that was pushed only to fill a word is no longer there once sp has passed it.
+static void release_slots(const struct arch *arch, struct frame_state *state)
+{
+	struct frame_value sp = state->registers[arch->sp];
+	for (unsigned i = 0; i < arch->callee_saved.count; i++) {
+		unsigned number = arch->callee_saved.numbers[i];
+		if (state->saved_at[i].base == sp.base && state->saved_at[i].offset < sp.offset &&
+		    frame_state_is_unchanged(state, number))
+			state->saved &= ~REGISTER_BIT(number);
+	}
+}
+
+static void note_new_sp(const struct arch *arch, struct frame_state *state, struct frame_value old)
+{
+	struct frame_value sp = state->registers[arch->sp];
+	state->marks &= ~FRAME_TAKEN_DOWN;
+	if (sp.base == FRAME_CFA && sp.offset >= -arch->entry_cfa_offset)
+		state->marks |= sp.offset == -arch->entry_cfa_offset ? FRAME_TAKEN_DOWN
+								     : FRAME_RETURN_POPPED;
+	if (sp.base != old.base || sp.offset > old.offset)
+		release_slots(arch, state);
 }
 
 static void load(const struct arch *arch, struct frame_state *state, unsigned number,
 		 struct frame_value slot)
 {
+	if (slot.base && frame_value_equal(slot, state->spill_slot) && number < FRAME_REGISTERS) {
+		state->registers[number] = state->spilled;
+		return;
+	}
 	int i = arch_callee_saved_index(arch, number);
 	if (i < 0 || !slot.base || !frame_value_equal(slot, state->saved_at[i]))
 		return;
@@ -57,11 +107,10 @@ static void make_twins(uint8_t *labels, const struct instruction_effect *copy)
 
 static void forget(const struct arch *arch, struct frame_state *state, uint64_t written)
 {
-	for (unsigned number = 0; number < arch->pc; number++) {
-		if (written & REGISTER_BIT(number)) {
-			state->registers[number] = (struct frame_value){0};
-			state->twins[0][number] = state->twins[1][number] = 0;
-		}
+	for (uint64_t left = written & (REGISTER_BIT(arch->pc) - 1); left; left &= left - 1) {
+		int number = __builtin_ctzll(left);
+		state->registers[number] = (struct frame_value){0};
+		state->twins[0][number] = state->twins[1][number] = 0;
 	}
 	state->untouched &= ~written;
 	if (written & REGISTER_BIT(arch->fp))
@@ -83,11 +132,19 @@ void frame_state_run(const struct arch *arch, struct frame_state *state, enum in
 
 	uint64_t written = effect->written;
 	if (flow == FLOW_CALL || flow == FLOW_SYSTEM_CALL)
-		written = ~(callee_saved_mask(arch) | REGISTER_BIT(arch->sp));
+		written = arch_scratch_registers(arch);
+	struct frame_value old_sp = state->registers[arch->sp];
 	forget(arch, state, written);
+	if (effect->is_store && !effect->is_indexed)
+		overwrite(arch, state, slot, effect->accessed_size);
 	struct frame_value *sp = &state->registers[arch->sp];
 	switch (effect->action) {
 	case ACTION_COPY:
+		// The new sp was worked out in another register, which then points into the frame too.
+		if (destination == arch->sp && !source.base && effect->source != arch->sp &&
+		    effect->source < FRAME_REGISTERS)
+			source = state->registers[effect->source] =
+				(struct frame_value){FRAME_ALIGNED + id};
 		state->registers[destination] = frame_value_plus(source, effect->constant);
 		for (int half = 0; half < 2 && !effect->constant; half++)
 			make_twins(state->twins[half], effect);
@@ -120,7 +177,7 @@ void frame_state_run(const struct arch *arch, struct frame_state *state, enum in
 		break;
 	case ACTION_CLEAR: // of fp after clone(), it is the ABI's mark of a thread's first frame
 		if (destination == arch->fp && state->marks & FRAME_AFTER_SYSTEM_CALL &&
-		    (arch->system_calls_use_fp || !fp_is_free))
+		    (arch->system_calls_use_fp || !(state->saved & REGISTER_BIT(arch->fp))))
 			state->marks |= FRAME_OUTERMOST;
 		break;
 	default:
@@ -129,11 +186,8 @@ void frame_state_run(const struct arch *arch, struct frame_state *state, enum in
 	}
 	if (flow == FLOW_SYSTEM_CALL)
 		state->marks |= FRAME_AFTER_SYSTEM_CALL;
-	if (written & REGISTER_BIT(arch->sp)) {
-		bool is_back = sp->base == FRAME_CFA && sp->offset == -arch->entry_cfa_offset;
-		state->marks =
-			(state->marks & ~FRAME_TAKEN_DOWN) | (is_back ? FRAME_TAKEN_DOWN : 0);
-	}
+	if (written & REGISTER_BIT(arch->sp))
+		note_new_sp(arch, state, old_sp);
 }
 
 // Two registers stay twins if they are in both. Returns whether any pair has come apart.
@@ -181,10 +235,17 @@ bool frame_state_meet(const struct arch *arch, struct frame_state *state,
 			is_changed = true;
 		}
 	}
+	if (state->spill_slot.base && !(frame_value_equal(state->spill_slot, arriving->spill_slot) &&
+					frame_value_equal(state->spilled, arriving->spilled))) {
+		state->spill_slot = state->spilled = (struct frame_value){0};
+		is_changed = true;
+	}
+	uint8_t marks = (state->marks & arriving->marks) |
+			((state->marks | arriving->marks) & FRAME_RETURN_POPPED);
 	is_changed |= saved != state->saved || arriving->untouched & ~state->untouched ||
-		      state->marks & ~arriving->marks;
+		      marks != state->marks;
 	state->saved = saved;
 	state->untouched |= arriving->untouched;
-	state->marks &= arriving->marks;
+	state->marks = marks;
 	return is_changed;
 }

@@ -34,6 +34,7 @@ enum frame_mark {
 	FRAME_HAS_POINTER = 1 << 1,	  // fp is as the prologue set it
 	FRAME_AFTER_SYSTEM_CALL = 1 << 2, // which may have started a thread
 	FRAME_OUTERMOST = 1 << 3,	  // it has
+	FRAME_RETURN_POPPED = 1 << 4, // on any path, so what is pushed next need not be the return address
 };
 
 // What holds before an instruction. Masks have the REGISTER_BIT of each register.
@@ -44,6 +45,8 @@ struct frame_state {
 	uint8_t twins[2][FRAME_REGISTERS];
 	// Where the caller's value of each callee-saved register was put, on some path to here.
 	struct frame_value saved_at[MAX_CALLEE_SAVED];
+	// A frame that has realigned sp may keep the old one in a slot, to return by.
+	struct frame_value spill_slot, spilled;
 	uint32_t saved;	    // those whose value is there on every path
 	uint32_t untouched; // those that hold the caller's value on some path
 	uint8_t marks;	    // those that hold on every path
@@ -80,6 +83,14 @@ static inline struct frame_value frame_value_plus(struct frame_value value, int6
 static inline struct frame_value frame_state_value(const struct frame_state *state, unsigned number)
 {
 	return number < FRAME_REGISTERS ? state->registers[number] : (struct frame_value){0};
+}
+
+// How many bytes below the CFA sp points, or 0 if that is not known.
+static inline int32_t frame_state_depth(const struct arch *arch, const struct frame_state *state)
+{
+	struct frame_value sp = state->registers[arch->sp];
+	bool is_known = sp.base == FRAME_CFA && sp.offset < 0 && sp.offset > INT32_MIN;
+	return is_known && !(state->marks & FRAME_RETURN_POPPED) ? -sp.offset : 0;
 }
 
 // The address that an instruction reads or writes, or from which on it does.

@@ -55,6 +55,18 @@ static void find_rule(struct walker *w, struct module *module, uint64_t pc)
 	}
 }
 
+struct unwind_rule module_rule_at(struct module *module, uint64_t pc)
+{
+	const struct unwind_table *table = module_table(module);
+	if (!table)
+		return (struct unwind_rule){.kind = RULE_NONE};
+	struct walker w; // only what a look-up reads is set, as this is done for many frames
+	w.target.layout = table->layout;
+	w.target.pages = table->pages;
+	find_rule(&w, module, pc);
+	return w.rule;
+}
+
 static enum walk_status leave_frame(struct walker *w, struct walked_frame *frame)
 {
 	w->rule = (struct unwind_rule){.kind = RULE_NONE};

@@ -55,3 +55,6 @@ struct walked_frames VEC_OF(struct walked_frame);
 // If the stack could not be read, *failed_at (which may be NULL) is the address that was needed.
 enum walk_status walk_thread(const struct thread_view *thread, struct walked_frames *out,
 			     uint64_t *failed_at);
+
+// How the frame at a link-time address is left.
+struct unwind_rule module_rule_at(struct module *module, uint64_t pc);

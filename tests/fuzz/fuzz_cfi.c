@@ -13,7 +13,7 @@ static void build(const struct arch *arch, const uint8_t *data, size_t size)
 	table_builder_init(&builder, arch, &(struct code_list){&code, 1});
 	struct cfi_section section = {arch, data, size, CODE};
 	struct cfi_header header;
-	if (succeeded(cfi_read_header(&section, &header)))
+	if (succeeded(cfi_read_header(&section, NULL, &header)))
 		cfi_section_end_after(&section, header.last_fde - header.eh_frame);
 	table_builder_add_cfi(&builder, &section);
 	section.is_debug_frame = true;

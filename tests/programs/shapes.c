@@ -181,8 +181,9 @@ FUNCTION(return_address_in_rbx, ".cfi_startproc\n push %rbx\n .cfi_def_cfa_offse
 				"pop %rbx\n .cfi_def_cfa_offset 8\n ret\n .cfi_endproc\n");
 FUNCTION(only_frame_pointer,
 	 "push %rbp\n mov %rsp,%rbp\n sub $64,%rsp\n call work\n leave\n ret\n");
-FUNCTION(nothing_to_go_by,
-	 "mov %rsp,%rax\n and $-64,%rsp\n push %rax\n push %rax\n call work\n pop %rsp\n ret\n");
+// It keeps its stack pointer only in disguise.
+FUNCTION(nothing_to_go_by, "mov %rsp,%rax\n not %rax\n and $-64,%rsp\n push %rax\n push %rax\n"
+			   "call work\n pop %rax\n not %rax\n mov %rax,%rsp\n ret\n");
 
 SEPARATE void generated(void)
 {

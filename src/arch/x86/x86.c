@@ -120,6 +120,7 @@ const struct arch arch_x86_64 = {
 	.sp = X86_64_SP,
 	.fp = X86_64_BP,
 	.entry_cfa_offset = 8,
+	.red_zone = 128,
 	.callee_saved = REGISTER_LIST(X86_64_CALLEE_SAVED),
 	.arguments = REGISTER_LIST(X86_64_ARGUMENTS),
 	.kernel_arguments = REGISTER_LIST(X86_64_ARGUMENTS),

@@ -227,7 +227,7 @@ struct error *cfi_next_function(struct cfi_section *section, size_t *position,
 	return NULL;
 }
 
-struct error *cfi_read_header(const struct cfi_section *header, struct cfi_header *ret)
+struct error *cfi_read_header(const struct cfi_section *header, struct map *listed, struct cfi_header *ret)
 {
 	struct cursor c = cursor_over(header->data, header->size);
 	unsigned word = header->arch->word_size;
@@ -241,6 +241,8 @@ struct error *cfi_read_header(const struct cfi_section *header, struct cfi_heade
 		cfi_read_pointer(header, &c, of_table, word, 0);
 		uint64_t fde = cfi_read_pointer(header, &c, of_table, word, 0);
 		found.last_fde = MAX(found.last_fde, fde);
+		if (listed)
+			map_slot(listed, fde, NULL);
 	}
 	TRY(cursor_error(&c, ".eh_frame_hdr"));
 	*ret = found;

@@ -24,6 +24,22 @@ static struct cfi_section cfi_at(struct object *object, uint64_t address)
 	return cfi_over(object, section);
 }
 
+static struct error *read_header(struct object *object, struct map *listed, struct cfi_header *ret)
+{
+	uint64_t address = object_layout(object)->eh_frame_header.address;
+	struct cfi_section section = cfi_at(object, address);
+	section.data_base = address;
+	return cfi_read_header(&section, listed, ret);
+}
+
+void object_listed_fdes(struct object *object, struct map *ret)
+{
+	struct cfi_header header;
+	if (object && object_layout(object)->eh_frame_header.memory_size &&
+	    !succeeded(read_header(object, ret, &header)))
+		map_drop(ret);
+}
+
 struct error *object_eh_frame(struct object *object, struct cfi_section *ret)
 {
 	const struct object_segment *segment = &object_layout(object)->eh_frame_header;
@@ -33,9 +49,7 @@ struct error *object_eh_frame(struct object *object, struct cfi_section *ret)
 	if (has_section || !segment->memory_size)
 		return NULL;
 	struct cfi_header header;
-	struct cfi_section header_section = cfi_at(object, segment->address);
-	header_section.data_base = segment->address;
-	TRY(cfi_read_header(&header_section, &header));
+	TRY(read_header(object, NULL, &header));
 	*ret = cfi_at(object, header.eh_frame);
 	cfi_section_end_after(ret, header.last_fde - header.eh_frame);
 	return NULL;
@@ -56,6 +70,22 @@ static int by_start(const void *a, const void *b)
 		       ((const struct cfi_function *)b)->start);
 }
 
+static void drop_superseded(struct indexed_section *section)
+{
+	struct cfi_function *functions = section->functions.items;
+	bool overlaps = false;
+	for (size_t i = 1; i < section->functions.count; i++)
+		overlaps |= functions[i].start - functions[i - 1].start < functions[i - 1].size;
+	AUTO(map) struct map listed = {0};
+	if (overlaps && !section->cfi.is_debug_frame)
+		object_listed_fdes(section->cfi.object, &listed);
+	size_t kept = 0;
+	vec_for_each(function, &section->functions)
+		if (!listed.count || map_find(&listed, section->cfi.address + function->offset))
+			functions[kept++] = *function;
+	section->functions.count = kept;
+}
+
 static void list_functions(struct indexed_section *section)
 {
 	for (size_t position = 0;;) {
@@ -67,6 +97,7 @@ static void list_functions(struct indexed_section *section)
 			vec_push(&section->functions, function);
 	}
 	vec_sort(&section->functions, by_start);
+	drop_superseded(section);
 }
 
 static int address_against_function(const void *key, const void *element)

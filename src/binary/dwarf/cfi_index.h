@@ -10,6 +10,11 @@ struct cfi_section object_debug_frame(struct object *object);
 // The function that .eh_frame describes at an address. Its size is 0 if there is none.
 struct cfi_function object_described_function(struct object *object, uint64_t address);
 
+// BOLT leaves the old FDE of a function that it has rewritten beside the new one. Where FDEs
+// overlap, those that .eh_frame_hdr lists hold, as they do for exceptions. This makes the address
+// of each a key of *ret, which stays empty if there is no such list.
+void object_listed_fdes(struct object *object, struct map *ret);
+
 // The FDEs of both, by address. A zeroed one is empty, and fills on first use.
 struct cfi_index {
 	struct indexed_section {

@@ -1,6 +1,6 @@
 #include "binary/symbols/symbol_index.h"
 
-#include "binary/symbols/symbol_source.h"
+#include "binary/symbols/symbol_size.h"
 #include "binary/symbols/symbols.h"
 
 struct symbol_index_builder {
@@ -106,6 +106,7 @@ static void add_records(struct symbol_index_builder *b, struct object *object)
 	AUTO(raw_symbols) struct raw_symbols raw = {0};
 	raw_symbols_read(object, &raw);
 	vec_sort(&raw.list, compare_places);
+	infer_symbol_sizes(object, &raw);
 	vec_reserve(&b->records, raw.list.count);
 	for (size_t first = 0, end; first < raw.list.count; first = end) {
 		struct raw_symbol *aliases = &raw.list.items[first];

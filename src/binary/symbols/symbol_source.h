@@ -9,6 +9,7 @@ enum symbol_flag {
 	SYMBOL_IS_WEAK = 1 << 1,
 	SYMBOL_IS_EXPORTED = 1 << 2,
 	SYMBOL_IS_OLD_VERSION = 1 << 3,
+	SYMBOL_IS_SIZE_INFERRED = 1 << 4,
 };
 
 // Strings lie in the files.

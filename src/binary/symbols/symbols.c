@@ -103,6 +103,7 @@ static struct symbol symbol_of(const struct symbol_index *index, const struct sy
 			       .size = record->size,
 			       .kind = MIN(record->kind, SYMBOL_PLT),
 			       .is_local = record->flags & SYMBOL_IS_LOCAL,
+			       .is_size_inferred = record->flags & SYMBOL_IS_SIZE_INFERRED,
 			       .is_exported = record->flags & SYMBOL_IS_EXPORTED,
 			       .is_old_version = record->flags & SYMBOL_IS_OLD_VERSION};
 }

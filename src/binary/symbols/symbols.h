@@ -23,6 +23,7 @@ struct symbol {
 	uint64_t address, size;
 	enum symbol_kind kind;
 	bool is_local;
+	bool is_size_inferred; // from its code, as it states none
 	bool is_exported;    // in .dynsym
 	bool is_old_version; // name@VERSION, which new programs do not link to
 };

@@ -43,8 +43,9 @@ enum unwind_rule_kind {
 enum unwind_rule_flag {
 	RULE_SIGNAL_FRAME = 1 << 0,  // the caller was interrupted: its pc is no return address
 	RULE_DEBUG_FRAME = 1 << 1,   // from .debug_frame, not .eh_frame
-	RULE_FROM_PROLOGUE = 1 << 2, // no CFI: read from a prologue that sets up a frame pointer
+	RULE_FROM_PROLOGUE = 1 << 2, // no CFI: known from the instructions
 	RULE_SIGNED_RETURN = 1 << 3, // pointer authentication has signed the return address
+	RULE_INFERRED = 1 << 4, // by binary/unwind/scan.h, so the step that it gives is checked
 };
 
 #define RULE_MAX_SLOTS 16 // a register pushed deeper than this needs a program

@@ -199,3 +199,62 @@ uint32_t rule_set_add_row(struct rule_set *set, const struct cfi_row *row, uint8
 		     (row->is_return_signed ? RULE_SIGNED_RETURN : 0);
 	return add_rule(set, &rule);
 }
+
+static struct cfi_row row_of_pushed(const struct arch *arch, const struct unwind_rule *rule)
+{
+	struct cfi_row row = cfi_row_of_call(arch, rule->cfa_register, rule->cfa_offset);
+	for (unsigned i = 0; i < arch->callee_saved.count; i++)
+		if (rule->slots[i] != RULE_SLOT_UNCHANGED)
+			row.registers[arch->callee_saved.numbers[i]] = (struct cfi_rule){
+				-(int64_t)rule->slots[i] * arch->word_size,
+				.how = rule->slots[i] == RULE_SLOT_LOST ? CFI_UNDEFINED : CFI_AT_CFA};
+	return row;
+}
+
+// Writes a rule's program again. False if it has none, or one that jumps.
+static bool rewrite_program(struct rule_set *set, const struct unwind_rule *rule)
+{
+	if (rule->kind == RULE_PUSHED) {
+		struct cfi_row row = row_of_pushed(set->arch, rule);
+		return write_program(set, &row);
+	}
+	set->scratch.count = 0;
+	for (size_t i = rule->first_op; rule->kind == RULE_PROGRAM; i++) {
+		const struct unwind_op *op = vec_push(&set->scratch, set->ops.items[i]);
+		if (op->code == UNWIND_OP_END || op->code == UNWIND_OP_JUMP ||
+		    op->code == UNWIND_OP_BRANCH)
+			return op->code == UNWIND_OP_END;
+	}
+	return false;
+}
+
+uint32_t rule_set_add_keeping(struct rule_set *set, uint32_t number, uint64_t registers)
+{
+	const struct unwind_rule *rule = interned_data(&set->rules, number);
+	if (rule->flags & RULE_SIGNAL_FRAME || set->ops.count >= MAX_OPS_IN_TABLE ||
+	    !rewrite_program(set, rule))
+		return number;
+	set->scratch.count--;
+	for (; registers; registers &= registers - 1) {
+		unsigned kept = (unsigned)__builtin_ctzll(registers);
+		unwind_op_add(&set->scratch, UNWIND_OP_REGISTER, kept, 0);
+		unwind_op_add(&set->scratch, UNWIND_OP_SET_REGISTER, kept, 0);
+	}
+	unwind_op_add(&set->scratch, UNWIND_OP_END, 0, 0);
+	return add_rule(set, &(struct unwind_rule){.first_op = keep_program(set),
+						   .kind = RULE_PROGRAM,
+						   .flags = rule->flags});
+}
+
+uint64_t rule_set_scratch_needed(const struct rule_set *set, uint32_t number)
+{
+	const struct unwind_rule *rule = interned_data(&set->rules, number);
+	uint64_t needed = rule->kind == RULE_PUSHED ? REGISTER_BIT(rule->cfa_register) : 0;
+	if (rule->kind == RULE_PROGRAM)
+		for (const struct unwind_op *op = &set->ops.items[rule->first_op];
+		     op->code != UNWIND_OP_SET_CFA; op++)
+			if (op->code == UNWIND_OP_REGISTER && op->argument < MAX_REGISTERS)
+				needed |= REGISTER_BIT(op->argument);
+	needed &= ~REGISTER_BIT(set->arch->sp);
+	return needed ? needed & arch_scratch_registers(set->arch) : 0;
+}

@@ -96,9 +96,12 @@ static void claim_sigreturn(struct table_builder *builder, const struct code *ga
 			    const struct sigreturn_stub *stub, size_t offset)
 {
 	// A handler returns to the first byte, and callers are looked up one byte earlier. After
-	// the system call is where a thread is seen while the kernel restores it.
+	// the system call is where a thread is seen while the kernel restores it, unless the next
+	// function starts there.
+	uint64_t end = gap->address + offset + stub->size;
+	struct code after = code_between(gap, end, UINT64_MAX);
 	struct code code = code_between(gap, gap->address + offset - 1,
-					gap->address + offset + stub->size + 1);
+					end + (gap->arch->padding_length(&after) > 0));
 	table_builder_claim(builder, code.address, code.size,
 			    signal_rule(&builder->rules, stub->context_offset));
 	if (stub->pops) {

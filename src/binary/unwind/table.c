@@ -5,6 +5,7 @@
 #include "binary/dwarf/cfi_index.h"
 #include "binary/elf/own_section.h"
 #include "binary/symbols/symbols.h"
+#include "binary/unwind/cfi_repair.h"
 #include "binary/unwind/go.h"
 #include "binary/unwind/scan.h"
 #include "binary/unwind/stubs.h"
@@ -12,10 +13,7 @@
 enum {
 	MAX_STARTUP_BYTES = 1024, // _init, _fini and the functions of crtbegin.o
 	MAX_INITIALIZERS = 64,
-	MAX_BYTES_TO_SCAN = 16 << 20,
 };
-
-struct address_list VEC_OF(uint64_t);
 
 static void find_code(struct object *object, struct code_list *code)
 {
@@ -85,15 +83,18 @@ static void find_initializers(struct object *object, const char *function_name,
 }
 
 // The functions that run a file's constructors have no CFI, and no names once it is stripped.
+static void find_startup_code(struct object *object, struct address_list *entries)
+{
+	find_initializers(object, ".init", ".init_array", entries);
+	find_initializers(object, ".fini", ".fini_array", entries);
+}
+
 static void add_startup_code(struct table_builder *builder, struct object *object,
 			     const struct code_list *gaps)
 {
-	AUTO(vec) struct address_list entries = {0};
-	find_initializers(object, ".init", ".init_array", &entries);
-	find_initializers(object, ".fini", ".fini_array", &entries);
-	vec_for_each(gap, gaps)
-		if (gap->size <= MAX_BYTES_TO_SCAN)
-			scan_reachable(builder, gap, entries.items, entries.count);
+	AUTO(scan_hints) struct scan_hints hints = {.forbids_guesses = true};
+	find_startup_code(object, &hints.entries);
+	scan_gaps(builder, gaps, &hints);
 }
 
 static void add_entry(struct table_builder *builder, struct object *object,
@@ -101,47 +102,53 @@ static void add_entry(struct table_builder *builder, struct object *object,
 {
 	uint64_t entry = object_layout(object)->entry;
 	const struct code *gap = code_list_at(gaps, entry);
-	if (!gap)
+	const struct object_linkage *linkage = object_linkage(object);
+	if (!gap || (!linkage->is_program && linkage->needed_count)) // so it is no dynamic linker
 		return;
 	struct code code = code_between(gap, entry, UINT64_MAX);
-	stubs_claim_entry(builder, &code, object_linkage(object)->is_program);
+	stubs_claim_entry(builder, &code, linkage->is_program);
 }
 
-static void add_function(struct table_builder *builder, const struct symbol *symbol,
-			 const struct code *code, bool is_entry)
+// Functions that are not left as their instructions suggest.
+static void add_special_functions(struct table_builder *builder, struct object *object,
+				  const struct code_list *gaps)
 {
-	// A part is entered in the middle of a frame, as is what CFI leaves out of a function.
-	if (is_entry || code->address != symbol->address || symbol_is_cold_part(symbol->name))
-		table_builder_claim(builder, code->address, code->size,
-				    rule_set_add_kind(&builder->rules,
-						      is_entry ? RULE_OUTERMOST : RULE_NO_WAY_OUT));
-	else if (streq(symbol->name, "make_fcontext"))
-		stubs_claim_make_fcontext(builder, code);
-	else
-		scan_function(builder, code);
-}
-
-static void add_symbols(struct table_builder *builder, struct object *object,
-			const struct code_list *gaps)
-{
-	const struct code *last = vec_last(gaps);
-	uint64_t entry = object_linkage(object)->is_program ? object_layout(object)->entry : 0;
-	uint64_t done = 0, scanned = 0;
-	size_t count = object_symbol_count(object);
-	for (size_t i = 0; i < count && scanned < MAX_BYTES_TO_SCAN; i++) {
-		struct symbol symbol = object_symbol(object, i);
-		uint64_t start = MAX(symbol.address, done), end = symbol.address + symbol.size;
-		if ((symbol.kind != SYMBOL_FUNCTION && symbol.kind != SYMBOL_INDIRECT) ||
-		    start >= end || symbol.size > MAX_BYTES_TO_SCAN)
-			continue;
-		for (const struct code *gap = code_list_from(gaps, start);
-		     gap && gap <= last && gap->address < end; gap++) {
-			struct code code = code_between(gap, start, end);
-			add_function(builder, &symbol, &code, symbol.address == entry);
-			scanned += code.size;
-		}
-		done = end;
+	uint64_t entry = object_layout(object)->entry;
+	struct symbol symbol;
+	const struct code *gap = code_list_at(gaps, entry);
+	if (gap && object_linkage(object)->is_program && object_symbol_at(object, entry, &symbol) &&
+	    symbol.address == entry && !symbol.is_size_inferred) {
+		struct code code = code_between(gap, entry, entry + symbol.size);
+		table_builder_claim(builder, code.address, code.size,
+				    rule_set_add_kind(&builder->rules, RULE_OUTERMOST));
 	}
+	if (object_find_symbol(object, "make_fcontext", &symbol) &&
+	    (gap = code_list_at(gaps, symbol.address))) {
+		struct code code = code_between(gap, symbol.address, symbol.address + symbol.size);
+		stubs_claim_make_fcontext(builder, &code);
+	}
+}
+
+static void add_scanned_code(struct table_builder *builder, struct object *object,
+			     const struct code_list *gaps)
+{
+	AUTO(scan_hints) struct scan_hints hints = {0};
+	find_startup_code(object, &hints.entries);
+	size_t count = object_symbol_count(object);
+	for (size_t i = 0; i < count; i++) {
+		struct symbol symbol = object_symbol(object, i);
+		if (is_known_never_to_return(symbol.name))
+			vec_push(&hints.never_return, symbol.address);
+		if (!code_list_at(gaps, symbol.address))
+			continue;
+		bool is_function = symbol.kind == SYMBOL_FUNCTION || symbol.kind == SYMBOL_INDIRECT;
+		// A cold part is entered in the middle of a frame.
+		if (is_function && !symbol_is_cold_part(symbol.name))
+			vec_push(&hints.entries, symbol.address);
+		else if (is_function || symbol.kind == SYMBOL_LABEL)
+			vec_push(&hints.labels, symbol.address);
+	}
+	scan_gaps(builder, gaps, &hints);
 }
 
 static void add_system_calls(struct table_builder *builder, struct object *object,
@@ -185,9 +192,9 @@ static uint64_t fill_gaps(struct table_builder *builder, struct object *object,
 static void add_code_without_eh_frame(struct table_builder *builder, struct object *object)
 {
 	static gap_filler *const by_section[] = {add_plts, NULL};
-	static gap_filler *const cheap[] = {add_system_calls, add_startup_code, add_entry, NULL};
-	static gap_filler *const all[] = {add_system_calls, add_symbols, add_startup_code,
-					  add_entry, NULL};
+	static gap_filler *const cheap[] = {add_system_calls, add_entry, add_startup_code, NULL};
+	static gap_filler *const all[] = {add_system_calls, add_special_functions, add_entry,
+					  add_scanned_code, NULL};
 	if (fill_gaps(builder, object, by_section) <= MAX_STARTUP_BYTES) {
 		AUTO(vec) VEC(struct claim) before = {0};
 		vec_append(&before, builder->claims.items, builder->claims.count);
@@ -220,6 +227,7 @@ struct error *unwind_table_create(struct object *object, struct unwind_table **r
 	table_builder_init(&builder, arch, &code);
 	table_builder_note_damage(&builder, add_eh_frame(&builder, object));
 	if (arch->knows_effects) {
+		repair_cfi(&builder);
 		stubs_claim_context_start(&builder);
 		add_code_without_eh_frame(&builder, object);
 	} else {

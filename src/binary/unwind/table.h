@@ -16,7 +16,7 @@ struct unwind_table {
 	const uint8_t *pages;
 	const struct unwind_extent {
 		uint32_t start, end; // from layout.base
-	} * functions;		     // what each FDE covers, sorted
+	} * functions;		     // what each FDE or scanned function covers, sorted
 	size_t function_count;
 	// All of the above as one little-endian run of bytes, for the cache.
 	const void *image;
@@ -33,5 +33,5 @@ MUST_USE struct error *unwind_table_from_image(const void *image, size_t size,
 void unwind_table_destroy(struct unwind_table *table); // NULL is fine
 DEFINE_DROP(unwind_table)
 
-// The start of the function around address, by its FDE. It names code that has no symbol.
+// The start of the function around address. It names code that has no symbol.
 bool unwind_table_function_start(const struct unwind_table *table, uint64_t address, uint64_t *ret);

@@ -1,5 +1,7 @@
 #include "binary/unwind/table_builder.h"
 
+#include "binary/dwarf/cfi_index.h"
+#include "binary/unwind/kept_registers.h"
 #include "binary/unwind/range_index.h"
 #include "binary/unwind/table_image.h"
 
@@ -56,6 +58,7 @@ void table_builder_drop(struct table_builder *builder)
 	cfi_section_drop(&builder->cfi[CLAIM_EH_FRAME]);
 	cfi_section_drop(&builder->cfi[CLAIM_DEBUG_FRAME]);
 	vec_drop(&builder->claims);
+	vec_drop(&builder->functions);
 	error_destroy(TAKE(builder->damage));
 }
 
@@ -94,6 +97,14 @@ void table_builder_claim(struct table_builder *builder, uint64_t start, uint64_t
 	add_claim(builder, start, size, (struct claim){.value = rule, .source = CLAIM_RULE});
 }
 
+void table_builder_add_function(struct table_builder *builder, uint64_t start, uint64_t size)
+{
+	uint32_t offset = (uint32_t)(start - builder->base);
+	if (size)
+		vec_push(&builder->functions,
+			 (struct unwind_extent){offset, offset + (uint32_t)size});
+}
+
 struct claim *table_builder_claim_at(struct table_builder *builder, uint64_t address)
 {
 	vec_for_each(claim, &builder->claims)
@@ -109,8 +120,14 @@ void table_builder_release(struct table_builder *builder, uint64_t address)
 }
 
 // A stable radix sort: qsort would take longer than reading the CFI.
-static void sort_claims(struct claim *claims, size_t count)
+static void sort_claims(struct table_builder *builder)
 {
+	struct claim *claims = builder->claims.items;
+	size_t count = builder->claims.count, in_order = 1;
+	while (in_order < count && claims[in_order - 1].start <= claims[in_order].start)
+		in_order++;
+	if (in_order >= count)
+		return;
 	AUTO(heap) struct claim *spare = xreallocarray(NULL, count, sizeof(*spare));
 	for (unsigned shift = 0; shift < 32; shift += 8) {
 		struct claim *from = shift % 16 ? spare : claims, *to = shift % 16 ? claims : spare;
@@ -129,8 +146,7 @@ static void settle_claims(struct table_builder *builder)
 {
 	struct claim *claims = builder->claims.items;
 	size_t kept = 0;
-	if (builder->claims.count)
-		sort_claims(claims, builder->claims.count);
+	sort_claims(builder);
 	vec_for_each(claim, &builder->claims) {
 		if (claim->start == claim->end)
 			continue;
@@ -172,6 +188,22 @@ void table_builder_gaps(struct table_builder *builder, struct code_list *gaps)
 	}
 }
 
+// All claims so far are FDEs of this .eh_frame.
+static void drop_superseded(struct table_builder *builder, const struct cfi_section *cfi)
+{
+	struct claim *claims = builder->claims.items;
+	bool overlaps = false;
+	sort_claims(builder);
+	for (size_t i = 1; i < builder->claims.count; i++)
+		overlaps |= claims[i].start < claims[i - 1].end;
+	AUTO(map) struct map listed = {0};
+	if (overlaps)
+		object_listed_fdes(cfi->object, &listed);
+	for (size_t i = 0; listed.count && i < builder->claims.count; i++)
+		if (!map_find(&listed, cfi->address + claims[i].value))
+			claims[i].end = claims[i].start;
+}
+
 void table_builder_add_cfi(struct table_builder *builder, const struct cfi_section *section)
 {
 	struct claim claim = {.source =
@@ -194,12 +226,14 @@ void table_builder_add_cfi(struct table_builder *builder, const struct cfi_secti
 		if (function.start && (is_first || code_list_at(&gaps, function.start)))
 			add_claim(builder, function.start, function.size, claim);
 	}
+	if (is_first && !cfi->is_debug_frame)
+		drop_superseded(builder, cfi);
 }
 
 struct row_writer {
 	struct table_builder *builder;
 	const struct claim *claim;
-	VEC(struct range_row) rows;
+	struct row_list rows;
 };
 
 static void add_row(struct row_writer *writer, uint32_t start, uint32_t rule)
@@ -262,10 +296,36 @@ static struct range_index write_rows(struct table_builder *builder, struct buffe
 							  claim->value, add_cfi_row, &writer));
 		add_row(&writer, claim->end, 0);
 	}
+	if (builder->rules.arch->knows_effects)
+		keep_registers_for_callers(builder, &writer.rows);
 	struct range_index index =
 		range_index_build(writer.rows.items, writer.rows.count, 0, image);
 	vec_drop(&writer.rows);
 	return index;
+}
+
+static int compare_extents(const void *a, const void *b)
+{
+	return COMPARE(((const struct unwind_extent *)a)->start,
+		       ((const struct unwind_extent *)b)->start);
+}
+
+// Gives their number.
+static size_t write_functions(struct table_builder *builder, struct buffer *image)
+{
+	size_t before = image->size, found = 0;
+	vec_sort(&builder->functions, compare_extents);
+	const struct unwind_extent *others = builder->functions.items;
+	vec_for_each(claim, &builder->claims) {
+		for (; found < builder->functions.count && others[found].start <= claim->start; found++)
+			buffer_append(image, &others[found], sizeof(*others));
+		struct unwind_extent extent = {claim->start, claim->end};
+		if (claim->source != CLAIM_RULE)
+			buffer_append(image, &extent, sizeof(extent));
+	}
+	for (; found < builder->functions.count; found++)
+		buffer_append(image, &others[found], sizeof(*others));
+	return (image->size - before) / sizeof(*others);
 }
 
 // Gives the number of the next page.
@@ -292,13 +352,7 @@ struct unwind_table *table_builder_finish(struct table_builder *builder)
 	vec_for_each(op, &builder->rules.ops)
 		buffer_append(&image, op, sizeof(*op));
 	trailer.layout.page_count = end_page(&image);
-	vec_for_each(claim, &builder->claims) {
-		if (claim->source == CLAIM_RULE)
-			continue;
-		struct unwind_extent extent = {claim->start, claim->end};
-		buffer_append(&image, &extent, sizeof(extent));
-		trailer.function_count++;
-	}
+	trailer.function_count = write_functions(builder, &image);
 	buffer_append(&image, &trailer, sizeof(trailer));
 
 	struct unwind_table *table = table_over_image(image.data, image.size, &trailer);

@@ -27,6 +27,7 @@ struct table_builder {
 	struct cfi_section cfi[2]; // by source
 	bool is_go;		   // whose CFI is silent on the registers that it overwrites
 	VEC(struct claim) claims;
+	VEC(struct unwind_extent) functions; // those that have no FDE
 	struct error *damage; // the first that was met
 };
 
@@ -40,6 +41,8 @@ void table_builder_add_cfi(struct table_builder *builder, const struct cfi_secti
 // Where claims overlap, the one that starts later holds from its start on.
 void table_builder_claim(struct table_builder *builder, uint64_t start, uint64_t size,
 			 uint32_t rule);
+// Notes the extent of a function that has no FDE.
+void table_builder_add_function(struct table_builder *builder, uint64_t start, uint64_t size);
 struct claim *table_builder_claim_at(struct table_builder *builder, uint64_t address); // or NULL
 void table_builder_release(struct table_builder *builder, uint64_t address);	  // the claim there
 void table_builder_note_damage(struct table_builder *builder, struct error *err); // consumes err

@@ -113,6 +113,16 @@ static void compare_row(const struct arch *arch, const struct unwind_table *tabl
 	}
 }
 
+static bool is_padding_after_fde(struct object *object, Dwarf_CFI *cfi, uint64_t pc)
+{
+	struct code code = {object_arch(object), .address = pc};
+	AUTO(heap) Dwarf_Frame *frame = NULL;
+	while (dwarf_cfi_addrframe(cfi, code.address - 1, &frame) != 0 && pc - code.address < 64)
+		code.address--;
+	code.bytes = object_bytes_at(object, code.address, &code.size);
+	return frame && code.arch->padding_length(&code) > pc - code.address;
+}
+
 static void compare_with_libdw(const char *path)
 {
 	AUTO(object) struct object *object = NULL;
@@ -123,21 +133,31 @@ static void compare_with_libdw(const char *path)
 	Elf *elf = elf_begin(object_fd(object), ELF_C_READ_MMAP, NULL);
 	Dwarf_CFI *cfi = dwarf_getcfi_elf(elf);
 	const struct object_segment *code = object_segment_at(object, table->layout.base);
-	size_t rows = 0;
+	size_t rows = 0, blank = 0;
 	for (uint64_t pc = code->address, end; pc < code->address + code->memory_size; pc = end) {
 		AUTO(heap) Dwarf_Frame *frame = NULL;
 		uint64_t start;
 		end = pc + 1;
 		bool has_row = dwarf_cfi_addrframe(cfi, pc, &frame) == 0;
-		assert_int_equal(unwind_table_function_start(table, pc, &start), has_row);
+		struct walker w;
+		step(object_arch(object), table, pc, &w);
+		bool is_in_function = unwind_table_function_start(table, pc, &start);
+		bool is_scanned = w.rule.flags & RULE_INFERRED || w.rule.kind == RULE_NO_WAY_OUT;
+		assert_true(has_row ? is_in_function
+				    : !is_in_function || is_scanned ||
+					      is_padding_after_fde(object, cfi, pc));
 		if (!has_row)
 			continue;
 		dwarf_frame_info(frame, NULL, &end, NULL);
+		if (w.rule.flags & RULE_INFERRED) { // its FDE is blank, and so false
+			blank++;
+			continue;
+		}
 		compare_row(object_arch(object), table, frame, pc);
 		compare_row(object_arch(object), table, frame, end - 1);
 		rows++;
 	}
-	assert_true(rows > 10000);
+	assert_true(rows > 10000 && blank < 10);
 	dwarf_cfi_end(cfi);
 	elf_end(elf);
 }

@@ -1,0 +1,11 @@
+// binary/unwind/cfi_repair.h: mends two slips that hand-written CFI often has. Both are in glibc.
+//
+// An FDE that describes nothing says that its function never moves sp, though __mpn_addmul_1 begins
+// with a push. And the FDE of __memset_chk ends before the padding through which it runs on into
+// memset.
+#pragma once
+
+#include "binary/unwind/table_builder.h"
+
+// The claims so far are those of .eh_frame.
+void repair_cfi(struct table_builder *builder);
