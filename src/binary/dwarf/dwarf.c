@@ -2,6 +2,7 @@
 
 #include "base/notice.h"
 #include "base/trust.h"
+#include "binary/dwarf/dwarf_package.h"
 #include "binary/dwarf/dwarf_view.h"
 #include "binary/dwarf/unit_map.h"
 #include "binary/elf/debug_file.h"
@@ -13,7 +14,9 @@ struct object_dwarf {
 	unsigned debug_generation;
 	struct elf_file *dwz_file;
 	struct dwarf_view *view, *dwz_view; // view is NULL if there is no usable DWARF
-	bool has_locations, is_mapped, lacks_split_units;
+	struct dwarf_package *package;
+	struct map packaged; // its keys are the skeletons whose units have come from that
+	bool has_locations, is_mapped, lacks_split_units, has_sought_package;
 	struct unit_ranges ranges;
 };
 
@@ -24,6 +27,8 @@ void object_dwarf_destroy(struct object_dwarf *dwarf)
 	dwarf_view_destroy(dwarf->view);
 	dwarf_view_destroy(dwarf->dwz_view);
 	elf_file_destroy(dwarf->dwz_file);
+	dwarf_package_destroy(dwarf->package);
+	map_drop(&dwarf->packaged);
 	vec_drop(&dwarf->ranges);
 	free(dwarf);
 }
@@ -109,14 +114,35 @@ Dwarf *object_dwarf(struct object *object)
 	return dwarf->has_locations ? dwarf_view_dwarf(dwarf->view) : NULL;
 }
 
+static Dwarf_Attribute *find_dwo_name(Dwarf_Die *skeleton, Dwarf_Attribute *ret)
+{
+	return dwarf_attr(skeleton, DW_AT_dwo_name, ret)
+		       ?: dwarf_attr(skeleton, DW_AT_GNU_dwo_name, ret);
+}
+
+static void find_in_package(struct object *object, Dwarf_Die *skeleton, uint64_t id, Dwarf_Die *ret)
+{
+	struct object_dwarf *dwarf = object->dwarf;
+	if (!dwarf->has_sought_package)
+		dwarf->package = dwarf_package_find(object);
+	dwarf->has_sought_package = true;
+	AUTO(buffer) struct buffer dwo = {0};
+	Dwarf_Attribute name;
+	if (map_find(&dwarf->packaged, (uintptr_t)skeleton->cu))
+		dwarf_cu_info(skeleton->cu, NULL, NULL, NULL, ret, NULL, NULL, NULL);
+	else if (dwarf->package && find_dwo_name(skeleton, &name) &&
+		 dwarf_package_extract(dwarf->package, id, &dwo))
+		dwarf_view_pair(dwarf->view, &name, &dwo, ret);
+	if (ret->addr)
+		map_slot(&dwarf->packaged, (uintptr_t)skeleton->cu, NULL);
+}
+
 // libdw can pair a .dwo file with its skeleton only by opening the file itself, so no other
 // user may be able to put a FIFO or a device in its place.
 static bool may_open_split_unit(struct object *object, Dwarf_Die *skeleton)
 {
 	Dwarf_Attribute attribute;
-	const char *name = dwarf_formstring(dwarf_attr(skeleton, DW_AT_dwo_name, &attribute));
-	if (!name)
-		name = dwarf_formstring(dwarf_attr(skeleton, DW_AT_GNU_dwo_name, &attribute));
+	const char *name = dwarf_formstring(find_dwo_name(skeleton, &attribute));
 	const char *folder = dwarf_formstring(dwarf_attr(skeleton, DW_AT_comp_dir, &attribute));
 	if (!name || object->root_fd != HOST_ROOT)
 		return false;
@@ -130,19 +156,22 @@ static bool may_open_split_unit(struct object *object, Dwarf_Die *skeleton)
 bool object_follow_skeleton(struct object *object, Dwarf_Die *unit)
 {
 	uint8_t type;
-	if (dwarf_cu_info(unit->cu, NULL, &type, NULL, NULL, NULL, NULL, NULL) < 0 ||
+	uint64_t id;
+	if (dwarf_cu_info(unit->cu, NULL, &type, NULL, NULL, &id, NULL, NULL) < 0 ||
 	    type != DW_UT_skeleton)
 		return true;
 	Dwarf_Die split = {0};
-	if (may_open_split_unit(object, unit))
+	find_in_package(object, unit, id, &split);
+	if (!split.addr && may_open_split_unit(object, unit))
 		dwarf_cu_info(unit->cu, NULL, NULL, NULL, &split, NULL, NULL, NULL);
 	object->dwarf->lacks_split_units |= !split.addr;
 	if (split.addr)
 		*unit = split;
 	else
 		notice(NOTICE_WARNING,
-		       "%s has split DWARF whose .dwo files are missing or another user's, so its "
-		       "variables and inlined calls are unknown",
+		       "%s has split DWARF with no .dwp beside it, and its .dwo files are missing "
+		       "or "
+		       "another user's, so its variables and inlined calls are unknown",
 		       object->path);
 	return split.addr != NULL;
 }

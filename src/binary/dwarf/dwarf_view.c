@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "binary/elf/decompress.h"
 
+#include <dwarf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -229,6 +230,30 @@ struct cursor dwarf_view_section(const struct dwarf_view *view, const char *name
 struct error *dwarf_view_unpack_locations(struct dwarf_view *view)
 {
 	return unpack_sections(view, true);
+}
+
+// libdw pairs units only by opening the path that the skeleton names. So that name is overwritten
+// for the moment, in this private copy, with the path of a file in memory.
+void dwarf_view_pair(struct dwarf_view *view, Dwarf_Attribute *dwo_name, const struct buffer *dwo,
+		     Dwarf_Die *ret)
+{
+	char *name = (char *)dwarf_formstring(dwo_name);
+	AUTO(fd) int fd = memfd_create("dwo", MFD_CLOEXEC);
+	char path[32], original[sizeof(path)];
+	size_t size = (size_t)snprintf(path, sizeof(path), "/proc/self/fd/%d", fd) + 1;
+	size_t offset = (uintptr_t)name - (uintptr_t)view->image;
+	if (offset < HEADERS_SPAN || offset > view->image_size - size ||
+	    dwarf_whatform(dwo_name) == DW_FORM_string || fd < 0 ||
+	    !file_size_is_allowed(dwo->size) || !file_write_all(fd, dwo->data, dwo->size))
+		return;
+	size_t before = offset % (size_t)getpagesize();
+	if (mprotect(name - before, before + size, PROT_READ | PROT_WRITE) < 0)
+		return;
+	memcpy(original, name, size);
+	memcpy(name, path, size);
+	dwarf_cu_info(dwo_name->cu, NULL, NULL, NULL, ret, NULL, NULL, NULL);
+	memcpy(name, original, size);
+	mprotect(name - before, before + size, PROT_READ);
 }
 
 bool dwarf_view_is_intact(struct dwarf_view *view)

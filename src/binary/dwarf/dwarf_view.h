@@ -21,5 +21,8 @@ Dwarf *dwarf_view_dwarf(const struct dwarf_view *view);
 struct cursor dwarf_view_section(const struct dwarf_view *view, const char *name);
 // Location lists are large and names need none, so they read as zeros until this is called.
 MUST_USE struct error *dwarf_view_unpack_locations(struct dwarf_view *view);
+// Pairs a skeleton unit of the view with its split unit, whose .dwo file is given.
+void dwarf_view_pair(struct dwarf_view *view, Dwarf_Attribute *dwo_name, const struct buffer *dwo,
+		     Dwarf_Die *ret);
 bool dwarf_view_is_intact(struct dwarf_view *view);  // NULL is
 void dwarf_view_trim(const struct dwarf_view *view); // NULL is fine

@@ -227,6 +227,23 @@ def test_split_dwarf(cc, version):
     assert ".dwo files are missing" in result.stderr
 
 
+@pytest.mark.parametrize("cc, version, packer", [
+    ("gcc", "-gdwarf-4", "dwp"), ("clang", "-gdwarf-4", "llvm-dwp"),
+    ("clang", "-gdwarf-5", "llvm-dwp")])
+def test_dwarf_package(cc, version, packer):
+    with open("first.c", "w") as first:
+        first.write("int first(int x) { return x / 3; }")
+    run(need(cc), "-O2", version, "-gsplit-dwarf", "-c", "first.c", PROGRAMS / "names.c")
+    run(cc, "names.o", "first.o", "-o", "app")
+    run(cc, "-O2", version, PROGRAMS / "names.c", "first.c", "-o", "unsplit")
+    run(need(packer), "first.dwo", "names.dwo", "-o", "app.dwp")
+    os.remove("names.dwo")
+    os.remove("first.dwo")
+    assert_same_names("app", "unsplit")
+    os.truncate("app.dwp", 200)
+    assert "ignoring" in ask("app", hex(functions_of("app")["main"].address)).stderr
+
+
 def test_mini_debug_info():
     split(program(), link=False)
     run("objcopy", "--strip-debug", "app.debug", "mini")
