@@ -51,6 +51,8 @@ struct registers host_narrow_registers(const struct registers *wide);
 bool host_read_thread(pid_t tid, struct thread_registers *ret);
 // Some calls, such as epoll_wait, fail with EINTR after any stop. This makes them start again.
 void host_restart_call(pid_t tid);
+// The host's number for a system call of a compat thread. Only common waits are known; else -1.
+long host_call_of_compat(long number);
 
 // The thread pointer in the kernel's struct task_struct is made of these, up to one of size 0.
 struct thread_pointer_piece {

@@ -56,7 +56,8 @@ struct instruction_effect {
 
 struct instruction {
 	uint64_t address, target;
-	uint64_t mentions; // the address that its displacement gives, if that is a link-time one
+	uint64_t mentions;  // the address that its displacement gives, if that is a link-time one
+	uint32_t immediate; // the low half of a constant that it puts in a register or pushes; or 0
 	enum instruction_flow flow;
 	uint8_t length;
 	bool is_padding, starts_with_lock;

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/resource.h>
 
 static enum error_kind kind_of_errno(int errno_value)
 {
@@ -42,6 +43,10 @@ struct error *error_from_errno(int errno_value, const char *format, ...)
 	struct error *err =
 		error_create(kind_of_errno(errno_value), "%s: %s", what, strerror(errno_value));
 	err->errno_value = errno_value;
+	struct rlimit limit;
+	if (errno_value == EMFILE && getrlimit(RLIMIT_NOFILE, &limit) == 0)
+		return error_hint(err, "truestack may have only %llu descriptors: raise that with 'ulimit -n'",
+				  (unsigned long long)limit.rlim_cur);
 	return err;
 }
 

@@ -4,15 +4,19 @@
 #include "base/notice.h"
 #include "base/util.h"
 #include "bpf/assembler.h"
+#include "bpf/obstacle.h"
+#include "bpf/uprobe.h"
 
 #pragma GCC diagnostic ignored "-Wshadow"
 #include "sampler.skel.h"
 
 #include <bpf/bpf.h>
+#include <bpf/btf.h>
 #include <errno.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 
 enum {
 	FIRST_PID_NAMESPACE = (int)0xeffffffc, // its inode
@@ -27,7 +31,8 @@ struct kernel {
 	struct kernel_options options;
 	struct sampler *bpf;
 	struct kernel_maps maps;
-	struct fd_list own_maps, timers;
+	struct fd_list own_maps;
+	struct cpu_events timers;
 	struct ring_buffer *ring;
 };
 
@@ -44,17 +49,38 @@ static PRINTF_LIKE(2, 0) int keep_libbpf_message(enum libbpf_print_level level, 
 	return 0;
 }
 
+// It is the newest of the things that the programs need.
+static bool lacks_maple_tree(void)
+{
+	struct btf *types = btf__load_vmlinux_btf();
+	bool lacks = types && btf__find_by_name_kind(types, "maple_tree", BTF_KIND_STRUCT) < 0;
+	btf__free(types);
+	return lacks;
+}
+
 static struct error *explain_refusal(int errno_value, const char *what)
 {
 	struct error *err = error_from_errno(errno_value, "cannot %s", what);
-	if (errno_value == EPERM)
-		return error_hint(err, "run as root, or with CAP_BPF and CAP_PERFMON");
-	if (access("/sys/kernel/btf/vmlinux", F_OK) < 0) {
+	if (errno_value == EMFILE || errno_value == ENFILE)
+		return err;
+	if (!succeeded(obstacle_lockdown()))
+		err->kind = ERROR_PERMISSION;
+	else if (errno_value != EPERM) // the verifier says EACCES
 		err->kind = ERROR_UNSUPPORTED;
+	if (err->kind == ERROR_PERMISSION)
+		return obstacle_explain(err);
+	if (access("/sys/kernel/btf/vmlinux", F_OK) < 0)
 		return error_hint(err, "this kernel has no BTF (CONFIG_DEBUG_INFO_BTF)");
+	if (lacks_maple_tree()) {
+		struct utsname system;
+		uname(&system);
+		error_destroy(err);
+		return error_hint(error_create(ERROR_UNSUPPORTED,
+					       "BPF needs Linux 6.1 or later, and this is %s",
+					       system.release),
+				  "record, top and dump work here with --engine ptrace");
 	}
 	size_t shown = MIN(libbpf_log.size, LOG_TAIL);
-	err->kind = ERROR_UNSUPPORTED;
 	return shown ? error_hint(err, "...%s", libbpf_log.data + libbpf_log.size - shown) : err;
 }
 
@@ -108,6 +134,7 @@ static struct error *configure(struct kernel *kernel)
 		.ring_size = options->ring_size,
 		.in_first_namespace = namespace.st_ino == (uint32_t)FIRST_PID_NAMESPACE,
 		.takes_all = options->takes_all,
+		.takes_one = options->takes_one,
 		.has_cgroup = kernel->maps.has_cgroup,
 		.capture_entry = options->capture_entry};
 	bpf->bss->launched_pid = (uint32_t)options->launched;
@@ -123,6 +150,10 @@ static struct error *configure(struct kernel *kernel)
 								    options->at_probes));
 		bpf_program__set_autoload(parts.go_on, is_needed);
 	}
+	kernel->maps.probe_attach_type = options->at_uprobes ? uprobe_attach_type() : 0;
+	struct prog_type_parts probe = parts_of(bpf, PROG_TYPE_PROBE);
+	bpf_program__set_expected_attach_type(probe.walk, kernel->maps.probe_attach_type);
+	bpf_program__set_expected_attach_type(probe.go_on, kernel->maps.probe_attach_type);
 	bpf_program__set_autoload(bpf->progs.on_switch, options->off_cpu);
 	return NULL;
 }
@@ -264,30 +295,38 @@ struct error *kernel_list_tasks(struct kernel *kernel, struct buffer *out)
 	return file_read_fd(tasks, "the list of threads", SIZE_MAX, out);
 }
 
-struct error *kernel_start(struct kernel *kernel, unsigned rate_hz)
+struct error *kernel_follow_switches(struct kernel *kernel)
 {
-	struct sampler *bpf = kernel->bpf;
-	if (kernel->options.off_cpu)
-		TRY(attach(bpf->progs.on_switch, &bpf->links.on_switch));
-	if (!rate_hz)
-		return NULL;
-	struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
-				       .config = PERF_COUNT_SW_CPU_CLOCK,
-				       .sample_period = NS_PER_SECOND / rate_hz,
-				       .exclude_idle = true};
-	TRY(perf_event_open_per_cpu(&attr, "the sampling timer", &kernel->timers));
-	vec_for_each(timer, &kernel->timers)
-		if (ioctl(*timer, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(bpf->progs.timer_walk)) <
-		    0)
-			return error_from_errno(errno, "cannot attach the sampler to its timer");
+	return attach(kernel->bpf->progs.on_switch, &kernel->bpf->links.on_switch);
+}
+
+struct error *kernel_start_timer(struct kernel *kernel, unsigned rate_hz, int cpu, int output_fd)
+{
+	kernel->timers.what = "the sampling timer";
+	kernel->timers.attr =
+		(struct perf_event_attr){.type = PERF_TYPE_SOFTWARE,
+					 .config = PERF_COUNT_SW_CPU_CLOCK,
+					 .sample_period = NS_PER_SECOND / rate_hz,
+					 .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
+					 .sample_id_all = true,
+					 .use_clockid = true,
+					 .clockid = CLOCK_MONOTONIC,
+					 .exclude_idle = true};
+	TRY(cpu_events_open(&kernel->timers, cpu));
+	int timer = kernel->timers.fds.items[cpu];
+	if (timer >= 0 && (ioctl(timer, PERF_EVENT_IOC_SET_BPF,
+				 bpf_program__fd(kernel->bpf->progs.timer_walk)) < 0 ||
+			   ioctl(timer, PERF_EVENT_IOC_SET_OUTPUT, output_fd) < 0))
+		return error_from_errno(errno, "cannot attach the sampler to its timer");
 	return NULL;
 }
 
 void kernel_stop(struct kernel *kernel)
 {
-	vec_for_each(timer, &kernel->timers)
-		ioctl(*timer, PERF_EVENT_IOC_DISABLE, 0);
-	fd_list_drop(&kernel->timers);
+	vec_for_each(timer, &kernel->timers.fds)
+		if (*timer >= 0)
+			ioctl(*timer, PERF_EVENT_IOC_DISABLE, 0);
+	fd_list_drop(&kernel->timers.fds);
 	if (kernel->bpf)
 		bpf_link__destroy(TAKE(kernel->bpf->links.on_switch));
 }

@@ -16,6 +16,8 @@ struct kernel_options {
 	uint32_t ring_size;  // a power of two
 	bool off_cpu;
 	bool at_probes;		      // stacks are taken where programs can be preempted
+	bool at_uprobes;	      // and PROG_TYPE_PROBE is for those, not for kprobes
+	bool takes_one;		      // stack of each thread
 	bool capture_entry;	      // --capture entry
 	bool takes_all;		      // every process of the PID namespace
 	int cgroup_fd;		      // if not -1, only while they are in this cgroup
@@ -29,8 +31,9 @@ struct kernel_options {
 // The descriptors of maps, for generated programs and for publishing modules. Not owned.
 struct kernel_maps {
 	int ring, threads, cgroup, scratches, entry_scratches, files, table_pages, runtimes;
-	int biases, tables, remembered; // see struct translation
-	int programs[PROG_TYPE_COUNT];	// -1 for a type that is not loaded
+	int biases, tables, remembered;		// see struct translation
+	int programs[PROG_TYPE_COUNT];		// -1 for a type that is not loaded
+	enum bpf_attach_type probe_attach_type; // which all programs that call each other share
 	uint32_t scratches_per_cpu;
 	bool has_cgroup;
 	struct task_offsets offsets;
@@ -50,8 +53,11 @@ enum bpf_prog_type prog_type_for_kernel(enum prog_type prog_type);
 // finds the ones that were there before.
 MUST_USE struct error *kernel_list_tasks(struct kernel *kernel, struct buffer *out);
 
-// A rate of 0 starts no timers.
-MUST_USE struct error *kernel_start(struct kernel *kernel, unsigned rate_hz);
+MUST_USE struct error *kernel_follow_switches(struct kernel *kernel);
+// Replaces any timer that the CPU has had. When the kernel throttles it, it writes a
+// PERF_RECORD_THROTTLE with a thread and a time to the ring of output_fd, an event on that CPU.
+MUST_USE struct error *kernel_start_timer(struct kernel *kernel, unsigned rate_hz, int cpu,
+					  int output_fd);
 void kernel_stop(struct kernel *kernel);
 // Passes on what is in the ring, on one thread at a time. Returns false if it ran out of room.
 bool kernel_drain(struct kernel *kernel);

@@ -29,7 +29,8 @@ struct target_thread {
 	__u32 pid, tid;		// in truestack's PID namespace
 	__u32 own_pid, own_tid; // in the thread's own
 	__u64 started_ns;
-	__u64 is_known_awake; // no wait of it has been sent since its last wake_record
+	__u32 is_known_awake; // no wait of it has been sent since its last wake_record
+	__u32 has_stack;      // one has been taken
 };
 
 // What a walk knows a mapped file by. It is only a hint of the content: see record/bpf/publish.h.
@@ -148,7 +149,7 @@ struct task_record {
 	struct fetch_thread thread;
 	__u64 cgroup;
 	__u64 switches;
-	__u32 is_asleep;
+	__u16 is_asleep, is_on_cpu;
 	__u32 kernel_count;
 	char comm[COMM_SIZE], process_comm[COMM_SIZE];
 	__u64 pt_regs[HOST_PT_REGS_WORDS];
@@ -201,5 +202,5 @@ struct sampler_settings {
 	__u64 pid_namespace; // truestack's, by inode
 	__u32 scratches_per_cpu;
 	__u32 ring_size;
-	__u8 in_first_namespace, takes_all, has_cgroup, capture_entry;
+	__u8 in_first_namespace, takes_all, takes_one, has_cgroup, capture_entry;
 };

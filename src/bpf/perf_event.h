@@ -13,18 +13,15 @@ void fd_list_drop(struct fd_list *fds); // closes them
 
 // -1 and errno on failure. A pid or cpu of -1 means any.
 int perf_event_open(struct perf_event_attr *attr, pid_t pid, int cpu);
-// Appends one event for each CPU that is online.
-MUST_USE struct error *perf_event_open_per_cpu(struct perf_event_attr *attr, const char *what,
-					       struct fd_list *out);
 
-struct uprobe {
-	int file_fd;
-	uint64_t offset;	   // in the file
-	uint64_t semaphore_offset; // 0 if there is none
-	pid_t pid;		   // all its threads and no children; -1 for every process
-	int program_fd;
-	uint64_t cookie; // for bpf_get_attach_cookie()
+// One event on each CPU that is online. The kernel turns an event off for good when its CPU goes
+// offline, so they have to be opened again.
+struct cpu_events {
+	struct perf_event_attr attr;
+	const char *what;
+	struct fd_list fds; // by CPU; -1 where there is none
 };
 
-// The probe lasts until *ret is closed, which the kernel does if truestack is killed.
-MUST_USE struct error *uprobe_attach(const struct uprobe *probe, int *ret);
+// Closes the CPU's event, if it has one, and opens another unless the CPU is offline.
+MUST_USE struct error *cpu_events_open(struct cpu_events *events, int cpu);
+int cpu_count(void); // of those that may ever be online

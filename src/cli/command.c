@@ -6,8 +6,10 @@
 #include "base/util.h"
 #include "cache/download.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/eventfd.h>
 
 enum { MAX_DURATION_SECONDS = 1000000000 };
 
@@ -108,10 +110,23 @@ struct error *option_choice(const char *name, const char *text, const char *cons
 
 static volatile sig_atomic_t interrupt_count;
 
+static int interrupt_event;
+
+int interrupts_fd(void)
+{
+	if (!interrupt_event)
+		interrupt_event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	return MAX(interrupt_event, 0);
+}
+
 static void count_interrupt(int number)
 {
 	(void)number;
 	interrupt_count++;
+	int saved = errno;
+	if (interrupt_event > 0)
+		eventfd_write(interrupt_event, 1);
+	errno = saved;
 }
 
 static const int interrupt_signals[] = {SIGINT, SIGTERM, SIGHUP};

@@ -7,11 +7,15 @@
 #include "binary/elf/attachment.h"
 #include "binary/symbols/kallsyms.h"
 #include "binary/symbols/symbols.h"
+#include "bpf/obstacle.h"
 #include "cache/manage.h"
 #include "cli/target.h"
+#include "probe/trace/trial.h"
 #include "process/cgroup.h"
 #include "record/session.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
@@ -40,11 +44,6 @@ static bool finding(const char *what, struct error *err)
 	return succeeded(err);
 }
 
-static struct error *need_path(const char *path, const char *otherwise)
-{
-	return access(path, F_OK) == 0 ? NULL : error_create(ERROR_UNSUPPORTED, "%s", otherwise);
-}
-
 // Samples a child of truestack's own, and looks for a whole stack.
 static struct error *try_engine(enum engine_choice engine)
 {
@@ -65,10 +64,32 @@ static struct error *try_engine(enum engine_choice engine)
 	waitpid(session_launch(session)->pid, NULL, 0);
 	if (session_counts(session).complete)
 		return NULL;
-	return error_create(ERROR_FAILED,
-			    engine == ENGINE_BPF ? "its programs load, but no whole stack came"
-						 : "threads cannot be stopped: a seccomp filter or "
-						   "kernel.yama.ptrace_scope may forbid it");
+	if (engine == ENGINE_BPF)
+		return error_create(ERROR_FAILED, "its programs load, but no whole stack came");
+	long scope = procfs_sysctl("kernel/yama/ptrace_scope", 0);
+	if (scope > 1)
+		return error_create(ERROR_PERMISSION, "kernel.yama.ptrace_scope is %ld, which %s", scope,
+				    scope == 2 ? "admits only CAP_SYS_PTRACE" : "forbids it until the next boot");
+	return error_create(ERROR_FAILED, "threads cannot be stopped: a seccomp filter or a security "
+					  "module may forbid it");
+}
+
+// Yama tells a child from a stranger, and so does the user's id.
+static struct error *try_attaching(bool has_ptrace)
+{
+	if (!has_ptrace)
+		return error_create(ERROR_FAILED, "it needs ptrace sampling");
+	if (procfs_sysctl("kernel/yama/ptrace_scope", 0) == 1 && !has_capability(CAP_SYS_PTRACE))
+		return error_create(ERROR_PERMISSION,
+				    "kernel.yama.ptrace_scope is 1, which admits only launched "
+				    "commands: set it to 0, or run with CAP_SYS_PTRACE");
+	return NULL;
+}
+
+// A probe's hits come through the BPF engine.
+static struct error *try_probes(bool has_bpf, struct error *(*trial)(void))
+{
+	return has_bpf ? trial() : error_create(ERROR_FAILED, "they need BPF sampling");
 }
 
 static struct error *try_kernel_names(void)
@@ -79,10 +100,18 @@ static struct error *try_kernel_names(void)
 
 static struct error *try_tracefs(void)
 {
-	if (access("/sys/kernel/tracing/events", F_OK) == 0)
-		return NULL;
-	return need_path("/sys/kernel/debug/tracing/events",
-			 "as root: mount -t tracefs nodev /sys/kernel/tracing");
+	static const char *const paths[] = {"/sys/kernel/tracing/uprobe_events",
+					    "/sys/kernel/debug/tracing/uprobe_events"};
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+		AUTO(fd) int fd = open(paths[i], O_WRONLY | O_APPEND | O_CLOEXEC);
+		if (fd >= 0)
+			return NULL;
+		if (errno == ENOENT)
+			continue;
+		struct error *err = error_from_errno(errno, "cannot open %s", paths[i]);
+		return geteuid() ? error_hint(err, "run as root") : obstacle_explain(err);
+	}
+	return error_create(ERROR_UNSUPPORTED, "as root: mount -t tracefs nodev /sys/kernel/tracing");
 }
 
 static struct error *try_cgroups(void)
@@ -104,17 +133,13 @@ static struct error *examine_machine(void)
 	uname(&system);
 	printf("truestack " TRUESTACK_VERSION " on Linux %s, %s, as user %u\n\n", system.release,
 	       system.machine, geteuid());
-	bool has_bpf = finding("BPF sampling: record, top, --off-cpu, -a", try_engine(ENGINE_BPF));
+	bool has_bpf = finding("BPF sampling: record, top, dump, --off-cpu, -a", try_engine(ENGINE_BPF));
 	bool has_ptrace =
-		finding("ptrace sampling: --engine ptrace, dump", try_engine(ENGINE_PTRACE));
+		finding("ptrace sampling: --engine ptrace", try_engine(ENGINE_PTRACE));
+	finding("attaching with ptrace: --engine ptrace -p", try_attaching(has_ptrace));
 	finding("names of kernel functions", try_kernel_names());
-	finding("uprobes: trace, --capture entry",
-		need_path("/sys/bus/event_source/devices/uprobe",
-			  "use a kernel built with CONFIG_UPROBE_EVENTS"));
-	finding("kprobes: trace -k",
-		need_path(
-			"/sys/bus/event_source/devices/kprobe",
-			"use a kernel built with CONFIG_KPROBE_EVENTS; tracepoints work without"));
+	finding("uprobes: trace, --capture entry", try_probes(has_bpf, trial_of_uprobe));
+	finding("kprobes: trace -k", try_probes(has_bpf, trial_of_kprobe));
 	finding("tracefs, mounted: probe --add", try_tracefs());
 	finding("cgroup v2: --cgroup", try_cgroups());
 	finding("the cache", try_cache());
@@ -184,7 +209,7 @@ static void survey_stack(void *context, const struct profile *profile, struct pr
 
 static struct error *examine_process(struct target_options *target)
 {
-	struct session_options options = {.kind = PROFILE_EVENTS};
+	struct session_options options = {.kind = PROFILE_EVENTS, .is_snapshot = true};
 	TRY(target_session_options(target, NULL, &options));
 	AUTO(session) struct session *session = NULL;
 	TRY(session_create(&options, &session));

@@ -98,7 +98,7 @@ static struct error *run_dump(int argc, char **argv)
 {
 	AUTO(target_options) struct target_options target = {0};
 	AUTO(dump) struct dump dump = {0};
-	struct session_options options = {.kind = PROFILE_EVENTS};
+	struct session_options options = {.kind = PROFILE_EVENTS, .is_snapshot = true};
 	TRY(read_options(argc, argv, &target, &dump));
 	TRY(target_session_options(&target, NULL, &options));
 	AUTO(session) struct session *session = NULL;
@@ -121,8 +121,7 @@ const struct command dump_command = {
 	.summary = "print every thread's stack once, innermost frame first",
 	.help = "usage: truestack dump -p PID [OPTION]...\n"
 	"\n"
-	"Shows where a hung program and its descendants are. With BPF, threads that are asleep are\n"
-	"not disturbed; the others are stopped for a moment.\n"
+	"Shows where a hung program and its descendants are. With BPF, no thread is stopped.\n"
 	"\n"
 	"options:\n"
 	"  -p, --pid PID[,PID]   the processes\n"

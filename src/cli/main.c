@@ -6,6 +6,8 @@
 #include "cli/command.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <poll.h>
 
 enum { EXIT_USAGE = 2 };
 
@@ -15,6 +17,25 @@ static const struct command *const commands[] = {
 	&unwind_command, &recipe_command, &doctor_command,
 };
 enum { COMMAND_COUNT = sizeof(commands) / sizeof(void *) };
+
+// What standard error has not taken yet. After Ctrl-S, or into a pipe that is full, waiting for it
+// would stall a recording.
+static struct buffer backlog;
+enum { MAX_BACKLOG = 1 << 20 };
+
+static void write_backlog(bool waits)
+{
+	size_t done = 0;
+	while (done < backlog.size &&
+	       poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, waits ? -1 : 0) > 0) {
+		ssize_t written = write(STDERR_FILENO, backlog.data + done, MIN(backlog.size - done, PIPE_BUF));
+		done = written > 0 ? done + (size_t)written : backlog.size;
+	}
+	if (done) {
+		memmove(backlog.data, backlog.data + done, backlog.size - done);
+		buffer_truncate(&backlog, backlog.size - done);
+	}
+}
 
 static void show(const char *label, const char *message, const char *ending)
 {
@@ -27,19 +48,23 @@ static void show(const char *label, const char *message, const char *ending)
 		if (*line && *++line)
 			buffer_putc(&text, '\n');
 	}
-	fprintf(stderr, "%s%s", text.data, ending);
+	buffer_printf(&backlog, "%s%s", text.data, ending);
 }
 
 static void show_notice(enum notice_level level, const char *message)
 {
 	static bool progress_shown;
+	write_backlog(backlog.size > MAX_BACKLOG);
+	if (level == NOTICE_PROGRESS && backlog.size)
+		return;
 	if (progress_shown)
-		fputs("\r\033[K", stderr);
+		buffer_puts(&backlog, "\r\033[K");
 	progress_shown = level == NOTICE_PROGRESS && *message && isatty(STDERR_FILENO);
 	if (progress_shown)
 		show("", message, "\r");
 	else if (level != NOTICE_PROGRESS)
 		show(level == NOTICE_WARNING ? "warning: " : "", message, "\n");
+	write_backlog(false);
 }
 
 static void print_overview(FILE *out)
@@ -121,10 +146,14 @@ int main(int argc, char **argv)
 	AUTO(error) struct error *err = run(argc, argv, &command);
 	if (!err && fflush(stdout) != 0 && errno != EPIPE)
 		err = error_from_errno(errno, "cannot write to standard output");
-	notice(NOTICE_PROGRESS, "%s", "");
+	notice_set_sink(NULL); // no other thread adds to the backlog from here on
+	write_backlog(true);
+	show_notice(NOTICE_PROGRESS, "");
+	if (err)
+		show("error: ", err->message, "\n");
+	write_backlog(true);
 	if (!err)
 		return EXIT_SUCCESS;
-	show("error: ", err->message, "\n");
 	if (err->kind != ERROR_USAGE)
 		return EXIT_FAILURE;
 	fprintf(stderr, "  see 'truestack %s%s--help'\n", command ? command->name : "",

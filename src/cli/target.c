@@ -90,6 +90,8 @@ struct error *target_session_options(struct target_options *options, char **comm
 	ret->has_own_recipes = options->frames.count || options->recipe_files.count;
 	ret->capture_entry = options->capture_entry;
 	ret->engine = options->engine;
+	ret->duration_ns = (uint64_t)(options->duration * NS_PER_SECOND);
+	ret->stop_fd = interrupts_fd();
 	return NULL;
 }
 

@@ -214,6 +214,7 @@ static struct error *prepare(struct trace_options *options)
 		TRY(check_kernel(options));
 	session->kind = PROFILE_EVENTS;
 	session->engine = ENGINE_BPF;
+	session->probes_kernel = in_kernel;
 	for (session->ring_size = 1 << 20; session->ring_size >> 20 < options->buffer_mb;)
 		session->ring_size *= 2;
 	vec_for_each(spec, &options->specs)
@@ -258,6 +259,7 @@ static void follow(struct session *session, const struct trace_options *options,
 	tracer_stop(collector->tracer);
 	session_stop(session);
 	collector_finish(collector);
+	tracer_report_unused(collector->tracer);
 	target_report_launch(session);
 }
 

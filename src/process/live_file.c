@@ -4,6 +4,7 @@
 #include "binary/elf/own_section.h"
 #include "process/vdso32.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <sys/auxv.h>
@@ -138,8 +139,12 @@ static bool is_mapped(const struct live_search *search, const struct open_file *
 static bool try_route(struct live_search *search, enum route route, int root_fd, const char *path)
 {
 	AUTO(fd) int fd = -1;
-	if (!succeeded(file_open_regular(root_fd, path, &fd)))
+	AUTO(error) struct error *err = file_open_regular(root_fd, path, &fd);
+	if (err) {
+		if (!search->failure && (err->errno_value == EMFILE || err->errno_value == ENFILE))
+			search->failure = TAKE(err);
 		return false;
+	}
 	// A JIT may keep its code in a file, and go on writing to that.
 	char magic[SELFMAG];
 	if (pread(fd, magic, SELFMAG, 0) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0)

@@ -87,6 +87,10 @@ struct error *procfs_status(pid_t tid, struct task_status *ret)
 				    .own_tid = (pid_t)status_number(status, "\nNSpid:", LAST),
 				    .tracer = (pid_t)status_number(status, "\nTracerPid:", 1),
 				    .uid = (uid_t)status_number(status, "\nUid:", 2)};
+	ret->switches = (uint64_t)(status_number(status, "\nvoluntary_ctxt_switches:", 1) +
+				   status_number(status, "\nnonvoluntary_ctxt_switches:", 1));
+	ret->has_seccomp = status_number(status, "\nSeccomp:", 1);
+	ret->seccomp_filters = (unsigned)status_number(status, "\nSeccomp_filters:", 1);
 	if (name.size)
 		memcpy(ret->name, name.data, MIN(name.size - 1, sizeof(ret->name) - 1));
 	return NULL;
@@ -167,6 +171,14 @@ uint64_t procfs_start_time(pid_t pid)
 bool procfs_command_line(pid_t pid, struct buffer *out)
 {
 	return succeeded(read_entry(pid, "cmdline", out));
+}
+
+long procfs_sysctl(const char *name, long otherwise)
+{
+	AUTO(heap) char *path = xasprintf("/proc/sys/%s", name);
+	AUTO(buffer) struct buffer text = {0};
+	return succeeded(file_read(path, 64, &text)) ? strtol(buffer_text(&text), NULL, 10)
+						     : otherwise;
 }
 
 char *procfs_cgroup(pid_t pid)

@@ -22,7 +22,10 @@ struct task_status {
 	pid_t pid, parent;
 	pid_t own_pid, own_tid; // in its own PID namespace
 	pid_t tracer;
-	uid_t uid; // effective
+	uid_t uid;	   // effective
+	uint64_t switches; // how often it has left its CPU
+	bool has_seccomp;
+	unsigned seccomp_filters; // 0 in strict mode, and before Linux 5.9
 };
 // Takes a process or a thread.
 MUST_USE struct error *procfs_status(pid_t tid, struct task_status *ret);
@@ -38,6 +41,7 @@ bool procfs_has_ended(pid_t pid); // all its threads have, even if its parent ha
 uint64_t procfs_page_faults(pid_t pid);
 uint64_t procfs_start_time(pid_t pid); // in nanoseconds since the epoch; 0 if unknown
 bool procfs_command_line(pid_t pid, struct buffer *out); // NUL after each word
+long procfs_sysctl(const char *name, long otherwise);	 // its path below /proc/sys
 char *procfs_cgroup(pid_t pid);	 // its cgroup v2 path, or NULL; the caller frees it
 char *procfs_cgroup_mount(void); // where cgroup v2 is, or NULL; the caller frees it
 int procfs_open_root(pid_t pid); // a directory for file_open_regular(), or -1

@@ -13,8 +13,9 @@ struct pollfd_list VEC_OF(struct pollfd);
 
 struct engine {
 	const struct engine_ops *ops;
-	const struct kernel *kernel; // these two are NULL without BPF
+	const struct kernel *kernel; // these are NULL without BPF
 	const struct kernel_maps *maps;
+	struct process_probes *probes;
 };
 
 struct engine_ops {

@@ -174,12 +174,15 @@ static struct error *choose_engine(struct session *session)
 	    (err->kind != ERROR_PERMISSION && err->kind != ERROR_UNSUPPORTED))
 		return TAKE(err);
 	TRY(ptrace_engine_create(recording, &session->engine));
+	const char *reason =
+		err->kind == ERROR_PERMISSION ? "BPF is not permitted here" : err->message;
 	if (options->kind != PROFILE_EVENTS)
 		notice(NOTICE_INFO,
-		       "BPF is not %s here, so using --engine ptrace: threads stop briefly, a "
-		       "large read or write may return short, and "
-		       "there are no kernel frames ('truestack doctor' says why)",
-		       err->kind == ERROR_PERMISSION ? "permitted" : "usable");
+		       "%.*s, so using --engine ptrace: threads stop briefly, a large read or "
+		       "write "
+		       "may return short, and there are no kernel frames ('truestack doctor' says "
+		       "more)",
+		       (int)strcspn(reason, "\n"), reason);
 	return NULL;
 }
 
@@ -332,6 +335,11 @@ struct recording *session_recording(struct session *session)
 const struct kernel *session_kernel(const struct session *session)
 {
 	return session->engine->kernel;
+}
+
+struct process_probes *session_probes(const struct session *session)
+{
+	return session->engine->probes;
 }
 
 const char *session_runtime_of(const struct session *session, const struct module *module)

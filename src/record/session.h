@@ -17,6 +17,7 @@
 
 struct cache;
 struct kernel;
+struct process_probes;
 struct session;
 
 // Exactly one of these.
@@ -40,7 +41,13 @@ struct session_options {
 	unsigned rate_hz;
 	unsigned probe_prog_types; // PROG_TYPE_BIT of each type of program that will tail-call
 				   // PROGRAM_WALK
+	bool probes_kernel;
+	bool is_snapshot; // it is for session_snapshot()
 	uint32_t ring_size;	   // a power of two; 0 for one that suits the rate
+	// Probes are taken out after this long, or once the descriptor is readable, even if the
+	// calling thread is blocked. Either may be 0 for none.
+	uint64_t duration_ns;
+	int stop_fd;
 };
 
 // Any of these may be NULL. Only code that has a module is reported as mapped.
@@ -65,6 +72,7 @@ void session_listen(struct session *session, const struct session_listener *list
 // Appends the files that the target runs now or, if it is to be launched, is expected to.
 void session_modules(const struct session *session, struct module_list *out);
 const struct kernel *session_kernel(const struct session *session); // NULL under ptrace
+struct process_probes *session_probes(const struct session *session); // the same
 // The recipe or --frame flag that gives script frames in a module, or NULL.
 const char *session_runtime_of(const struct session *session, const struct module *module);
 // Keeps a file of this host open until the end, as if it were mapped.
@@ -82,7 +90,7 @@ void session_poll(struct session *session, int timeout_ms, int wake_fd);
 bool session_target_has_ended(struct session *session);
 void session_stop(struct session *session);
 
-// Takes one stack of each thread, running or not. The session need not have started.
+// Takes one stack of each thread, running or not. Call it once, and do not start the session.
 MUST_USE struct error *session_snapshot(struct session *session);
 
 // What was counted since the last call. The caller owns it.

@@ -24,13 +24,21 @@ import zlib
 
 import harness
 
-KERNELS = {"6.1": "linux-image-amd64", "6.12": "linux-image-6.12-amd64"}
+# The Debian suite of each (None for the host's own), and a pattern for its package.
+SOURCES = {
+    "5.10": ("bullseye-security", r"linux-image-5\.10\.0-[0-9]+-amd64"),
+    "6.1": (None, r"linux-image-6\.1\.0-[0-9]+-amd64"),
+    "6.12": (None, r"linux-image-6\.12\.[0-9]+\+deb12-amd64"),
+    "6.18": ("trixie-backports", r"linux-image-6\.18\.[0-9]+\+deb13-amd64"),
+}
+KERNELS = ["6.1", "6.12", "6.18"]  # those on which BPF works
 # What `modprobe` can load in a guest. Each kernel has some of them built in.
 BOOT_MODULES = ["virtio_pci", "9pnet_virtio", "9p"]
 MODULES = BOOT_MODULES + ["overlay", "loop", "crc32c_generic", "btrfs"]
 DOWNLOADS = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache",
                          "truestack-tests", "guests")
 SHARED = {"usr": "/usr", "etc": "/etc", "checkout": harness.ROOT}
+DEBIAN_KEYS = "/usr/share/keyrings/debian-archive-keyring.gpg"
 XZ_MAGIC = b"\xfd7zXZ\0"
 
 INIT = f"""#!/boot/busybox sh
@@ -42,6 +50,7 @@ mount -t sysfs sysfs /sys
 mount -t devtmpfs dev /dev
 mount -t tmpfs scratch /scratch
 mount -t tracefs tracefs /sys/kernel/tracing
+mount -t securityfs securityfs /sys/kernel/security
 mount -t cgroup2 cgroup /sys/fs/cgroup
 /boot/load-modules {" ".join(BOOT_MODULES)}
 share() {{
@@ -86,18 +95,37 @@ def keep_modules(tree, boot):
             (boot / f"{name}.depends").write_text(depends.replace(",", " "))
 
 
-def unpack_package(name, folder):
-    harness.run(harness.need("apt-get"), "download", name, cwd=folder, timeout=600)
+def unpack_package(name, folder, apt_options=()):
+    harness.run(harness.need("apt-get"), *apt_options, "download", name, cwd=folder, timeout=600)
     package, = folder.glob(f"{name}_*.deb")
     harness.run("dpkg-deb", "-x", package, folder, timeout=600)
 
 
-def fetch_kernel(package, destination):
-    """Keeps the image, busybox and a few modules."""
-    depends = harness.run(harness.need("apt-cache"), "depends", package).stdout
+def open_suite(suite, folder):
+    """Options that make apt see another suite of the host's mirror, and leave its own lists be."""
+    own = harness.run(harness.need("apt-get"), "indextargets", "--format", "$(REPO_URI) $(LABEL)")
+    label = "Debian-Security" if suite.endswith("-security") else "Debian"
+    mirror = re.search(rf"^(\S+) {label}$", own.stdout, re.MULTILINE)[1]
+    (folder / "lists" / "partial").mkdir(parents=True)
+    (folder / "sources.list").write_text(
+        f"deb [signed-by={DEBIAN_KEYS} check-valid-until=no] {mirror} {suite} main\n")
+    options = [f"-oDir::State::Lists={folder}/lists", "-oDir::State::status=/dev/null",
+               f"-oDir::Etc::SourceList={folder}/sources.list", "-oDir::Etc::SourceParts=/dev/null",
+               f"-oDir::Cache={folder}", "-oAcquire::Languages=none"]
+    harness.run("apt-get", *options, "update", timeout=600)
+    return options
+
+
+def fetch_kernel(suite, pattern, destination):
+    """Keeps the newest matching image, busybox and a few modules."""
     with tempfile.TemporaryDirectory(dir=DOWNLOADS) as scratch:
         tree = pathlib.Path(scratch)
-        unpack_package(re.search(r"Depends: (linux-image-\S+)", depends)[1], tree)
+        options = open_suite(suite, tree / "apt") if suite else []
+        names = harness.run(harness.need("apt-cache"), *options, "pkgnames", "linux-image-").stdout
+        matches = [name for name in names.split() if re.fullmatch(pattern, name)]
+        assert matches, f"no package matches {pattern}"
+        unpack_package(max(matches, key=lambda name: [int(n) for n in re.findall(r"\d+", name)]),
+                       tree, options)
         unpack_package("busybox-static", tree)
         boot = tree / "kept" / "boot"
         boot.mkdir(parents=True)
@@ -118,7 +146,7 @@ def kernel_folder(kernel):
         fcntl.flock(lock, fcntl.LOCK_EX)
         folder = DOWNLOADS / f"{kernel}-{zlib.crc32(' '.join(MODULES).encode()):08x}"
         if not folder.exists():
-            fetch_kernel(KERNELS[kernel], folder)
+            fetch_kernel(*SOURCES[kernel], folder)
     return folder
 
 
@@ -134,12 +162,12 @@ def make_initramfs(kernel, folder):
     return folder / "initramfs"
 
 
-def boot(kernel, folder, timeout):
+def boot(kernel, folder, timeout, cpus):
     """Returns what the guest wrote to its console."""
     shares = [f"path={path},mount_tag={tag},readonly=on" for tag, path in SHARED.items()]
     shares.append(f"path={folder / 'batch'},mount_tag=batch")
     return harness.run(
-        harness.need("qemu-system-x86_64"), "-accel", "tcg", "-m", "1536", "-smp", "1",
+        harness.need("qemu-system-x86_64"), "-accel", "tcg", "-m", "1536", "-smp", cpus,
         "-nodefaults", "-display", "none", "-serial", "stdio", "-nic", "none", "-no-reboot",
         "-kernel", kernel_folder(kernel) / "kernel", "-initrd", make_initramfs(kernel, folder),
         # On a busy host, the guest's check of its timer fails, and it panics.
@@ -149,7 +177,7 @@ def boot(kernel, folder, timeout):
         timeout=timeout).stdout
 
 
-def run(kernel, commands, files=(), timeout=900):
+def run(kernel, commands, files=(), timeout=900, cpus=1):
     """Runs a dict of shell commands, and gives a CompletedProcess under each one's key."""
     with tempfile.TemporaryDirectory() as scratch:
         batch = pathlib.Path(scratch, "batch")
@@ -159,7 +187,7 @@ def run(kernel, commands, files=(), timeout=900):
         scripts = {key: batch / f"{number:04}.sh" for number, key in enumerate(commands)}
         for key, script in scripts.items():
             script.write_text(commands[key])
-        console = boot(kernel, pathlib.Path(scratch), timeout)
+        console = boot(kernel, pathlib.Path(scratch), timeout, cpus)
 
         def result(script, kind):
             path = pathlib.Path(f"{script}.{kind}")

@@ -237,6 +237,8 @@ static void find_effect(const struct decoded *d, const struct code *code, struct
 	note_operands(d, effect);
 	effect->source_size = d->insn.operand_count > 1 ? d->operands[1].size / 8 : 0;
 	effect->action = action_of(d, effect);
+	if (effect->action == ACTION_LOAD || effect->action == ACTION_PUSH)
+		insn->immediate = (uint32_t)d->insn.raw.imm[0].value.u;
 	// Code learns its own address by calling the next instruction.
 	uint64_t next = insn->address + insn->length;
 	if (insn->flow == FLOW_CALL && insn->target == next && next - code->address < code->size) {

@@ -44,12 +44,54 @@ bool host_read_thread(pid_t tid, struct thread_registers *ret)
 	return true;
 }
 
+long host_call_of_compat(long number)
+{
+	static const long pairs[][2] = {
+		{0, SYS_restart_syscall},
+		{3, SYS_read},
+		{6, SYS_close},
+		{7, SYS_wait4},
+		{29, SYS_pause},
+		{114, SYS_wait4},
+		{142, SYS_select},
+		{143, SYS_flock},
+		{145, SYS_readv},
+		{162, SYS_nanosleep},
+		{168, SYS_poll},
+		{177, SYS_rt_sigtimedwait},
+		{179, SYS_rt_sigsuspend},
+		{240, SYS_futex},
+		{256, SYS_epoll_wait},
+		{267, SYS_clock_nanosleep},
+		{284, SYS_waitid},
+		{308, SYS_pselect6},
+		{309, SYS_ppoll},
+		{319, SYS_epoll_pwait},
+		{362, SYS_connect},
+		{407, SYS_clock_nanosleep},
+		{413, SYS_pselect6},
+		{414, SYS_ppoll},
+		{421, SYS_rt_sigtimedwait},
+		{422, SYS_futex},
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++)
+		if (pairs[i][0] == number)
+			return pairs[i][1];
+	return -1;
+}
+
 void host_restart_call(pid_t tid)
 {
+	enum { I386_SOCKETCALL = 102, SOCKETCALL_CONNECT = 3 };
 	struct user_regs_struct r;
-	if (ptrace(PTRACE_GETREGS, tid, 0, &r) == 0 && (long)r.orig_rax >= 0 &&
-	    (long)r.rax == -EINTR && r.cs != HOST_COMPAT_CS && r.orig_rax != SYS_close &&
-	    r.orig_rax != SYS_connect)
+	if (ptrace(PTRACE_GETREGS, tid, 0, &r) < 0 || (int)r.orig_rax < 0 || (long)r.rax != -EINTR)
+		return;
+	long call = (long)r.orig_rax;
+	if (r.cs == HOST_COMPAT_CS)
+		call = call == I386_SOCKETCALL && r.rbx == SOCKETCALL_CONNECT
+			       ? SYS_connect
+			       : host_call_of_compat(call);
+	if (call != SYS_close && call != SYS_connect)
 		ptrace(PTRACE_POKEUSER, tid, offsetof(struct user_regs_struct, rax),
 		       -(long)RESTART_UNLESS_HANDLED);
 }

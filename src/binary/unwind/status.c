@@ -15,6 +15,7 @@ const char *walk_status_text(enum walk_status status)
 		[WALK_TOO_DEEP] = "stack too deep",
 		[WALK_FILE_UNREADABLE] = "file unreadable",
 		[WALK_NO_REGISTERS] = "no user registers",
+		[WALK_NOT_STOPPED] = "thread not stopped",
 		[WALK_MAPPINGS_IN_DOUBT] = "mappings in doubt",
 		[WALK_STEP_FAILED] = "script frame unreadable",
 		[WALK_RECIPE_NOT_LOADED] = "recipe not loaded yet",

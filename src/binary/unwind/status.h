@@ -22,6 +22,7 @@ enum walk_status {
 	WALK_STEP_FAILED,	// a recipe's; its output says why
 	WALK_RECIPE_NOT_LOADED, // which would take the next step
 	WALK_STEPPING,		// in the kernel: a recipe is being asked for the next step
+	WALK_NOT_STOPPED,	// by ptrace, which could have harmed it
 	WALK_DEFERRED,		// the kernel has no table for this code yet, so user space goes on
 	WALK_STATUS_COUNT,
 };

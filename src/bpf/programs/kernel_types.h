@@ -117,6 +117,7 @@ struct css_set {
 };
 
 struct task_struct {
+	int on_cpu;
 	unsigned __state, flags;
 	int pid, tgid;
 	struct mm_struct *mm;

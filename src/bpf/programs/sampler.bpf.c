@@ -181,7 +181,7 @@ static __always_inline int continue_stack(void *context, void *programs, struct 
 static __always_inline int take_stack(void *context, void *programs, bool in_kernel, __u8 flags)
 {
 	struct target_thread *ids = scope_current();
-	if (!ids)
+	if (!ids || (settings.takes_one && ids->has_stack))
 		return 0;
 	struct scratch *s = flags != STACK_AT_PROBE && ring_is_crowded() ? NULL : claim_scratch();
 	__u64 now = bpf_ktime_get_ns();
@@ -191,6 +191,8 @@ static __always_inline int take_stack(void *context, void *programs, bool in_ker
 		__sync_fetch_and_add(&stacks_lost, 1);
 		return 0;
 	}
+	if (settings.takes_one)
+		ids->has_stack = true;
 	if (flags == STACK_OFF_CPU)
 		ids->is_known_awake = false;
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -277,7 +279,7 @@ int on_switch(struct bpf_raw_tracepoint_args *context)
 {
 	struct task_struct *incoming = (void *)context->args[2];
 	struct target_thread *woken = scope_find(BPF_CORE_READ(incoming, pid));
-	if (woken && !(woken->is_known_awake && ring_is_crowded())) {
+	if (woken && !settings.takes_one && !(woken->is_known_awake && ring_is_crowded())) {
 		woken->is_known_awake = true;
 		struct wake_record wake = {RECORD_WAKE, woken->tid, bpf_ktime_get_ns()};
 		send(&wake, sizeof(wake), false);

@@ -193,6 +193,8 @@ int list_tasks(struct bpf_iter__task *context)
 	record->cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id);
 	record->switches = task->nvcsw + task->nivcsw;
 	record->is_asleep = task->__state && !(task->flags & PF_EXITING);
+	record->is_on_cpu = bpf_core_field_exists(task->on_cpu) &&
+			    BPF_CORE_READ_BITFIELD_PROBED(untyped, on_cpu);
 	BPF_CORE_READ_INTO(&record->comm, task, comm);
 	BPF_CORE_READ_INTO(&record->process_comm, task, group_leader, comm);
 	long size = 0;

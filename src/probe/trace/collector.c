@@ -1,5 +1,6 @@
 #include "probe/trace/collector.h"
 
+#include "base/file.h"
 #include "base/util.h"
 
 #include <errno.h>
@@ -9,10 +10,11 @@ enum { WRITE_AT_BYTES = 1 << 16, WIDEST_LABEL = 40 };
 #define STACK_PATIENCE_NS (2 * NS_PER_SECOND)
 enum { MAX_WAITING = 1 << 16 };
 
+// Ctrl-C interrupts a write to a slow reader, which is still to get all the lines.
 static void write_lines(struct collector *c)
 {
 	if (c->lines.size && !c->write_errno &&
-	    (fwrite(c->lines.data, c->lines.size, 1, c->out) != 1 || fflush(c->out) != 0))
+	    !file_write_all(fileno(c->out), c->lines.data, c->lines.size))
 		c->write_errno = errno;
 	buffer_truncate(&c->lines, 0);
 }

@@ -5,11 +5,10 @@
 
 enum { SCRATCH_TRIES = 16 };
 
-uint64_t program_cookie(const struct action *first, pid_t pid)
+uint64_t program_cookie(const struct action *first)
 {
 	return extend_bits(first->address, ADDRESS_BITS, false) |
-	       extend_bits(first->live->number, POINT_BITS, false) << ADDRESS_BITS |
-	       (uint64_t)pid << PID_SHIFT;
+	       extend_bits(first->live->number, POINT_BITS, false) << ADDRESS_BITS;
 }
 
 static void writer_drop(struct program_writer *w)
@@ -41,7 +40,7 @@ static void begin(struct program_writer *w, bpf_label out)
 	asm_move(a, R1, CONTEXT);
 	asm_call(a, BPF_FUNC_get_attach_cookie);
 	asm_store(a, WORD, STACK, LOCAL(cookie), R0);
-	asm_alu_constant(a, BPF_RSH, R0, PID_SHIFT);
+	asm_alu_constant(a, BPF_RSH, R0, COOKIE_PID_SHIFT);
 	asm_jump_if_constant(a, R0, BPF_JEQ, 0, is_ours);
 	asm_jump_if(a, R0, BPF_JNE, STATE, out);
 	asm_bind(a, is_ours);

@@ -38,5 +38,7 @@ MUST_USE struct error *program_assemble(struct hit_maps *maps,
 					const struct action *actions, size_t count,
 					struct bpf_asm *out);
 
-// pid is the one process whose hits count, or 0 for all of the target's.
-uint64_t program_cookie(const struct action *first, pid_t pid);
+// A cookie holds the low bits of the trap's address and of its first point's number. Above those
+// goes the one process whose hits count, or 0 for all of the target's.
+enum { ADDRESS_BITS = 26, POINT_BITS = 16, COOKIE_PID_SHIFT = ADDRESS_BITS + POINT_BITS };
+uint64_t program_cookie(const struct action *first);

@@ -8,9 +8,6 @@
 enum { R0, R1, R2, R3, R4, R5, STATE, FRAMES, OUTPUT, CONTEXT, STACK };
 enum { WORD = 8 };
 
-// A cookie holds the low bits of the trap's address and of its first point's number, and a pid.
-enum { ADDRESS_BITS = 26, POINT_BITS = 16, PID_SHIFT = ADDRESS_BITS + POINT_BITS };
-
 // Scratch space is a struct fetch_state with as many slots as one program can have, and then this.
 #define SCRATCH_START (offsetof(struct fetch_state, slots) + (FETCH_MAX_SLOTS + 1) * WORD)
 struct probe_scratch {

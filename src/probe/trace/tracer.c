@@ -3,10 +3,10 @@
 #include "arch/host.h"
 #include "base/notice.h"
 #include "base/util.h"
-#include "bpf/file_links.h"
 #include "probe/bind/probe_site.h"
 #include "probe/bind/python_quirk.h"
 #include "probe/bind/stored.h"
+#include "record/bpf/process_probes.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -24,10 +24,10 @@ struct tracer {
 	bool *is_found;	  // for each spec
 	struct map traps; // by the hash of a content; NULL if it has none
 	struct map files; // by inode_key(): an open file that has traps
-	struct file_links links;
-	struct fd_list wide_links; // that belong to no one process
-	bool is_running;	   // so trouble is a warning, and no longer the end
-	struct error *trouble;	   // before that
+	struct process_probes *uprobes;
+	bool has_seen_file;    // a process has mapped one that has traps
+	bool is_running;       // so trouble is a warning, and no longer the end
+	struct error *trouble; // before that
 };
 
 static void note_trouble(struct tracer *t, struct error *err)
@@ -130,8 +130,10 @@ static struct error *bind_file(struct tracer *t, struct probe_binary *binary,
 		return NULL;
 	AUTO(heap) struct traps *traps = NEW(struct traps);
 	struct error *err = traps_load(&t->loader, binary, &added, traps);
+	AUTO(fd_list) struct fd_list links = {0};
 	if (!err && binary->in_kernel)
-		err = traps_attach(traps, -1, -1, &t->wide_links);
+		err = traps_attach_to_kernel(traps, &links)
+			      ?: process_probes_add_kernel(t->uprobes, &links);
 	if (err || binary->in_kernel)
 		traps_drop(traps);
 	else
@@ -162,7 +164,8 @@ static struct error *add_file(struct tracer *t, struct open_file *file, uint64_t
 	uint64_t inode = inode_key(t, file);
 	union map_value *slot = map_slot(&t->files, inode, &is_new);
 	if (t->options.file_wide)
-		return is_new ? traps_attach(traps, file->fd, -1, &t->wide_links) : NULL;
+		return is_new ? process_probes_add(t->uprobes, 0, inode, file, &traps->uprobes)
+			      : NULL;
 	slot->pointer = slot->pointer ?: file;
 	*key = inode;
 	return NULL;
@@ -243,21 +246,10 @@ static struct error *search_modules(struct tracer *t, const struct module_list *
 
 static void attach_file(struct tracer *t, pid_t pid, uint64_t key, struct open_file *file)
 {
-	// In a file that was rewritten in place, the old offsets would fall inside instructions.
-	if (!file || pid == getpid() || t->counters->is_over || !open_file_is_current(file))
+	if (!file || file->is_rewritten)
 		return;
-	struct fd_list *links = file_links_add(&t->links, pid, key, file);
-	if (!links)
-		return;
-	AUTO(error)
-	struct error *err = traps_attach(map_pointer(&t->traps, file->module->content_hash),
-					 file->fd, pid, links);
-	if (err && err->errno_value != ESRCH)
-		note_trouble(t, TAKE(err));
-	if (t->is_running)
-		notice(NOTICE_WARNING,
-		       "a new process or library is probed as soon as it is noticed, so "
-		       "its first hits can be missed; --file-wide misses none");
+	const struct traps *traps = map_pointer(&t->traps, file->module->content_hash);
+	note_trouble(t, process_probes_add(t->uprobes, pid, key, file, &traps->uprobes));
 }
 
 // A probe in a file that is not mapped yet is set the moment that it is. On a whole host, that
@@ -275,20 +267,14 @@ static void on_mapped(void *context, struct process *process, const struct mappi
 	struct tracer *t = context;
 	uint64_t key = 0;
 	struct error *err = bind_module(t, mapping->module, NULL);
-	if (!err && mapping->file && is_wanted(t, mapping->file))
+	if (!err && mapping->file && is_wanted(t, mapping->file)) {
+		t->has_seen_file = true;
 		err = add_file(t, mapping->file, &key);
+	}
 	if (err)
 		notice_error(error_wrap(err, "%s is not probed", mapping->module->path));
 	if (key)
 		attach_file(t, process->pid, key, mapping->file);
-}
-
-// A probe outlives an exec.
-static void on_ended(void *context, struct process *process)
-{
-	struct tracer *t = context;
-	if (process->is_gone)
-		file_links_remove_process(&t->links, process->pid);
 }
 
 static void on_closing(void *context, struct open_file *file)
@@ -296,7 +282,6 @@ static void on_closing(void *context, struct open_file *file)
 	struct tracer *t = context;
 	if (!map_pointer(&t->traps, file->module->content_hash))
 		return;
-	file_links_remove_file(&t->links, file);
 	uint64_t key = inode_key(t, file);
 	if (map_pointer(&t->files, key) == file)
 		map_remove(&t->files, key);
@@ -306,7 +291,6 @@ struct process_listener tracer_listener(struct tracer *tracer)
 {
 	return (struct process_listener){.started = on_started,
 					 .mapped = on_mapped,
-					 .ended = on_ended,
 					 .closing = on_closing,
 					 .context = tracer};
 }
@@ -350,6 +334,7 @@ struct error *tracer_create(const struct tracer_options *options, struct session
 	t->cache = session_cache(session);
 	t->is_found = xcalloc(options->specs->count, sizeof(*t->is_found));
 	t->kernel = session_kernel(session);
+	t->uprobes = session_probes(session);
 	t->loader = (struct trap_loader){
 		.maps = {kernel_maps(t->kernel), options->ring_size, monotonic_ns()},
 		.task = options->task};
@@ -367,8 +352,7 @@ void tracer_destroy(struct tracer *t)
 {
 	if (!t)
 		return;
-	closer_take(&t->links.closer, &t->wide_links);
-	file_links_drop(&t->links);
+	process_probes_stop(t->uprobes);
 	map_for_each(entry, &t->traps) {
 		if (entry->value.pointer)
 			traps_drop(entry->value.pointer);
@@ -402,6 +386,14 @@ const struct live_points *tracer_points(const struct tracer *tracer)
 void tracer_stop(struct tracer *tracer)
 {
 	tracer->counters->is_over = true;
+}
+
+void tracer_report_unused(const struct tracer *tracer)
+{
+	const struct probe_binary *binary = tracer->options.binary;
+	if (binary && !binary->in_kernel && !tracer->has_seen_file)
+		notice(NOTICE_WARNING, "no probe could fire: no process of the target has run %s",
+		       object_path(binary->object));
 }
 
 struct hit_counters tracer_counters(const struct tracer *tracer)

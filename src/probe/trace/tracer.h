@@ -1,6 +1,6 @@
 // probe/trace/tracer.h: keeps a session's processes probed, as they and their files come and go.
 //
-// A uprobe is set in each process by itself, since an inherited one can make fork() fail. So a new
+// A uprobe is set in each process by itself (record/bpf/process_probes.h), so a new
 // process runs unprobed until it is noticed. With file_wide, the probe is in every process that
 // maps the file, and its program passes over those that are not the target's.
 #pragma once
@@ -40,6 +40,7 @@ const struct live_points *tracer_points(const struct tracer *tracer); // by thei
 
 // From now on, no hit is sent or counted.
 void tracer_stop(struct tracer *tracer);
+void tracer_report_unused(const struct tracer *tracer); // after the session has stopped
 struct hit_counters tracer_counters(const struct tracer *tracer);
 // What the kernel has counted under a HIT_NEW_KEY record's key.
 uint64_t tracer_count(struct tracer *tracer, uint64_t key);

@@ -21,6 +21,7 @@ void trap_loader_drop(struct trap_loader *loader)
 void traps_drop(struct traps *traps)
 {
 	vec_drop(&traps->list);
+	vec_drop(&traps->uprobes.list);
 }
 
 // A call arrives before it is entered, and a callee returns before the function that jumped to it.
@@ -66,7 +67,7 @@ static struct error *add_trap(struct trap_loader *loader, const struct program_o
 {
 	AUTO(bpf_asm) struct bpf_asm a = {0};
 	struct bpf_asm_options load = {"truestack_probe", prog_type_for_kernel(options->prog_type),
-				       traps->share_links ? ATTACH_UPROBE_MULTI : 0,
+				       options->in_kernel ? 0 : uprobe_attach_type(),
 				       options->sleepable};
 	TRY(program_assemble(&loader->maps, options, here->items, here->count, &a));
 	uint64_t hash = hash_code(&a, &load);
@@ -174,11 +175,6 @@ struct error *traps_load(struct trap_loader *loader, struct probe_binary *binary
 	if (binary->in_kernel)
 		TRY(find_kernel_bias(binary, &bias));
 
-	// A program on a shared link cannot tail-call the stack walker, which is loaded for perf
-	// event links.
-	ret->share_links = !binary->in_kernel && loader->task != PROGRAM_SENDS_WITH_STACK &&
-			   uprobes_can_share_links();
-
 	AUTO(vec) struct actions actions = {0};
 	list_actions(points, binary->in_kernel, &actions);
 	for (size_t start = 0, end; start < actions.count; start = end) {
@@ -193,62 +189,35 @@ struct error *traps_load(struct trap_loader *loader, struct probe_binary *binary
 			return error_wrap(err, "%s", here.items[0].live->point->label);
 	}
 	vec_sort(&ret->list, compare_traps);
-	return NULL;
-}
-
-static struct error *attach_run(const struct traps *traps, const struct trap *run, size_t count,
-				int file_fd, pid_t pid, struct fd_list *out)
-{
-	AUTO(vec) VEC(struct uprobe) probes = {0};
-	for (const struct trap *trap = run; trap < run + count; trap++)
-		vec_push(&probes,
-			 (struct uprobe){.file_fd = file_fd,
+	ret->uprobes.pid_shift = COOKIE_PID_SHIFT;
+	for (const struct trap *trap = ret->list.items;
+	     !binary->in_kernel && ret->uprobes.list.count < ret->list.count; trap++)
+		vec_push(&ret->uprobes.list,
+			 (struct uprobe){.address = trap->first.address,
 					 .offset = trap->offset,
 					 .semaphore_offset = trap->semaphore_offset,
-					 .pid = pid,
 					 .program_fd = trap->program_fd,
-					 .cookie = program_cookie(&trap->first, MAX(pid, 0))});
-	int link;
-	if (file_fd < 0)
-		TRY(kernel_point_attach(run->first.live->point, run->offset, run->first.exit,
-					run->program_fd, program_cookie(&run->first, 0), &link));
-	else if (traps->share_links)
-		TRY(uprobes_attach_shared(probes.items, count, &link));
-	else
-		TRY(uprobe_attach(probes.items, &link));
-	vec_push(out, link);
+					 .cookie = program_cookie(&trap->first),
+					 .label = trap->first.live->point->label});
 	return NULL;
 }
 
-static size_t run_length(const struct traps *traps, size_t start)
-{
-	size_t end = start + 1;
-	while (traps->share_links && end < traps->list.count &&
-	       traps->list.items[end].program_fd == traps->list.items[start].program_fd)
-		end++;
-	return end - start;
-}
-
-struct error *traps_attach(const struct traps *traps, int file_fd, pid_t pid, struct fd_list *out)
+struct error *traps_attach_to_kernel(const struct traps *traps, struct fd_list *out)
 {
 	AUTO(error) struct error *first = NULL;
-	size_t refused = 0, singly_until = 0;
-	for (size_t i = 0; i < traps->list.count;) {
-		size_t count = i < singly_until ? 1 : run_length(traps, i);
-		const struct trap *trap = &traps->list.items[i];
-		AUTO(error) struct error *err = attach_run(traps, trap, count, file_fd, pid, out);
-		if (err && (err->kind == ERROR_PERMISSION || err->errno_value == ESRCH ||
-			    err->errno_value == EMFILE))
+	size_t refused = 0;
+	vec_for_each(trap, &traps->list) {
+		int link;
+		AUTO(error)
+		struct error *err =
+			kernel_point_attach(trap->first.live->point, trap->offset, trap->first.exit,
+					    trap->program_fd, program_cookie(&trap->first), &link);
+		if (!err)
+			vec_push(out, link);
+		else if (err->kind == ERROR_PERMISSION || err->errno_value == EMFILE)
 			return TAKE(err);
-		if (err && count > 1) { // one of them spoils it for the rest
-			singly_until = i + count;
-			continue;
-		}
-		if (err && !refused++)
-			first = file_fd < 0 ? TAKE(err)
-					    : error_wrap(TAKE(err), "%s",
-							 trap->first.live->point->label);
-		i += count;
+		else if (!refused++)
+			first = TAKE(err);
 	}
 	if (refused && refused < traps->list.count)
 		notice_error(error_wrap(TAKE(first), "leaving out %zu of %zu probes", refused,

@@ -2,6 +2,7 @@
 // loaded.
 #pragma once
 
+#include "bpf/uprobe.h"
 #include "probe/trace/attach.h"
 #include "probe/trace/program.h"
 
@@ -23,8 +24,8 @@ struct trap {
 };
 
 struct traps {
-	bool share_links;
 	VEC(struct trap) list;
+	struct uprobes uprobes; // the same, unless they are the kernel's
 };
 
 // The points must outlive *ret. Drop it even if this fails.
@@ -32,7 +33,5 @@ MUST_USE struct error *traps_load(struct trap_loader *loader, struct probe_binar
 				  const struct live_points *points, struct traps *ret);
 void traps_drop(struct traps *traps);
 
-// Sets them in one process, or with -1 in all. file_fd is any file of their content, or -1 for the
-// kernel. A trap that the kernel refuses is left out with a warning, unless that leaves none.
-MUST_USE struct error *traps_attach(const struct traps *traps, int file_fd, pid_t pid,
-				    struct fd_list *out);
+// A trap that the kernel refuses is left out with a warning, unless that leaves none.
+MUST_USE struct error *traps_attach_to_kernel(const struct traps *traps, struct fd_list *out);

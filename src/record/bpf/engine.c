@@ -25,9 +25,10 @@ static bool is_host_wide(const struct recording *recording)
 	return recording->options.target->all || recording->options.target->cgroup;
 }
 
-static bool walks_in_kernel(const struct recording *recording)
+static bool walks_in_kernel(const struct bpf_engine *engine)
 {
-	return recording->options.kind != PROFILE_EVENTS || recording->options.probe_prog_types;
+	const struct session_options *options = &engine->recording->options;
+	return options->kind != PROFILE_EVENTS || options->probe_prog_types || engine->snapshot;
 }
 
 // Only /proc can say what has happened meanwhile, and it shows the processes as they are now.
@@ -65,7 +66,7 @@ static void apply_event(struct bpf_engine *engine, const struct event *event)
 		return;
 	else if (event->kind == EVENT_FORK ? processes_find(all, event->parent.pid) != NULL
 					   : process || joins_target(engine->recording, event))
-		processes_apply(all, event);
+		process_probes_apply(&engine->probes, event);
 	else if (process)
 		processes_remove(all, process); // a stranger's child has its pid now
 }
@@ -152,7 +153,7 @@ void bpf_engine_list_runtimes(struct bpf_engine *engine, const struct process *p
 static void code_generated(struct engine *base, struct process *process)
 {
 	struct process_runtimes listed;
-	if (walks_in_kernel(as_bpf(base)->recording) &&
+	if (walks_in_kernel(as_bpf(base)) &&
 	    bpf_map_lookup_elem(base->maps->runtimes, &process->pid, &listed) < 0)
 		bpf_engine_list_runtimes(as_bpf(base), process);
 }
@@ -168,23 +169,33 @@ static struct error *code_in_use(struct engine *base, struct process *process,
 	if (recording->modules.last_number != engine->modules_seen)
 		engine->has_found_new_code = true;
 	engine->modules_seen = recording->modules.last_number;
-	if (!walks_in_kernel(recording))
+	if (!walks_in_kernel(engine))
 		return NULL;
 	update_biases(engine, process);
 	const struct module_hooks *hooks = bindings_of(&recording->bindings, module);
-	if (!process || !is_host_wide(recording) || has_hooks(engine, process) ||
+	bool is_lazy = is_host_wide(recording) || engine->snapshot;
+	if (!process || !is_lazy || has_hooks(engine, process) ||
 	    publisher_has(&engine->publisher, module))
 		TRY(publish(engine, code));
 	if (process && process->space.count &&
 	    (hooks || bindings_await_process(&recording->bindings, module)))
 		bpf_engine_list_runtimes(engine, process);
-	if (hooks && process && is_host_wide(recording))
+	if (hooks && process && is_lazy)
 		vec_for_each(mapping, &process->space)
 			bpf_engine_publish(engine, mapping);
 	if (hooks && process && code.file && recording->options.capture_entry &&
 	    !engine->stopped_ns)
 		return entry_probes_attach(&engine->entry_probes, process->pid, code.file, hooks);
 	return NULL;
+}
+
+void bpf_engine_prepare(struct bpf_engine *engine, struct process *process)
+{
+	vec_for_each(mapping, &process->space)
+		if (mapping->module)
+			notice_error(code_in_use(&engine->engine, process,
+						 (struct mapped_file){mapping->module, mapping->file}));
+	code_generated(&engine->engine, process);
 }
 
 static void module_unused(struct engine *base, struct module *module)
@@ -196,7 +207,7 @@ static void file_closing(struct engine *base, const struct open_file *file)
 {
 	struct bpf_engine *engine = as_bpf(base);
 	publisher_withdraw_file(&engine->publisher, file);
-	file_links_remove_file(&engine->entry_probes.links, file);
+	process_probes_remove_file(&engine->probes, file);
 }
 
 static void process_ended(struct engine *base, struct process *process)
@@ -208,7 +219,7 @@ static void process_ended(struct engine *base, struct process *process)
 	}
 	bpf_map_delete_elem(base->maps->runtimes, &process->pid);
 	if (process->is_gone) // a uprobe outlives an exec
-		file_links_remove_process(&engine->entry_probes.links, process->pid);
+		process_probes_remove_process(&as_bpf(base)->probes, process->pid);
 }
 
 static struct error *attach(struct engine *base)
@@ -220,8 +231,12 @@ static struct error *start(struct engine *base, uint64_t *since_ns)
 {
 	struct bpf_engine *engine = as_bpf(base);
 	const struct recording *recording = engine->recording;
-	TRY(kernel_start(engine->kernel, recording_timer_rate(recording)));
+	if (recording_counts_waits(recording))
+		TRY(kernel_follow_switches(engine->kernel));
+	TRY(bpf_start_timers(engine, recording_timer_rate(recording)));
 	*since_ns = monotonic_ns();
+	if (recording->options.duration_ns)
+		process_probes_set_deadline(&engine->probes, *since_ns + recording->options.duration_ns);
 	if (recording_counts_waits(recording) && !recording->launch.pid)
 		return bpf_find_sleepers(engine, *since_ns);
 	return NULL;
@@ -239,10 +254,10 @@ static uint64_t prepare_wait(struct engine *base, struct pollfd_list *fds)
 		return engine->quiet_until_ns;
 	if (sideband_has_news(&engine->sideband))
 		return now;
-	vec_for_each(fd, &engine->sideband.fds)
+	vec_for_each(fd, &engine->sideband.events.fds)
 		vec_push(fds, (struct pollfd){*fd, POLLIN, 0});
 	const struct recording *recording = engine->recording;
-	bool is_prompt = recording->options.kind == PROFILE_EVENTS ||
+	bool is_prompt = recording->options.kind == PROFILE_EVENTS || engine->probes.guard ||
 			 recording->pipeline.jits.by_number.count;
 	return now + (is_prompt ? PROMPT_DRAIN_INTERVAL_NS : DRAIN_INTERVAL_NS);
 }
@@ -270,6 +285,8 @@ static void collect(struct engine *base)
 		bpf_engine_catch_up(engine, now);
 	kernel_controls(engine->kernel)->wakes_for_hooks =
 		monotonic_ns() - engine->ran_later_ns < NOVELTY_NS;
+	process_probes_check(&engine->probes);
+	bpf_check_timers(engine, false);
 	pace_wakeups(engine, engine->sideband.total != changes_before, now);
 }
 
@@ -282,8 +299,9 @@ static void stop(struct engine *base)
 	for (int i = 0; i < MAX_DRAINS && !bpf_drain_records(engine); i++)
 		;
 	bpf_engine_catch_up(engine, engine->stopped_ns);
+	bpf_check_timers(engine, true);
 	ring_reader_set_busy(&engine->reader, false);
-	entry_probes_drop(&engine->entry_probes);
+	process_probes_stop(&engine->probes);
 }
 
 static struct error *snapshot(struct engine *base)
@@ -303,13 +321,15 @@ static void settle(struct engine *base, struct stack_ids *held)
 
 static uint64_t lost(const struct engine *base)
 {
-	return kernel_stacks_lost(((const struct bpf_engine *)base)->kernel);
+	const struct bpf_engine *engine = (const struct bpf_engine *)base;
+	return kernel_stacks_lost(engine->kernel) + bpf_samples_throttled(engine);
 }
 
 static void destroy(struct engine *base)
 {
 	struct bpf_engine *engine = as_bpf(base);
 	ring_reader_drop(&engine->reader);
+	process_probes_stop(&engine->probes);
 	entry_probes_drop(&engine->entry_probes);
 	publisher_drop(&engine->publisher);
 	kernel_destroy(engine->kernel);
@@ -355,14 +375,16 @@ struct error *bpf_engine_create(struct recording *recording, struct engine **ret
 {
 	const struct session_options *chosen = &recording->options;
 	struct bpf_engine *engine = NEW(struct bpf_engine);
+	bool has_timers = recording_timer_rate(recording) || chosen->is_snapshot;
+	bool has_switches = recording_counts_waits(recording) || chosen->is_snapshot;
 	struct kernel_options options = {
-		.prog_types =
-			chosen->probe_prog_types |
-			(recording_timer_rate(recording) ? PROG_TYPE_BIT(PROG_TYPE_TIMER) : 0) |
-			(recording_counts_waits(recording) ? PROG_TYPE_BIT(PROG_TYPE_RAW_TRACEPOINT)
-							   : 0),
+		.prog_types = chosen->probe_prog_types |
+			      (has_timers ? PROG_TYPE_BIT(PROG_TYPE_TIMER) : 0) |
+			      (has_switches ? PROG_TYPE_BIT(PROG_TYPE_RAW_TRACEPOINT) : 0),
 		.ring_size = ring_size_for(recording),
-		.off_cpu = recording_counts_waits(recording),
+		.off_cpu = has_switches,
+		.takes_one = chosen->is_snapshot,
+		.at_uprobes = chosen->probe_prog_types && !chosen->probes_kernel,
 		.at_probes = chosen->probe_prog_types,
 		.capture_entry = chosen->capture_entry,
 		.takes_all = is_host_wide(recording),
@@ -381,10 +403,11 @@ struct error *bpf_engine_create(struct recording *recording, struct engine **ret
 		return err;
 	}
 	engine->engine = (struct engine){
-		.ops = &bpf_ops, .kernel = engine->kernel, .maps = kernel_maps(engine->kernel)};
+		.ops = &bpf_ops, .kernel = engine->kernel, .maps = kernel_maps(engine->kernel), .probes = &engine->probes};
 	engine->recording = recording;
 	engine->publisher.kernel = engine->kernel;
-	engine->entry_probes.maps = engine->engine.maps;
+	engine->probes.recording = recording;
+	engine->entry_probes = (struct entry_probes){engine->engine.maps, &engine->probes};
 	engine->waits.pipeline = &recording->pipeline;
 	*ret = &engine->engine;
 	return NULL;

@@ -1,8 +1,9 @@
-// record/bpf/engine.h: the state of the BPF engine, shared by its three parts:
+// record/bpf/engine.h: the state of the BPF engine, shared by its parts:
 //
 //	engine.c	its life, and keeping the kernel's modules in step with the processes
 //	records.c	from the ring's records to counted stacks
-//	tasks.c		threads that were there before, and those that are asleep
+//	tasks.c		threads that were there before, those that are asleep, and snapshots
+//	timers.c	the sampling timers
 #pragma once
 
 #include "record/bpf/entry_probes.h"
@@ -17,9 +18,12 @@ struct bpf_engine {
 	struct recording *recording;
 	struct kernel *kernel;
 	struct publisher publisher;
+	struct process_probes probes;
 	struct entry_probes entry_probes;
 	struct waits waits;
-	uint64_t stopped_ns;
+	uint64_t stopped_ns, throttled_ns;
+	unsigned timer_rate;  // 0 while there are none
+	struct map *snapshot; // while one awaits the kernel's stacks: their ids, by tid
 
 	struct sideband sideband;
 	struct ring_reader reader;
@@ -40,6 +44,13 @@ void bpf_engine_catch_up(struct bpf_engine *engine, uint64_t time_ns);
 void bpf_engine_publish(struct bpf_engine *engine, const struct mapping *mapping);
 
 void bpf_engine_list_runtimes(struct bpf_engine *engine, const struct process *process);
+
+// For a snapshot: gives the kernel what it needs to walk the process.
+void bpf_engine_prepare(struct bpf_engine *engine, struct process *process);
+
+MUST_USE struct error *bpf_start_timers(struct bpf_engine *engine, unsigned rate_hz);
+void bpf_check_timers(struct bpf_engine *engine, bool is_last); // to be called often
+uint64_t bpf_samples_throttled(const struct bpf_engine *engine);
 
 bool bpf_drain_records(struct bpf_engine *engine); // false if it left some in the ring
 

@@ -4,41 +4,22 @@
 #include "base/notice.h"
 #include "record/bpf/hook_program.h"
 
-#include <errno.h>
-
-static struct error *program_for(struct entry_probes *probes, const struct module_hooks *hooks,
-				 size_t index, int *ret)
+static struct error *add_hook(struct entry_probes *probes, struct object *object,
+			      const struct module_hooks *hooks, size_t index, struct uprobes *out)
 {
-	uint64_t number = hooks->first_number + index;
-	union map_value *known = map_find(&probes->programs, number);
-	if (known) {
-		*ret = (int)known->number;
-		return NULL;
+	const struct hook *hook = &hooks->list.items[index];
+	struct uprobe probe = {0};
+	TRY(entry_program_load(probes->maps, hooks, index, &probe.program_fd));
+	vec_push(&probes->programs, probe.program_fd);
+	vec_for_each(entry, &hook->entries) {
+		probe.address = probe.cookie = *entry;
+		if (object_address_to_offset(object, *entry, &probe.offset))
+			vec_push(&out->list, probe)->label = xstrdup(hook->function);
 	}
-	TRY(entry_program_load(probes->maps, hooks, index, ret));
-	map_slot(&probes->programs, number, NULL)->number = (uint64_t)*ret;
 	notice(NOTICE_INFO,
 	       "--capture entry: each call of %s now costs the target about 1 µs more, or up to 12 "
 	       "unless it starts with a push",
-	       hooks->list.items[index].function);
-	return NULL;
-}
-
-static struct error *attach_hook(struct uprobe *probe, struct object *object,
-				 const struct hook *hook, struct fd_list *links)
-{
-	vec_for_each(entry, &hook->entries) {
-		int link;
-		probe->cookie = *entry;
-		if (!object_address_to_offset(object, *entry, &probe->offset))
-			continue;
-		AUTO(error) struct error *err = uprobe_attach(probe, &link);
-		if (err)
-			return err->errno_value == ESRCH
-				       ? NULL
-				       : error_wrap(TAKE(err), "capturing at %s", hook->function);
-		vec_push(links, link);
-	}
+	       hook->function);
 	return NULL;
 }
 
@@ -52,22 +33,28 @@ struct error *entry_probes_attach(struct entry_probes *probes, pid_t pid, struct
 		return error_create(ERROR_UNSUPPORTED,
 				    "--capture entry needs %s code, and %s is not", ARCH_HOST->name,
 				    module->path);
-	struct fd_list *links =
-		file_links_add(&probes->links, pid, file->hint ^ hooks->first_number, file);
-	for (size_t i = 0; links && i < hooks->list.count; i++) {
-		if (!hooks->list.items[i].entries.count)
-			continue;
-		struct uprobe probe = {.file_fd = file->fd, .pid = pid};
-		TRY(program_for(probes, hooks, i, &probe.program_fd));
-		TRY(attach_hook(&probe, module->object, &hooks->list.items[i], links));
-	}
-	return NULL;
+	bool is_new;
+	union map_value *slot = map_slot(&probes->uprobes, hooks->first_number, &is_new);
+	struct uprobes *uprobes = slot->pointer = slot->pointer ?: NEW(struct uprobes);
+	for (size_t i = 0; is_new && i < hooks->list.count; i++)
+		if (hooks->list.items[i].entries.count)
+			TRY(add_hook(probes, module->object, hooks, i, uprobes));
+	if (!uprobes->list.count)
+		return NULL;
+	struct error *err = process_probes_add(probes->processes, pid,
+					       file->hint ^ hooks->first_number, file, uprobes);
+	return err ? error_wrap(err, "--capture entry") : NULL;
 }
 
 void entry_probes_drop(struct entry_probes *probes)
 {
-	file_links_drop(&probes->links);
-	map_for_each(entry, &probes->programs)
-		close((int)entry->value.number);
-	map_drop(&probes->programs);
+	map_for_each(entry, &probes->uprobes) {
+		struct uprobes *uprobes = entry->value.pointer;
+		vec_for_each(probe, &uprobes->list)
+			free((char *)probe->label);
+		vec_drop(&uprobes->list);
+		free(uprobes);
+	}
+	map_drop(&probes->uprobes);
+	fd_list_drop(&probes->programs);
 }

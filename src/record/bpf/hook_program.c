@@ -5,6 +5,7 @@
 #include "base/util.h"
 #include "bpf/scope_check.h"
 #include "bpf/translate.h"
+#include "bpf/uprobe.h"
 
 enum { R0, R1, R2, R3, R4, R5, STATE, FRAME, OUTPUT, HELD, STACK };
 enum { WORD = 8, ITEM = sizeof(struct fetch_item) };
@@ -278,7 +279,10 @@ struct error *hook_program_load(const struct kernel_maps *maps, enum prog_type p
 		if (hook->entry.program)
 			translate_body(a, &hook->entry);
 	}
-	struct bpf_asm_options options = {.name = "hooks", .type = prog_type_for_kernel(prog_type)};
+	struct bpf_asm_options options = {
+		.name = "hooks",
+		.type = prog_type_for_kernel(prog_type),
+		.attach_type = prog_type == PROG_TYPE_PROBE ? maps->probe_attach_type : 0};
 	return bpf_asm_load(a, &options, ret);
 }
 
@@ -365,7 +369,9 @@ struct error *entry_program_load(const struct kernel_maps *maps, const struct mo
 	asm_bind(a, done);
 	asm_return(a, 0);
 	translate_body(a, &t);
-	struct bpf_asm_options options = {
-		.name = "capture_entry", .type = BPF_PROG_TYPE_KPROBE, .sleepable = true};
+	struct bpf_asm_options options = {.name = "capture_entry",
+					  .type = BPF_PROG_TYPE_KPROBE,
+					  .attach_type = uprobe_attach_type(),
+					  .sleepable = true};
 	return bpf_asm_load(a, &options, ret);
 }

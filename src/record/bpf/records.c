@@ -172,7 +172,9 @@ static void receive_record(void *context, const void *data, size_t size)
 		stack_record_keep_page(data, &engine->decoded);
 	} else if (stack_record_is_whole(record, size)) {
 		uint32_t stack = stack_of(engine, record, size);
-		if (record->flags & STACK_OFF_CPU)
+		if (engine->snapshot)
+			map_slot(engine->snapshot, record->tid, NULL)->number = stack;
+		else if (record->flags & STACK_OFF_CPU)
 			waits_begin(&engine->waits, record->tid, stack, record->time_ns);
 		else
 			recording_add(engine->recording, stack, record->time_ns);

@@ -1,16 +1,50 @@
 #include "record/bpf/sideband.h"
 
+#include "base/file.h"
+#include "base/util.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <sys/mman.h>
 
+#define ONLINE_CPUS "/sys/devices/system/cpu/online"
+#define LONGEST_TICK_NS (10 * NS_PER_MS)
 enum { RING_SIZE = 256 << 10, MAX_RECORD_LENGTH = PATH_MAX + 256 };
+
+static void unmap_ring(struct sideband_ring *ring)
+{
+	if (ring->page)
+		munmap(TAKE(ring->page), (size_t)getpagesize() + RING_SIZE);
+}
+
+static struct error *open_ring(struct sideband *sideband, int cpu)
+{
+	struct sideband_ring *ring = &sideband->rings.items[cpu];
+	unmap_ring(ring);
+	*ring = (struct sideband_ring){.last_ns = monotonic_ns()};
+	TRY(cpu_events_open(&sideband->events, cpu));
+	int fd = sideband->events.fds.items[cpu];
+	if (fd < 0)
+		return NULL;
+	void *page = mmap(NULL, (size_t)getpagesize() + RING_SIZE, PROT_READ | PROT_WRITE,
+			  MAP_SHARED, fd, 0);
+	if (page == MAP_FAILED) {
+		struct error *err = error_from_errno(errno, "cannot map a perf ring buffer");
+		fd_drop(&sideband->events.fds.items[cpu]);
+		return err->kind == ERROR_PERMISSION
+			       ? error_hint(err, "raise kernel.perf_event_mlock_kb, or run with CAP_IPC_LOCK")
+			       : err;
+	}
+	ring->page = page;
+	return NULL;
+}
 
 struct error *sideband_open(struct sideband *sideband)
 {
 	struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
 				       .config = PERF_COUNT_SW_DUMMY,
 				       .sample_type = PERF_SAMPLE_TIME,
+				       .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED,
 				       .sample_id_all = true,
 				       .mmap = true,
 				       .mmap2 = true,
@@ -22,15 +56,13 @@ struct error *sideband_open(struct sideband *sideband)
 				       .watermark = true,
 				       .wakeup_watermark = 1};
 	pthread_mutex_init(&sideband->lock, NULL);
-	uint64_t now = monotonic_ns();
-	TRY(perf_event_open_per_cpu(&attr, "the event that reports new processes", &sideband->fds));
-	vec_for_each(fd, &sideband->fds) {
-		void *page = mmap(NULL, (size_t)getpagesize() + RING_SIZE, PROT_READ | PROT_WRITE,
-				  MAP_SHARED, *fd, 0);
-		if (page == MAP_FAILED)
-			return error_from_errno(errno, "cannot map a perf ring buffer");
-		vec_push(&sideband->rings, (struct sideband_ring){.page = page, .last_ns = now});
+	sideband->events = (struct cpu_events){attr, "the event that reports new processes"};
+	error_destroy(file_read(ONLINE_CPUS, 1 << 16, &sideband->online));
+	for (int cpu = 0; cpu < cpu_count(); cpu++) {
+		vec_push(&sideband->rings, (struct sideband_ring){0});
+		TRY(open_ring(sideband, cpu));
 	}
+	sideband->checked_ns = monotonic_ns();
 	return perf_events_add(&sideband->layout, cursor_over(&attr, sizeof(attr)),
 			       (struct cursor){0});
 }
@@ -53,12 +85,17 @@ void sideband_drop(struct sideband *sideband)
 	sideband->taken = sideband->queue.count;
 	forget_taken(sideband);
 	vec_for_each(ring, &sideband->rings)
-		munmap(ring->page, (size_t)getpagesize() + RING_SIZE);
+		unmap_ring(ring);
 	vec_drop(&sideband->rings);
 	vec_drop(&sideband->queue);
 	buffer_drop(&sideband->records);
 	perf_events_drop(&sideband->layout);
-	fd_list_drop(&sideband->fds);
+	fd_list_drop(&sideband->events.fds);
+	buffer_drop(&sideband->online);
+	map_for_each(entry, &sideband->throttled)
+		free(entry->value.pointer);
+	map_drop(&sideband->throttled);
+	vec_drop(&sideband->throttlings);
 }
 
 static struct cursor next_record(struct cursor *records, uint32_t *type)
@@ -109,9 +146,69 @@ void sideband_copy_rings(struct sideband *sideband, size_t limit)
 {
 	pthread_mutex_lock(&sideband->lock);
 	vec_for_each(ring, &sideband->rings)
-		if (sideband->records.size < limit)
+		if (ring->page && sideband->records.size < limit)
 			copy_ring(sideband, ring);
 	pthread_mutex_unlock(&sideband->lock);
+}
+
+static uint64_t time_enabled(int fd)
+{
+	uint64_t values[2] = {0}; // the count, and the time
+	return read(fd, values, sizeof(values)) > 0 ? values[1] : 0;
+}
+
+// A CPU may have gone and come back since the last check. Its event's clock then stands still.
+static bool has_been_turned_off(struct sideband_ring *ring, int fd, uint64_t elapsed_ns)
+{
+	uint64_t before = ring->enabled_ns;
+	ring->enabled_ns = time_enabled(fd);
+	if (ring->enabled_ns - before + NS_PER_MS > elapsed_ns)
+		return false;
+	usleep(1); // for a coarse clock
+	return time_enabled(fd) == ring->enabled_ns;
+}
+
+struct error *sideband_check_cpus(struct sideband *sideband, struct cpu_list *out)
+{
+	uint64_t since_ns = sideband->checked_ns;
+	sideband->checked_ns = monotonic_ns();
+	AUTO(buffer) struct buffer before = sideband->online;
+	sideband->online = (struct buffer){0};
+	error_destroy(file_read(ONLINE_CPUS, 1 << 16, &sideband->online));
+	bool has_changed = !streq(buffer_text(&before), buffer_text(&sideband->online));
+	for (int cpu = 0; cpu < (int)sideband->rings.count; cpu++) {
+		struct sideband_ring *ring = &sideband->rings.items[cpu];
+		if (ring->page ? !has_been_turned_off(ring, sideband->events.fds.items[cpu],
+						      sideband->checked_ns - since_ns)
+			       : !has_changed)
+			continue;
+		pthread_mutex_lock(&sideband->lock);
+		if (ring->page)
+			copy_ring(sideband, ring);
+		struct error *err = open_ring(sideband, cpu);
+		if (ring->page) {
+			note_loss(sideband, &(struct sideband_ring){.last_ns = since_ns});
+			vec_push(out, cpu);
+		}
+		pthread_mutex_unlock(&sideband->lock);
+		TRY(err);
+	}
+	return NULL;
+}
+
+// Throttling ends at the next tick. If that takes longer, the CPU has been idle.
+static void note_throttling(struct sideband *sideband, struct cursor record, bool begins)
+{
+	cursor_take(&record, sizeof(struct perf_event_header));
+	uint64_t time_ns = cursor_le64(&record), timer = cursor_le64(&record);
+	cursor_le64(&record);
+	pid_t pid = (pid_t)cursor_le32(&record);
+	union map_value *slot = map_slot(&sideband->throttled, timer, NULL);
+	struct event *begun = slot->pointer = slot->pointer ?: NEW(struct event);
+	if (!begins && begun->time)
+		vec_push(&sideband->throttlings,
+			 (struct throttling){begun->pid, MIN(time_ns - begun->time, LONGEST_TICK_NS)});
+	*begun = (struct event){.time = begins ? time_ns : 0, .pid = pid};
 }
 
 // Threads come and go unnoticed, and so does whatever is outside truestack's PID namespace.
@@ -158,8 +255,13 @@ static void refill(struct sideband *sideband, uint64_t until_ns)
 
 	uint32_t type;
 	for (struct cursor records = cursor_over(copied.data, copied.size);
-	     cursor_left(&records) && !records.overrun;)
-		queue_record(sideband, next_record(&records, &type));
+	     cursor_left(&records) && !records.overrun;) {
+		struct cursor record = next_record(&records, &type);
+		if (type == PERF_RECORD_THROTTLE || type == PERF_RECORD_UNTHROTTLE)
+			note_throttling(sideband, record, type == PERF_RECORD_THROTTLE);
+		else
+			queue_record(sideband, record);
+	}
 	if (sideband->queue.count > before)
 		vec_sort(&sideband->queue, by_time);
 }

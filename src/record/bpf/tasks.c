@@ -1,12 +1,18 @@
-// record/bpf/tasks.c: threads that were there before the recording, and those that are asleep.
+// record/bpf/tasks.c: threads that were there before the recording, those that are asleep, and
+// snapshots of all. None is ever stopped.
 //
-// A sleeping thread's registers lie still in the kernel, so it is walked without being stopped. The
-// walk counts only if the thread has not run by the time that it is done.
+// While a thread is off its CPU, its registers lie still in the kernel, so it is walked from
+// outside. The walk counts only if the thread has not run by the time that it is done. A thread
+// that does run is caught by a timer, or as it next falls asleep.
 #include "record/bpf/engine.h"
 
 #include "base/notice.h"
 #include "base/util.h"
-#include "record/ptrace/thread_stopper.h"
+
+#include <errno.h>
+
+#define CATCH_PATIENCE_NS (2 * NS_PER_SECOND)
+enum { CATCH_RATE_HZ = 999, CATCH_ROUND_MS = 20 };
 
 #define for_each_task(task, list)                                         \
 	for (const struct task_record *task = (const void *)(list)->data; \
@@ -18,6 +24,8 @@ static struct error *read_process(struct recording *recording, pid_t pid)
 	if (target->cgroup && !cgroup_contains(&recording->cgroup, pid))
 		return NULL;
 	AUTO(error) struct error *err = processes_read(&recording->processes, pid);
+	if (err && (err->errno_value == EMFILE || err->errno_value == ENFILE))
+		return TAKE(err);
 	if (!err || err->kind != ERROR_PERMISSION)
 		return NULL; // it may have ended
 	err = error_hint(TAKE(err), "another user's processes need root, or CAP_SYS_PTRACE");
@@ -59,39 +67,40 @@ static uint32_t walk_sleeper(struct bpf_engine *engine, const struct process *pr
 	stack.labels.comm = task->process_comm;
 	stack.labels.thread = task->comm;
 	stack.labels.cgroup = cgroup_name(&recording->cgroup_names, task->cgroup, process->pid);
-	stack.labels.off_cpu = true;
+	stack.labels.off_cpu = task->is_asleep;
 	stack.kernel = (const uint64_t *)task->kernel;
 	stack.kernel_count = MIN(task->kernel_count, KERNEL_MAX_FRAMES);
-	stack.from_tracepoint = true;
+	stack.from_tracepoint = task->is_asleep;
 	return pipeline_add(&recording->pipeline, &stack).id;
 }
 
-// Leaves the threads in *tasks, and in *stacks, by tid, the stack of each that slept throughout.
-static struct error *walk_sleepers(struct bpf_engine *engine, struct buffer *tasks,
-				   struct map *stacks)
+static bool lies_still(const struct task_record *task, bool may_be_runnable)
 {
-	AUTO(map) struct map switches = {0};
+	return !task->is_on_cpu && (task->is_asleep || may_be_runnable);
+}
+
+// Leaves the threads in *tasks. Adds to *stacks, by tid, the stack of each that lay still throughout.
+static struct error *walk_still_threads(struct bpf_engine *engine, bool may_be_runnable,
+					struct buffer *tasks, struct map *stacks)
+{
+	AUTO(map) struct map switches = {0}, walked = {0};
 	TRY(kernel_list_tasks(engine->kernel, tasks));
 	bpf_engine_catch_up(engine, monotonic_ns());
 	for_each_task(task, tasks)
 	{
 		const struct process *process =
 			processes_find(&engine->recording->processes, (pid_t)task->thread.pid);
-		if (!process || !task->is_asleep)
+		if (!process || !lies_still(task, may_be_runnable) || map_find(stacks, task->thread.tid))
 			continue;
 		map_slot(&switches, task->thread.tid, NULL)->number = task->switches;
-		map_slot(stacks, task->thread.tid, NULL)->number =
-			walk_sleeper(engine, process, task);
+		map_slot(&walked, task->thread.tid, NULL)->number = walk_sleeper(engine, process, task);
 	}
-	AUTO(map) struct map walked = *stacks;
-	*stacks = (struct map){0};
 	TRY(kernel_list_tasks(engine->kernel, tasks));
 	for_each_task(task, tasks)
 	{
 		const union map_value *before = map_find(&switches, task->thread.tid);
-		if (before && before->number == task->switches && task->is_asleep)
-			*map_slot(stacks, task->thread.tid, NULL) =
-				*map_find(&walked, task->thread.tid);
+		if (before && before->number == task->switches && lies_still(task, may_be_runnable))
+			*map_slot(stacks, task->thread.tid, NULL) = *map_find(&walked, task->thread.tid);
 	}
 	return NULL;
 }
@@ -100,29 +109,73 @@ struct error *bpf_find_sleepers(struct bpf_engine *engine, uint64_t since_ns)
 {
 	AUTO(buffer) struct buffer tasks = {0};
 	AUTO(map) struct map stacks = {0};
-	TRY(walk_sleepers(engine, &tasks, &stacks));
+	TRY(walk_still_threads(engine, false, &tasks, &stacks));
 	map_for_each(entry, &stacks)
 		waits_begin(&engine->waits, (uint32_t)entry->key, (uint32_t)entry->value.number,
 			    since_ns);
 	return NULL;
 }
 
+// Of the threads that were there at first, those that still are and have no stack yet, by process.
+static size_t find_missing(struct bpf_engine *engine, const struct buffer *tasks,
+			   const struct map *first, const struct map *stacks, struct map *pids)
+{
+	size_t count = 0;
+	for_each_task(task, tasks)
+	{
+		struct process *process =
+			processes_find(&engine->recording->processes, (pid_t)task->thread.pid);
+		if (!process || process->pid == getpid() || !map_find(first, task->thread.tid) ||
+		    map_find(stacks, task->thread.tid))
+			continue;
+		count++;
+		if (pids)
+			map_slot(pids, task->thread.pid, NULL)->pointer = process;
+	}
+	return count;
+}
+
+static struct error *catch_running_threads(struct bpf_engine *engine, struct buffer *tasks,
+					   const struct map *first, struct map *stacks)
+{
+	AUTO(map) struct map processes = {0};
+	if (!find_missing(engine, tasks, first, stacks, &processes))
+		return NULL;
+	map_for_each(entry, &processes)
+		bpf_engine_prepare(engine, entry->value.pointer);
+	TRY(kernel_follow_switches(engine->kernel));
+	TRY(bpf_start_timers(engine, CATCH_RATE_HZ));
+	uint64_t deadline = monotonic_ns() + CATCH_PATIENCE_NS;
+	for (unsigned ms = 1; find_missing(engine, tasks, first, stacks, NULL); ms++) {
+		if (ms > CATCH_ROUND_MS && monotonic_ns() > deadline) {
+			notice(NOTICE_WARNING, "%zu threads are left out: no timer met them running",
+			       find_missing(engine, tasks, first, stacks, NULL));
+			break;
+		}
+		usleep(1000);
+		bpf_drain_records(engine);
+		if (ms % CATCH_ROUND_MS == 0)
+			TRY(walk_still_threads(engine, true, tasks, stacks));
+	}
+	return NULL;
+}
+
 struct error *bpf_snapshot(struct bpf_engine *engine)
 {
 	AUTO(buffer) struct buffer tasks = {0};
-	AUTO(map) struct map stacks = {0};
-	AUTO(thread_stopper) struct thread_stopper stopper = {.recording = engine->recording};
-	TRY(walk_sleepers(engine, &tasks, &stacks));
+	AUTO(map) struct map stacks = {0}, first = {0};
+	TRY(walk_still_threads(engine, true, &tasks, &stacks));
 	for_each_task(task, &tasks)
 	{
-		const union map_value *stack = map_find(&stacks, task->thread.tid);
-		struct process *process =
-			processes_find(&engine->recording->processes, (pid_t)task->thread.pid);
-		if (stack)
-			recording_add(engine->recording, (uint32_t)stack->number, monotonic_ns());
-		else if (process && process->pid != getpid())
-			notice_error(thread_stopper_snapshot(&stopper, process,
-							     (pid_t)task->thread.tid));
+		map_slot(&first, task->thread.tid, NULL);
 	}
+	engine->snapshot = &stacks;
+	struct error *err = catch_running_threads(engine, &tasks, &first, &stacks);
+	kernel_stop(engine->kernel);
+	engine->snapshot = NULL;
+	TRY(err);
+	map_for_each(entry, &stacks)
+		if (map_find(&first, entry->key))
+			recording_add(engine->recording, (uint32_t)entry->value.number, monotonic_ns());
 	return NULL;
 }

@@ -172,7 +172,8 @@ static void sample_thread(struct ptrace_engine *engine, struct process *process,
 		follow_children(recording, process->pid, tid);
 
 	// A change is as likely to be in one half of the last period as in the other.
-	uint64_t changed_ns = engine->last_tick_ns ? now - (now - engine->last_tick_ns) / 2 : now;
+	uint64_t changed_ns = engine->last_tick_ns ? now - (now - engine->last_tick_ns) / 2
+						   : MIN(engine->next_tick_ns, now);
 	if (thread->is_waiting && has_run) {
 		waits_end(&engine->waits, (uint32_t)tid, changed_ns);
 		thread->is_waiting = false;
@@ -219,7 +220,8 @@ static void collect(struct engine *base)
 	vec_for_each(pid, &pids) {
 		struct process *process = processes_find(&recording->processes, *pid);
 		tids.count = 0;
-		procfs_threads(*pid, &tids);
+		if (*pid != engine->stopper.watchdog.pid)
+			procfs_threads(*pid, &tids);
 		vec_for_each(tid, &tids)
 			sample_thread(engine, process, *tid, now);
 		if (!tids.count)

@@ -2,25 +2,30 @@
 
 #include "arch/host.h"
 #include "base/file.h"
+#include "base/notice.h"
 #include "base/util.h"
 #include "process/memory.h"
+#include "record/ptrace/stop_safety.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/signalfd.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 enum { STOP_TIMEOUT_MS = 200 };
+enum { SNAPSHOT_TRIES = 100, SNAPSHOT_PAUSE_US = 500 }; // to find a thread asleep
 enum { MAX_CONTROL_BYTES = 2048 };
 enum { MAX_ANALYSED_WHILE_STOPPED = 256 << 10 }; // bytes of code
+
+enum occasion { FOR_TICK, FOR_WAIT, FOR_SNAPSHOT };
 
 // One thread whose stack is being taken.
 struct visit {
 	struct process *process;
+	enum occasion occasion;
 	struct task_status status;
 	struct fetch_thread thread;
 	struct raw_stack stack;
@@ -65,20 +70,6 @@ static void clear_signals(const struct thread_stopper *stopper)
 		;
 }
 
-static enum thread_state await_stop(struct thread_stopper *stopper, pid_t tid, int *signal)
-{
-	uint64_t deadline = monotonic_ns() + STOP_TIMEOUT_MS * NS_PER_MS;
-	for (;;) {
-		clear_signals(stopper);
-		thread_stopper_release_stragglers(stopper);
-		enum thread_state state = check_thread(stopper, tid, signal);
-		if (state != THREAD_NOT_YET || monotonic_ns() > deadline)
-			return state;
-		// Another thread of truestack may take the signal, so it is not relied on.
-		poll(&(struct pollfd){stopper->signals, POLLIN, 0}, 1, 1);
-	}
-}
-
 static void resume(pid_t tid, int signal)
 {
 	if (!signal)
@@ -86,7 +77,7 @@ static void resume(pid_t tid, int signal)
 	ptrace(PTRACE_DETACH, tid, 0, (long)signal);
 }
 
-void thread_stopper_release_stragglers(struct thread_stopper *stopper)
+static void release_stragglers(struct thread_stopper *stopper)
 {
 	if (stopper->stragglers.count)
 		clear_signals(stopper);
@@ -100,6 +91,27 @@ void thread_stopper_release_stragglers(struct thread_stopper *stopper)
 			stopper->stragglers.items[i] =
 				stopper->stragglers.items[--stopper->stragglers.count];
 	}
+}
+
+static enum thread_state await_stop(struct thread_stopper *stopper, pid_t tid, int *signal)
+{
+	uint64_t deadline = monotonic_ns() + STOP_TIMEOUT_MS * NS_PER_MS;
+	for (;;) {
+		clear_signals(stopper);
+		release_stragglers(stopper);
+		enum thread_state state = check_thread(stopper, tid, signal);
+		if (state != THREAD_NOT_YET || monotonic_ns() > deadline)
+			return state;
+		// Another thread of truestack may take the signal, so it is not relied on.
+		poll(&(struct pollfd){stopper->signals, POLLIN, 0}, 1, 1);
+	}
+}
+
+void thread_stopper_release_stragglers(struct thread_stopper *stopper)
+{
+	release_stragglers(stopper);
+	if (!stopper->stragglers.count)
+		watchdog_release(&stopper->watchdog);
 }
 
 static struct error *explain_refusal(const struct task_status *status, pid_t tid, int errno_value)
@@ -161,40 +173,13 @@ static struct error *read_stopped(struct thread_stopper *stopper, struct visit *
 	return NULL;
 }
 
-// Ctrl-Z has to wait, or the thread would stay stopped for as long as truestack is.
-static struct error *read_unsuspended(struct thread_stopper *stopper, struct visit *visit)
+static struct error *read_watched(struct thread_stopper *stopper, struct visit *visit)
 {
-	sigset_t suspensions, before;
-	sigemptyset(&suspensions);
-	sigaddset(&suspensions, SIGTSTP);
-	sigaddset(&suspensions, SIGTTOU);
 	watch_for_stops(stopper);
-	sigprocmask(SIG_BLOCK, &suspensions, &before);
+	watchdog_hold(&stopper->watchdog);
 	struct error *err = read_stopped(stopper, visit);
-	sigprocmask(SIG_SETMASK, &before, NULL);
+	thread_stopper_release_stragglers(stopper);
 	return err;
-}
-
-// From the text of /proc/TID/syscall.
-static bool may_end_early(const char *text)
-{
-	long call = -1;
-	unsigned long third = 0, fourth = 0;
-	sscanf(text, "%ld %*x %*x %lx %lx", &call, &third, &fourth);
-	if (call == SYS_recvfrom || call == SYS_recvmsg)
-		return (call == SYS_recvmsg ? third : fourth) & MSG_WAITALL;
-	static const long transfers[] = {SYS_write,    SYS_writev,   SYS_sendto, SYS_sendmsg,
-					 SYS_sendmmsg, SYS_sendfile, SYS_splice, SYS_connect};
-	for (size_t i = 0; i < ARRAY_SIZE(transfers); i++)
-		if (call == transfers[i])
-			return true;
-	return false;
-}
-
-static bool read_system_call(pid_t tid, struct buffer *text)
-{
-	AUTO(heap) char *path = xasprintf("/proc/%d/syscall", tid);
-	return succeeded(file_read(path, 1024, text));
 }
 
 // Only ptrace shows a thread's pointer. But glibc's list of robust mutexes, whose address the
@@ -213,42 +198,126 @@ static uint64_t find_thread_pointer(pid_t tid)
 	return 0;
 }
 
-// Stopping a thread in the middle of a long write would cut the write short, and one in an
-// uninterruptible sleep does not stop. /proc has the sp and pc of both, which mostly will do.
-static bool read_without_stopping(struct thread_stopper *stopper, struct visit *visit)
+static const struct arch *arch_of(const struct process *process)
 {
-	const struct task_status *status = &visit->status;
-	struct fetch_thread *thread = &visit->thread;
-	AUTO(buffer) struct buffer before = {0}, after = {0};
-	if (status->state == 'R' || !read_system_call((pid_t)thread->tid, &before))
-		return false;
-	const char *text = buffer_text(&before), *pc = strrchr(text, ' ');
-	const char *sp = pc ? memrchr(text, ' ', (size_t)(pc - text)) : NULL;
-	if (!sp || !(status->state == 'D' || may_end_early(text)))
-		return false;
-	struct registers registers = {.known = REGISTER_BIT(HOST_SP) | REGISTER_BIT(HOST_PC)};
-	registers.value[HOST_SP] = strtoull(sp, NULL, 16);
-	registers.value[HOST_PC] = strtoull(pc, NULL, 16);
-	const union map_value *pointer = map_find(&stopper->thread_pointers, thread->tid);
-	thread->pointer = pointer ? pointer->number : find_thread_pointer((pid_t)thread->tid);
-	visit->stack = recording_read_thread(
-		stopper->recording, visit->process,
-		&(struct thread_registers){.arch = ARCH_HOST, .registers = registers}, thread,
-		&stopper->storage);
-	return read_system_call((pid_t)thread->tid, &after) && streq(text, buffer_text(&after));
+	vec_for_each(mapping, &process->space)
+		if (mapping->module && mapping->module->object)
+			return object_arch(mapping->module->object);
+	return ARCH_HOST;
 }
 
-static struct error *read_thread(struct thread_stopper *stopper, struct visit *visit)
+static void leave_unread(struct visit *visit)
+{
+	visit->stack =
+		(struct raw_stack){.labels = {.pid = visit->thread.pid, .tid = visit->thread.tid},
+				   .status = WALK_NOT_STOPPED};
+}
+
+static bool is_still_in(const struct visit *visit, const struct blocked_call *call)
+{
+	struct blocked_call now;
+	return blocked_call_read((pid_t)visit->thread.tid, &now) &&
+	       !memcmp(call, &now, sizeof(now));
+}
+
+// The walk counts only if the thread is still in the same place afterwards.
+static void read_asleep(struct thread_stopper *stopper, struct visit *visit,
+			const struct blocked_call *call)
+{
+	struct fetch_thread *thread = &visit->thread;
+	const struct arch *arch = arch_of(visit->process);
+	struct thread_registers known = {
+		.arch = arch, .registers.known = REGISTER_BIT(arch->sp) | REGISTER_BIT(arch->pc)};
+	known.registers.value[arch->sp] = call->sp;
+	known.registers.value[arch->pc] = call->pc;
+	const union map_value *pointer = map_find(&stopper->thread_pointers, thread->tid);
+	thread->pointer = pointer ? pointer->number : find_thread_pointer((pid_t)thread->tid);
+	visit->stack = recording_read_thread(stopper->recording, visit->process, &known, thread,
+					     &stopper->storage);
+	if (!is_still_in(visit, call))
+		leave_unread(visit);
+	else if (visit->stack.status == WALK_REGISTER_LOST)
+		visit->stack.status = WALK_NOT_STOPPED;
+}
+
+// Why the thread must not be stopped, or NULL. `call` is NULL if it is running.
+static const char *harm_of_stop(const struct thread_stopper *stopper, const struct visit *visit,
+				const struct blocked_call *call)
+{
+	const struct task_status *status = &visit->status;
+	pid_t tid = (pid_t)visit->thread.tid;
+	if (status->state == 'T') // it is stopped already
+		return NULL;
+	if (!seccomp_allows_stop(status, stopper->recording->launch.pid))
+		return "its seccomp filter could kill it for that";
+	if (call && (status->state == 'D' ||
+		     !blocked_call_restarts_exactly(call, arch_of(visit->process), tid)))
+		return "that could cut short or prolong the call that it sleeps in";
+	if (!call && seems_to_read_endless_device(tid))
+		return "that could cut short its reads of a device";
+	return NULL;
+}
+
+// A recipe may need any register, and does not always tell that it has missed one.
+static bool has_hooks(const struct thread_stopper *stopper, const struct process *process)
+{
+	vec_for_each(mapping, &process->space)
+		if (bindings_of(&stopper->recording->bindings, mapping->module))
+			return true;
+	return false;
+}
+
+// *harm is set if the thread was not stopped for fear of it. That holds for the next try too, as a
+// thread that runs by then may be in the same call.
+static struct error *read_thread(struct thread_stopper *stopper, struct visit *visit,
+				 const char **harm)
 {
 	const struct process *process = visit->process;
 	if (!process->read_ns || procfs_page_faults(process->pid) != process->read_faults)
 		TRY(processes_read(&stopper->recording->processes, process->pid));
 	recording_bind_waiting(stopper->recording, visit->process);
-	return read_without_stopping(stopper, visit) ? NULL : read_unsuspended(stopper, visit);
+	struct blocked_call call;
+	bool is_asleep = blocked_call_read((pid_t)visit->thread.tid, &call);
+	if (!is_asleep && visit->occasion == FOR_WAIT)
+		return error_create(ERROR_NOT_FOUND, "thread %u has woken", visit->thread.tid);
+	*harm = *harm ?: harm_of_stop(stopper, visit, is_asleep ? &call : NULL);
+	leave_unread(visit);
+	if (is_asleep && (*harm || (visit->occasion != FOR_TICK && !has_hooks(stopper, process))))
+		read_asleep(stopper, visit, &call);
+	if (*harm || visit->stack.status == WALK_COMPLETE)
+		return NULL;
+	leave_unread(visit);
+	if (is_asleep && blocked_call_read((pid_t)visit->thread.tid, &call)) // it may have gone on
+		*harm = harm_of_stop(stopper, visit, &call);
+	return *harm ? NULL : read_watched(stopper, visit);
 }
 
-struct error *thread_stopper_take(struct thread_stopper *stopper, struct process *process,
-				  pid_t tid, bool is_waiting, uint32_t *ret)
+// One look is all that a sample gets, but a snapshot can wait for the thread to fall asleep.
+static struct error *read_patiently(struct thread_stopper *stopper, struct visit *visit)
+{
+	int tries = visit->occasion == FOR_SNAPSHOT ? SNAPSHOT_TRIES : 1;
+	const char *harm = NULL;
+	TRY(read_thread(stopper, visit, &harm));
+	if (visit->stack.status == WALK_MAPPINGS_IN_DOUBT)
+		TRY(read_thread(stopper, visit, &harm));
+	while (--tries && visit->stack.status == WALK_NOT_STOPPED && !visit->stack.process) {
+		usleep(SNAPSHOT_PAUSE_US);
+		TRY(procfs_status((pid_t)visit->thread.tid, &visit->status));
+		TRY(read_thread(stopper, visit, &harm));
+	}
+	if (visit->stack.status == WALK_NOT_STOPPED && !visit->stack.process &&
+	    visit->occasion == FOR_WAIT)
+		return error_create(ERROR_NOT_FOUND, "thread %u has woken", visit->thread.tid);
+	if (harm && visit->stack.status != WALK_COMPLETE)
+		notice(NOTICE_WARNING,
+		       "a thread is not stopped, as %s; so its stacks are incomplete, which "
+		       "with --engine bpf they would not be",
+		       harm);
+	return NULL;
+}
+
+static struct error *take(struct thread_stopper *stopper, struct process *process, pid_t tid,
+			  enum occasion occasion, uint32_t *ret)
 {
 	struct task_status status, leader;
 	TRY(procfs_status(tid, &status));
@@ -262,24 +331,29 @@ struct error *thread_stopper_take(struct thread_stopper *stopper, struct process
 				      .tid = (uint32_t)tid,
 				      .own_pid = (uint32_t)status.own_pid,
 				      .own_tid = (uint32_t)status.own_tid};
-	struct visit visit = {.process = process, .status = status, .thread = thread};
-	TRY(read_thread(stopper, &visit));
-	if (visit.stack.status == WALK_MAPPINGS_IN_DOUBT)
-		TRY(read_thread(stopper, &visit));
+	struct visit visit = {
+		.process = process, .occasion = occasion, .status = status, .thread = thread};
+	TRY(read_patiently(stopper, &visit));
 	struct labels *labels = &visit.stack.labels;
 	labels->comm = leader.name;
 	labels->thread = status.name;
 	labels->cgroup = cgroup_name(&stopper->recording->cgroup_names, 0, process->pid);
-	labels->off_cpu = is_waiting && status.state != 'R';
+	labels->off_cpu = occasion != FOR_TICK && visit.status.state != 'R';
 	*ret = pipeline_add(&stopper->recording->pipeline, &visit.stack).id;
 	return NULL;
+}
+
+struct error *thread_stopper_take(struct thread_stopper *stopper, struct process *process,
+				  pid_t tid, bool is_waiting, uint32_t *ret)
+{
+	return take(stopper, process, tid, is_waiting ? FOR_WAIT : FOR_TICK, ret);
 }
 
 struct error *thread_stopper_snapshot(struct thread_stopper *stopper, struct process *process,
 				      pid_t tid)
 {
 	uint32_t stack;
-	AUTO(error) struct error *err = thread_stopper_take(stopper, process, tid, true, &stack);
+	AUTO(error) struct error *err = take(stopper, process, tid, FOR_SNAPSHOT, &stack);
 	if (!err)
 		recording_add(stopper->recording, stack, monotonic_ns());
 	return err && err->kind != ERROR_NOT_FOUND ? TAKE(err) : NULL;
@@ -289,6 +363,7 @@ void thread_stopper_drop(struct thread_stopper *stopper)
 {
 	// One that has not stopped by now is released by the kernel when truestack exits.
 	thread_stopper_release_stragglers(stopper);
+	watchdog_drop(&stopper->watchdog);
 	if (stopper->signals > 0)
 		close(stopper->signals);
 	finish_storage_drop(&stopper->storage);

@@ -4,14 +4,20 @@
 // A thread is attached only for that moment, so its signals, job control and exit pass as they
 // would, and a debugger can still attach. Its stops are looked at but never consumed: if truestack
 // is killed meanwhile, the kernel delivers whatever signal the thread had stopped for.
+//
+// A thread that a stop could harm (see stop_safety.h) is not stopped. While it sleeps, /proc has
+// its sp and pc, which mostly will do. While it runs, its stack is empty and says why. Nor is
+// any sleeper stopped whose stack is whole without.
 #pragma once
 
 #include "record/engine.h"
+#include "record/ptrace/watchdog.h"
 
 // Set recording; the rest starts zeroed. While it exists, SIGCHLD is blocked.
 struct thread_stopper {
 	struct recording *recording;
 	struct finish_storage storage;
+	struct watchdog watchdog;
 	struct pid_list stragglers; // asked to stop, but in a sleep that cannot be interrupted
 	struct map thread_pointers; // by tid, as last seen
 	int signals;		    // readable when a straggler may have stopped; 0 until needed

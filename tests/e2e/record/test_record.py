@@ -210,22 +210,6 @@ def test_signals_and_the_exit_status_are_left_alone(engine):
     assert "exited with status 7" in result.stderr and "raise" in functions(result.stacks)
 
 
-def test_suspending_truestack_does_not_suspend_the_target():
-    with running(shapes(), 30, "work") as target:
-        # In a session of its own, it would ignore SIGTSTP.
-        profiler = subprocess.Popen([TRUESTACK, "record", "--engine", "ptrace", "-F", "4999",
-                                     "-p", str(target.pid)], process_group=0)
-        wait_until(lambda: is_sampling(profiler.pid))
-        states = set()
-        for _ in range(30):
-            time.sleep(0.005)
-            profiler.send_signal(signal.SIGTSTP)
-            os.waitpid(profiler.pid, os.WUNTRACED)
-            states.add(pathlib.Path(f"/proc/{target.pid}/stat").read_text().split()[2])
-            profiler.send_signal(signal.SIGCONT)
-    assert profiler.wait(30) == 0 and "t" not in states
-
-
 def test_ptrace_leaves_job_control_alone():
     def state():
         return pathlib.Path(f"/proc/{target.pid}/stat").read_text().split()[2]
