@@ -1,7 +1,7 @@
 # The short way into the Meson build. Each target installs the Debian packages that it lacks.
 PYTEST = /usr/bin/python3 -m pytest -n 2 --dist loadfile
 
-.PHONY: all demo sanitized test test-slow fuzzers fuzz lint bench clean
+.PHONY: all demo sanitized test test-slow test-wide fuzzers fuzz lint bench clean
 
 all:
 	@scripts/install-packages build
@@ -22,11 +22,16 @@ sanitized:
 	@ninja -C build/sanitize
 
 test: all sanitized
-	@$(PYTEST) -m 'not slow'
+	@$(PYTEST) -m 'not slow and not wide'
 
 test-slow: all sanitized
 	@scripts/install-packages slow
-	@$(PYTEST) -m slow
+	@$(PYTEST) -m 'slow and not wide'
+
+# More versions and programs than CI has time for.
+test-wide: all sanitized
+	@scripts/install-packages slow
+	@$(PYTEST) -m wide
 
 fuzzers:
 	@scripts/install-packages build fuzz
