@@ -11,8 +11,6 @@ pytestmark = needs_root
 # The scratch folder is under /tmp too, and stays the working folder.
 PRIVATE_TMP = ("unshare", "--mount", "--pid", "--fork", "--mount-proc", "sh", "-ec",
                'mount -t tmpfs none /tmp; exec "$@"', "sh")
-JAVA_FLAGS = ("-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit", "-XX:-Inline", "-Xbatch",
-              "-XX:+UseSerialGC")
 
 
 def record_runtime(*command):
@@ -80,25 +78,3 @@ def test_node_has_named_mixed_stacks():
     assert any("Json" in frame for stack in result.stacks if is_spinning(stack) for frame in stack)
 
 
-def java(*flags):
-    run(need("javac"), "-d", ".", PROGRAMS / "jit" / "Chain.java")
-    return record_runtime(need("java"), *flags, "-cp", ".", "Chain", 1.5)
-
-
-def test_java_has_named_mixed_stacks():
-    result = java("-XX:+PreserveFramePointer", *JAVA_FLAGS, "-Xcomp",
-                  "-XX:CompileCommand=quiet", "-XX:CompileCommand=compileonly,Chain*::*")
-    expected = [*result.stdout.split(), "Chain.inner"]
-
-    def methods(stack):
-        return [frame.split("(")[0].split()[-1] for frame in script_frames(stack)
-                if "Chain" in frame]
-
-    assert share(result.stacks, lambda stack: methods(stack) == expected and is_complete(stack),
-                 lambda stack: "Chain.inner" in methods(stack)) >= 0.99
-
-
-def test_java_without_frame_pointers_is_never_shown_as_whole():
-    result = java(*JAVA_FLAGS)
-    assert "-XX:+PreserveFramePointer" in result.stderr
-    assert share(result.stacks, is_complete, script_frames) == 0

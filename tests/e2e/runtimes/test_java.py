@@ -1,0 +1,291 @@
+"""HotSpot's frames, against the backtraces that the JVM gives of itself."""
+import collections
+import contextlib
+import functools
+import json
+import os
+import pathlib
+import re
+import subprocess
+import tempfile
+import zipfile
+
+import pytest
+
+import guest
+import harness
+from harness import (PROGRAMS, RELEASE, TRUESTACK, compiled, conda, is_complete, need, needs_root,
+                     parse_folded, record, run, running, script_frames, script_names, share,
+                     single_step, truestack)
+
+pytestmark = needs_root
+slow = pytest.mark.slow
+SOURCES = PROGRAMS / "java"
+SYSTEM_JDK = pathlib.Path("/usr/lib/jvm/java-17-openjdk-amd64")
+CONDA_JDKS = ["conda-11", "conda-17", "conda-21", "conda-25"]
+EACH_VERSION = ["debian-17", *(pytest.param(name, marks=slow)
+                               for name in ("conda-11", "conda-21", "conda-25"))]
+both_engines = pytest.mark.parametrize("engine", ["bpf", "ptrace"])
+
+
+def home(jdk):
+    if jdk == "debian-17":
+        need(SYSTEM_JDK / "bin" / "javac")
+        return SYSTEM_JDK
+    folder = conda(f"openjdk={jdk.removeprefix('conda-')}").parent
+    return folder if jdk == "conda-8" else folder / "lib" / "jvm"
+
+
+def native_part(*flags, name):
+    include = home("debian-17") / "include"
+    return compiled("java/chains.c", "-O2", f"-I{include}", f"-I{include}/linux", *flags, name=name)
+
+
+@functools.lru_cache(maxsize=None)
+def built():
+    """The folder of the classes and their native library."""
+    folder = native_part("-shared", "-fPIC", name="libchains.so").parent
+    run(home("debian-17") / "bin" / "javac", "-encoding", "UTF-8", "--release", 11, "-d", folder,
+        SOURCES / "Chains.java", SOURCES / "Plugin.java")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def file_names_in_utf8(monkeypatch):
+    monkeypatch.setenv("LC_ALL", "C.UTF-8")
+
+
+def paths():
+    return f"-Djava.class.path={built()}", f"-Djava.library.path={built()}", "-XX:-UsePerfData"
+
+
+@contextlib.contextmanager
+def chains(jdk, mode, *flags):
+    """The process id of a JVM that has written its backtraces."""
+    with running(home(jdk) / "bin" / "java", *paths(), *flags, "Chains", mode, 300,
+                 stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        assert "ready\n" in process.stderr
+        yield process.pid
+
+
+def attached(jdk, mode, *flags, engine="bpf", seconds=0.7, binary=RELEASE):
+    with chains(jdk, mode, *flags) as pid:
+        result = record("--engine", engine, "--lines", "-d", seconds, "-p", pid,
+                        rate=4999 if engine == "bpf" else 999, binary=binary)
+    assert "warning: libjvm" not in result.stderr
+    return result.stacks
+
+
+Frame = collections.namedtuple("Frame", "name file line")
+
+
+def without_method_handles(frames):
+    """The JVM replaces the code behind a method handle as it warms up."""
+    return tuple(frame for frame in frames if not frame.name.startswith("java.lang.invoke."))
+
+
+def chain_of(stack):
+    parts = (re.fullmatch(r"(.*?)(?: \((.*?)(?::(\d+))?\))?", frame).groups()
+             for frame in script_frames(stack))
+    return without_method_handles(Frame(name, file, int(line or 0)) for name, file, line in parts)
+
+
+def backtraces():
+    def frame_of(text):
+        holder, method, file, line = text.split(" ")
+        holder = re.sub(r"(\$\$Lambda).*", r"\1", holder)
+        return Frame(f"{holder}.{method}", None if file == "null" else file, max(int(line), 0))
+
+    return {without_method_handles(map(frame_of, line.split(";")))
+            for line in pathlib.Path("backtraces").read_text().splitlines()}
+
+
+def without_last_line(chain):
+    return (*chain[:-1], chain[-1]._replace(line=0))
+
+
+def is_own(frame):
+    return frame.name.startswith(("Chains", "Plugin"))
+
+
+def check_against_backtraces(stacks, whole=0.99, outside=()):
+    """Each chain that ends in a traced method is the start of a backtrace, with its callers' lines.
+
+    The frames of a virtual thread's carrier, which backtraces leave out, start with `outside`.
+    """
+    traces = backtraces()
+    traced = {frame.name for trace in traces for frame in trace if is_own(frame)}
+    known = {without_last_line(trace[:end + 1]) for trace in traces for end in range(len(trace))}
+
+    def ending(stack):
+        chain = chain_of(stack)
+        names = [frame.name for frame in chain]
+        chain = chain[names.index(outside):] if outside in names else chain
+        return without_last_line(chain) if chain and chain[-1].name in traced else None
+
+    def is_true(stack):
+        chain = ending(stack)
+        if is_complete(stack) and "[unknown]" not in script_names(stack):
+            return chain in known
+        return any(len(chain) <= len(other) and all(
+            ours == theirs or ours.name == "[unknown]"
+            for ours, theirs in zip(reversed(chain), reversed(other))) for other in known)
+
+    def show(wrong):
+        return "\n".join(f"{count} {';'.join(stack[1:])}" for stack, count in stacks.most_common()
+                         if wrong(stack))
+
+    assert share(stacks, is_true, ending) >= 0.999, show(lambda s: ending(s) and not is_true(s))
+    assert share(stacks, is_whole) >= whole, show(lambda stack: not is_whole(stack))
+    return {without_last_line(trace) for trace in traces} - set(map(ending, stacks))
+
+
+def is_whole(stack):
+    return is_complete(stack) and "[unknown]" not in script_names(stack)
+
+
+def check_rounds(stacks):
+    assert not check_against_backtraces(stacks), "these backtraces were never seen"
+    for stack in filter(lambda stack: "Chains.fromC" in script_names(stack), stacks):
+        names = ";".join(frame.split(" (")[0] for frame in stack)
+        assert re.search(r"JavaMain;.*;Chains.throughC;Java_Chains_throughC;call_back;"
+                         r"jni_CallStaticIntMethod;.*Chains.fromC", names) or not is_complete(stack)
+
+
+@both_engines
+def test_it_needs_no_flags(engine):
+    check_rounds(attached("debian-17", "rounds", engine=engine, seconds=1.5, binary=TRUESTACK))
+
+
+@slow
+@pytest.mark.parametrize("jdk", CONDA_JDKS)
+def test_each_version(jdk):
+    check_rounds(attached(jdk, "rounds"))
+
+
+@slow
+@pytest.mark.parametrize("jdk, flag", [
+    ("conda-11", "-Xint"), ("conda-25", "-Xint"), ("conda-21", "-XX:TieredStopAtLevel=3"),
+    ("conda-25", "-XX:-TieredCompilation"), ("conda-21", "-XX:+UseZGC"),
+    ("conda-25", "-XX:+UseCompactObjectHeaders"), ("debian-17", "-XX:+PreserveFramePointer")])
+def test_each_way_to_run(jdk, flag):
+    check_rounds(attached(jdk, "rounds", flag))
+
+
+QUIET = "-XX:CompileCommand=quiet"
+TIERS = {
+    "interpreted": (3, "-Xint"),
+    "C1": (600, "-XX:TieredStopAtLevel=3"),
+    "C2": (3000, "-XX:-TieredCompilation", "-XX:CompileThreshold=500"),
+    "mixed": (3000, "-XX:-TieredCompilation", "-XX:CompileThreshold=500", "-XX:-Inline", QUIET,
+              *(f"-XX:CompileCommand=exclude,Chains::{name}" for name in ("spin", "passer", "测量")))}
+
+
+@pytest.mark.parametrize("tier", [pytest.param(tier, marks=[] if tier == "mixed" else slow)
+                                  for tier in TIERS])
+@pytest.mark.parametrize("jdk", EACH_VERSION)
+def test_it_is_right_at_every_instruction(jdk, tier):
+    rounds, *flags = TIERS[tier]
+    stacks = single_step("--lines", "--", native_part(name="chains"),
+                         home(jdk) / "lib" / "server" / "libjvm.so", "stepped", rounds, *paths(),
+                         "-Xbatch", "-XX:+UseSerialGC", "-XX:+DisplayVMOutputToStderr", *flags)
+    assert sum(stacks.values()) > 500
+    check_against_backtraces(stacks, whole=1)
+
+
+@pytest.mark.parametrize("jdk", EACH_VERSION)
+def test_a_deoptimised_frame_keeps_its_inlined_calls_and_lines(jdk):
+    check_against_backtraces(attached(jdk, "deoptimised", "-Xbatch", QUIET,
+                                      "-XX:CompileCommand=dontinline,Chains::invalidate"))
+
+
+@pytest.mark.parametrize("jdk", EACH_VERSION)
+def test_no_name_is_stale_while_classes_and_code_are_freed(jdk):
+    stacks = attached(jdk, "churn", "-XX:+UseSerialGC", "-Xmx32m", "-XX:ReservedCodeCacheSize=3m",
+                      "-Xlog:class+unload,codecache=debug:file=log", seconds=2)
+    assert pathlib.Path("log").read_text().count("unloading class Plugin") > 6
+    check_against_backtraces(stacks, whole=0.5)
+    assert {name for stack in stacks for name in script_names(stack) if "work_" in name} == {
+        f"Plugin.work_{number}" for number in range(3)}
+    collecting = [stack for stack in stacks if "VMThread::run" in stack]
+    assert collecting and not any(map(script_frames, collecting))
+
+
+@slow
+@pytest.mark.parametrize("jdk", ["conda-21", "conda-25"])
+def test_a_virtual_thread_is_on_its_carrier_or_marked_as_cut(jdk):
+    stacks = attached(jdk, "virtual")
+    assert not check_against_backtraces(stacks, outside="jdk.internal.vm.Continuation.enter")
+    assert share(stacks, lambda stack: "jdk.internal.vm.Continuation.run" in script_names(stack),
+                 lambda stack: "Chains.round" in script_names(stack)) >= 0.99
+
+    stacks = attached(jdk, "yielded")
+    check_against_backtraces(stacks, whole=0)
+    assert share(stacks, lambda stack: "virtual thread's older frames" in stack[1],
+                 lambda stack: "Chains.round" in script_names(stack)) >= 0.99
+
+
+def test_dump_and_wall_show_a_thread_that_sleeps():
+    with chains("debian-17", "sleep") as pid:
+        waits = record("--wall", "-d", 0.3, "-p", pid, binary=RELEASE).stacks
+        dumped = truestack("dump", "-p", pid, binary=RELEASE).stdout
+    assert ("Chains.main", "Chains.sleep", "java.lang.Thread.sleep") in map(script_names, waits)
+    assert all(map(is_whole, waits))
+    assert re.search(r"JVM_Sleep.*\n.*Thread.sleep .*\n.*Chains.sleep .*\n.*Chains.main ", dumped)
+    assert "CompileBroker::compiler_thread_loop" in dumped and "incomplete" not in dumped
+
+
+def test_a_probe_has_the_java_frames_of_its_call():
+    result = truestack("trace", "-x", built() / "libchains.so", "call_back", "--stack", "--json", "--",
+                       home("debian-17") / "bin" / "java", *paths(), "Chains", "rounds", 0,
+                       binary=RELEASE)
+    stacks = [json.loads(line)["stack"] for line in result.stdout.splitlines()]
+    assert len(stacks) == 16
+    for stack in stacks:
+        names = [name for name in re.findall(r"Chains\.(\w+)", " ".join(stack)) if name != "java"]
+        assert names in (["main", "rounds", "round", "throughC"], ["throughC", "round", "rounds", "main"])
+
+
+def test_a_launched_program_has_its_names(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRUESTACK_CACHE_DIR", str(tmp_path / "empty"))
+    stacks = record("--lines", "--", home("debian-17") / "bin" / "java", *paths(), "Chains", "rounds", 2,
+                    binary=RELEASE).stacks
+    assert not check_against_backtraces(stacks)
+
+
+@slow
+@pytest.mark.parametrize("jdk", ["debian-17", "conda-11", "conda-21", "conda-25"])
+def test_javac_is_whole(jdk):
+    with zipfile.ZipFile(home("conda-11") / "lib" / "src.zip") as sources:
+        names = [name for name in sources.namelist()
+                 if re.fullmatch(r"java.base/java/util/concurrent/\w+\.java", name)]
+        sources.extractall(members=names)
+    stacks = record("--", home(jdk) / "bin" / "javac", "-nowarn", "--patch-module", "java.base=java.base",
+                    "-d", "out", *names, rate=499, binary=RELEASE, status=None).stacks
+    assert share(stacks, is_whole) >= 0.99
+    assert share(stacks, lambda stack: "com.sun.tools.javac.Main.main" in script_names(stack),
+                 script_frames) >= 0.8
+
+
+@slow
+@pytest.mark.parametrize("flags", [(), ("-XX:+PreserveFramePointer",)])
+def test_an_unknown_version_gets_one_warning_and_native_frames(flags):
+    run(home("conda-8") / "bin" / "javac", "-d", ".", PROGRAMS / "jit" / "Chain.java")
+    result = record("--", home("conda-8") / "bin" / "java", *flags, "Chain", 1, binary=RELEASE)
+    assert len(re.findall("HotSpot|perf map.*\n", result.stderr)) == 2
+    assert result.stderr.count("is not known") == 1
+    assert not any(map(script_frames, result.stacks))
+    whole = share(result.stacks, is_complete, lambda stack: "[generated code]" in stack)
+    assert whole > 0.9 if flags else whole == 0
+
+
+@slow
+def test_it_works_on_the_oldest_kernel():
+    command = (f"LC_ALL=C.UTF-8 {SYSTEM_JDK}/bin/java -Djava.library.path=. -XX:+UseSerialGC Chains rounds "
+               "900 2>log & until grep -q ready log; do sleep 1; done; truestack record --engine bpf "
+               "--lines -d 8 -p $! -o p.folded && cat backtraces && echo && cat p.folded")
+    result = guest.run("6.1", {"java": command}, files=list(built().iterdir()))["java"]
+    assert result.returncode == 0 and "warning: libjvm" not in result.stderr, result.stderr
+    traces, folded = result.stdout.split("\n\n")
+    pathlib.Path("backtraces").write_text(traces)
+    check_against_backtraces(parse_folded(folded), whole=0.95)
