@@ -91,23 +91,6 @@ function describe_interpreted(struct Method *method, u64 bcp, u64 identity) {
     yield_method(method, bci < code->code_size ? (s64)bci : NO_BCI);
 }
 
-// The first record at or after a pc says which inlined call that code belongs to. Every call has a
-// record of its own, but other code may lie between two that have nothing to do with it.
-function scope_at(struct Block *b, u64 pc) {
-    offset = (s64)(pc - code_begin(b));
-    first = (struct PcDesc *)pc_descs(b);
-    count = (s64)(pc_descs_end(b) - (u64)first) / (s64)sizeof(struct PcDesc);
-    low = 0;
-    for (high = count; low < high;) {
-        middle = (low + high) / 2;
-        if (first[middle].pc_offset < offset)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return offset >= 0 && low < count ? first[low].scope_offset : 0;
-}
-
 // A pc in the nmethod's header stands for the method as a whole.
 function describe_compiled(u64 pc, compile_id) {
     u64 cache[CODE_CACHE_WORDS];
@@ -115,7 +98,7 @@ function describe_compiled(u64 pc, compile_id) {
     b = find_block(cache, pc);
     if (!is_nmethod(b) || b->compile_id != compile_id || !b->method)
         fail();
-    scope = scope_at(b, pc);
+    scope = scope_at(cache, b, pc) ?? 0;
     if (!scope)
         yield_method(b->method, NO_BCI);
     while (scope) {

@@ -129,7 +129,7 @@ function make_guess(cache, frame, start, struct Block *b, guess) {
     if (start < IN_INTERPRETER)
         return guess == 0;
     if (start == IN_STUB && b->frame_words > 0 && guess == 0 && !$interrupted)
-        return leave_frame(frame, frame[SP] + 8 * b->frame_words);
+        return leave_whole_stub(frame, b);
     if (start == IN_STUB && b->frame_words > 0 && guess == GUESSES - 1)
         return guess_without_call(frame, b) && !in_interpreter(cache, frame[PC]);
     return ((start == IN_STUB ? guess_in_stub(cache, frame, b, guess) : guess_in_interpreter(frame, guess)) &&

@@ -48,8 +48,9 @@ function leave_entry_frame(u64 fp) {
 
 // Instructions, as little-endian numbers. The thread is in r15.
 enum {
-    PUSH_RBP = 0x55, POP_RBP = 0x5d, RET = 0xc3, CALL = 0xe8, JE_8 = 0x74, JE = 0x840f, JNE = 0x850f,
-    JA = 0x870f, MOV_RBP_RSP = 0xec8b48, SAVE_RBP_8 = 0x246c8948, SAVE_RBP_32 = 0x24ac8948,
+    PUSH_RBP = 0x55, POP_RBP = 0x5d, RET = 0xc3, HLT = 0xf4, CALL = 0xe8, JMP = 0xe9, JMP_8 = 0xeb,
+    JE_8 = 0x74, JE = 0x840f, JNE = 0x850f, JA = 0x870f,
+    MOV_RBP_RSP = 0xec8b48, SAVE_RBP_8 = 0x246c8948, SAVE_RBP_32 = 0x24ac8948,
     SUB_RSP_8 = 0xec8348, SUB_RSP_32 = 0xec8148, ADD_RSP_8 = 0xc48348, ADD_RSP_32 = 0xc48148,
     CMP_RSP_THREAD_8 = 0x673b49, CMP_RSP_THREAD_32 = 0xa73b49, CMP_THREAD_8 = 0x7f8349,
     CMP_THREAD_32 = 0x7f8149, TEST_THREAD = 0x47f641, TEST_R10 = 0x028541, TEST_RIP = 0x0585,
@@ -73,6 +74,20 @@ function call_target(u64 pc) {
                   (code >> 16 & 0xf8ff) == 0x90ff || (code >> 16 & 0xffff) == 0x15ff;
     return (u64)(is_indirect ? INDIRECT_CALL : NO_CALL);
 }
+
+enum flow { GOES_ON, BRANCHES, JUMPS, LEAVES };
+
+function flow_of(u64 pc) {
+    code = *(u32 *)pc;
+    if ((code & 0xf0) == 0x70 || (code & 0xf0ff) == 0x800f)
+        return BRANCHES;
+    if ((u8)code == JMP || (u8)code == JMP_8)
+        return JUMPS;
+    jumps_indirectly = ((code & 0xf0) == 0x40 ? code >> 8 & 0x38ff : code & 0x38ff) == 0x20ff;
+    return jumps_indirectly || (u8)code == RET || (u8)code == HLT ? LEAVES : GOES_ON;
+}
+
+function jump_target(u64 pc, u64 next) { return next + (next - pc == 2 ? ((s8 *)next)[-1] : ((int *)next)[-1]); }
 
 // A virtual thread that resumes copies only its innermost frames to the stack. The last of them returns
 // to a stub that fetches more, which starts with `mov rsp, [r15 + N]`.
@@ -253,6 +268,12 @@ function guess_in_stub(cache, frame, struct Block *b, guess) {
     if (guess == 13)    // an adapter that calls the VM keeps its stack pointer in r13
         return %r13 - sp < 1 << 12 && set_frame(frame, *(u64 *)%r13, %r13 + 8, fp);
     return call_target(link->pc) != NO_CALL && leave_frame(frame, fp + 16);
+}
+
+// The stubs that deoptimise align the stack pointer after they have made their frame.
+function leave_whole_stub(frame, struct Block *b) {
+    end = frame[SP] + 8 * b->frame_words;
+    return leave_frame(frame, frame[FP] == end - 8 ? end + 8 : end);
 }
 
 // For a stub that has put a handler's address, or a safepoint's, in place of its return address.
