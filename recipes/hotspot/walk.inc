@@ -23,7 +23,9 @@ function yield_stub(struct Block *b) {
 }
 
 function leave_interpreted(frame, struct InterpreterFrame *f) {
-    return set_frame(frame, f->pc, f->sender_sp, f->fp);
+    sp = nearby(f->sender_sp);
+    fp = nearby(f->fp);
+    return set_frame(frame, nearby(f->pc), sp, fp);
 }
 
 // A deoptimisation lays out empty frames, and then calls the VM to fill them in from a list.
@@ -41,19 +43,21 @@ function step_interpreted(frame, walk, is_first) {
     f = interpreter_frame(frame[FP]);
     if (frame[FP] < frame[SP])
         return false;
-    if (f->cache != (struct ConstantPoolCache *)walk[LAST_CACHE] || !f->cache) {
-        // A class that is not linked yet, or has no constants, has no cache.
-        walk[LAST_IDENTITY] = class_identity(f->cache ? f->cache->constant_pool
-                                                      : f->method->const_method->constants);
-        walk[LAST_CACHE] = (u64)f->cache;
+    bcp = nearby(f->bcp);
+    pool_cache = nearby(f->cache);
+    method = nearby(f->method);
+    if ((u64)pool_cache != walk[LAST_CACHE] || !pool_cache) {
+        // The methods that the VM makes up have no cache.
+        walk[LAST_IDENTITY] = class_identity(pool_cache ? pool_cache->constant_pool
+                                                        : method->const_method->constants);
+        walk[LAST_CACHE] = (u64)pool_cache;
     }
-    bcp = f->bcp;
     if (is_first) {
-        code = f->method->const_method;
+        code = method->const_method;
         if ((current_bcp() - (u64)code->code < code->code_size) ?? false)
             bcp = current_bcp();
     }
-    yield_interpreted(f->method, bcp, walk[LAST_IDENTITY]);
+    yield_interpreted(method, bcp, walk[LAST_IDENTITY]);
     return leave_interpreted(frame, f);
 }
 

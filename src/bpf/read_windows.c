@@ -3,11 +3,21 @@
 #include "base/util.h"
 
 enum { WIDEST_GAP = 160, WIDEST_WINDOW = 384, FURTHEST_MEMBER = 1 << 24 };
+enum { NEARBY_VALUES = 64 };
 
 static bool is_member_load(const struct fetch_insn *insn)
 {
 	return insn->op == FETCH_LOAD && insn->detail && !insn->in_kernel &&
 	       insn->value > -FURTHEST_MEMBER && insn->value < FURTHEST_MEMBER;
+}
+
+// The bytes that a load wants a window to hold. Each size of nearby() has a window of its own.
+static struct read_window wanted_by(const struct fetch_insn *load)
+{
+	if (load->detail == FETCH_NEARBY)
+		return (struct read_window){FETCH_NEARBY - load->size, 0,
+					    NEARBY_VALUES * load->size};
+	return (struct read_window){load->detail, load->value, load->value + load->size};
 }
 
 static int by_type_and_offset(const void *left, const void *right)
@@ -21,8 +31,7 @@ void read_windows_plan(const struct fetch_program *program, struct read_windows 
 	AUTO(vec) VEC(struct read_window) loads = {0};
 	vec_for_each(insn, &program->insns)
 		if (is_member_load(insn))
-			vec_push(&loads, (struct read_window){insn->detail, insn->value,
-							      insn->value + insn->size});
+			vec_push(&loads, wanted_by(insn));
 	vec_sort(&loads, by_type_and_offset);
 
 	ret->count = 0;
@@ -32,7 +41,8 @@ void read_windows_plan(const struct fetch_program *program, struct read_windows 
 		for (next = first + 1; next < loads.count; next++) {
 			const struct read_window *load = &loads.items[next];
 			if (load->type != window.type || load->start - window.end > WIDEST_GAP ||
-			    load->end - window.start > WIDEST_WINDOW)
+			    load->end - window.start >
+				    MAX(WIDEST_WINDOW, window.end - window.start))
 				break;
 			window.end = MAX(window.end, load->end);
 		}
@@ -48,10 +58,11 @@ void read_windows_plan(const struct fetch_program *program, struct read_windows 
 const struct read_window *read_windows_find(const struct read_windows *windows,
 					    const struct fetch_insn *load)
 {
+	struct read_window wanted = wanted_by(load);
 	for (size_t i = 0; is_member_load(load) && i < windows->count; i++) {
 		const struct read_window *window = &windows->items[i];
-		if (window->type == load->detail && load->value >= window->start &&
-		    load->value + load->size <= window->end)
+		if (window->type == wanted.type && wanted.start >= window->start &&
+		    wanted.end <= window->end)
 			return window;
 	}
 	return NULL;

@@ -4,6 +4,7 @@
 // run of one struct's members and remembers whose they are, so the first load fetches them all.
 // For `f->code`, `f->line` and `f->caller` at offsets 8, 24 and 48, that is one read of 48 bytes.
 // When f changes, the next load finds that the window is another struct's, and fills it again.
+// A window for nearby() holds an aligned stretch of memory instead, and remembers its address.
 #pragma once
 
 #include "bpf/fetch_state.h"

@@ -171,12 +171,44 @@ static void fill_window(struct translator *x, const struct fetch_insn *insn,
 	asm_store_constant(x->a, WORD, STATE, owner, NOBODY);
 }
 
+// Goes to `loaded` with the value in r0, or on if it is not aligned or cannot be read. The window
+// holds an aligned stretch of memory, which cannot cross the end of a mapping.
+static void load_nearby(struct translator *x, const struct fetch_insn *insn,
+			const struct read_window *window, bpf_label loaded)
+{
+	int owner = IN_STATE(window_owner) + (int)(window - x->windows.items) * WORD;
+	int at = IN_STATE(windows) + (int)window->at, size = (int)window->end;
+	bpf_label filled = asm_label(x->a), on_its_own = asm_label(x->a);
+	get_slot(x, ITEM, insn->a);
+	asm_alu_constant(x->a, BPF_ADD, ITEM, (int32_t)insn->value);
+	asm_jump_if_constant(x->a, ITEM, BPF_JSET, insn->size - 1, on_its_own);
+	asm_move(x->a, R3, ITEM);
+	asm_alu_constant(x->a, BPF_AND, R3, -size);
+	asm_load(x->a, WORD, R1, STATE, owner);
+	asm_jump_if(x->a, R3, BPF_JEQ, R1, filled);
+	asm_store(x->a, WORD, STATE, owner, R3);
+	asm_address(x->a, R1, STATE, at);
+	asm_set(x->a, R2, size);
+	asm_call(x->a, x->t->sleepable ? BPF_FUNC_copy_from_user : BPF_FUNC_probe_read_user);
+	asm_jump_if_constant(x->a, R0, BPF_JEQ, 0, filled);
+	asm_store_constant(x->a, WORD, STATE, owner, NOBODY);
+	asm_jump(x->a, on_its_own);
+	asm_bind(x->a, filled);
+	asm_alu_constant(x->a, BPF_AND, ITEM, size - insn->size);
+	asm_alu(x->a, BPF_ADD, ITEM, STATE);
+	asm_load(x->a, insn->size, R0, ITEM, at);
+	asm_jump(x->a, loaded);
+	asm_bind(x->a, on_its_own);
+}
+
 static void load(struct translator *x, const struct fetch_insn *insn)
 {
 	const struct read_window *window = read_windows_find(&x->windows, insn);
 	int at = IN_STATE(windows);
-	bpf_label filled = asm_label(x->a);
-	if (window) {
+	bpf_label filled = asm_label(x->a), loaded = asm_label(x->a);
+	if (window && insn->detail == FETCH_NEARBY) {
+		load_nearby(x, insn, window, loaded);
+	} else if (window) {
 		at += (int)(window->at + insn->value - window->start);
 		fill_window(x, insn, window, filled);
 	}
@@ -185,6 +217,7 @@ static void load(struct translator *x, const struct fetch_insn *insn)
 	asm_jump_if_constant(x->a, R0, BPF_JNE, 0, target_of(x, insn));
 	asm_bind(x->a, filled);
 	asm_load(x->a, insn->size, R0, STATE, at);
+	asm_bind(x->a, loaded);
 	if (insn->is_signed)
 		extend(x->a, R0, insn->size * 8U, true);
 	set_slot(x, insn->dst, R0);
@@ -510,6 +543,8 @@ static void translate_insn(struct translator *x, const struct fetch_insn *insn)
 		return asm_jump(x->a, target_of(x, insn));
 	case FETCH_JUMP_EQUAL ... FETCH_JUMP_GREATER_EQUAL:
 		return compare_and_jump(x, insn);
+	case FETCH_INSTRUCTION_LENGTH:
+		return asm_jump(x->a, target_of(x, insn));
 	case FETCH_LOAD:
 		return load(x, insn);
 	case FETCH_REGISTER:

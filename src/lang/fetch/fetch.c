@@ -11,6 +11,7 @@ unsigned fetch_traits(enum fetch_opcode op)
 		return FETCH_WRITES_DST | FETCH_READS_A | FETCH_READS_B;
 	case FETCH_DIVIDE:
 	case FETCH_MODULO:
+	case FETCH_INSTRUCTION_LENGTH:
 		return FETCH_WRITES_DST | FETCH_READS_A | FETCH_READS_B | FETCH_HAS_TARGET;
 	case FETCH_EXTEND:
 	case FETCH_DIGEST:

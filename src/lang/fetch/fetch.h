@@ -51,6 +51,7 @@ enum fetch_opcode {
 	// dst = the `size` (1, 2, 4 or 8) bytes at a + value, extended by is_signed. Can fail.
 	// Loads that share a nonzero `detail` are members of one kind of struct that a points at.
 	// Neighbouring ones cost a single read for as long as a stays the same.
+	// With FETCH_NEARBY, aligned loads of one size share a read of the memory around them.
 	FETCH_LOAD,
 	// dst = register `value` of the frame `detail` calls out (0 is the program's own). Can
 	// fail.
@@ -77,10 +78,12 @@ enum fetch_opcode {
 	FETCH_END,	  // with the outcome `value`. FETCH_PAUSED resumes at the next instruction
 	FETCH_SET_CALLER, // in a step, the caller's register `value` = a
 
-	// Only user space can answer these two, and they fail elsewhere.
+	// Only user space can answer these three, and they fail elsewhere.
 	// dst = how many lines end in the B bytes of `form` text at a, which dst identifies.
 	FETCH_COUNT_LINES,
 	FETCH_IS_IN_FILE, // dst = whether a is an address in the code of a mapped file
+	// dst = the length of the instruction at a, for the ELF machine B.
+	FETCH_INSTRUCTION_LENGTH,
 	FETCH_OPCODE_COUNT,
 };
 
@@ -100,6 +103,7 @@ enum fetch_input {
 };
 
 #define FETCH_CONSTANT 0xffff
+#define FETCH_NEARBY UINT32_MAX // as a load's detail
 #define FETCH_MAX_INSNS 65536
 
 struct fetch_insn {

@@ -1,5 +1,7 @@
 #include "lang/fetch/interpret.h"
 
+#include "arch/arch.h"
+#include "arch/instruction.h"
 #include "base/map.h"
 #include "base/util.h"
 
@@ -89,6 +91,22 @@ static bool load(const struct fetch_machine *m, const struct fetch_insn *insn)
 	if (!read_target(m, insn, m->slots[insn->a] + (uint64_t)insn->value, &value, insn->size))
 		return false;
 	m->slots[insn->dst] = extend_bits(value, insn->size * 8, insn->is_signed);
+	return true;
+}
+
+static bool measure_instruction(const struct fetch_machine *m, const struct fetch_insn *insn,
+				uint64_t machine)
+{
+	uint8_t bytes[16];
+	struct code code = {arch_of_machine((uint16_t)machine), bytes, sizeof(bytes),
+			    m->slots[insn->a]};
+	// The last instructions of a mapping have fewer bytes after them.
+	while (code.size && !read_target(m, insn, code.address, bytes, code.size))
+		code.size--;
+	struct instruction decoded;
+	if (!code.arch || !instruction_decode(&code, code.address, &decoded))
+		return false;
+	m->slots[insn->dst] = decoded.length;
 	return true;
 }
 
@@ -293,6 +311,8 @@ static enum step execute(const struct fetch_machine *m, const struct fetch_insn 
 		return unless_failed(!fetch_compare(insn->op, insn->is_signed, slots[insn->a], b));
 	case FETCH_LOAD:
 		return unless_failed(load(m, insn));
+	case FETCH_INSTRUCTION_LENGTH:
+		return unless_failed(measure_instruction(m, insn, b));
 	case FETCH_REGISTER:
 		return unless_failed(read_register(m, insn));
 	case FETCH_INPUT:
