@@ -3,7 +3,6 @@
 #include "base/file.h"
 #include "base/notice.h"
 #include "base/util.h"
-#include "binary/symbols/symbols.h"
 #include "stacks/v8_map_name.h"
 
 #include <fcntl.h>
@@ -11,45 +10,6 @@
 
 #define UPDATE_INTERVAL_NS (20 * NS_PER_MS)
 #define CLOCK_SLACK_NS (2 * NS_PER_SECOND)
-
-static const struct runtime {
-	const char *symbol, *advice;
-	const char *frame_pointer_flag; // a bool of the runtime, if it needs one set
-} runtimes[] = {
-	{"gHotSpotVMStructs",
-	 "run java with -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions "
-	 "-XX:+DumpPerfMapAtExit, or use 'jcmd PID Compiler.perfmap' before the recording ends",
-	 "PreserveFramePointer"},
-};
-
-static bool is_flag_set(pid_t pid, const struct mapping *mapping, const char *flag)
-{
-	struct symbol symbol;
-	uint8_t value;
-	if (object_find_symbol(mapping->module->object, flag, &symbol) &&
-	    procfs_read_memory(pid, mapping->bias + symbol.address, &value, sizeof(value)))
-		return value;
-	AUTO(buffer) struct buffer words = {0};
-	AUTO(heap) char *option = xasprintf("+%s", flag);
-	return procfs_command_line(pid, &words) &&
-	       memmem(buffer_text(&words), words.size, option, strlen(option));
-}
-
-static void recognise_runtime(struct jit *jit, const struct process *process)
-{
-	vec_for_each(mapping, &process->space) {
-		struct object *object = mapping->module ? mapping->module->object : NULL;
-		for (size_t i = 0; object && i < ARRAY_SIZE(runtimes); i++) {
-			const char *flag = runtimes[i].frame_pointer_flag;
-			if (!object_defines(object, runtimes[i].symbol))
-				continue;
-			jit->advice = runtimes[i].advice;
-			jit->lacks_frame_pointers =
-				flag && !is_flag_set(process->pid, mapping, flag);
-			return;
-		}
-	}
-}
 
 static struct jit find_live(const struct process *process)
 {
@@ -62,12 +22,10 @@ static struct jit find_live(const struct process *process)
 		living = is_guide ? process->parent : 0;
 		status.own_pid = process->pid;
 	}
-	struct jit jit = {.root = procfs_open_root(living),
-			  .path = xasprintf("/tmp/perf-%d.map", status.own_pid),
-			  .owner = status.uid,
-			  .started_ns = procfs_start_time(living)};
-	recognise_runtime(&jit, process);
-	return jit;
+	return (struct jit){.root = procfs_open_root(living),
+			    .path = xasprintf("/tmp/perf-%d.map", status.own_pid),
+			    .owner = status.uid,
+			    .started_ns = procfs_start_time(living)};
 }
 
 static struct jit find_recorded(const struct jits *jits, const struct process *process)
@@ -98,12 +56,12 @@ struct jit *jits_at(const struct jits *jits, uint32_t number)
 
 void jit_needs_map(struct jit *jit, const struct process *process, const struct bindings *bindings)
 {
-	for (size_t i = 0; !jit->needs_map && !jit->own_advice && i < process->space.count; i++) {
+	for (size_t i = 0; !jit->needs_map && !jit->advice && i < process->space.count; i++) {
 		const struct module *module = process->space.items[i].module;
 		const char *advice =
 			module ? map_pointer(&bindings->perf_map_advice, module->number) : NULL;
 		if (advice)
-			jit->advice = jit->own_advice = xstrdup(advice);
+			jit->advice = xstrdup(advice);
 	}
 	jit->needs_map = true;
 }
@@ -148,10 +106,9 @@ void jits_update(struct jits *jits)
 		if (!jit->is_sampled)
 			continue;
 		update(jit);
-		if (jit->needs_map && jit->advice &&
-		    (!jit->map.links.count || jit->lacks_frame_pointers))
-			notice(NOTICE_WARNING, "compiled script code has no %s: %s",
-			       jit->map.links.count ? "frame pointers" : "perf map", jit->advice);
+		if (jit->needs_map && jit->advice && !jit->map.links.count)
+			notice(NOTICE_WARNING, "compiled script code has no perf map: %s",
+			       jit->advice);
 	}
 }
 
@@ -182,7 +139,7 @@ static void jit_destroy(struct jit *jit)
 	map_drop(&jit->ways_by_code);
 	interner_drop(&jit->ways);
 	free(jit->path);
-	free(jit->own_advice);
+	free(jit->advice);
 	free(jit);
 }
 

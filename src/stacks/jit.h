@@ -14,10 +14,8 @@ struct jit {
 	uint32_t number; // from 1
 	bool is_sampled, has_ended, is_recorded;
 	bool needs_map; // it has had frames that no recipe claimed
-	char *own_advice;
-	bool lacks_frame_pointers; // so a walk through its code may have skipped frames
-	const char *advice;	   // for when there is no map; NULL if the runtime is not known
-	int root;		   // the process's, until that ends; or -1
+	char *advice;	// a recipe's, for when there is no map; or NULL
+	int root;	// the process's, until that ends; or -1
 	char *path;
 	uid_t owner;
 	uint64_t started_ns; // since the epoch; an older map is another process's

@@ -178,8 +178,7 @@ static size_t count_believed(struct path_builder *b, const struct raw_stack *sta
 	}
 	for (size_t depth = first; depth < stack->native_count; depth++) {
 		if (unclaimed_step_was_wrong(b->jit, (pid_t)stack->labels.tid,
-					     &stack->native[depth]) ||
-		    (b->jit->lacks_frame_pointers && depth + 1 < stack->native_count)) {
+					     &stack->native[depth])) {
 			*why = "JIT code keeps no frame pointer";
 			return depth + 1;
 		}

@@ -1,5 +1,5 @@
-// The native methods of Chains.java, as a library. As a program, it runs Chains on its first thread,
-// which the java command never does: chains LIBJVM MODE SECONDS [OPTION]...
+// The native methods of Chains.java, as a library. As a program, it runs Chains on its first
+// thread, which the java command never does: chains LIBJVM MODE SECONDS [OPTION]...
 #include <dlfcn.h>
 #include <jni.h>
 #include <signal.h>
