@@ -63,6 +63,21 @@ function site_stamp_of(struct GCproto *p, u32 *pc) {
                               op == OP_UGET ? (u64)p->varinfo : (u64)p + p->sizept);
 }
 
+// A function and a pc there, in one word. An address has 47 bits, of which the low three are clear.
+// A pc of NULL, or past the first million instructions, becomes NULL.
+function place_of(struct GCproto *p, u32 *pc) {
+    let index = (u64)pc - (u64)code_of(p) >> 2;
+    return (u64)p >> 3 | (index >> 20 ? 0 : index << 44);
+}
+
+function proto_in(u64 place) {
+    return (struct GCproto *)(place << 20 >> 17);
+}
+
+function pc_in(u64 place) {
+    return place >> 44 ? code_of(proto_in(place)) + (place >> 44) : (u32 *)0;
+}
+
 // The rest runs later. A name is a C string, or one of these in its place.
 
 const FOR_GENERATOR = 4; // as in the list of locals, where 1 to 6 stand for the names of a `for`
@@ -214,18 +229,19 @@ function yield_function(struct GCproto *p, u32 *pc, char *name) {
           start: is_built_in ? 0 : p->firstline);
 }
 
-function is_unchanged(struct GCproto *p, stamp) {
-    return p->gct == TYPE_PROTO && stamp_of(p) == stamp ?? 0;
+function is_unchanged(struct GCproto *p, u32 stamp) {
+    return p->gct == TYPE_PROTO && (u32)stamp_of(p) == stamp ?? 0;
 }
 
-function name_at_site(struct GCproto *caller, u32 *site, stamp) {
-    return caller && (is_unchanged(caller, stamp ^ site_stamp_of(caller, site)) ?? 0) ?
-               callee_name(caller, site) : (char *)0;
+function name_at_site(u64 site, u32 stamp) {
+    let p = proto_in(site);
+    return pc_in(site) && (is_unchanged(p, stamp ^ site_stamp_of(p, pc_in(site))) ?? 0) ?
+               callee_name(p, pc_in(site)) : (char *)0;
 }
 
-function describe_call(struct GCproto *p, u32 *pc, stamp, struct GCproto *caller, u32 *site,
-                       site_stamp) {
-    if (!is_unchanged(p, stamp))
+// The low half of `stamps` is for `place`, and the high half for `site`.
+function describe_call(u64 place, u64 site, u64 stamps) {
+    if (!is_unchanged(proto_in(place), stamps))
         fail();
-    yield_function(p, pc, name_at_site(caller, site, site_stamp));
+    yield_function(proto_in(place), pc_in(place), name_at_site(site, stamps >> 32));
 }

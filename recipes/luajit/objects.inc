@@ -36,22 +36,16 @@ struct lua_State {
 };
 const LUA_YIELD = 1;
 
-// The slots below a call's base. The first two are there only if its link is a LINK_CONTINUATION.
-struct call {
-    u64 continuation;
-    u32 *continuation_pc;
-    u64 callee;
-    u64 link;
-};
+// The slots below a call's base. The last two are there only if its link is a LINK_CONTINUATION.
+function callee_at(u64 *base) { return nearby(base[-2]); }
+function link_at(u64 *base) { return nearby(base[-1]); }
+function continuation_at(u64 *base) { return nearby(base[-4]); }
+function continuation_pc_at(u64 *base) { return (u32 *)nearby(base[-3]); }
 
 // With its low two bits clear, a link is the caller's pc. Any other has one of these in its low
 // three bits, and the distance to the caller's base in the rest.
 enum { LINK_C = 1, LINK_CONTINUATION, LINK_VARARG };
 const FFI_CALLBACK = 1; // a continuation
-
-function call_at(u64 *base) {
-    return (struct call *)(base - 4);
-}
 
 function is_of_type(u64 value, type) {
     return ~value >> 47 == type;

@@ -185,9 +185,10 @@ function ffi_call_before(struct GCtrace *T, struct SnapShot *snapshot) {
 }
 
 // `code` is where the trace was interrupted, or else is in a call of native code.
-function describe_trace(struct trace_list *list, u8 *code, is_in_call, number, shape,
-                        struct GCproto *p, stamp, struct GCproto *caller, u32 *site, site_stamp) {
-    if (!is_unchanged(p, stamp))
+function describe_trace(struct trace_list *list, u8 *code, is_in_call, number, shape, u64 place,
+                        u64 site, u64 stamps) {
+    let p = proto_in(place);
+    if (!is_unchanged(p, stamps))
         fail();
     let T = find_trace(list, code, number, shape);
     struct GCproto *own = 0;
@@ -219,5 +220,5 @@ function describe_trace(struct trace_list *list, u8 *code, is_in_call, number, s
     } else if (is_in_call) {
         yield(name: "[unknown]"); // the trace is gone, and it may have had calls inlined
     }
-    yield_function(own ? own : p, own_pc, name_at_site(caller, site, site_stamp));
+    yield_function(own ? own : p, own_pc, name_at_site(site, stamps >> 32));
 }

@@ -326,23 +326,23 @@ function is_in_stack(struct lua_State *L, u64 *base) {
 }
 
 function is_function_at(struct lua_State *L, u64 *base) {
-    return is_in_stack(L, base) && is_of_type(call_at(base)->callee, TYPE_FUNCTION);
+    return is_in_stack(L, base) && is_of_type(callee_at(base), TYPE_FUNCTION);
 }
 
 // A function that is not Lua's has one instruction.
 function runs_at(struct lua_State *L, u64 *base, u32 *pc) {
     if ((u64)pc & 3 || !is_function_at(L, base))
         return 0;
-    let f = function_in(call_at(base)->callee);
+    let f = function_in(callee_at(base));
     return (f->ffid ? (u64)pc - (u64)f->pc <= 4 : holds(proto_of(f), pc)) ?? 0;
 }
 
 // Over a short call of C, the base is kept in rbp. A built-in function may have begun to return.
 function call_in_rbp(struct lua_State *L) {
     let base = (u64 *)%rbp;
-    return !is_in_stack(L, base)            ? 0 :
-           runs_at(L, base, (u32 *)%rbx)    ? %rbp :
-           call_at(base)->link == %rbx      ? %rbp | LINK_IN_REGISTER : 0;
+    return !is_in_stack(L, base)         ? 0 :
+           runs_at(L, base, (u32 *)%rbx) ? %rbp :
+           link_at(base) == %rbx         ? %rbp | LINK_IN_REGISTER : 0;
 }
 
 // The base of the innermost call in a state, with what is known of it in the low bits. L->base is
@@ -359,9 +359,8 @@ function innermost_call(struct lua_State *L, is_in_callback_edge) {
     if (!$interrupted) {
         if (call_in_rbp(L))
             return call_in_rbp(L);
-        let call = call_at(L->base);
-        if (is_in_callback_edge && (call->link & 7) == LINK_CONTINUATION && is_from_c(call, call->link))
-            return (u64)base_before(L->base, call->link);
+        if (is_in_callback_edge && is_ffi_callback(L->base, link_at(L->base)))
+            return (u64)base_before(L->base, link_at(L->base));
         return (u64)L->base;
     }
 
@@ -371,8 +370,9 @@ function innermost_call(struct lua_State *L, is_in_callback_edge) {
         return (offset <= 15 ? %rdx - (%rbx & ~7) : offset == 18 ? -%rbx : %rbx) | NO_CALLS;
     }
     if (in_function(continuing)) {
-        let call = call_at((u64 *)%rbp);
-        return %rbp - (call->link & ~7) | (call->continuation == FFI_CALLBACK ? NO_CALLS : 0);
+        // rbp has the base of the call that has returned.
+        let is_callback = continuation_at((u64 *)%rbp) == FFI_CALLBACK;
+        return %rbp - (link_at((u64 *)%rbp) & ~7) | (is_callback ? NO_CALLS : 0);
     }
     let link = link_in_register();
     if (*(u32 *)at == 0xf85a8948) // mov %rbx,-8(%rdx)
@@ -380,7 +380,7 @@ function innermost_call(struct lua_State *L, is_in_callback_edge) {
     if (runs_at(L, base, pc))
         return %rdx;
     if (is_in_stack(L, base) &&
-        (call_at(base)->link == link ||
+        (link_at(base) == link ||
          !(link & 3) && (runs_at(L, base_before(base, link), pc) ?? 0) ||
          link & 3 && at >= vm_return_to_c - 37 && at < vm_return_to_c))
         return %rdx | LINK_IN_REGISTER;
@@ -392,7 +392,7 @@ function innermost_call(struct lua_State *L, is_in_callback_edge) {
     if (is_function_at(L, base))
         return %rdx;
     // A built-in function may use rbx for something else.
-    if (is_function_at(L, L->base) && function_in(call_at(L->base)->callee)->ffid)
+    if (is_function_at(L, L->base) && function_in(callee_at(L->base))->ffid)
         return (u64)L->base;
     incomplete("Lua is between two calls");
     return (u64)0;
