@@ -99,7 +99,8 @@ function list_calls(struct lua_State *L, u64 *base, kind, has_listed) {
             base -= link >> 3;
             link = link_at(base);
         }
-        pc = !(link & 3) ? (u32 *)link : (link & 7) == LINK_CONTINUATION ? continuation_pc_at(base) : 0;
+        pc = !(link & 3)                     ? (u32 *)link :
+             (link & 7) == LINK_CONTINUATION ? continuation_pc_at(base) : 0;
         is_done = is_from_c(base, link);
         let before = base_before(base, link);
         if (before >= base || before < (is_done ? bottom : bottom + 2))

@@ -36,11 +36,18 @@ struct lua_State {
 };
 const LUA_YIELD = 1;
 
-// The slots below a call's base. The last two are there only if its link is a LINK_CONTINUATION.
-function callee_at(u64 *base) { return nearby(base[-2]); }
-function link_at(u64 *base) { return nearby(base[-1]); }
-function continuation_at(u64 *base) { return nearby(base[-4]); }
-function continuation_pc_at(u64 *base) { return (u32 *)nearby(base[-3]); }
+// The slots below a call's base. The first two are there only if its link is a LINK_CONTINUATION.
+struct call {
+    u64 continuation;
+    u32 *continuation_pc;
+    u64 callee;
+    u64 link;
+};
+
+function callee_at(u64 *base) { return ((struct call *)(base - 4))->callee; }
+function link_at(u64 *base) { return ((struct call *)(base - 4))->link; }
+function continuation_at(u64 *base) { return ((struct call *)(base - 4))->continuation; }
+function continuation_pc_at(u64 *base) { return ((struct call *)(base - 4))->continuation_pc; }
 
 // With its low two bits clear, a link is the caller's pc. Any other has one of these in its low
 // three bits, and the distance to the caller's base in the rest.

@@ -26,21 +26,26 @@ const vm_return_to_c = find_code("41c786 ???????? feffffff 4883e3f8 4829d3 48f7d
 const vm_has_set_base = find_code("48895d20", vm_return_to_c) + 4;
 const cont_dispatch = find_code("4801d1 4883e3f8 4889d5 4829da", vm_cpcall);
 const cont_jump = find_code("ffe1 0f84", cont_dispatch);
+const fallback_call = find_code("4889ef ff5028 488b5520", cont_jump) + 3;
 const gc_step = find_code("5d 48892c24", vm);
 const gc_step_return = find_code("488b2c24 55 c3", gc_step) + 5;
 const vm_floor = find_code("48b8 ffffffffffffff7f 66480f6ed0", gc_step);
 const g_to_dispatch = find_code("4c8b7510 4981c6", vm_resume);
 when !(vm_resume && vm_pcall && vm_call && vm_cpcall && vm_leave && vm_rethrow && gc_step &&
        vm_call_dispatch && vm_return_to_c && cont_jump && g_to_dispatch && vm_floor &&
-       vm_has_set_base < vm_leave && vm_rethrow < vm_resume && cont_jump < gc_step &&
-       vm_floor < vm_end) {
+       vm_has_set_base < vm_leave && vm_rethrow < vm_resume && cont_jump < fallback_call &&
+       fallback_call < gc_step && vm_floor < vm_end) {
     unsupported("the interpreter of this LuaJIT is not like those that are known");
 }
 
 // A build may lack the FFI or the compiler.
 const vm_ffi_callback = find_code("53 4157 4156 4883ec28 4c8db5", vm_floor);
 const ffi_call_return = find_code("488b5df8 c9 c3", vm_end) + 5;
+const cont_ffi_callback = find_code("488b4c2410 498b9e ???????? 48894b10 48895120", vm_ffi_callback);
 const has_ffi = vm_ffi_callback && vm_ffi_callback < vm_end;
+when has_ffi && !(cont_ffi_callback && ffi_call_return > vm_end && ffi_call_return < vm_end + 256) {
+    unsupported("the FFI of this LuaJIT is not like those that are known");
+}
 const jloop = find_code("498b8e ???????? 488b04c1 488b4058 488b6c2410 498996", vm);
 const trace_entry = find_code("4883ec10 4c89642410 4c896c2408 ffe0", jloop);
 const exit_handler = find_code("4155 4154 4153 4152 4151 4150", gc_step);
@@ -76,9 +81,12 @@ name_code("entering", vm_cpcall, cont_dispatch);
 name_code("returning", vm_return_to_c, vm_has_set_base);
 name_code("leaving", vm_has_set_base, vm_rethrow + 15);
 name_code("continuing", cont_dispatch + 10, cont_jump + 8);
+name_code("in_fallback", fallback_call + 2, fallback_call + 4);
 when has_ffi {
     name_code("callback_prologue", vm_ffi_callback, vm_ffi_callback + 9);
-    name_code("callback_edge", vm_ffi_callback, vm_end);
+    name_code("callback_edge", vm_ffi_callback, cont_ffi_callback);
+    name_code("continuing", cont_ffi_callback, cont_ffi_callback + 20);
+    name_code("callback_edge", cont_ffi_callback + 20, vm_end);
     name_code("ffi_call_edge", vm_end, vm_end + 5);
     name_code("ffi_call_edge", ffi_call_return, ffi_call_return + 1);
 }
@@ -340,9 +348,10 @@ function runs_at(struct lua_State *L, u64 *base, u32 *pc) {
 // Over a short call of C, the base is kept in rbp. A built-in function may have begun to return.
 function call_in_rbp(struct lua_State *L) {
     let base = (u64 *)%rbp;
-    return !is_in_stack(L, base)         ? 0 :
-           runs_at(L, base, (u32 *)%rbx) ? %rbp :
-           link_at(base) == %rbx         ? %rbp | LINK_IN_REGISTER : 0;
+    let is_built_in = %rbx - %r14 < 4096; // their instructions follow the dispatch table
+    return !is_in_stack(L, base)                        ? 0 :
+           is_built_in || runs_at(L, base, (u32 *)%rbx) ? %rbp :
+           link_at(base) == %rbx                        ? %rbp | LINK_IN_REGISTER : 0;
 }
 
 // The base of the innermost call in a state, with what is known of it in the low bits. L->base is
@@ -356,6 +365,9 @@ function innermost_call(struct lua_State *L, is_in_callback_edge) {
     if ((%rbx & 3) == LINK_C && (%rbp == (u64)L->base + (%rbx & ~7) ||
                                  $interrupted && (%rcx ?? 0) == (u64)L->base + (%rbx & ~7)))
         return (u64)L->base | NO_CALLS;
+    // A built-in function's part in C writes its results over the link.
+    if (in_function(in_fallback))
+        return (u64)L->base | LINK_IN_REGISTER;
     if (!$interrupted) {
         if (call_in_rbp(L))
             return call_in_rbp(L);
@@ -367,6 +379,7 @@ function innermost_call(struct lua_State *L, is_in_callback_edge) {
     let base = (u64 *)%rdx;
     if (in_function(returning)) {
         let offset = at - vm_return_to_c;
+        // and $-8,%rbx; sub %rdx,%rbx; neg %rbx: the link becomes the caller's base.
         return (offset <= 15 ? %rdx - (%rbx & ~7) : offset == 18 ? -%rbx : %rbx) | NO_CALLS;
     }
     if (in_function(continuing)) {
@@ -375,6 +388,7 @@ function innermost_call(struct lua_State *L, is_in_callback_edge) {
         return %rbp - (link_at((u64 *)%rbp) & ~7) | (is_callback ? NO_CALLS : 0);
     }
     let link = link_in_register();
+    let is_in_vm_return = at >= vm_return_to_c - 37 && at < vm_return_to_c;
     if (*(u32 *)at == 0xf85a8948) // mov %rbx,-8(%rdx)
         return %rdx | LINK_IN_REGISTER;
     if (runs_at(L, base, pc))
@@ -382,7 +396,7 @@ function innermost_call(struct lua_State *L, is_in_callback_edge) {
     if (is_in_stack(L, base) &&
         (link_at(base) == link ||
          !(link & 3) && (runs_at(L, base_before(base, link), pc) ?? 0) ||
-         link & 3 && at >= vm_return_to_c - 37 && at < vm_return_to_c))
+         link & 3 && is_in_vm_return))
         return %rdx | LINK_IN_REGISTER;
     // rdx holds an argument, or what a call has left there.
     if (call_in_rbp(L))

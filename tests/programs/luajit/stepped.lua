@@ -34,7 +34,8 @@ local list = {1, 2, key = 3}
 local function built_ins()
   for _ in ipairs(list) do leaf(1) end
   for _ in pairs(list) do leaf(1) end
-  local _ = {next(list), rawget(list, 1), type(1), tostring(1), tonumber("1"), getmetatable(list),
+  local _ = math.modf(leaf(1)) -- by now, L->base is of a call that has ended
+  _ = {next(list), rawget(list, 1), type(1), tostring(1), tonumber("1"), getmetatable(list),
              math.modf(1.5), math.frexp(3), math.log(2), math.max(1, 2), 2 ^ list[1], #list,
              ("text"):sub(2, 3), ("text"):upper(), ("text"):byte(), bit.bor(1, 2), assert(1)}
 end
