@@ -13,9 +13,11 @@ import harness
 from backtraces import check_same, outline, warnings_about
 from harness import (PROGRAMS, RELEASE, compiled, conda, is_complete, need, needs_root, record, run,
                      running, script_frames, script_names, share, single_step, truestack)
+from releases import from_debian
 
 NODE = PROGRAMS / "node"
 OTHERS = ["18", "22", "24", "25", "26"]
+DEBIAN = ["bookworm", "sid"]  # 18 and 24, stripped
 # Flags, and how often each place is called beforehand.
 TIERS = {"interpreter": (["--jitless", "--no-expose-wasm"], 0),
          "baseline": (["--always-sparkplug"], 0),
@@ -32,6 +34,8 @@ slow = pytest.mark.slow
 def node_of(version):
     if version == "installed":
         return need("node")
+    if version in DEBIAN:
+        return from_debian(version, "nodejs", "node")
     if version != "stripped":
         return conda(f"nodejs={version}") / "node"
     copy = harness.compiled_folder / "stripped-node"
@@ -73,7 +77,8 @@ def check_places(node, tier, *options, flags=(), **more):
 @pytest.mark.parametrize("version, tier", [
     ("installed", "hot"),
     *(pytest.param("installed", tier, marks=slow) for tier in ("interpreter", "baseline")),
-    pytest.param("stripped", "hot", marks=slow),
+    *(pytest.param(version, "hot", marks=slow) for version in ("stripped", "bookworm")),
+    *(pytest.param("sid", tier, marks=slow) for tier in ("baseline", "warm")),
     *(pytest.param(version, tier, marks=slow) for version in OTHERS
       for tier in ("baseline", "warm" if version > "22" else "hot"))])
 def test_stacks_are_nodes_own_backtraces(version, tier):
@@ -82,7 +87,7 @@ def test_stacks_are_nodes_own_backtraces(version, tier):
     for stack in spinning:
         if "calledBack" in script_names(stack):
             assert outline(stack, ("callback ", "calledBack "), "call_back") == "sns"
-        if "compare" in script_names(stack) and version != "stripped":
+        if "compare" in script_names(stack) and version not in ("stripped", *DEBIAN):
             assert outline(stack, ("sorting ", "compare "), "Builtins_ArrayPrototypeSort") == "sns"
 
 

@@ -51,6 +51,17 @@ static napi_value mark(napi_env env __attribute__((unused)),
 	return NULL;
 }
 
+// The benchmark links stall.c in.
+void stall_meter(long milliseconds) __attribute__((weak));
+
+static napi_value meter(napi_env env, napi_callback_info info)
+{
+	set_milliseconds(env, info);
+	if (milliseconds)
+		stall_meter((long)milliseconds);
+	return NULL;
+}
+
 static void export(napi_env env, napi_value exports, const char *name, napi_callback *callback)
 {
 	napi_value function;
@@ -64,5 +75,6 @@ napi_value napi_register_module_v1(napi_env env, napi_value exports)
 	export(env, exports, "reportAndBurn", report_and_burn);
 	export(env, exports, "setMilliseconds", set_milliseconds);
 	export(env, exports, "mark", mark);
+	export(env, exports, "meter", meter);
 	return exports;
 }
