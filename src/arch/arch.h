@@ -52,7 +52,8 @@ enum got_slot {
 // Go's own calling convention.
 struct go_abi {
 	struct register_list arguments;
-	uint8_t goroutine; // points at the running runtime.g
+	uint8_t float_count; // of registers for arguments
+	uint8_t goroutine;   // points at the running runtime.g
 };
 
 // The code that a signal handler returns to, in a C library that gives it no CFI.
@@ -95,8 +96,7 @@ struct arch {
 	uint8_t red_zone;	  // how many bytes below sp a signal handler leaves alone
 	struct register_list callee_saved, arguments, kernel_arguments;
 	uint8_t result, result_high; // the second has the upper half of a value of two words
-	bool returns_struct_address; // in `result`, for a struct of over max_struct_result bytes
-	uint8_t max_struct_result;
+	bool returns_struct_address; // in `result`, for a result in memory
 	bool has_regparm; // the kernel and static functions pass in registers, others on the stack
 	bool system_calls_use_fp;
 	const struct go_abi *go; // NULL if it is not known

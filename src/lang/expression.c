@@ -88,7 +88,7 @@ static const struct term *formatted(struct binder *b, const struct term *term,
 {
 	if (format.style >= ITEM_UNSIGNED)
 		return as_number(b, term, format);
-	term = unwrap_string(b, term);
+	term = (format.style == ITEM_NATURAL ? unwrap_string : unwrap_string_pointer)(b, term);
 	if (term->kind == TERM_CONCAT)
 		return binder_fail(b, term->span, "joined text cannot be one argument");
 	if (term_is_text(term))

@@ -26,7 +26,8 @@ struct supplied_name {
 	void (*emit)(const struct supplied_name *name, struct emitter *emitter, fetch_slot dst,
 		     fetch_label fail);
 	void *context;
-	uint64_t number; // for `emit`
+	uint64_t number;		    // for `emit`
+	const struct supplied_name *length; // if set, the name is that many bytes of text
 };
 
 struct expression_site {

@@ -104,6 +104,7 @@ static const char x86_64_thread_key_recipe[] =
 static const struct go_abi x86_64_go = {
 	.arguments = REGISTER_LIST(X86_64_AX, X86_64_BX, X86_64_CX, X86_64_DI, X86_64_SI, X86_64_R8,
 				   X86_64_R9, X86_64_R10, X86_64_R11),
+	.float_count = 15,
 	.goroutine = X86_64_R14,
 };
 
@@ -126,7 +127,6 @@ const struct arch arch_x86_64 = {
 	.kernel_arguments = REGISTER_LIST(X86_64_ARGUMENTS),
 	.result = X86_64_AX,
 	.result_high = X86_64_DX,
-	.max_struct_result = 16,
 	.go = &x86_64_go,
 	.returns_through_argument = x86_64_returns_through_argument,
 	.pass_argument = x86_64_pass_argument,

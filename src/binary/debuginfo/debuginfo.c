@@ -33,7 +33,8 @@ struct error *debuginfo_open_for_entries(struct object *object, struct debuginfo
 {
 	size_t size;
 	const void *data = object_attachment(object, ATTACHMENT_DEBUGINFO, &size);
-	if (data && succeeded(debuginfo_from_index(data, size, object, ret)))
+	bool has_better = data && index_is_outdated(data, size) && object_has_dwarf(object);
+	if (data && !has_better && succeeded(debuginfo_from_index(data, size, object, ret)))
 		return NULL;
 	return debuginfo_open(object, ret);
 }

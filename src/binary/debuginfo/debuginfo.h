@@ -60,10 +60,15 @@ struct function {
 };
 struct function_list VEC_OF(const struct function *);
 
+// The index stores these numbers.
+enum source_language { LANGUAGE_OTHER, LANGUAGE_GO, LANGUAGE_RUST, LANGUAGE_COUNT };
+
 struct function_signature {
 	const char *file; // where it is declared; NULL if unknown
 	uint32_t line;
-	const struct type *result;
+	enum source_language language;
+	uint32_t compiler_version; // of Go or rustc: 19 for 1.19, or 0 if it is unknown
+	const struct type *result; // in Go, a struct with a member for each result
 	bool is_variadic;
 	const struct variable *parameters; // in the source's order, even those optimised out
 	size_t parameter_count;
@@ -152,6 +157,8 @@ void debuginfo_offer_names(struct debuginfo *info, enum debuginfo_name_kind kind
 			   struct near *near);
 
 const struct function_signature *function_signature(const struct function *function); // not NULL
+// Whether LLVM may have dropped parameters or results, if it could see all the function's callers.
+bool function_may_be_altered(const struct function *function);
 bool function_contains(const struct function *function, uint64_t address);
 
 #define ANY_ADDRESS UINT64_MAX

@@ -59,6 +59,16 @@ const struct function_signature *function_signature(const struct function *funct
 	return &function_body(function)->signature;
 }
 
+bool function_may_be_altered(const struct function *function)
+{
+	// From this rustc on, LLVM marks the functions that it alters.
+	enum { FIRST_TO_MARK = 65 };
+	const struct function_body *body = function_body(function);
+	if (body->signature.language != LANGUAGE_RUST)
+		return body->is_optimised_by_clang;
+	return !body->follows_convention || body->signature.compiler_version < FIRST_TO_MARK;
+}
+
 const struct frame_flow *function_flow(const struct function *function)
 {
 	const struct function *real = function->real;

@@ -1,10 +1,36 @@
-// Parameters at a function's first instruction, and its result at the last.
+// Parameters at a function's first instruction.
 //
 // Three sources are used, in this order: the compiler's location, where it holds that early; the
 // prologue, which shows what register it saves in a parameter's slot; and the calling convention,
 // unless it contradicts one of the others, as it does where the compiler has made up its own.
-#include "binary/debuginfo/convention.h"
+#include "binary/debuginfo/convention/convention.h"
 #include "binary/debuginfo/stack_slot.h"
+
+static bool can_be_passed(const struct variable *parameter, struct origin origin)
+{
+	const struct function *function = parameter->function;
+	if (function->inline_depth || origin.kind != ORIGIN_STACK)
+		return true;
+	// gcc puts one that a clone is no longer passed in the frame, which is yet to be made. LLVM
+	// takes a hidden pointer on the stack for the object itself.
+	return origin.offset >= function->info->arch->entry_cfa_offset &&
+	       (origin.is_pointer_to_it || !type_resolve(parameter->type)->is_indirect);
+}
+
+static bool ask_compiler(const struct variable *parameter, struct location *ret)
+{
+	const struct function *function = parameter->function;
+	struct location claimed;
+	if (!location_find(parameter, 0, type_size(parameter->type), function->entry, &claimed))
+		return false;
+	AUTO(vec) struct piece_list pieces = {0};
+	for (size_t i = 0; i < claimed.piece_count; i++)
+		if (can_be_passed(parameter, location_origin(function->info->arch, &claimed,
+							     claimed.pieces[i].bit_offset / 8)))
+			vec_push(&pieces, claimed.pieces[i]);
+	*ret = pieces.count < claimed.piece_count ? pieces_keep(function->info, &pieces) : claimed;
+	return ret->piece_count;
+}
 
 static struct location ask_prologue(const struct variable *parameter)
 {
@@ -26,8 +52,24 @@ static struct location ask_prologue(const struct variable *parameter)
 		return convention_in_register(info, number, is_pointer_to_it);
 	if (slot_is_argument(&slot) && (parameter->is_blanket || first->start == function->entry))
 		return convention_on_stack(info, info->arch->entry_cfa_offset + slot.start.offset,
-					   is_pointer_to_it);
+					   is_pointer_to_it ||
+						   type_resolve(parameter->type)->is_indirect);
 	return (struct location){0};
+}
+
+// Unoptimised, clang gives the location of a class only once its hidden pointer has been saved.
+static struct location trace_hidden_pointer(const struct variable *parameter)
+{
+	struct debuginfo *info = parameter->function->info;
+	const struct function_body *body = function_body(parameter->function);
+	struct origin seen[MAX_TRACED_BYTES] = {0};
+	if (body->base_register >= 0 && !body->is_optimised_by_clang &&
+	    type_resolve(parameter->type)->is_indirect)
+		prologue_trace(parameter, seen);
+	if (!seen->is_pointer_to_it)
+		return (struct location){0};
+	return seen->kind == ORIGIN_STACK ? convention_on_stack(info, seen->offset, true)
+					  : convention_in_register(info, seen->number, true);
 }
 
 static int64_t offset_of(const struct location_piece *piece)
@@ -89,6 +131,42 @@ static struct location without_dead_words(const struct variable *parameter,
 	return has_dead ? (struct location){.pieces = KEEP(info, &live), live.count} : location;
 }
 
+// clang drops the constant parameters of a static function without saying so, which moves the rest.
+static struct location borne_out_by_prologue(const struct variable *parameter,
+					     struct location expected)
+{
+	struct debuginfo *info = parameter->function->info;
+	struct origin seen[MAX_TRACED_BYTES];
+	prologue_trace(parameter, seen);
+	AUTO(vec) struct piece_list pieces = {0};
+	for (size_t i = 0; i < expected.piece_count; i++) {
+		uint64_t byte = expected.pieces[i].bit_offset / 8;
+		if (byte < MAX_TRACED_BYTES &&
+		    origin_equal(seen[byte], location_origin(info->arch, &expected, byte)))
+			vec_push(&pieces, expected.pieces[i]);
+	}
+	return pieces_keep(info, &pieces);
+}
+
+// Unoptimised, clang leaves a class that is never used out of the parameters. It saves all the
+// others, so the prologue shows whether they are where they would be without it.
+static bool prologue_agrees(const struct variable *parameter, const struct location *expected)
+{
+	const struct function *function = parameter->function;
+	const struct function_body *body = function_body(function);
+	if (body->base_register < 0 || body->is_optimised_by_clang || !parameter->is_blanket ||
+	    !parameter->location_count || !expected->piece_count || !function_flow(function))
+		return true;
+	uint64_t byte = expected->pieces->bit_offset / 8;
+	struct origin seen[MAX_TRACED_BYTES];
+	struct origin origin = location_origin(function->info->arch, expected, byte);
+	if (origin.kind != ORIGIN_REGISTER || origin.is_pointer_to_it)
+		return true;
+	prologue_trace(parameter, seen);
+	return seen[byte].kind ? origin_equal(seen[byte], origin)
+			       : function_uses_origin(function, origin, 1);
+}
+
 static bool fill_by_convention(const struct function *function, bool in_registers,
 			       struct location *found)
 {
@@ -97,7 +175,9 @@ static bool fill_by_convention(const struct function *function, bool in_register
 	struct location *expected = xcalloc(signature->parameter_count, sizeof(*expected));
 	convention_place_arguments(function->info, signature, in_registers, expected);
 	for (size_t i = 0; i < signature->parameter_count; i++)
-		if (!agree(&found[i], &expected[i]))
+		if (!agree(&found[i], &expected[i]) ||
+		    (!found[i].piece_count &&
+		     !prologue_agrees(&signature->parameters[i], &expected[i])))
 			return false;
 	// A parameter with no location at all may be one that callers no longer pass.
 	bool is_dwarf = debuginfo_format(function->info) == DEBUGINFO_DWARF;
@@ -105,6 +185,10 @@ static bool fill_by_convention(const struct function *function, bool in_register
 		if (is_dwarf && !signature->parameters[i].location_count) {
 			if (!function->is_external)
 				break;
+		} else if (!function->is_external && function_may_be_altered(function)) {
+			if (!found[i].piece_count)
+				found[i] = borne_out_by_prologue(&signature->parameters[i],
+								 expected[i]);
 		} else if (found[i].piece_count < expected[i].piece_count) {
 			found[i] = without_dead_words(&signature->parameters[i], expected[i]);
 		}
@@ -112,31 +196,47 @@ static bool fill_by_convention(const struct function *function, bool in_register
 	return true;
 }
 
-static const struct location *find_entry_locations(const struct function *function)
+static void ask_all_sources(const struct function *function, struct location *found)
 {
 	struct debuginfo *info = function->info;
 	const struct function_body *body = function_body(function);
 	size_t count = body->signature.parameter_count;
-	struct location *found = arena_alloc(&info->arena, count * sizeof(*found));
 	bool is_complete = true, has_witness = false, has_lists = false;
 	for (size_t i = 0; i < count; i++) {
 		const struct variable *parameter = &body->signature.parameters[i];
 		if (debuginfo_format(info) == DEBUGINFO_DWARF &&
-		    !location_find(parameter, 0, type_size(parameter->type), function->entry,
-				   &found[i]) &&
-		    !function->inline_depth)
+		    !ask_compiler(parameter, &found[i]) && !function->inline_depth)
 			found[i] = ask_prologue(parameter);
+		if (!found[i].piece_count && !function->inline_depth)
+			found[i] = trace_hidden_pointer(parameter);
 		has_witness |= found[i].piece_count;
 		has_lists |= parameter->location_count && !parameter->is_blanket;
 		is_complete &= found[i].piece_count && found[i].pieces->bit_size == LOCATION_WHOLE;
 	}
+	if (body->signature.language == LANGUAGE_RUST && !function->inline_depth)
+		rust_place_parameters(function, found);
+	if (body->signature.language != LANGUAGE_OTHER)
+		return;
 	// Optimisers can move the arguments of static functions to registers without saying so.
 	bool is_doubtful =
 		info->arch->has_regparm && !function->is_external && has_lists && !has_witness;
 	if (!is_complete && !is_doubtful && body->follows_convention &&
 	    !fill_by_convention(function, info->is_kernel, found) && info->arch->has_regparm)
 		fill_by_convention(function, !info->is_kernel, found);
+}
+
+static const struct location *find_entry_locations(const struct function *function)
+{
+	const struct function_body *body = function_body(function);
+	size_t count = body->signature.parameter_count;
+	struct location *found = arena_alloc(&function->info->arena, count * sizeof(*found));
+	if (body->signature.language == LANGUAGE_GO && !function->inline_depth &&
+	    (function->info->arch->go || body->uses_only_stack))
+		go_place_parameters(function, found);
+	else
+		ask_all_sources(function, found);
 	for (size_t i = 0; i < count; i++) {
+		found[i] = location_where_filled(&body->signature.parameters[i], found[i]);
 		found[i].start = function->entry;
 		found[i].end = function->entry + 1;
 	}

@@ -23,8 +23,10 @@ struct function_body {
 	const char *unit;
 	const struct variable *locals;
 	size_t local_count;
-	// Its language, attributes and symbol give no reason to doubt the C calling convention.
+	// Its language, attributes and symbol give no reason to doubt its calling convention.
 	bool follows_convention;
+	bool is_optimised_by_clang;
+	bool uses_only_stack; // Go did before 1.17, and still does on some CPUs
 	// The register that its frame base is in, or -1 if that is the CFA. Compilers of the first
 	// kind describe the body only, and do not say when the register holds something else.
 	int base_register;
@@ -68,6 +70,8 @@ MUST_USE struct error *debuginfo_from_relocatable(int fd, const char *path, stru
 // The bytes are copied.
 MUST_USE struct error *debuginfo_from_btf(const void *data, size_t size, struct object *object,
 					  struct debuginfo **ret);
+// Whether an index is of the version that knew neither Go's results nor Rust's enums.
+bool index_is_outdated(const void *data, size_t size);
 // The bytes must outlive *ret.
 MUST_USE struct error *debuginfo_from_index(const void *data, size_t size, struct object *object,
 					    struct debuginfo **ret);

@@ -100,6 +100,49 @@ bool type_is_text(const struct type *type)
 	return element->is_char && element->size == 1;
 }
 
+static bool holds_integer(const struct type *type, int depth, int *budget)
+{
+	type = peel(type);
+	if (depth == TYPE_MAX_NESTING)
+		return false;
+	if (type->kind == TYPE_ARRAY)
+		return type->count && holds_integer(type->target, depth + 1, budget);
+	for (uint64_t i = 0; type_is_aggregate(type) && i < type->count && --*budget > 0; i++)
+		if (holds_integer(type->members[i].type, depth + 1, budget))
+			return true;
+	return type_is_scalar(type) && type->kind != TYPE_FLOAT;
+}
+
+bool type_holds_integer(const struct type *type)
+{
+	int budget = MAX_MEMBERS_VISITED;
+	return holds_integer(type, 0, &budget);
+}
+
+static const struct type_member *only_member(const struct type *type, enum member_role role)
+{
+	const struct type_member *found = NULL;
+	type = peel(type);
+	for (uint64_t i = 0; type_is_aggregate(type) && i < type->count; i++) {
+		if (type->members[i].role != role)
+			continue;
+		if (found)
+			return NULL;
+		found = &type->members[i];
+	}
+	return found;
+}
+
+const struct type_member *type_tag(const struct type *type)
+{
+	return only_member(type, MEMBER_TAG);
+}
+
+const struct type_member *type_default_variant(const struct type *type)
+{
+	return only_member(type, MEMBER_DEFAULT_VARIANT);
+}
+
 struct member_search {
 	const char *name; // or NULL, to offer every name to `near`
 	struct near *near;

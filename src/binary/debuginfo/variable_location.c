@@ -237,7 +237,9 @@ static struct location_piece without_cfa(const struct function *function, uint64
 {
 	unsigned number;
 	int64_t offset;
-	if (piece.ops[0].code != LOCATION_CFA || !function_cfa_rule(function, pc, &number, &offset))
+	if (piece.ops[0].code != LOCATION_CFA ||
+	    debuginfo_format(function->info) != DEBUGINFO_DWARF ||
+	    !function_cfa_rule(function, pc, &number, &offset))
 		return piece;
 	AUTO(vec) VEC(struct location_op) ops = {0};
 	vec_push(&ops, (struct location_op){LOCATION_REGISTER, number});

@@ -53,6 +53,9 @@ enum location_opcode {
 	LOCATION_ROTATE,
 	LOCATION_JUMP,	 // to operation number `value`
 	LOCATION_BRANCH, // the same, if the value that it pops is not 0
+
+	// Pushes what a register holds as the function returns. Only a result's location has it.
+	LOCATION_EXIT_REGISTER,
 	LOCATION_OPCODE_COUNT,
 };
 
@@ -85,6 +88,19 @@ void variable_locations(const struct variable *variable, uint64_t offset, uint64
 // The same for a thread that is stopped at pc, in terms of its registers rather than the CFA.
 bool variable_location_at(const struct variable *variable, uint64_t offset, uint64_t size,
 			  uint64_t pc, struct location *ret);
+
+// Where a function leaves its result, by the convention of its language.
+struct result_place {
+	struct location location;
+	const char *problem; // why no part of it can be read, or NULL
+	bool is_in_memory;   // at an address that the caller passes, and gets back
+	bool is_doubtful;    // believe it only if a caller reads each of its registers
+};
+void function_result_place(const struct function *function, struct result_place *ret);
+// For a result in memory whose address is not handed back. It may have no pieces.
+struct location function_result_by_argument(const struct function *function);
+// Whether the function is given the address of a copy, which it is free to change.
+bool parameter_is_passed_by_pointer(const struct variable *parameter);
 
 // What one call site passes.
 struct passed_value {

@@ -53,6 +53,27 @@ bool go_table_open(struct object *object, struct go_table *ret)
 	       place_in_text(ret, &text);
 }
 
+bool go_argument_size(struct object *object, uint64_t entry, uint32_t *ret)
+{
+	struct go_table table;
+	if (!go_table_open(object, &table))
+		return false;
+	uint64_t low = 0, high = table.count;
+	while (low < high) {
+		uint64_t middle = (low + high) / 2;
+		if (table.text + start_in_row(&table, middle) < entry)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	struct cursor row = from(table.functions, low * INDEX_ROW_SIZE + sizeof(uint32_t));
+	struct cursor record = from(table.functions, cursor_le32(&row));
+	uint32_t start = cursor_le32(&record);
+	cursor_le32(&record); // its name
+	*ret = cursor_le32(&record);
+	return low < table.count && !record.overrun && table.text + start == entry;
+}
+
 // Each step is a change of depth, with its sign in the lowest bit, and a length.
 bool go_function_next_span(struct go_function *function, struct go_span *span)
 {

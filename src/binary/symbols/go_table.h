@@ -30,5 +30,7 @@ struct go_span {
 bool go_table_open(struct object *object, struct go_table *ret);
 // By address. Damage ends the list.
 bool go_table_next(struct go_table *table, struct go_function *ret);
+// How many bytes of its caller's frame are for the arguments and results of the function there.
+bool go_argument_size(struct object *object, uint64_t entry, uint32_t *ret);
 // Start with a zeroed *span. It uses up function->depths.
 bool go_function_next_span(struct go_function *function, struct go_span *span);

@@ -160,8 +160,6 @@ extern const struct type type_unknown; // of a global that is only a symbol
 // An integer or a pointer. An array becomes a pointer.
 const struct term *as_scalar(struct binder *b, const struct term *term, struct span span);
 const struct term *as_integer(struct binder *b, const struct term *term, struct span span);
-// The text in a string of C++ or Rust. Any other term is returned as it is.
-const struct term *unwrap_string(struct binder *b, const struct term *term);
 // Text, or a value that can be shown as text.
 const struct term *as_showable(struct binder *b, const struct term *term, struct span span);
 const struct term *as_type(struct binder *b, const struct term *term, const struct type *type,
@@ -175,6 +173,22 @@ const struct type *arithmetic_type(const struct type *left, const struct type *r
 // Converts alternatives to the type that they have in common, and returns it.
 const struct type *unify(struct binder *b, const struct term **terms, size_t count,
 			 struct span span);
+
+// foreign_types.c. These three return any other term as it is.
+// The text in a string or a slice of bytes, of C++, Go or Rust.
+const struct term *unwrap_string(struct binder *b, const struct term *term);
+const struct term *unwrap_string_pointer(struct binder *b, const struct term *term);
+// The word of a Go interface that is zero if it is nil.
+const struct term *unwrap_interface(struct binder *b, const struct term *term);
+// NULL unless it is a slice or a vector. An element past the end cannot be read.
+const struct term *slice_element(struct binder *b, const struct term *slice,
+				 const struct term *index);
+// Whether a Rust enum holds the variant of that name. NULL if the term is no such enum.
+const struct term *holds_variant(struct binder *b, const struct term *term, const char *name,
+				 struct span span);
+// A variant of an enum, which cannot be read while the enum holds another.
+const struct term *variant_of(struct binder *b, const struct term *whole,
+			      const struct type_member *variant, struct span span);
 
 // check_expression.c, check_operator.c
 const struct term *check_expression(struct binder *b, const struct node *node);

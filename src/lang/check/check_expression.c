@@ -132,6 +132,8 @@ static const struct term *check_member(struct binder *b, const struct node *node
 	struct type_member member;
 	if (whole->kind == TERM_FAIL || !check_find_member(b, whole->type, node, &member))
 		return term_fail(b);
+	if (member.role != MEMBER_FIELD)
+		return variant_of(b, whole, &member, node->span);
 	if (member.bit_size)
 		return bit_field(b, whole, &member, node->span);
 	return referent(b, term_part(b, whole, member.type, member.bit_offset / 8), node->span);
@@ -143,6 +145,9 @@ static const struct term *check_index(struct binder *b, const struct node *node)
 	const struct term *index = as_integer(b, check_expression(b, node->b), node->b->span);
 	if (base->kind == TERM_ARRAY)
 		return term_select(b, base->a, index);
+	const struct term *of_slice = slice_element(b, base, index);
+	if (of_slice)
+		return of_slice;
 	if (term_is(base, TYPE_ARRAY) && index->kind == TERM_CONSTANT) {
 		const struct type *element = type_resolve(base->type)->target;
 		return term_part(b, base, element,

@@ -34,7 +34,10 @@ const struct term *compare_text(struct binder *b, const struct term *text,
 		return term_fail(b);
 	if (literal->kind != TERM_LITERAL)
 		return binder_fail(b, span, "text can only be compared with a \"literal\"");
-	text = unwrap_string(b, text);
+	const struct term *holds = is_prefix ? NULL : holds_variant(b, text, literal->text, span);
+	if (holds)
+		return holds;
+	text = unwrap_string_pointer(b, text);
 	const char *wanted = literal->text;
 	size_t length = strlen(wanted);
 	if (text->kind == TERM_LITERAL)
@@ -47,7 +50,7 @@ const struct term *compare_text(struct binder *b, const struct term *text,
 	}
 	if (!text->type || !type_is_text(text->type))
 		return binder_fail(b, span,
-				   "only a C string or utf8(p, n) can be compared with a literal, "
+				   "only a string or utf8(p, n) can be compared with a literal, "
 				   "and this is %s",
 				   binder_spell(b, text->type));
 	uint64_t room = term_is(text, TYPE_ARRAY) ? type_size(text->type) : 0;

@@ -34,6 +34,7 @@ const struct term *as_scalar(struct binder *b, const struct term *term, struct s
 				    binder_pointer_to(b, type_resolve(term->type)->target));
 	if (term_is(term, TYPE_FUNCTION))
 		return address_of(b, term, span);
+	term = unwrap_interface(b, term);
 	if (term_is(term, TYPE_FLOAT))
 		return binder_fail(b, span, "a %s can be shown, but not computed with",
 				   binder_spell(b, term->type));
@@ -47,47 +48,6 @@ const struct term *as_integer(struct binder *b, const struct term *term, struct 
 	return term_is_integer(term) || term_is(term, TYPE_FLOAT)
 		       ? as_scalar(b, term, span)
 		       : refuse(b, term, span, "a whole number");
-}
-
-// The member at a path such as "a.b", or NULL.
-static const struct term *member_at(struct binder *b, const struct term *term, const char *path)
-{
-	size_t length = strcspn(path, ".");
-	struct type_member member;
-	if (!type_is_aggregate(term->type) ||
-	    !type_find_member(type_resolve(term->type), arena_strndup(b->arena, path, length),
-			      &member) ||
-	    member.bit_size)
-		return NULL;
-	term = term_part(b, term, member.type, member.bit_offset / 8);
-	return path[length] ? member_at(b, term, path + length + 1) : term;
-}
-
-const struct term *unwrap_string(struct binder *b, const struct term *term)
-{
-	static const char *const layouts[][2] = {
-		{"_M_dataplus._M_p", "_M_string_length"}, // libstdc++'s std::string
-		{"_M_str", "_M_len"},			  // and std::string_view
-		{"data_ptr", "length"},			  // Rust's &str
-
-	};
-	if (!term_is(term, TYPE_STRUCT))
-		return term;
-	// clang leaves std::string's members to the library's own debuginfo.
-	const struct type *type = type_resolve(term->type), *word = binder_base_type(b, "size_t");
-	if (type->is_incomplete &&
-	    starts_with(type->name ?: "", "std::__cxx11::basic_string<char,"))
-		return TERM(b, TERM_COUNTED, .a = term_part(b, term, word, 0),
-			    .b = term_part(b, term, word, word->size), .detail = FETCH_FORM_UTF8);
-	for (size_t i = 0; i < ARRAY_SIZE(layouts); i++) {
-		const struct term *data = member_at(b, term, layouts[i][0]);
-		const struct term *size = data ? member_at(b, term, layouts[i][1]) : NULL;
-		if (size && term_is(data, TYPE_POINTER) && term_is_integer(size) &&
-		    type_size(type_resolve(data->type)->target) == 1)
-			return TERM(b, TERM_COUNTED, .a = data, .b = size,
-				    .detail = FETCH_FORM_UTF8);
-	}
-	return term;
 }
 
 const struct term *as_showable(struct binder *b, const struct term *term, struct span span)

@@ -98,6 +98,11 @@ static const struct term *find_supplied(struct binder *b, const char *name, stru
 		return NULL;
 	if (supplied->variable)
 		return term_of_variable(b, supplied->variable, (struct range_list){0}, span);
+	if (supplied->length)
+		return TERM(
+			b, TERM_COUNTED, .detail = FETCH_FORM_UTF8,
+			.a = TERM(b, TERM_SUPPLIED, supplied->type, .supplied = supplied),
+			.b = TERM(b, TERM_SUPPLIED, supplied->type, .supplied = supplied->length));
 	if (type_is_scalar(supplied->type))
 		return TERM(b, TERM_SUPPLIED, supplied->type, .supplied = supplied);
 	return term_memory(b, supplied->type,

@@ -144,6 +144,9 @@ static bool run_push(struct location_machine *m, struct location_op op)
 		return true;
 	case LOCATION_REGISTER:
 		return read_register(m, op.value, dst);
+	case LOCATION_EXIT_REGISTER:
+		emit_register(m->emitter, dst, op.value, LOCATION_EXIT_FRAME, m->fail);
+		return true;
 	case LOCATION_CFA:
 		emit_input(m->emitter, dst, FETCH_INPUT_CFA, m->frame->calls_out, m->fail);
 		return true;
@@ -280,6 +283,7 @@ static bool run_op(struct location_machine *m, struct location_op op)
 		add_offset(m);
 	switch (op.code) {
 	case LOCATION_CONSTANT ... LOCATION_PICK:
+	case LOCATION_EXIT_REGISTER:
 		return run_push(m, op);
 	case LOCATION_OFFSET ... LOCATION_NOT:
 		return depth >= 1 && run_unary(m, op);

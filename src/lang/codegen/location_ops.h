@@ -5,6 +5,9 @@
 #include "binary/debuginfo/variable_location.h"
 #include "lang/fetch/emit.h"
 
+// Which of a program's frames has the registers for LOCATION_EXIT_REGISTER.
+#define LOCATION_EXIT_FRAME 3
+
 // The frame that operations are evaluated in.
 struct location_frame {
 	const struct arch *arch;

@@ -138,7 +138,7 @@ static struct error *add_variables(struct probe_binder *b, struct probe_scope *s
 	function_variables(function, scope->context.pc, &variables);
 	vec_for_each(each, &variables) {
 		const struct variable *variable = *each;
-		// Compilers name what the source does not: ~r0 is a Go function's result.
+		// Compilers name what the source does not: in Go, ~p0 is a blank parameter.
 		if (variable->name && spec_is_identifier(variable->name) &&
 		    (variable->is_parameter || with_locals))
 			add_named(b, scope, variable->name, variable->name, columns);

@@ -1,19 +1,25 @@
 #include "probe/bind/column.h"
 
 #include "base/util.h"
+#include "binary/debuginfo/sequence.h"
+#include "lang/fetch/splice.h"
 #include "lang/syntax/syntax.h"
 
 #include <ctype.h>
 
 // A struct or an array is shown with its parts, as far as these allow.
 enum { MAX_NESTING = 3, MAX_PARTS = 64, MAX_ELEMENTS_UNASKED = 16, MAX_FETCH_NESTING = 16 };
+// Only one variant of an enum shows at a time, but the program has the code for all.
+enum { MAX_PARTS_COMPILED = 512, MAX_VARIANTS = 256 };
+enum { MAX_INNER_ELEMENTS = 4 }; // of a slice within a slice
+enum { SMALL_PROGRAM = 32 };	 // instructions, which any column may have
 
 struct column_builder {
 	struct probe_scope *scope;
 	const struct written *written;
 	struct probe *probe;
 	struct emitter emitter;
-	unsigned parts;
+	unsigned parts, parts_compiled, most_compiled, slices_open;
 	uint8_t bits;
 	bool is_register; // and nothing more
 };
@@ -86,12 +92,30 @@ static const struct spec_argument *find_alias(const struct spec *aliases, const 
 static struct error *parse(struct probe_scope *scope, const struct written *written,
 			   struct node **ret);
 
+static struct error *bind(struct probe_scope *scope, const struct node *node,
+			  const struct term **ret);
+
+// Whether it is a string that has a length, or points at one. A cast would lose that.
+static bool is_counted_text(struct probe_scope *scope, const struct written *written)
+{
+	struct node *node;
+	const struct term *term;
+	struct sequence_layout layout;
+	if (!succeeded(parse(scope, written, &node)) || !succeeded(bind(scope, node, &term)))
+		return false;
+	const struct type *type = type_resolve(expression_type(term));
+	return type_sequence_layout(type->kind == TYPE_POINTER ? type->target : type,
+				    scope->context.arch->word_size, &layout);
+}
+
 static struct error *substitute(struct probe_scope *scope, const struct spec *aliases,
 				const struct spec_argument *alias, struct node *node)
 {
 	struct written meant = {aliases, *alias};
 	struct spec_type type = alias->type;
-	const char *cast = type.format == SPEC_STRING ? "const char *" : NULL;
+	const char *cast = type.format == SPEC_STRING && !is_counted_text(scope, &meant)
+				   ? "const char *"
+				   : NULL;
 	if (type.bits && type.format <= SPEC_HEX)
 		cast = unsigned_type(type.bits) + (type.format == SPEC_SIGNED ? strlen("un") : 0);
 	if (cast && !type.elements) {
@@ -250,10 +274,21 @@ static void emit_part(struct column_builder *b, struct node part, unsigned depth
 {
 	size_t start = emit_position(&b->emitter);
 	b->parts++;
+	b->parts_compiled++;
 	if (succeeded(emit_value(b, new_node(b, part), depth + 1)))
 		return;
 	emit_rewind(&b->emitter, start);
 	emit_mark(b, COLUMN_VALUE, FETCH_FORM_UNAVAILABLE, 0);
+}
+
+static bool is_full(const struct column_builder *b)
+{
+	return b->parts >= MAX_PARTS || b->parts_compiled >= b->most_compiled;
+}
+
+static struct node member_node(struct node *whole, const char *name)
+{
+	return (struct node){NODE_MEMBER, .span = whole->span, .name = name, .a = whole};
 }
 
 static void emit_elements(struct column_builder *b, struct node *array, uint64_t count,
@@ -261,7 +296,7 @@ static void emit_elements(struct column_builder *b, struct node *array, uint64_t
 {
 	emit_mark(b, COLUMN_OPEN_LIST, FETCH_FORM_MARK, 0);
 	uint64_t shown = 0;
-	for (; shown < count && b->parts < MAX_PARTS; shown++) {
+	for (; shown < count && !is_full(b); shown++) {
 		if (shown == MAX_ELEMENTS_UNASKED && !b->written->argument.type.elements)
 			break;
 		struct node *index = new_node(
@@ -279,15 +314,12 @@ static bool emit_members(struct column_builder *b, struct node *whole, const str
 	for (size_t i = 0; i < type->count; i++) {
 		const struct type_member *member = &type->members[i];
 		const struct type *inner = type_resolve(member->type);
-		if (b->parts >= MAX_PARTS || !levels_left)
+		if (is_full(b) || !levels_left)
 			return true;
 		if (member->name) {
 			emit_mark(b, COLUMN_MEMBER_NAME, FETCH_FORM_LITERAL,
 				  emit_string(&b->emitter, member->name));
-			emit_part(b,
-				  (struct node){NODE_MEMBER, .span = whole->span,
-						.name = member->name, .a = whole},
-				  depth);
+			emit_part(b, member_node(whole, member->name), depth);
 			continue;
 		}
 		b->parts++;
@@ -298,6 +330,116 @@ static bool emit_members(struct column_builder *b, struct node *whole, const str
 	return false;
 }
 
+static void emit_struct(struct column_builder *b, struct node *whole, const struct type *type,
+			unsigned depth)
+{
+	emit_mark(b, COLUMN_OPEN_STRUCT, FETCH_FORM_MARK, 0);
+	bool is_cut = emit_members(b, whole, type, depth, MAX_NESTING);
+	emit_mark(b, COLUMN_CLOSE, FETCH_FORM_MARK, is_cut);
+}
+
+// An empty C++ class takes a byte. Anything larger has something in it that is not described.
+static bool has_known_members(const struct type *type)
+{
+	return type_is_aggregate(type) && !type->is_incomplete && (type->count || type->size <= 1);
+}
+
+// Ends a value whose code goes to `fail`, before it has emitted anything, if it cannot be read.
+static void emit_null_at(struct column_builder *b, fetch_label fail, fetch_label end)
+{
+	emit_jump(&b->emitter, end);
+	emit_bind(&b->emitter, fail);
+	emit_mark(b, COLUMN_VALUE, FETCH_FORM_UNAVAILABLE, 0);
+	emit_bind(&b->emitter, end);
+}
+
+static struct error *emit_slice(struct column_builder *b, struct node *slice,
+				const struct sequence_layout *layout, unsigned depth)
+{
+	struct emitter *e = &b->emitter;
+	const struct term *term;
+	TRY(bind(b->scope, new_node(b, member_node(slice, layout->length_name)), &term));
+	fetch_label fail = emit_new_label(e), whole = emit_new_label(e), end = emit_new_label(e);
+	fetch_slot length = emit_take_slot(e), index = emit_take_slot(e);
+	TRY(expression_emit_value(e, term, length, fail));
+	emit_mark(b, COLUMN_OPEN_LIST, FETCH_FORM_MARK, 0);
+	unsigned asked = depth ? 0 : b->written->argument.type.elements;
+	unsigned most = b->slices_open ? MAX_INNER_ELEMENTS : asked ?: MAX_ELEMENTS_UNASKED;
+	fetch_label again = emit_new_label(e), cut = emit_new_label(e);
+	emit_constant(e, index, 0);
+	emit_bind(e, again);
+	emit(e, (struct fetch_insn){FETCH_JUMP_EQUAL, .a = index, .b = length, .target = whole});
+	emit_jump_if(e, FETCH_JUMP_EQUAL, index, most, cut);
+	struct node *number = new_node(
+		b,
+		(struct node){NODE_NAME, .span = slice->span,
+			      .name = arena_printf(b->scope->arena, SCOPE_SLOT_NAME "%u", index)});
+	b->slices_open++;
+	emit_part(b, (struct node){NODE_INDEX, .span = slice->span, .a = slice, .b = number},
+		  depth);
+	b->slices_open--;
+	emit_binary_constant(e, FETCH_ADD, index, index, 1);
+	emit_jump(e, again);
+	emit_release_slot(e, length);
+	emit_release_slot(e, index);
+	emit_bind(e, cut);
+	emit_mark(b, COLUMN_CLOSE, FETCH_FORM_MARK, COLUMN_CUT_SLICE);
+	emit_jump(e, end);
+	emit_bind(e, whole);
+	emit_mark(b, COLUMN_CLOSE, FETCH_FORM_MARK, COLUMN_WHOLE);
+	emit_null_at(b, fail, end);
+	return NULL;
+}
+
+// As in the source: None, Some(1) or Move{x=1, y=2}.
+static void emit_variant(struct column_builder *b, struct node *whole,
+			 const struct type_member *variant, unsigned depth)
+{
+	const struct type *type = type_resolve(variant->type);
+	struct node *node = new_node(b, member_node(whole, variant->name));
+	uint64_t count = type_is_aggregate(type) ? type->count : 0, shown = 0;
+	emit_mark(b, count ? COLUMN_VARIANT : COLUMN_WORD, FETCH_FORM_LITERAL,
+		  emit_string(&b->emitter, variant->name));
+	if (!count)
+		return;
+	if (!streq(type->members->name ?: "", "__0"))
+		return emit_struct(b, node, type, depth);
+	emit_mark(b, COLUMN_OPEN_LIST, FETCH_FORM_MARK, count);
+	for (; shown < count && !is_full(b); shown++)
+		emit_part(b, member_node(node, type->members[shown].name ?: ""), depth);
+	emit_mark(b, COLUMN_CLOSE, FETCH_FORM_MARK,
+		  shown < count ? COLUMN_CUT_SLICE : COLUMN_WHOLE);
+}
+
+static struct error *emit_variants(struct column_builder *b, struct node *whole,
+				   const struct type *type, unsigned depth)
+{
+	struct emitter *e = &b->emitter;
+	fetch_label fail = emit_new_label(e), end = emit_new_label(e);
+	unsigned before = b->parts, most = b->parts;
+	for (uint64_t i = 0; i < MIN(type->count, MAX_VARIANTS); i++) {
+		const struct type_member *variant = &type->members[i];
+		if (variant->role < MEMBER_VARIANT || !variant->name)
+			continue;
+		struct node name = {NODE_STRING, .span = whole->span, .name = variant->name};
+		struct node test = {NODE_BINARY, .span = whole->span, .name = "==", .a = whole,
+				    .b = &name};
+		const struct term *term;
+		fetch_label next = emit_new_label(e);
+		TRY(bind(b->scope, &test, &term));
+		TRY(expression_emit_condition(e, term, next, fail));
+		b->parts = before;
+		emit_variant(b, whole, variant, depth);
+		most = MAX(most, b->parts);
+		emit_jump(e, end);
+		emit_bind(e, next);
+	}
+	b->parts = most;
+	emit_mark(b, COLUMN_VALUE, FETCH_FORM_UNAVAILABLE, COLUMN_NO_SUCH_VARIANT);
+	emit_null_at(b, fail, end);
+	return NULL;
+}
+
 static struct error *emit_value(struct column_builder *b, struct node *node, unsigned depth)
 {
 	struct spec_type wanted = b->written->argument.type;
@@ -305,16 +447,23 @@ static struct error *emit_value(struct column_builder *b, struct node *node, uns
 	TRY(bind(b->scope, node, &term));
 	const struct type *type = type_resolve(expression_type(term) ?: &type_void);
 	bool spreads = wanted.format == SPEC_AS_DECLARED && depth < MAX_NESTING;
-	if (wanted.elements && !depth) {
+	struct sequence_layout layout;
+	bool is_sequence = type_sequence_layout(type_behind_rust_reference(type),
+						b->scope->context.arch->word_size, &layout);
+	if (is_sequence && layout.element && (spreads || (wanted.elements && !depth)))
+		return emit_slice(b, node, &layout, depth);
+	if (is_sequence && layout.element && !wanted.format) { // bytes are text only if asked to be
+		emit_mark(b, COLUMN_VALUE, FETCH_FORM_UNAVAILABLE, 0);
+	} else if (wanted.elements && !depth) {
 		if (type->kind != TYPE_ARRAY && type->kind != TYPE_POINTER)
 			return span_error(node->span, "only an array or a pointer has elements");
 		emit_elements(b, node, wanted.elements, depth);
 	} else if (spreads && type->kind == TYPE_ARRAY && type->count && !type_is_text(type)) {
 		emit_elements(b, node, type->count, depth);
-	} else if (spreads && type_is_aggregate(type) && !type->is_incomplete) {
-		emit_mark(b, COLUMN_OPEN_STRUCT, FETCH_FORM_MARK, 0);
-		bool is_cut = emit_members(b, node, type, depth, MAX_NESTING);
-		emit_mark(b, COLUMN_CLOSE, FETCH_FORM_MARK, is_cut);
+	} else if (spreads && type->has_variants) {
+		return emit_variants(b, node, type, depth);
+	} else if (spreads && !is_sequence && has_known_members(type)) {
+		emit_struct(b, node, type, depth);
 	} else {
 		return emit_scalar(b, term, type);
 	}
@@ -351,15 +500,41 @@ static struct error *finish(struct column_builder *b, struct column *column)
 				  &column->program);
 }
 
+// An argument from the cache that is asked for just as it is, whatever its type.
+static const struct column *find_bound(const struct probe_scope *scope,
+				       const struct spec_argument *argument)
+{
+	for (size_t i = 0; scope->bound && !argument->type.format && i < scope->bound->count; i++)
+		if (streq(scope->bound->items[i].name, argument->expression))
+			return &scope->bound->items[i];
+	return NULL;
+}
+
 struct error *column_of_value(struct probe_scope *scope, const struct written *written,
 			      struct probe *probe, struct column *ret)
 {
 	AUTO(builder) struct column_builder b = {scope, written, probe};
 	struct node *node;
 	TRY(begin(&b, ret, &node));
+	const struct column *bound = find_bound(scope, &written->argument);
+	if (bound) {
+		splice_program(&b.emitter, &bound->program, NULL, NULL);
+		emit_end(&b.emitter, FETCH_DONE);
+		return emit_finish(&b.emitter, &ret->program);
+	}
 	b.is_register =
 		node->kind == NODE_REGISTER || (node->kind == NODE_NAME && *node->name == '%');
-	TRY(emit_value(&b, node, 0));
+	// A value shows fewer of its parts if it would take over half the room that the point has
+	// left.
+	for (b.most_compiled = MAX_PARTS_COMPILED;; b.most_compiled = b.parts_compiled / 2) {
+		b.parts = b.parts_compiled = 0;
+		emit_rewind(&b.emitter, 0);
+		TRY(emit_value(&b, node, 0));
+		if (b.parts_compiled <= 1 || written->argument.type.elements ||
+		    emit_position(&b.emitter) <= MAX(scope->room / 2, SMALL_PROGRAM))
+			break;
+	}
+	scope->room -= MIN(scope->room, emit_position(&b.emitter));
 	return finish(&b, ret);
 }
 

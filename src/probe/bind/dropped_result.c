@@ -4,7 +4,7 @@
 #include "base/map.h"
 #include "binary/elf/own_section.h"
 
-enum { MAX_STEPS = 256, PROLOGUE_STEPS = 3 };
+enum { MAX_STEPS = 256, PROLOGUE_STEPS = 3, MAX_CALLERS_ASKED = 16 };
 
 static bool starts_with_frame_pointer(struct object *object, uint64_t entry)
 {
@@ -29,79 +29,145 @@ static bool is_optimised_by_clang(struct object *object, uint64_t entry)
 	       !starts_with_frame_pointer(object, entry);
 }
 
-// gcc does it only in a clone, and clang in any static function.
-static bool may_be_dropped(struct object *object, const struct symbol *function)
-{
-	return function->is_local && (strstr(function->name, ".isra") ||
-				      is_optimised_by_clang(object, function->address));
-}
-
-static bool is_in_void_function(struct probe_binary *binary, uint64_t address)
+static const struct function *described_at(struct probe_binary *binary, uint64_t address)
 {
 	struct debuginfo *info = probe_binary_debuginfo(binary);
 	AUTO(vec) struct function_list found = {0};
 	if (info)
 		debuginfo_functions_at(info, address, &found);
-	const struct type *result = found.count ? function_signature(found.items[0])->result : NULL;
-	return result && type_resolve(result)->kind == TYPE_VOID;
+	return found.count ? found.items[0] : NULL;
 }
 
-// Whether every path from an address overwrites the result's register before it reads it.
-static bool ignores_result(struct probe_binary *binary, const struct code *text, uint64_t from)
+bool function_is_private_to_llvm(struct probe_binary *binary, uint64_t entry)
+{
+	struct symbol symbol;
+	if (!object_symbol_at(binary->object, entry, &symbol) || !symbol.is_local)
+		return false;
+	const struct function *function = described_at(binary, entry);
+	if (function && (function_signature(function)->language == LANGUAGE_RUST ||
+			 function_may_be_altered(function)))
+		return true;
+	return object_arch(binary->object)->knows_effects &&
+	       is_optimised_by_clang(binary->object, entry);
+}
+
+// gcc does it only in a clone, and LLVM in any static function.
+static bool may_be_dropped(struct probe_binary *binary, uint64_t entry)
+{
+	struct symbol symbol;
+	const struct function *function = described_at(binary, entry);
+	if (function && function_signature(function)->language == LANGUAGE_RUST &&
+	    !function_may_be_altered(function))
+		return false;
+	return function_is_private_to_llvm(binary, entry) ||
+	       (object_symbol_at(binary->object, entry, &symbol) && symbol.is_local &&
+		strstr(symbol.name, ".isra"));
+}
+
+// A search for a use of one register of a function's result.
+struct use_search {
+	struct probe_binary *binary;
+	struct code text;
+	unsigned number;
+	uint64_t size; // of the result, or 0 if that is unknown
+	int budget;    // of callers whose own callers may be asked
+};
+
+enum use { NEVER_CALLED, NOT_USED, USED };
+
+static enum use use_by_callers(struct use_search *s, uint64_t entry);
+
+// The function at an address returns with the register as the call left it.
+static bool passes_on(struct use_search *s, uint64_t address)
+{
+	const struct function *caller = described_at(s->binary, address);
+	bool is_first = s->number == s->text.arch->result;
+	if (!caller)
+		return is_first;
+	const struct type *result = function_signature(caller)->result ?: &type_void;
+	uint64_t size = type_size(result);
+	if (!type_holds_integer(result) ||
+	    (s->size && (is_first ? size > s->size : size != s->size)))
+		return false;
+	return !may_be_dropped(s->binary, caller->entry) ||
+	       (s->budget-- > 0 && use_by_callers(s, caller->entry) != NOT_USED);
+}
+
+// Whether some path from an address reads the register before it changes it.
+static bool is_used_from(struct use_search *s, uint64_t from)
 {
 	AUTO(vec) VEC(uint64_t) pending = {0};
 	AUTO(map) struct map seen = {0};
 	vec_push(&pending, from);
-	while (pending.count) {
-		uint64_t address = pending.items[--pending.count];
+	while (pending.count && seen.count < MAX_STEPS) {
+		uint64_t address = pending.items[--pending.count], bit = REGISTER_BIT(s->number);
 		struct instruction next;
 		bool is_new;
 		map_slot(&seen, address, &is_new);
-		if (!is_new)
+		if (!is_new || !instruction_decode(&s->text, address, &next))
 			continue;
-		if (seen.count > MAX_STEPS || !instruction_decode(text, address, &next))
-			return false;
-		uint64_t result = REGISTER_BIT(text->arch->result);
-		if (next.effect.read & result ||
-		    (next.flow == FLOW_RETURN && !is_in_void_function(binary, address)) ||
-		    next.flow == FLOW_INDIRECT_JUMP)
-			return false;
-		if (next.effect.overwritten & result || next.flow == FLOW_CALL ||
-		    next.flow == FLOW_RETURN)
+		if (next.effect.read & bit || (next.flow == FLOW_RETURN && passes_on(s, address)))
+			return true;
+		if (next.effect.written & bit || next.flow == FLOW_CALL)
 			continue;
 		if (instruction_jumps_directly(&next))
 			vec_push(&pending, next.target);
-		if (next.flow != FLOW_JUMP)
+		if (next.flow <= FLOW_BRANCH)
 			vec_push(&pending, address + next.length);
 	}
-	return true;
+	return false;
 }
 
-bool result_was_dropped(struct probe_binary *binary, uint64_t entry)
+static enum use use_by_callers(struct use_search *s, uint64_t entry)
 {
-	struct object *object = binary->object;
-	struct object_section section;
-	struct symbol function;
-	if (!object_arch(object)->knows_effects || !object_symbol_at(object, entry, &function) ||
-	    !may_be_dropped(object, &function) || !object_own_section(object, ".text", &section))
-		return false;
-	struct code text = {object_arch(object), section.data, section.size, section.address};
-	size_t calls = 0;
+	struct symbol function = {0};
+	object_symbol_at(s->binary->object, entry, &function);
+	enum use use = NEVER_CALLED;
 	AUTO(vec) struct code_references references = {0};
-	text.arch->find_references(&text, entry, false, &references);
+	s->text.arch->find_references(&s->text, entry, false, &references);
 	vec_for_each(reference, &references) {
 		uint64_t address = reference->address;
 		bool is_call = reference->kind == REFERENCE_CALL;
 		struct instruction call;
 		if (reference->kind == REFERENCE_OTHER ||
-		    !instruction_decode(&text, address, &call))
+		    !instruction_decode(&s->text, address, &call))
 			continue;
 		if (!is_call && address - entry < function.size)
 			continue; // a loop, or a tail call of itself
-		if (is_call ? !ignores_result(binary, &text, address + call.length)
-			    : !is_in_void_function(binary, address))
-			return false;
-		calls++;
+		if (is_call ? is_used_from(s, address + call.length) : passes_on(s, address))
+			return USED;
+		use = NOT_USED;
 	}
-	return calls;
+	return use;
+}
+
+// That of the register which is used least.
+static enum use use_of(struct probe_binary *binary, uint64_t entry, uint64_t registers)
+{
+	const struct arch *arch = object_arch(binary->object);
+	const struct function *function = described_at(binary, entry);
+	struct object_section text;
+	if (!arch->knows_effects || !object_own_section(binary->object, ".text", &text))
+		return NEVER_CALLED;
+	struct use_search s = {binary,
+			       {arch, text.data, text.size, text.address},
+			       .size = function ? type_size(function_signature(function)->result)
+						: 0};
+	enum use use = USED;
+	for (; s.number < arch->register_count && use == USED; s.number++) {
+		s.budget = MAX_CALLERS_ASKED;
+		if (registers & REGISTER_BIT(s.number))
+			use = use_by_callers(&s, entry);
+	}
+	return use;
+}
+
+bool result_was_dropped(struct probe_binary *binary, uint64_t entry, uint64_t registers)
+{
+	return may_be_dropped(binary, entry) && use_of(binary, entry, registers) == NOT_USED;
+}
+
+bool result_is_read(struct probe_binary *binary, uint64_t entry, uint64_t registers)
+{
+	return use_of(binary, entry, registers) == USED;
 }

@@ -23,14 +23,23 @@ enum hit_extra {
 	EXTRA_TRACEPOINT_RECORD,
 };
 
+enum { COMM_LENGTH = 16 };
+
 // What an item in a column's output is for.
 enum column_field {
 	COLUMN_VALUE,
 	COLUMN_MEMBER_NAME, // a literal, before each member of a struct
 	COLUMN_OPEN_LIST,   // these three are marks
 	COLUMN_OPEN_STRUCT,
-	COLUMN_CLOSE,
+	COLUMN_CLOSE,	// its detail is an enum column_cut
+	COLUMN_VARIANT, // a literal, before the list or struct of a Rust variant's fields
+	COLUMN_WORD,	// a literal that is a whole value: a variant without fields
 };
+
+// Whether parts were left out. Only the value knows how long a slice is, so JSON has to say so too.
+enum column_cut { COLUMN_WHOLE, COLUMN_CUT, COLUMN_CUT_SLICE };
+// The detail of the null for an enum whose tag is that of no variant.
+#define COLUMN_NO_SUCH_VARIANT 1
 
 // Its program emits one value: an item, or a list or struct of values.
 struct column {

@@ -3,6 +3,7 @@
 #include "base/map.h"
 #include "base/notice.h"
 #include "base/util.h"
+#include "binary/debuginfo/name_table.h"
 #include "binary/elf/attachment.h"
 #include "binary/symbols/kallsyms.h"
 #include "probe/bind/tracepoint.h"
@@ -103,6 +104,14 @@ static bool is_code(const struct symbol *symbol)
 	return symbol->kind == SYMBOL_FUNCTION || symbol->kind == SYMBOL_INDIRECT;
 }
 
+static bool has_code(const struct symbol_list *symbols)
+{
+	vec_for_each(symbol, symbols)
+		if (is_code(symbol))
+			return true;
+	return false;
+}
+
 static void matching_symbols(struct object *object, const char *pattern, struct symbol_list *out)
 {
 	object_find_function(object, pattern, out);
@@ -117,6 +126,27 @@ static void matching_symbols(struct object *object, const char *pattern, struct 
 		AUTO(heap) char *shown = symbol_display_name(symbol.name);
 		if (matches(pattern, shown) ||
 		    (starts_with(pattern, "_Z") && matches(pattern, symbol.name)))
+			vec_push(out, symbol);
+	}
+}
+
+// As with debuginfo, a C++ or Rust name may leave out its leading scopes.
+static void symbols_ending_with(struct object *object, const char *wanted, struct symbol_list *out)
+{
+	const char *leaf = name_leaf(wanted);
+	AUTO(heap)
+	char *word = xstrndup(leaf, starts_with(leaf, "operator") ? 0 : strcspn(leaf, "<"));
+	for (size_t i = 0; !spec_is_glob(wanted) && i < object_symbol_count(object); i++) {
+		struct symbol symbol = object_symbol(object, i);
+		bool is_mangled = starts_with(symbol.name, "_Z") || starts_with(symbol.name, "_R");
+		if (!is_mangled || !is_code(&symbol) || !strstr(symbol.name, word))
+			continue;
+		AUTO(heap) char *shown = symbol_display_name(symbol.name);
+		char *arguments = strstr(shown, "::<"); // of a generic function of Rust
+		if (arguments && name_leaf(shown) == arguments + strlen("::"))
+			*arguments = '\0';
+		if (name_match(&(struct name){name_leaf(shown)}, leaf) != NAME_DIFFERS &&
+		    name_match(&(struct name){shown}, wanted) != NAME_DIFFERS)
 			vec_push(out, symbol);
 	}
 }
@@ -182,6 +212,8 @@ static void add_symbols(struct finder *f, struct map *seen)
 {
 	AUTO(vec) struct symbol_list symbols = {0};
 	matching_symbols(f->binary->object, f->spec->name, &symbols);
+	if (!f->out->list.count && !has_code(&symbols))
+		symbols_ending_with(f->binary->object, f->spec->name, &symbols);
 	vec_for_each(symbol, &symbols) {
 		if (is_passed_over(f, symbol, &symbols) || map_find(seen, symbol->address))
 			continue;
@@ -509,6 +541,9 @@ bool probe_sites_seem_present(struct probe_binary *binary, const struct spec *sp
 	}
 	AUTO(vec) struct symbol_list symbols = {0};
 	matching_symbols(binary->object, spec->name, &symbols);
+	// Among all of a process's libraries, a short name would end too many that nobody means.
+	if (!has_code(&symbols) && object_linkage(binary->object)->is_program)
+		symbols_ending_with(binary->object, spec->name, &symbols);
 	// The dynamic linker has private copies of libc's functions, which nobody means.
 	bool is_linker = starts_with(object_linkage(binary->object)->soname ?: "", "ld-");
 	vec_for_each(symbol, &symbols)
@@ -548,6 +583,21 @@ void probe_sites_offer(struct probe_binary *binary, const struct spec *spec, str
 	}
 }
 
+// 0 unless it ends in a C++ parameter list, as parse(int) does.
+static size_t length_without_parameters(const char *name)
+{
+	const char *leaf = name_leaf(name);
+	const char *open =
+		strchr(leaf + (starts_with(leaf, "operator()") ? strlen("operator()") : 0), '(');
+	return open && ends_with(name, ")") ? open - name : 0;
+}
+
+// As GLIBC_2.2.5, ZLIB_1.2.0 and GLIBC_PRIVATE do.
+static bool names_version(const char *text)
+{
+	return strchr(text, '_') && !text[strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.")];
+}
+
 struct error *probe_sites_not_found(const struct spec *spec, const char *where,
 				    const struct near *near)
 {
@@ -556,8 +606,24 @@ struct error *probe_sites_not_found(const struct spec *spec, const char *where,
 	const char *what = is_event	   ? "marker or tracepoint"
 			   : spec->pattern ? "line that matches the pattern in"
 					   : "function";
-	return near_hint(near, spec_underline(spec, span,
-					      error_create(ERROR_NOT_FOUND, "no %s '%.*s' in %s",
-							   what, (int)span.length,
-							   spec->text + span.start, where)));
+	struct error *err =
+		spec_underline(spec, span,
+			       error_create(ERROR_NOT_FOUND, "no %s '%.*s' in %s", what,
+					    (int)span.length, spec->text + span.start, where));
+	size_t stem = is_event ? 0 : length_without_parameters(spec->name);
+	if (stem)
+		return error_hint(err,
+				  "leave out the parameters, as in '%.*s', which probes every "
+				  "overload; a mangled name from `nm` picks one",
+				  (int)stem, spec->name);
+	if (spec->file && names_version(spec->file))
+		return error_hint(
+			err,
+			"@ is followed by a source file, not a symbol's version; '%s' probes "
+			"the current version, and an address from `nm -D` any other",
+			spec->name);
+	if (spec->file)
+		err = error_hint(err, "only functions from a source file '%s' were looked for",
+				 spec->file);
+	return near_hint(near, err);
 }

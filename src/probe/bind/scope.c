@@ -3,13 +3,15 @@
 #include "base/notice.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "binary/debuginfo/sequence.h"
+#include "binary/debuginfo/variable_location.h"
 #include "lang/check/base_types.h"
 #include "lang/fetch/splice.h"
-#include "probe/bind/dropped_result.h"
+#include "probe/bind/result.h"
 #include "probe/bind/sdt_bind.h"
 #include "probe/bind/tracepoint.h"
 
-enum { COMM_LENGTH = 16 };
+enum { POINT_ROOM = 2400 };
 
 size_t probe_scope_argument_registers(const struct probe_scope *scope, const uint8_t **ret)
 {
@@ -34,6 +36,20 @@ static void emit_nothing(const struct supplied_name *name, struct emitter *emitt
 {
 	(void)name, (void)dst;
 	emit_jump(emitter, fail);
+}
+
+static void emit_zero(const struct supplied_name *name, struct emitter *emitter, fetch_slot dst,
+		      fetch_label fail)
+{
+	(void)name, (void)fail;
+	emit_constant(emitter, dst, 0);
+}
+
+static void emit_slot(const struct supplied_name *name, struct emitter *emitter, fetch_slot dst,
+		      fetch_label fail)
+{
+	(void)fail;
+	emit_move(emitter, dst, name->number);
 }
 
 // The number of such a variable encodes both a frame and a register.
@@ -118,11 +134,12 @@ static void emit_field(const struct supplied_name *name, struct emitter *emitter
 struct borrowing {
 	fetch_slot slots[FETCH_MAX_SLOTS], dst;
 	fetch_label done, fail;
+	bool wants_length; // of counted text, and not its address
 };
 
 static bool emits_value(const struct fetch_insn *insn)
 {
-	return insn->op == FETCH_EMIT_STRING ||
+	return insn->op == FETCH_EMIT_STRING || insn->op == FETCH_EMIT_TEXT ||
 	       (insn->op == FETCH_EMIT_NUMBER && insn->form != FETCH_FORM_UNREAD_TEXT);
 }
 
@@ -134,7 +151,9 @@ static void borrow(void *context, struct emitter *to, struct fetch_insn insn)
 	insn.a = b->slots[insn.a % FETCH_MAX_SLOTS];
 	insn.b = insn.b == FETCH_CONSTANT ? insn.b : b->slots[insn.b % FETCH_MAX_SLOTS];
 	if (emits_value(&insn)) {
-		emit_move(to, b->dst, insn.a);
+		emit(to, (struct fetch_insn){FETCH_MOVE, .dst = b->dst,
+					     .b = b->wants_length ? insn.b : insn.a,
+					     .value = insn.value});
 		emit_jump(to, b->done);
 	} else if (insn.op >= FETCH_EMIT_NUMBER) {
 		emit_jump(to, b->fail);
@@ -147,7 +166,7 @@ static void emit_bound(const struct supplied_name *name, struct emitter *emitter
 		       fetch_label fail)
 {
 	const struct fetch_program *program = name->context;
-	struct borrowing b = {.dst = dst, emit_new_label(emitter), fail};
+	struct borrowing b = {.dst = dst, emit_new_label(emitter), fail, name->number};
 	for (uint32_t i = 0; i < program->slot_count; i++)
 		b.slots[i] = emit_take_slot(emitter);
 	splice_program(emitter, program, borrow, &b);
@@ -163,13 +182,17 @@ static struct error *supply_bound(const struct probe_scope *scope, struct column
 	*ret = (struct supplied_name){number_type(scope, 8, true), .emit = emit_bound,
 				      &column->program};
 	vec_for_each(insn, &column->program.insns) {
-		if (insn->field != COLUMN_VALUE || insn->op == FETCH_EMIT_TEXT ||
+		if (insn->field != COLUMN_VALUE ||
 		    (emits_value(insn) &&
 		     (insn->form == FETCH_FORM_FLOAT || insn->form == FETCH_FORM_BYTES)))
-			return error_create(ERROR_UNSUPPORTED,
-					    "from the cache, only a number or a pointer to a "
-					    "string can be used here");
-		if (insn->op == FETCH_EMIT_STRING)
+			return error_create(
+				ERROR_UNSUPPORTED,
+				"from the cache, only a number or a string can be used here");
+		if (insn->op == FETCH_EMIT_TEXT) {
+			struct supplied_name length = *ret;
+			length.number = true;
+			ret->length = arena_memdup(scope->arena, &length, sizeof(length));
+		} else if (insn->op == FETCH_EMIT_STRING)
 			ret->type = type_create_pointer(scope->arena, base_type("char", 8),
 							scope->context.arch->word_size);
 		else if (emits_value(insn))
@@ -182,60 +205,64 @@ static struct error *supply_bound(const struct probe_scope *scope, struct column
 
 // Results
 
-// 64 bits in two registers of 32.
-static void emit_register_pair(const struct supplied_name *name, struct emitter *emitter,
-			       fetch_slot dst, fetch_label fail)
+static const struct call_result *result_of(struct probe_scope *scope)
 {
-	const struct arch *arch = name->context;
-	fetch_slot high = emit_take_slot(emitter);
-	emit_register(emitter, dst, arch->result, HIT_RESULT, fail);
-	emit_register(emitter, high, arch->result_high, HIT_RESULT, fail);
-	emit_binary_constant(emitter, FETCH_SHIFT_LEFT, high, high, 32);
-	emit_binary(emitter, FETCH_OR, dst, dst, high);
-	emit_release_slot(emitter, high);
+	if (!scope->result)
+		scope->result =
+			call_result_find(scope->binary, scope->site, scope->is_go, scope->arena);
+	return scope->result;
 }
 
-// NULL if the result is in the integer register, or is a struct that the register points at.
-static const char *result_problem(const struct probe_scope *scope, const struct type *type)
+static void warn_unreadable(struct probe_scope *scope, const char *name, const char *problem)
 {
-	const struct arch *arch = scope->context.arch;
-	uint64_t size = type_size(type);
-	if (!scope->binary->in_kernel && result_was_dropped(scope->binary, scope->site->address))
-		return "no caller uses it, so the compiler has left it out";
-	if (type->kind == TYPE_FLOAT)
-		return "probes are not given the floating-point registers";
-	if (type_is_scalar(type))
-		return size > sizeof(uint64_t) ? "it is wider than 64 bits" : NULL;
-	bool in_memory = size > arch->max_struct_result || type->is_indirect;
-	return in_memory && arch->returns_struct_address && !scope->is_go
-		       ? NULL
-		       : "it is a struct in registers; %ax and the like show those";
+	notice(NOTICE_WARNING, "%s of %s cannot be read: %s", name, scope->site->name, problem);
+	scope->gave_warning = true;
 }
 
-static struct error *supply_result(struct probe_scope *scope, struct supplied_name *ret)
+static struct error *supply_result(struct probe_scope *scope, const struct variable *variable,
+				   struct supplied_name *ret)
 {
-	const struct arch *arch = scope->context.arch;
-	const struct function *function = scope->site->function;
-	const struct type *type = number_type(scope, arch->word_size, true);
-	// Go lists results among the parameters.
-	if (function && !scope->is_go)
-		type = function_signature(function)->result ?: &type_void;
-	const struct type *resolved = type_resolve(type);
-	if (resolved->kind == TYPE_VOID)
+	if (type_resolve(variable->type)->kind == TYPE_VOID)
 		return error_create(ERROR_NOT_FOUND, "%s returns no value", scope->site->name);
-	TRY(supply_register(type, HIT_RESULT, arch->result, ret));
-	if (type_is_scalar(resolved) && type_size(type) > arch->word_size) {
-		ret->emit = emit_register_pair;
-		ret->context = (void *)arch;
-	}
-	const char *problem = result_problem(scope, resolved);
-	if (problem) {
-		notice(NOTICE_WARNING, "$retval of %s cannot be read: %s", scope->site->name,
-		       problem);
-		scope->gave_warning = true;
-		ret->emit = emit_nothing;
-	}
+	if (scope->result->problem)
+		warn_unreadable(scope, variable->name, scope->result->problem);
+	*ret = (struct supplied_name){variable->type, variable};
 	return NULL;
+}
+
+// What a function was given to own may be changed or freed by the time that it returns.
+static bool is_given_away(const struct probe_scope *scope, const struct variable *parameter)
+{
+	struct sequence_layout layout;
+	return parameter_is_passed_by_pointer(parameter) ||
+	       (type_sequence_layout(parameter->type, scope->context.arch->word_size, &layout) &&
+		!layout.is_borrowed);
+}
+
+static struct error *supply_variable_at_return(struct probe_scope *scope, const char *name,
+					       struct supplied_name *ret)
+{
+	const struct function_signature *signature = function_signature(scope->site->function);
+	for (size_t i = 0; i < signature->parameter_count; i++) {
+		const struct variable *parameter = &signature->parameters[i];
+		if (!streq(parameter->name ?: "", name))
+			continue;
+		if (is_given_away(scope, parameter)) {
+			warn_unreadable(scope, name,
+					"by its return, the function may have changed or freed it; "
+					"probe its entry");
+			struct variable nowhere = {name, parameter->type};
+			*ret = (struct supplied_name){
+				parameter->type,
+				arena_memdup(scope->arena, &nowhere, sizeof(nowhere))};
+		}
+		return NULL;
+	}
+	const struct variable *named =
+		signature->language == LANGUAGE_GO
+			? call_result_named(result_of(scope), name, scope->arena)
+			: NULL;
+	return named ? supply_result(scope, named, ret) : NULL;
 }
 
 static struct error *supply_at_return(struct probe_scope *scope, const char *name,
@@ -247,7 +274,7 @@ static struct error *supply_at_return(struct probe_scope *scope, const char *nam
 			error_create(ERROR_FAILED, "%s is known only when a call returns", name),
 			"probe FUNCTION%%return");
 	if (streq(name, "$retval"))
-		return supply_result(scope, ret);
+		return supply_result(scope, &result_of(scope)->variable, ret);
 	if (streq(name, "$duration"))
 		return supply_register(number_type(scope, 8, false), HIT_EXTRAS, EXTRA_DURATION,
 				       ret);
@@ -276,6 +303,17 @@ static struct error *supply(void *context, const char *name, struct supplied_nam
 				       scope->context.arch->go->arguments.numbers[number - 1], ret);
 	if (streq(name, "$retval") || streq(name, "$duration") || *name == '%')
 		return supply_at_return(scope, name, ret);
+	if (starts_with(name, SCOPE_SLOT_NAME)) {
+		*ret = (struct supplied_name){number_type(scope, 8, false), .emit = emit_slot,
+					      .number = strtoul(strchr(name, ' '), NULL, 10)};
+		return NULL;
+	}
+	if (scope->is_go && streq(name, "nil")) {
+		*ret = (struct supplied_name){number_type(scope, 8, false), .emit = emit_zero};
+		return NULL;
+	}
+	if (scope->is_return && scope->site->function && *name != '$')
+		return supply_variable_at_return(scope, name, ret);
 	if (streq(name, "$comm"))
 		return supply_register(
 			type_create_array(scope->arena, base_type("char", 8), COMM_LENGTH),
@@ -305,7 +343,7 @@ static void offer(void *context, struct near *near)
 void probe_scope_init(struct probe_scope *scope, struct probe_binary *binary,
 		      const struct probe_site *site, bool is_return, struct arena *arena)
 {
-	*scope = (struct probe_scope){binary, site, arena, is_return};
+	*scope = (struct probe_scope){binary, site, arena, is_return, .room = POINT_ROOM};
 	scope->is_go = !binary->in_kernel && probe_binary_is_go_function(binary, site->address);
 	scope->context = (struct expression_site){
 		.arch = object_arch(binary->object),

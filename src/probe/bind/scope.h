@@ -9,6 +9,9 @@
 #include "probe/bind/probe_site.h"
 #include "probe/bind/sdt_argument.h"
 
+// With a number after it, the name of that slot. No user can write it.
+#define SCOPE_SLOT_NAME "$slot "
+
 // It points into itself, so it cannot be moved.
 struct probe_scope {
 	struct probe_binary *binary;
@@ -18,6 +21,8 @@ struct probe_scope {
 	struct sdt_arguments marker;
 	struct expression_site context;
 	const struct columns *bound; // if set, arguments from the cache, which can be used by name
+	const struct call_result *result; // found on first use
+	size_t room; // for instructions, before the columns make a BPF program that is too long
 	bool gave_warning; // since this was last cleared, a name was used that cannot be read
 };
 

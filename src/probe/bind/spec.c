@@ -113,7 +113,7 @@ static struct error *parse_file(struct spec *spec, size_t *position)
 {
 	if (spec->file || spec->text[*position] != '@')
 		return NULL;
-	++*position;
+	*position += 1 + (spec->text[*position + 1] == '@'); // as nm shows a symbol's version
 	spec->file = take_name(spec, position, "@+:;%");
 	return *spec->file ? NULL : bad(spec, *position, *position, "a file's name must follow @");
 }

@@ -188,6 +188,37 @@ static bool is_semaphore_of_note(struct probe_binary *binary, const struct probe
 	return false;
 }
 
+static bool is_jumped_to(const struct fetch_program *program, const struct fetch_insn *target)
+{
+	vec_for_each(insn, &program->insns)
+		if (fetch_traits(insn->op) & FETCH_HAS_TARGET &&
+		    insn->target == target - program->insns.items)
+			return true;
+	return false;
+}
+
+// All that a program's probe may read in the kernel is $comm. The instructions just before the read
+// have to get that address and only pass it on, with no other way in.
+static bool reads_only_comm(const struct fetch_program *program, const struct fetch_insn *read)
+{
+	enum { MAX_MOVES = 4 };
+	if (read->op != FETCH_EMIT_STRING || read->b != FETCH_CONSTANT ||
+	    (uint64_t)read->value > COMM_LENGTH)
+		return false;
+	uint16_t slot = read->a;
+	for (const struct fetch_insn *at = read;
+	     at > program->insns.items && read - at <= MAX_MOVES && !is_jumped_to(program, at);) {
+		if ((--at)->dst != slot)
+			return false;
+		if (at->op == FETCH_REGISTER)
+			return at->detail == HIT_EXTRAS && at->value == EXTRA_COMM;
+		if (at->op != FETCH_MOVE || at->b == FETCH_CONSTANT)
+			return false;
+		slot = at->b;
+	}
+	return false;
+}
+
 // The file itself has to agree with all that would be written to a process.
 static struct error *check_against_file(struct probe_binary *binary,
 					const struct probe_point *point)
@@ -201,7 +232,7 @@ static struct error *check_against_file(struct probe_binary *binary,
 				    point->semaphore);
 	vec_for_each(column, &point->arguments)
 		vec_for_each(insn, &column->program.insns)
-			if (insn->in_kernel && insn->op != FETCH_EMIT_STRING)
+			if (insn->in_kernel && !reads_only_comm(&column->program, insn))
 				return error_create(ERROR_CORRUPT, "it reads the kernel's memory");
 	return probe_binary_check_address(binary, point->address, false);
 }

@@ -3,6 +3,7 @@
 #include "base/notice.h"
 #include "base/util.h"
 #include "lang/fetch/splice.h"
+#include "probe/bind/nulls.h"
 #include "probe/bind/sdt_bind.h"
 
 enum { MAX_OUTPUT = 48 << 10, MAX_STACK_ARGUMENT_BYTES = 4096 };
@@ -70,10 +71,73 @@ static void keep_entry_values(struct live_point *live, const struct arch *arch)
 	}
 }
 
+struct stack_follower {
+	unsigned kept_sp;
+	const struct arch *arch;
+	bool is_from_entry[FETCH_MAX_SLOTS]; // a value that the entry kept, or that plus an offset
+	fetch_slot address, spare;
+};
+
+// An address in what was the goroutine's stack at the entry moves as the stack pointer has.
+static void follow_stack(void *context, struct emitter *to, struct fetch_insn insn)
+{
+	struct stack_follower *f = context;
+	unsigned traits = fetch_traits(insn.op);
+	bool is_read =
+		insn.op == FETCH_LOAD || insn.op == FETCH_EMIT_STRING || insn.op == FETCH_EMIT_TEXT;
+	bool is_from_entry =
+		(traits & FETCH_READS_A && f->is_from_entry[insn.a]) ||
+		(traits & FETCH_READS_B && insn.b != FETCH_CONSTANT && f->is_from_entry[insn.b]);
+	if (is_read && f->is_from_entry[insn.a]) {
+		fetch_label stays = emit_new_label(to), done = emit_new_label(to);
+		emit_register(to, f->spare, f->kept_sp, HIT_OWN, insn.target);
+		emit_binary(to, FETCH_SUBTRACT, f->address, insn.a, f->spare);
+		emit_register(to, f->spare, f->arch->sp, HIT_EXIT, insn.target);
+		emit_binary(to, FETCH_ADD, f->address, f->address, f->spare);
+		emit(to, (struct fetch_insn){FETCH_JUMP_LESS, .a = f->address, .b = f->spare,
+					     .target = stays});
+		emit_register(to, f->spare, f->arch->go->goroutine, HIT_EXIT, insn.target);
+		emit(to, (struct fetch_insn){FETCH_LOAD, f->arch->word_size, .dst = f->spare,
+					     .a = f->spare, .value = GO_STACK_TOP,
+					     .target = insn.target});
+		emit(to, (struct fetch_insn){FETCH_JUMP_LESS, .a = f->address, .b = f->spare,
+					     .target = done});
+		emit_bind(to, stays);
+		emit_move(to, f->address, insn.a);
+		emit_bind(to, done);
+		insn.a = f->address;
+	}
+	if (traits & FETCH_WRITES_DST)
+		f->is_from_entry[insn.dst] = insn.op == FETCH_REGISTER ? insn.detail == HIT_OWN
+								       : !is_read && is_from_entry;
+	emit(to, insn);
+}
+
+// Go moves a stack that grows, and what the entry kept still points at the old one.
+static struct error *follow_moved_stack(struct live_point *live, const struct arch *arch)
+{
+	struct fetch_insn sp = {0};
+	if (!live->kept_count || live->program.slot_count + 2 > FETCH_MAX_SLOTS)
+		return NULL;
+	read_kept(live, (struct kept_value){arch->sp}, &sp);
+	AUTO(emitter) struct emitter emitter = {0};
+	struct stack_follower follower = {sp.op == FETCH_REGISTER ? sp.value : live->kept_count,
+					  arch, .address = live->program.slot_count,
+					  .spare = live->program.slot_count + 1};
+	emitter.program.slot_count = live->program.slot_count + 2;
+	splice_program(&emitter, &live->program, follow_stack, &follower);
+	emit_end(&emitter, FETCH_DONE);
+	fetch_program_drop(&live->program);
+	live->program = (struct fetch_program){0};
+	return emit_finish(&emitter, &live->program);
+}
+
 static uint32_t most_output(const struct fetch_program *program)
 {
 	uint32_t size = 0;
 	vec_for_each(insn, &program->insns) {
+		if (insn->op == FETCH_JUMP && insn->target <= insn - program->insns.items)
+			return MAX_OUTPUT; // it loops over a slice
 		bool is_text = insn->op == FETCH_EMIT_STRING || insn->op == FETCH_EMIT_TEXT;
 		if (insn->op >= FETCH_EMIT_NUMBER && insn->op <= FETCH_EMIT_TEXT)
 			size += sizeof(struct fetch_item) + sizeof(uint64_t) +
@@ -88,6 +152,8 @@ struct error *live_point_init(struct probe_binary *binary, const struct probe *p
 	*ret = (struct live_point){.probe = probe,
 				   .point = point,
 				   .columns = counts ? &point->keys : &point->arguments};
+	if (point == probe->points.items)
+		probe_warn_of_nulls(probe, counts);
 	AUTO(emitter) struct emitter emitter = {0};
 	splice_program(&emitter, &point->filter, NULL, NULL);
 	vec_for_each(column, ret->columns)
@@ -98,6 +164,8 @@ struct error *live_point_init(struct probe_binary *binary, const struct probe *p
 	if (!point->is_return)
 		return NULL;
 	keep_entry_values(ret, object_arch(binary->object));
+	if (point->is_go && object_arch(binary->object)->go)
+		TRY(follow_moved_stack(ret, object_arch(binary->object)));
 	if (binary->in_kernel)
 		return NULL;
 	TRY(function_exits_find(binary, point->address, &ret->exits));

@@ -5,6 +5,8 @@
 #include "probe/bind/exits.h"
 #include "probe/bind/probe.h"
 
+#define GO_STACK_TOP 8 // in runtime.g, which a register points at
+
 enum hit_kind {
 	HIT_PLAIN = RECORD_FIRST_FOREIGN,
 	HIT_TAIL_CALL, // the function left for code that is not known, so it has no result yet

@@ -1,7 +1,5 @@
 #include "probe/trace/program_writer.h"
 
-#define GO_STACK_TOP 8 // in runtime.g, which a register points at
-
 // Reads `size` bytes at r3 into a zeroed word of the stack; r0 is 0 if it could.
 static void read_to_stack(struct program_writer *w, int local, unsigned size)
 {

@@ -134,30 +134,47 @@ static void put_item(const struct renderer *r, const struct fetch_item *item,
 		if (item->form != FETCH_FORM_LITERAL || item->detail >= r->program->strings.count)
 			return buffer_puts(r->out, "null");
 		const char *text = r->program->strings.items[item->detail];
-		if (item->field == COLUMN_MEMBER_NAME)
+		if (item->field != COLUMN_VALUE)
 			return put_name(r->out, text, r->json);
 		put_text(r->out, text, strlen(text), false, r->json);
 	}
 }
 
-static void put_parts(const struct renderer *r, bool is_struct, unsigned depth);
+static void put_parts(const struct renderer *r, const char *brackets, unsigned depth);
+
+// Text has Some(1) and Move{x=1}. JSON has {"Some":1}, {"Pair":[1,2]} and {"Move":{"x":1}}.
+static void put_variant(const struct renderer *r, const struct fetch_item *name,
+			const uint8_t *payload, unsigned depth)
+{
+	struct fetch_item open = {0};
+	buffer_puts(r->out, r->json ? "{" : "");
+	put_item(r, name, payload);
+	buffer_puts(r->out, r->json ? ":" : "");
+	fetch_output_next(r->output, &open, &payload);
+	const char *of_tuple = !r->json ? "()" : open.detail == 1 ? "" : "[]";
+	put_parts(r, open.field == COLUMN_OPEN_STRUCT ? "{}" : of_tuple, depth);
+	buffer_puts(r->out, r->json ? "}" : "");
+}
 
 static void put_value(const struct renderer *r, const struct fetch_item *item,
 		      const uint8_t *payload, unsigned depth)
 {
 	bool is_struct = item->field == COLUMN_OPEN_STRUCT;
 	if ((is_struct || item->field == COLUMN_OPEN_LIST) && depth < MAX_NESTING)
-		put_parts(r, is_struct, depth + 1);
+		put_parts(r, is_struct ? "{}" : "[]", depth + 1);
+	else if (item->field == COLUMN_VARIANT && depth < MAX_NESTING)
+		put_variant(r, item, payload, depth + 1);
 	else
 		put_item(r, item, payload);
 }
 
-static void put_parts(const struct renderer *r, bool is_struct, unsigned depth)
+static void put_parts(const struct renderer *r, const char *brackets, unsigned depth)
 {
 	struct fetch_item item = {0};
 	const uint8_t *payload;
 	const char *separator = "";
-	buffer_putc(r->out, is_struct ? '{' : '[');
+	if (*brackets)
+		buffer_putc(r->out, brackets[0]);
 	while (fetch_output_next(r->output, &item, &payload) && item.field != COLUMN_CLOSE) {
 		buffer_puts(r->out, separator);
 		put_value(r, &item, payload, depth);
@@ -166,9 +183,11 @@ static void put_parts(const struct renderer *r, bool is_struct, unsigned depth)
 		else
 			separator = r->json ? "," : ", ";
 	}
-	if (!r->json && item.field == COLUMN_CLOSE && item.detail)
-		buffer_printf(r->out, "%s...", separator);
-	buffer_putc(r->out, is_struct ? '}' : ']');
+	enum column_cut cut = item.field == COLUMN_CLOSE ? item.detail : COLUMN_WHOLE;
+	if (r->json ? cut == COLUMN_CUT_SLICE : cut != COLUMN_WHOLE)
+		buffer_printf(r->out, r->json ? "%s\"...\"" : "%s...", separator);
+	if (*brackets)
+		buffer_putc(r->out, brackets[1]);
 }
 
 void render_value(const struct probe *probe, const struct fetch_program *program,

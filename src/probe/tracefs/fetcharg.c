@@ -287,7 +287,8 @@ static struct fetcharg run(struct fetcharg_machine *m, size_t start)
 			continue; // whose memory it is: tracefs, too, goes by the address
 		if (is_branch && (m->slots[insn->a].kind != SYMBOLIC_CONSTANT ||
 				  operand_b(m, insn).kind != SYMBOLIC_CONSTANT))
-			return inexpressible("tracefs has no conditions");
+			return inexpressible(start ? "tracefs has no slices; name their members"
+						   : "tracefs has no conditions");
 		if (insn->op == FETCH_JUMP ||
 		    (is_branch && fetch_compare(insn->op, insn->is_signed, m->slots[insn->a].number,
 						operand_b(m, insn).number))) {
@@ -298,6 +299,9 @@ static struct fetcharg run(struct fetcharg_machine *m, size_t start)
 			return of_number(m, insn);
 		} else if (insn->op == FETCH_EMIT_STRING) {
 			return of_string(m, insn, !insn->in_kernel);
+		} else if (insn->op == FETCH_EMIT_TEXT) {
+			return inexpressible(
+				"tracefs has no strings with a length; name its members");
 		} else if (insn->op == FETCH_EMIT_MARK && insn->field == COLUMN_OPEN_LIST &&
 			   !start) {
 			return as_array(m, run(m, i + 1));

@@ -1,5 +1,6 @@
 // The copies of functions, and the variables in each.
 #include "base/util.h"
+#include "binary/debuginfo/convention/convention.h"
 #include "binary/debuginfo/from_dwarf/reader.h"
 #include "binary/symbols/symbols.h"
 
@@ -247,6 +248,50 @@ static void read_parameters(const struct function *function, struct function_sig
 	signature->parameter_count = parameters.count;
 }
 
+// Go lists its results among the parameters, some of them twice. They become locals. Only the copy
+// itself has those that are blank.
+static void read_go_parameters(const struct function *function,
+			       struct function_signature *signature, struct variable_vec *locals)
+{
+	AUTO(vec) struct die_list dies = {0};
+	AUTO(vec) struct variable_vec parameters = {0};
+	collect_parameters(function_die(function), false, &dies, &signature->is_variadic);
+	vec_for_each(die, &dies) {
+		bool is_result = die_flag(die, DW_AT_variable_parameter);
+		struct variable_vec *list = is_result ? locals : &parameters;
+		add_parameter(function, die, list);
+		struct variable *added = vec_last(list);
+		added->is_parameter = !is_result;
+		for (struct variable *earlier = list->items; earlier < added; earlier++) {
+			if (!streq(earlier->name, added->name) || streq(added->name, "_"))
+				continue;
+			if (!earlier->location_count)
+				*earlier = *added;
+			list->count--;
+			break;
+		}
+	}
+	signature->parameters = KEEP(function->info, &parameters);
+	signature->parameter_count = parameters.count;
+	signature->result = go_results_type(function->info, locals->items, locals->count);
+}
+
+// "Go cmd/compile go1.19.8; regabi", or "clang LLVM (rustc version 1.63.0)".
+static void read_producer(struct dwarf_unit *unit, Dwarf_Die *die, struct function_body *body)
+{
+	Dwarf_Attribute found;
+	const char *producer =
+		dwarf_formstring(dwarf_attr(&unit->die, DW_AT_producer, &found)) ?: "";
+	bool is_go = body->signature.language == LANGUAGE_GO;
+	const char *lead = is_go ? "go1." : "rustc version 1.", *version = strstr(producer, lead);
+	body->signature.compiler_version = version ? strtoul(version + strlen(lead), NULL, 10) : 0;
+	body->uses_only_stack = is_go && !strstr(producer, "regabi");
+	// clang describes the calls of optimised functions only.
+	body->is_optimised_by_clang =
+		strstr(producer, "clang version") && (dwarf_hasattr(die, DW_AT_call_all_calls) ||
+						      dwarf_hasattr(die, DW_AT_GNU_all_call_sites));
+}
+
 static bool has_variable(const struct variable_vec *variables, uint64_t key)
 {
 	vec_for_each(variable, variables)
@@ -314,14 +359,20 @@ void reader_read_body(const struct function *function, struct function_body *bod
 	body->signature.file = die_declaring_file(die);
 	body->signature.line = die_number(die, DW_AT_decl_line, 0);
 	body->signature.result = die_type(reader, die);
-	read_parameters(function, &body->signature);
+	body->signature.language = die_language(reader, &unit->die);
+	read_producer(unit, die, body);
 	AUTO(vec) struct variable_vec locals = {0};
+	if (body->signature.language == LANGUAGE_GO)
+		read_go_parameters(function, &body->signature, &locals);
+	else
+		read_parameters(function, &body->signature);
 	read_locals(die, &(struct variable){.function = function}, &locals);
 	body->locals = KEEP(function->info, &locals);
 	body->local_count = locals.count;
 	body->base_register = function_base_register(function->real);
 	body->follows_convention =
 		!function->inline_depth && !function->is_clone &&
-		(unit_is_c(unit) || unit_is_cxx(unit)) &&
+		(unit_is_c(unit) || unit_is_cxx(unit) ||
+		 body->signature.language != LANGUAGE_OTHER) &&
 		die_number(die, DW_AT_calling_convention, DW_CC_normal) == DW_CC_normal;
 }

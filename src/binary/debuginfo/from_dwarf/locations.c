@@ -1,6 +1,7 @@
 // From DWARF's location expressions to the pieces and operations of
 // binary/debuginfo/variable_location.h.
 #include "base/cursor.h"
+#include "binary/debuginfo/convention/convention.h"
 #include "binary/debuginfo/from_dwarf/reader.h"
 
 enum { MAX_OPS = 1024, MAX_PIECE_SIZE = 1 << 27 }; // bytes
@@ -9,6 +10,7 @@ struct location_translation {
 	struct debuginfo *info;
 	Dwarf_Attribute *attribute;
 	const struct location_piece *frame_base; // or NULL
+	const struct type *go_type;		 // of a Go variable, else NULL
 	VEC(struct location_op) ops;		 // of the piece in hand
 	VEC(struct location_piece) pieces;
 };
@@ -317,8 +319,10 @@ static struct location translate(struct location_translation *t, const Dwarf_Op 
 	}
 	if (first == 0)
 		translate_piece(t, ops, count, 0, LOCATION_WHOLE, 0);
-	return (struct location){range.start, range.end, KEEP(t->info, &t->pieces),
-				 t->pieces.count};
+	struct location location = {range.start, range.end, KEEP(t->info, &t->pieces),
+				    t->pieces.count};
+	return t->go_type && first ? go_restore_padding(t->info, t->go_type, location, bit_offset)
+				   : location;
 }
 
 static bool uses_frame_base(const Dwarf_Op *ops, size_t count)
@@ -331,9 +335,16 @@ static bool uses_frame_base(const Dwarf_Op *ops, size_t count)
 
 // An expression that uses the frame base is translated once for each of the base's own ranges.
 static void read_locations(struct debuginfo *info, Dwarf_Attribute *attribute,
-			   const struct location_list *bases, struct location_list *out)
+			   const struct location_list *bases, const struct type *go_type,
+			   struct location_list *out)
 {
-	AUTO(translation) struct location_translation t = {info, attribute};
+	AUTO(translation) struct location_translation t = {info, attribute, .go_type = go_type};
+	// Go writes expressions as blocks, which libdw refuses from DWARF 4 on. Up to 127 bytes,
+	// the two forms are the same.
+	Dwarf_Block block;
+	if (attribute->form == DW_FORM_block1 && dwarf_formblock(attribute, &block) == 0 &&
+	    block.length <= INT8_MAX)
+		attribute->form = DW_FORM_exprloc;
 	Dwarf_Addr base, start, end;
 	Dwarf_Op *ops;
 	size_t count;
@@ -356,7 +367,7 @@ static void read_frame_bases(const struct function *function, struct location_li
 {
 	Dwarf_Attribute attribute;
 	if (function && dwarf_attr(function_die(function->real), DW_AT_frame_base, &attribute))
-		read_locations(function->info, &attribute, NULL, out);
+		read_locations(function->info, &attribute, NULL, NULL, out);
 }
 
 int function_base_register(const struct function *function)
@@ -396,7 +407,10 @@ struct variable die_as_variable(struct dwarf_reader *reader, Dwarf_Die *die,
 	    dwarf_attr_integrate(die, DW_AT_location, &attribute)) {
 		is_blanket = dwarf_formblock(&attribute, &block) == 0;
 		read_frame_bases(function, &bases);
-		read_locations(&reader->info, &attribute, &bases, &locations);
+		read_locations(&reader->info, &attribute, &bases,
+			       die_language(reader, die) == LANGUAGE_GO ? die_type(reader, die)
+									: NULL,
+			       &locations);
 	} else if (dwarf_attr_integrate(die, DW_AT_const_value, &attribute)) {
 		read_constant(&reader->info, &attribute, &locations);
 	}
@@ -417,7 +431,7 @@ bool attribute_as_value(const struct function *function, Dwarf_Attribute *attrib
 	AUTO(vec) struct location_list bases = {0};
 	AUTO(vec) struct location_list locations = {0};
 	read_frame_bases(function, &bases);
-	read_locations(function->info, attribute, &bases, &locations);
+	read_locations(function->info, attribute, &bases, NULL, &locations);
 	vec_for_each(location, &locations) {
 		if (pc < location->start || pc >= location->end || location->piece_count != 1)
 			continue;

@@ -82,6 +82,14 @@ bool unit_is_cxx(const struct dwarf_unit *unit)
 	       language == LANGUAGE_CXX17 || language == LANGUAGE_CXX20;
 }
 
+enum source_language die_language(struct dwarf_reader *reader, Dwarf_Die *die)
+{
+	int language = die_unit(reader, die)->language;
+	return language == DW_LANG_Go	  ? LANGUAGE_GO
+	       : language == DW_LANG_Rust ? LANGUAGE_RUST
+					  : LANGUAGE_OTHER;
+}
+
 static bool is_scope(int tag)
 {
 	return tag == DW_TAG_namespace || tag == DW_TAG_structure_type ||

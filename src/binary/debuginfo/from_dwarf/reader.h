@@ -92,6 +92,7 @@ const char *die_qualified_name(struct dwarf_reader *reader, Dwarf_Die *die); // 
 NEVER_NULL struct dwarf_unit *die_unit(struct dwarf_reader *reader, Dwarf_Die *die);
 bool unit_is_c(const struct dwarf_unit *unit);
 bool unit_is_cxx(const struct dwarf_unit *unit);
+enum source_language die_language(struct dwarf_reader *reader, Dwarf_Die *die);
 uint32_t reader_add_name(struct dwarf_reader *reader, Dwarf_Die *die, const char *leaf,
 			 struct dwarf_unit *unit);
 void reader_names(struct debuginfo *info, enum debuginfo_name_kind kind, const char *leaf,

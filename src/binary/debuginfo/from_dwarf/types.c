@@ -91,16 +91,63 @@ static bool forbids_bitwise_copy(struct dwarf_reader *reader, Dwarf_Die *part,
 	       is_copy_constructor(reader, part, class);
 }
 
+struct member_list VEC_OF(struct type_member);
+
+// A 128-bit tag comes as a block. Its upper half is taken to be zero.
+static bool read_tag_value(Dwarf_Die *variant, bool is_signed, uint64_t *ret)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Block block;
+	*ret = 0;
+	if (!dwarf_attr(variant, DW_AT_discr_value, &attribute))
+		return false;
+	if (dwarf_formblock(&attribute, &block) == 0)
+		memcpy(ret, block.data, MIN(block.length, sizeof(*ret)));
+	else if (is_signed)
+		dwarf_formsdata(&attribute, (Dwarf_Sword *)ret);
+	else
+		dwarf_formudata(&attribute, ret);
+	return true;
+}
+
+static void read_variants(struct dwarf_reader *reader, Dwarf_Die *part, struct member_list *out)
+{
+	Dwarf_Die tag_die;
+	struct type_member tag = {.type = &type_void}, member;
+	if (die_reference(part, DW_AT_discr, &tag_die) && read_member(reader, &tag_die, &tag))
+		vec_push(out,
+			 (struct type_member){NULL, tag.type, tag.bit_offset, .role = MEMBER_TAG});
+	die_for_each_child(variant, part)
+	{
+		Dwarf_Die inside;
+		if (dwarf_tag(&variant) != DW_TAG_variant || dwarf_child(&variant, &inside) != 0 ||
+		    !read_member(reader, &inside, &member) || !member.name)
+			continue;
+		member.role = read_tag_value(&variant, tag.type->is_signed, &member.tag)
+				      ? MEMBER_VARIANT
+				      : MEMBER_DEFAULT_VARIANT;
+		vec_push(out, member);
+	}
+}
+
 static void complete_aggregate(struct type *type)
 {
 	struct dwarf_reader *reader = type->source;
 	Dwarf_Die *die = &((struct dwarf_type *)type)->die;
 	uint64_t passing = die_number(die, DW_AT_calling_convention, 0);
 	type->is_indirect = passing == DW_CC_pass_by_reference;
-	AUTO(vec) VEC(struct type_member) members = {0};
+	AUTO(vec) struct member_list members = {0};
+	bool is_rust = die_language(reader, die) == LANGUAGE_RUST;
 	die_for_each_child(child, die)
 	{
 		struct type_member member;
+		if (is_rust && dwarf_tag(&child) == DW_TAG_variant_part) {
+			type->has_variants = true;
+			read_variants(reader, &child, &members);
+		}
+		if (is_rust && dwarf_tag(&child) == DW_TAG_template_type_parameter &&
+		    !type->target && starts_with(type->name ?: "", "alloc::vec::Vec<"))
+			type->target = die_type(reader, &child);
 		if (read_member(reader, &child, &member)) {
 			vec_push(&members, member);
 			type->alignment =
@@ -119,7 +166,7 @@ static void complete_enum(struct type *type)
 	Dwarf_Die *die = &((struct dwarf_type *)type)->die;
 	const struct type *underlying = type_resolve(die_type(reader, die));
 	type->is_signed = underlying->is_signed;
-	type->size = type->size ?: underlying->size;
+	type->size = die_number(die, DW_AT_byte_size, underlying->size);
 	AUTO(vec) VEC(struct type_enumerator) enumerators = {0};
 	die_for_each_child(child, die)
 	{
@@ -190,6 +237,10 @@ static void complete_declaration(struct type *type)
 	}
 	if (definition->kind == type->kind)
 		*type = *definition;
+	// clang leaves these to the library's own debuginfo.
+	else if (starts_with(type->name, "std::") &&
+		 starts_with(name_leaf(type->name), "basic_string<"))
+		type->is_indirect = true;
 }
 
 static void read_tagged(struct dwarf_reader *reader, Dwarf_Die *die, enum type_kind kind,
@@ -220,6 +271,8 @@ static void read_base_type(Dwarf_Die *die, struct type *type)
 	type->is_char = encoding == DW_ATE_signed_char || encoding == DW_ATE_unsigned_char ||
 			encoding == DW_ATE_UTF;
 	type->is_bool = encoding == DW_ATE_boolean;
+	if (streq(type->name ?: "", "()")) // Rust's empty tuple
+		*type = (struct type){TYPE_STRUCT, .is_class = true, .name = type->name};
 }
 
 static uint64_t read_length(Dwarf_Die *subrange)
@@ -292,10 +345,19 @@ static void read_type(struct dwarf_reader *reader, Dwarf_Die *die, struct type *
 		type->is_reference =
 			tag == DW_TAG_reference_type || tag == DW_TAG_rvalue_reference_type;
 		type->size = reader->info.arch->word_size;
-		return read_derived(reader, die, TYPE_POINTER, NULL, type);
+		// Only its name tells a Rust reference from a pointer.
+		return read_derived(reader, die, TYPE_POINTER,
+				    die_language(reader, die) == LANGUAGE_RUST ? dwarf_diename(die)
+									       : NULL,
+				    type);
 	case DW_TAG_ptr_to_member_type:
 		return read_member_pointer(reader, die, type);
 	case DW_TAG_subroutine_type:
+		if (die_language(reader, die) == LANGUAGE_GO) { // a func is a pointer to a closure
+			*type = (struct type){TYPE_POINTER, .size = reader->info.arch->word_size,
+					      .target = &type_void};
+			return;
+		}
 		type->complete = complete_function;
 		return read_derived(reader, die, TYPE_FUNCTION, NULL, type);
 	case DW_TAG_typedef:

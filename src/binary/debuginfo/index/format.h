@@ -3,7 +3,7 @@
 
 #include "binary/debuginfo/debuginfo.h"
 
-#define INDEX_VERSION 1
+#define INDEX_VERSION 2 // 1 is read too: it has no languages and no variants
 
 // The header is the version, the ELF machine, whether it is a kernel, and each section's size, all
 // of 32 bits. The sections follow in this order.
@@ -16,13 +16,14 @@ enum index_section {
 	INDEX_SECTION_COUNT = INDEX_NAMES + DEBUGINFO_NAME_KIND_COUNT,
 };
 
+enum { LANGUAGE_ROOM = 16 }; // a compiler's version is multiplied by this, and its language added
 enum { INDEX_TYPE_SIZE = 4, INDEX_SPAN_SIZE = 20, INDEX_NAME_SIZE = 8 };
 
 // Booleans are packed into one number, from its least significant bit, in the order of these lists.
 #define INDEX_TYPE_FLAGS(type)                                                         \
 	&(type)->is_signed, &(type)->is_char, &(type)->is_bool, &(type)->is_reference, \
 		&(type)->is_complex, &(type)->is_vector, &(type)->is_class,            \
-		&(type)->is_incomplete, &(type)->is_indirect
+		&(type)->is_incomplete, &(type)->is_indirect, &(type)->has_variants
 #define INDEX_FUNCTION_FLAGS(function)                                                 \
 	&(function)->is_call_entry, &(function)->is_split_part, &(function)->is_clone, \
 		&(function)->is_external

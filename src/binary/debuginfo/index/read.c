@@ -1,5 +1,7 @@
 // The index is used in place. It may come from another host, so every offset and count is checked.
 #include "base/cursor.h"
+#include "base/util.h"
+#include "binary/debuginfo/convention/convention.h"
 #include "binary/debuginfo/index/format.h"
 #include "binary/debuginfo/name_table.h"
 
@@ -9,6 +11,7 @@ struct index_reader {
 	struct map types;     // by number
 	struct map functions; // by record
 	int type_depth;
+	uint32_t version;
 };
 
 // A name's key is the offset of what follows it in its record.
@@ -62,6 +65,8 @@ static void complete(struct type *type)
 			uint64_t bits = cursor_uleb(&c);
 			members[i].bit_size = bits >> 1;
 			members[i].is_base = bits & 1;
+			members[i].role = type->has_variants ? cursor_uleb(&c) : MEMBER_FIELD;
+			members[i].tag = type->has_variants ? cursor_uleb(&c) : 0;
 		}
 		type->members = members;
 	}
@@ -115,7 +120,7 @@ static struct location_piece take_piece(struct debuginfo *info, struct cursor *c
 	struct location_op *ops = arena_alloc(&info->arena, piece.op_count * sizeof(*ops));
 	for (size_t i = 0; i < piece.op_count; i++) {
 		uint64_t code = cursor_uleb(c);
-		c->overrun |= code >= LOCATION_OPCODE_COUNT;
+		c->overrun |= code >= LOCATION_EXIT_REGISTER;
 		ops[i] = (struct location_op){code % LOCATION_OPCODE_COUNT, cursor_sleb(c)};
 	}
 	piece.ops = ops;
@@ -185,6 +190,26 @@ static const struct function *read_function(struct debuginfo *info, uint64_t key
 	return function_at_record(info, key, false);
 }
 
+// Version 1 has Go's results among the parameters, where only the unnamed ones can be told apart,
+// and its parameters' locations are the compiler's own.
+static void adapt_version_1(const struct function *function, struct function_body *body)
+{
+	struct function_signature *signature = &body->signature;
+	if (ends_with(signature->file ?: "", ".rs"))
+		signature->language = LANGUAGE_RUST;
+	size_t count = 0;
+	while (count < signature->parameter_count && *signature->parameters[count].name != '~')
+		count++;
+	if (count == signature->parameter_count || !streq(signature->parameters[count].name, "~r0"))
+		return;
+	signature->language = LANGUAGE_GO;
+	signature->result = go_results_type(function->info, signature->parameters + count,
+					    signature->parameter_count - count);
+	signature->parameter_count = count;
+	body->uses_only_stack = function->info->arch->word_size < 8;
+	body->entry_locations = NULL;
+}
+
 static void read_body(const struct function *function, struct function_body *body)
 {
 	struct debuginfo *info = function->info;
@@ -194,7 +219,14 @@ static void read_body(const struct function *function, struct function_body *bod
 	signature->file = take_string(info, &c);
 	signature->line = cursor_uleb(&c);
 	signature->result = take_type(info, &c);
-	uint64_t flags = cursor_uleb(&c), count = take_count(&c);
+	bool is_version_1 = ((struct index_reader *)info)->version == 1;
+	uint64_t flags = cursor_uleb(&c), compiler = is_version_1 ? 0 : cursor_uleb(&c);
+	uint64_t count = take_count(&c);
+	signature->language = compiler % LANGUAGE_ROOM < LANGUAGE_COUNT ? compiler % LANGUAGE_ROOM
+									: LANGUAGE_OTHER;
+	signature->compiler_version = compiler / LANGUAGE_ROOM;
+	body->uses_only_stack = flags & 4;
+	body->is_optimised_by_clang = flags & 8;
 	signature->is_variadic = flags & 2;
 	body->follows_convention = flags & 1;
 	struct variable *parameters = arena_alloc(&info->arena, count * sizeof(*parameters));
@@ -209,6 +241,8 @@ static void read_body(const struct function *function, struct function_body *bod
 	signature->parameters = parameters;
 	signature->parameter_count = c.overrun ? 0 : count;
 	body->entry_locations = locations;
+	if (is_version_1)
+		adapt_version_1(function, body);
 }
 
 // How many rows of a table start with a number below `key`.
@@ -269,6 +303,12 @@ static void destroy(struct debuginfo *info)
 	map_drop(&reader->functions);
 }
 
+bool index_is_outdated(const void *data, size_t size)
+{
+	struct cursor c = cursor_over(data, size);
+	return cursor_le32(&c) < INDEX_VERSION;
+}
+
 struct error *debuginfo_from_index(const void *data, size_t size, struct object *object,
 				   struct debuginfo **ret)
 {
@@ -283,12 +323,13 @@ struct error *debuginfo_from_index(const void *data, size_t size, struct object 
 	struct cursor c = cursor_over(data, size);
 	uint32_t version = cursor_le32(&c), machine = cursor_le32(&c), is_kernel = cursor_le32(&c);
 	struct cursor sizes = cursor_slice(&c, INDEX_SECTION_COUNT * sizeof(uint32_t));
-	if (!c.overrun && version != INDEX_VERSION)
+	if (!c.overrun && (!version || version > INDEX_VERSION))
 		return error_create(
 			ERROR_UNSUPPORTED,
-			"the cached debuginfo has version %u, and this truestack reads version %d",
+			"the cached debuginfo has version %u, and this truestack reads up to %d",
 			version, INDEX_VERSION);
-	struct index_reader reader = {{&source, object, arch_of_machine(machine), is_kernel}};
+	struct index_reader reader = {{&source, object, arch_of_machine(machine), is_kernel},
+				      .version = version};
 	for (int i = 0; i < INDEX_SECTION_COUNT; i++)
 		reader.sections[i] = cursor_slice(&c, cursor_le32(&sizes));
 	TRY(cursor_error(&c, "the cached debuginfo"));

@@ -28,7 +28,8 @@ static uint64_t hash_own_part(const struct type *type)
 	uint64_t hash = hash_with_name(own, sizeof(own), type->name, 0);
 	for (uint64_t i = 0; type->members && i < type->count; i++) {
 		const struct type_member *member = &type->members[i];
-		uint64_t place[] = {member->bit_offset, member->bit_size, member->is_base};
+		uint64_t place[] = {member->bit_offset, member->bit_size, member->is_base,
+				    member->role, member->tag};
 		hash = hash_with_name(place, sizeof(place), member->name, hash);
 	}
 	for (uint64_t i = 0; type->enumerators && i < type->count; i++) {

@@ -92,6 +92,10 @@ static void write_type(struct index_writer *w, const struct type *type)
 		put_type(w, member->type);
 		put(w, member->bit_offset - offset);
 		put(w, (uint64_t)member->bit_size << 1 | member->is_base);
+		if (type->has_variants) {
+			put(w, member->role);
+			put(w, member->tag);
+		}
 		offset = member->bit_offset;
 	}
 	for (uint64_t i = 0; type->enumerators && i < type->count; i++) {
@@ -164,7 +168,9 @@ static void write_body(struct index_writer *w, const struct function *function)
 	put_string(w, signature->file);
 	put(w, signature->line);
 	put_type(w, signature->result);
-	put(w, signature->is_variadic << 1 | body->follows_convention);
+	put(w, body->is_optimised_by_clang << 3 | body->uses_only_stack << 2 |
+		       signature->is_variadic << 1 | body->follows_convention);
+	put(w, signature->compiler_version * (uint64_t)LANGUAGE_ROOM + signature->language);
 	put(w, signature->parameter_count);
 	for (size_t i = 0; i < signature->parameter_count; i++) {
 		put_string(w, signature->parameters[i].name);

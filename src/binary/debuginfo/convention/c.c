@@ -1,7 +1,7 @@
-#include "binary/debuginfo/convention.h"
-
+// The convention of C and C++. Each CPU has its own rules, which go by what a type is made of.
 #include "arch/convention.h"
 #include "base/util.h"
+#include "binary/debuginfo/convention/convention.h"
 
 enum { MAX_LEAVES = 1024 };
 
@@ -32,7 +32,8 @@ static void survey(struct makeup *makeup, const struct type *type, uint64_t firs
 		   uint32_t bit_size, int depth)
 {
 	type = type_resolve(type);
-	makeup->is_unknown |= type->is_incomplete || type->kind == TYPE_VOID;
+	makeup->is_unknown |=
+		(type->is_incomplete && !type->is_indirect) || type->kind == TYPE_VOID;
 	makeup->shape.is_indirect |= type->is_indirect;
 	if (depth == TYPE_MAX_NESTING)
 		return;
@@ -60,27 +61,6 @@ static struct makeup makeup_of(const struct type *type)
 	return makeup;
 }
 
-struct location convention_in_register(struct debuginfo *info, unsigned number,
-				       bool is_pointer_to_it)
-{
-	return *location_create_simple(
-		&info->arena, (struct location_op){LOCATION_REGISTER, number}, is_pointer_to_it);
-}
-
-struct location convention_on_stack(struct debuginfo *info, uint64_t offset, bool is_pointer_to_it)
-{
-	struct location_op ops[] = {{LOCATION_REGISTER, info->arch->sp},
-				    {LOCATION_OFFSET, (int64_t)offset},
-				    {LOCATION_LOAD, info->arch->word_size}};
-	struct location_piece piece = {.bit_offset = 0,
-				       .bit_size = LOCATION_WHOLE,
-				       .in_memory = true,
-				       .ops = arena_memdup(&info->arena, ops, sizeof(ops)),
-				       .op_count = is_pointer_to_it ? 3 : 2};
-	return (struct location){0, UINT64_MAX, arena_memdup(&info->arena, &piece, sizeof(piece)),
-				 1};
-}
-
 static struct location location_of(struct debuginfo *info, struct argument_location passed)
 {
 	if (passed.is_on_stack)
@@ -99,16 +79,23 @@ static struct location location_of(struct debuginfo *info, struct argument_locat
 	return (struct location){0, UINT64_MAX, KEEP(info, &pieces), pieces.count};
 }
 
+// Whether it may, or may not, take a hidden argument.
+static bool is_result_unknown(const struct makeup *result)
+{
+	return result->shape.is_aggregate && result->is_unknown && !result->shape.is_indirect &&
+	       result->shape.size <= 16;
+}
+
 void convention_place_arguments(struct debuginfo *info, const struct function_signature *signature,
 				bool in_registers, struct location *out)
 {
 	const struct arch *arch = info->arch;
+	struct makeup result = makeup_of(signature->result);
 	struct argument_assigner a = {.arch = arch,
 				      .registers = in_registers && !signature->is_variadic
 							   ? arch->kernel_arguments
 							   : arch->arguments,
-				      .is_lost = type_resolve(signature->result)->is_incomplete};
-	struct makeup result = makeup_of(signature->result);
+				      .is_lost = is_result_unknown(&result)};
 	if (arch->returns_through_argument && arch->returns_through_argument(&result.shape))
 		assign_pointer(&a);
 	for (size_t i = 0; i < signature->parameter_count; i++) {
@@ -119,4 +106,35 @@ void convention_place_arguments(struct debuginfo *info, const struct function_si
 		a.is_lost |= makeup.is_unknown;
 		out[i] = a.is_lost ? (struct location){0} : location_of(info, passed);
 	}
+}
+
+// A result in registers is placed as a first argument would be, if those were for arguments.
+void c_place_result(const struct function *function, struct result_place *ret)
+{
+	const struct function_signature *signature = function_signature(function);
+	struct debuginfo *info = function->info;
+	const struct arch *arch = info->arch;
+	struct makeup makeup = makeup_of(signature->result);
+	const struct value_shape *shape = &makeup.shape;
+	if (is_result_unknown(&makeup)) {
+		ret->problem = "the debuginfo does not have all of its type";
+		return;
+	}
+	ret->is_in_memory = shape->is_indirect ||
+			    (arch->returns_through_argument ? arch->returns_through_argument(shape)
+							    : shape->size > 16);
+	// The i386 kernel returns small structs in registers, and other languages have their own
+	// ways.
+	bool is_c = function_body(function)->follows_convention || function->is_clone;
+	if (shape->is_aggregate &&
+	    (ret->is_in_memory ? info->is_kernel && shape->size <= 8 : !is_c)) {
+		ret->is_in_memory = false;
+		ret->problem = "it is a struct, and the function has a convention of its own";
+	}
+	if (ret->is_in_memory || ret->problem || (shape->float_size && !shape->is_aggregate))
+		return;
+	struct argument_assigner a = {arch, REGISTER_LIST(arch->result, arch->result_high)};
+	struct argument_location passed = arch->pass_argument(&a, shape);
+	if (!passed.is_on_stack && !passed.is_pointer_to_it)
+		ret->location = location_at_exit(info, location_of(info, passed));
 }
