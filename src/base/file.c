@@ -40,6 +40,13 @@ struct error *file_open_regular(int root_fd, const char *path, int *ret)
 	return NULL;
 }
 
+DIR *file_open_folder(int root_fd, const char *path)
+{
+	AUTO(fd) int handle = open_handle(root_fd, path);
+	AUTO(heap) char *link = xasprintf("/proc/self/fd/%d", handle);
+	return handle < 0 ? NULL : opendir(link);
+}
+
 struct error *file_read_fd(int fd, const char *name, size_t limit, struct buffer *out)
 {
 	for (size_t start = out->size;;) {

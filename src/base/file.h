@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
+#include <dirent.h>
 #include <stdbool.h>
 
 #define HOST_ROOT (-1)
@@ -11,6 +12,7 @@
 // Opens a regular file to read. A FIFO or a device is refused without being opened. With a
 // directory as root_fd, neither the path nor a symlink on it can lead outside that directory.
 MUST_USE struct error *file_open_regular(int root_fd, const char *path, int *ret);
+DIR *file_open_folder(int root_fd, const char *path); // the same for a folder, or NULL
 
 // Append all of a file or stream to *out, and refuse more than limit bytes.
 MUST_USE struct error *file_read_fd(int fd, const char *name, size_t limit, struct buffer *out);

@@ -5,6 +5,7 @@
 #include "base/notice.h"
 #include "binary/elf/own_section.h"
 #include "binary/symbols/symbols.h"
+#include "process/php_settings.h"
 #include "process/procfs.h"
 
 #include <errno.h>
@@ -167,9 +168,24 @@ static bool has_moving_code(struct object *object)
 	return making.count;
 }
 
-static bool is_node(struct object *object)
+// Files about which the search would be wrong, or too late. Each is known by a symbol.
+static const struct known_runtime {
+	const char *symbol;
+	const char *request; // the option without which its code stays; NULL if it always does
+	bool reads_php_ini;
+} known_runtimes[] = {
+	{"node_module_register", "largepages"},
+	{"zend_startup", "opcache.huge_code_pages", true},
+	{"zend_extension_entry"}, // opcache moves PHP's code, a moment after it is loaded
+	{"gHotSpotVMStructs"},	  // it maps over space that it has kept for its JIT
+};
+
+static const struct known_runtime *find_runtime(struct object *object)
 {
-	return object_defines(object, "node_module_register");
+	for (size_t i = 0; i < ARRAY_SIZE(known_runtimes); i++)
+		if (object_defines(object, known_runtimes[i].symbol))
+			return &known_runtimes[i];
+	return NULL;
 }
 
 // BOLT's code calls the kernel directly, but a note has the command line that added it.
@@ -182,8 +198,11 @@ static bool is_hugified(struct object *object)
 
 bool code_move_is_possible(struct object *object)
 {
+	const struct known_runtime *runtime = find_runtime(object);
+	if (runtime)
+		return runtime->request;
 	const char *soname = object_linkage(object)->soname;
-	return is_node(object) || is_hugified(object) ||
+	return is_hugified(object) ||
 	       (soname && starts_with(soname, "libhugetlbfs.")) || has_moving_code(object);
 }
 
@@ -192,11 +211,15 @@ static bool mentions(const struct buffer *text, const char *word)
 	return text->size && memmem(text->data, text->size, word, strlen(word));
 }
 
-bool code_move_is_declined(struct object *object, const struct buffer *words,
+bool code_move_is_declined(struct object *object, pid_t pid, const struct buffer *words,
 			   const struct buffer *environment)
 {
-	return is_node(object) && !mentions(words, "largepages") &&
-	       !mentions(environment, "largepages");
+	const struct known_runtime *runtime = find_runtime(object);
+	if (!runtime || !runtime->request || mentions(words, runtime->request) ||
+	    mentions(environment, runtime->request))
+		return false;
+	return !runtime->reads_php_ini ||
+	       !php_setting_may_be_on(runtime->request, pid, object_path(object), words, environment);
 }
 
 bool code_move_clean_copy(pid_t tid, struct object *object, uint64_t address, uint64_t bias,

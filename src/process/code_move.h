@@ -14,7 +14,7 @@
 bool code_move_is_possible(struct object *object);
 // Some do that only on request. `words` is a command line, with a NUL after each word, and
 // `environment` the same.
-bool code_move_is_declined(struct object *object, const struct buffer *words,
+bool code_move_is_declined(struct object *object, pid_t pid, const struct buffer *words,
 			   const struct buffer *environment);
 
 // Whether the process has a copy of the file's instruction at that address. If it may have been

@@ -345,7 +345,9 @@ struct error *entry_program_load(const struct kernel_maps *maps, const struct mo
 				.biases_fd = maps->biases};
 	bpf_label done = asm_label(a);
 	asm_move(a, HELD, R1);
-	scope_check(a, maps, STACK_KEY, done);
+	struct kernel_maps usable = *maps;
+	usable.has_cgroup = false; // a program that sleeps may not use that kind of map
+	scope_check(a, &usable, STACK_KEY, done);
 	asm_move(a, FRAME, R0);
 	asm_call(a, BPF_FUNC_get_current_task_btf);
 	asm_move(a, R2, R0);

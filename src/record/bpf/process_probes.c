@@ -32,6 +32,7 @@ struct probed_process {
 	bool is_uninspected;
 	bool is_judged;		// by all that it maps now
 	uint64_t mover;		// the content of a file of its own that can move code, or 0
+	struct map stayers;	// the contents of those that could, but will not
 	uint64_t held_until_ns; // because of that
 	uint64_t watched_until_ns;
 };
@@ -119,14 +120,19 @@ static void judge(struct process_probes *probes, struct probed_process *probed)
 	probed->is_judged = true;
 	vec_for_each(each, &modules) {
 		const struct module *module = *each;
-		if (!is_worth_searching(probed, module) || !can_move_code(probes, module))
+		if (map_find(&probed->stayers, module->content_hash) || !is_worth_searching(probed, module) ||
+		    !can_move_code(probes, module))
 			continue;
+		uint64_t started_up_ns = end_of_start_up(probes, probed->pid);
 		AUTO(buffer) struct buffer words = {0}, environment = {0};
 		if (!read_invocation(probes, probed->tid ?: probed->pid, &words, &environment)) {
 			probed->is_judged = false;
-		} else if (!code_move_is_declined(module->object, &words, &environment)) {
+		} else if (started_up_ns <= monotonic_ns() ||
+			   code_move_is_declined(module->object, probed->pid, &words, &environment)) {
+			map_slot(&probed->stayers, module->content_hash, NULL);
+		} else {
 			probed->mover = module->content_hash;
-			probed->held_until_ns = end_of_start_up(probes, probed->pid);
+			probed->held_until_ns = started_up_ns;
 			probed->is_judged = probed->is_uninspected = true;
 			return;
 		}
@@ -313,11 +319,9 @@ static struct error *update(struct process_probes *probes, struct probed_process
 			if (probed->held_until_ns > now + MOVE_NS && is_in_use(probes, probed, set))
 				notice(NOTICE_WARNING,
 				       "a process that uses %s can move its code to other pages, "
-				       "and "
-				       "a probe would then kill it\n  it is probed only once it "
-				       "has "
-				       "done that, or has run for %d s; if it never does, "
-				       "set " OVERRIDE "=1",
+				       "and a probe would then kill it\n"
+				       "  it is probed only once it has done that, or has run for "
+				       "%d s; if it never does, set " OVERRIDE "=1",
 				       set->file->module->path, START_UP_SECONDS);
 			continue;
 		}
@@ -384,7 +388,7 @@ struct error *process_probes_add(struct process_probes *probes, pid_t pid, uint6
 					       "%s can move its code to other pages, and a probe "
 					       "would kill any process in which it does",
 					       file->module->path),
-				  "leave out --file-wide");
+				  "leave out --file-wide, or set " OVERRIDE "=1 if none ever does");
 	union map_value *slot = map_slot(&probes->by_pid, (uint64_t)pid, NULL);
 	struct probed_process *probed = slot->pointer = slot->pointer ?: NEW(struct probed_process);
 	probed->pid = pid;
@@ -453,6 +457,7 @@ void process_probes_remove_process(struct process_probes *probes, pid_t pid)
 	vec_for_each(set, &probed->sets)
 		detach(probes, set);
 	vec_drop(&probed->sets);
+	map_drop(&probed->stayers);
 	free(probed);
 	map_remove(&probes->by_pid, (uint64_t)pid);
 }
@@ -479,6 +484,7 @@ static void note_exec(struct process_probes *probes, struct probed_process *prob
 	}
 	probed->is_judged = false;
 	probed->mover = probed->held_until_ns = 0;
+	map_drop(&probed->stayers);
 	vec_for_each(set, &probed->sets)
 		set->is_mapped = false;
 }
@@ -590,6 +596,7 @@ void process_probes_stop(struct process_probes *probes)
 		struct probed_process *probed = entry->value.pointer;
 		inspect(probes, probed);
 		vec_drop(&probed->sets);
+	map_drop(&probed->stayers);
 		free(probed);
 	}
 	if (probes->late_processes)

@@ -164,7 +164,9 @@ static bool has_been_turned_off(struct sideband_ring *ring, int fd, uint64_t ela
 	ring->enabled_ns = time_enabled(fd);
 	if (ring->enabled_ns - before + NS_PER_MS > elapsed_ns)
 		return false;
-	usleep(1); // for a coarse clock
+	if (time_enabled(fd) != ring->enabled_ns)
+		return false;
+	usleep(LONGEST_TICK_NS / NS_PER_US); // an unstable clock can stand still for a tick
 	return time_enabled(fd) == ring->enabled_ns;
 }
 

@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from harness import (RELEASE, TRUESTACK, compiled, need, needs_root, record, run, running,
+from harness import (RELEASE, TRUESTACK, compiled, conda, need, needs_root, record, run, running,
                      truestack, wait_until)
 from probing import looper, parse_lines, probed, trace
 
@@ -110,6 +110,26 @@ def test_node_is_probed_at_once_unless_it_is_to_move_its_code():
     assert traced().hits[0]["count"] >= 1
     assert "can move" in traced("--use-largepages=on").stderr
     assert "can move" in traced(NODE_OPTIONS="--use-largepages=silent").stderr
+
+
+@pytest.mark.parametrize("php", [
+    pytest.param(lambda: need("php8.2"), id="debian"),
+    pytest.param(lambda: conda("php=8.5") / "php", id="built-in opcache", marks=pytest.mark.wide)])
+def test_php_is_probed_at_once_unless_it_is_to_move_its_code(php):
+    def traced(*options, under=()):
+        result = run(*under, RELEASE, "trace", "php_request_startup", "--count", "--", php(), "-d",
+                     "opcache.enable_cli=1", *options, "-r", "echo 'finished';")
+        assert "finished" in result.stdout
+        return result.stderr
+
+    assert " 1 hit" in traced()
+    assert "can move" in traced("-d", "opcache.huge_code_pages=1")
+    for value in ("On", "Off"):
+        script = f"""mount -t tmpfs none /etc/php/8.2/mods-available
+            printf 'zend_extension=opcache.so\\nopcache.huge_code_pages = {value}' \\
+                >/etc/php/8.2/mods-available/opcache.ini; exec "$@" """
+        said = traced(under=("unshare", "-m", "sh", "-ec", script, "sh"))
+        assert ("can move" if value == "On" else " 1 hit") in said
 
 
 @pytest.mark.parametrize("options", [[], ["--file-wide"]])

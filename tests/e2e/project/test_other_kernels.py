@@ -1,4 +1,5 @@
-"""The main jobs under Debian's kernels, each of which has a verifier of its own, and kprobes.
+"""Every BPF program and each command's main options under Debian's kernels, each of which has a
+verifier of its own, and kprobes. Whatever changes the machine itself is tried here too.
 
 Each kernel boots once. What its verifier made of each program goes to build/verifier-KERNEL.txt.
 """
@@ -15,7 +16,26 @@ pytestmark = pytest.mark.slow
 RECORD = "truestack record -F 199 -o out.folded {} >&2 && cat out.folded"
 TRACE = "truestack trace --json -o out.json {} >&2 && cat out.json"
 WRITE = "dd if=/dev/zero of=written bs=123 count=2"
+TINY = ROOT / "examples" / "tiny-jit"
+CAPTURE = "--capture entry --frame 'execute_fn=real_fn_name'"
+IN_CGROUP = "mkdir -p /sys/fs/cgroup/busy; sh -c 'echo $$ >/sys/fs/cgroup/busy/cgroup.procs; exec {}'"
+NOBODY = "TRUESTACK_CACHE_DIR=/tmp/own setpriv --reuid=65534 --regid=65534 --clear-groups"
+CAPABLE = f"{NOBODY} --inh-caps=+bpf,+perfmon --ambient-caps=+bpf,+perfmon"
+SECOND_CPU = "/sys/devices/system/cpu/cpu1/online"
+
+
+def beside(target, command):
+    """Runs the command while $target runs."""
+    return f"{target} & target=$!; trap 'kill $target' EXIT; sleep 1; {command}"
+
+
+def with_sysctl(name, value, command):
+    return f"""(old=$(cat /proc/sys/kernel/{name}); trap "echo $old >/proc/sys/kernel/{name}" EXIT
+        echo {value} >/proc/sys/kernel/{name}; {command})"""
+
+
 COMMANDS = {
+    "one cpu": f"echo 0 >{SECOND_CPU}",
     "frame": RECORD.format("--frame 'execute_fn=fn->name' -- ./vm 1"),
     "python": RECORD.format("-- python3 -ISc 'def inner(): return sum(range(999))\n"
                             "def outer(): [inner() for _ in range(5000)]\nouter()'"),
@@ -43,15 +63,54 @@ COMMANDS = {
          kill $(cat tracer)) &
         sh -c 'echo $$ >tracer; exec truestack trace -x probed_loop "sdt_loop:tick arg2:string" \\
             --json --file-wide --cgroup /sys/fs/cgroup/own' 2>log; cat log >&2""",
+    "capture": RECORD.format(f"{CAPTURE} -- ./vm 1"),
+    "capture in a cgroup": beside(IN_CGROUP.format("./vm 600"), RECORD.format(
+        f"{CAPTURE} --wall --cgroup /sys/fs/cgroup/busy -d 1")),
+    "all in a namespace": "unshare -pf --mount-proc sh -c './shapes 600 work & sleep 1; "
+                          + RECORD.format("-a -d 1") + "'",
+    "steps": RECORD.format(f"--wall --recipe {TINY}/tiny.recipe -- ./tiny 0.5 0"),
+    "i386": RECORD.format("-- ./shapes32 0.5 work"),
+    "off-cpu": RECORD.format("--off-cpu -- ./waiter alternate 0.5"),
+    "dump": beside("./vm 600", "truestack dump --engine bpf --frame 'execute_fn=fn->name' -p $target"),
+    "ptrace": RECORD.format("--engine ptrace -- ./shapes 0.5 work"),
+    "top": "script -qec 'stty rows 30 cols 100; TERM=xterm truestack top -- ./shapes 0.5 work' /dev/null",
+    "script stacks": TRACE.format("lookup --if 'name == \"paint\"' --stack "
+                                  "--frame execute_fn=real_fn_name -- ./vm 1"),
+    "tracepoint": TRACE.format("-k 'syscalls:sys_enter_read count' --if 'count == 1 << 20' --stack "
+                               "--frame execute_fn=real_fn_name -- ./vm 1"),
+    "kernel counts": TRACE.format(f"-k 'vfs_write%return' --count-by count --hist '$duration' -- {WRITE}"),
+    "overwritten": """for wide in '' --file-wide; do cp probed app
+        truestack trace -x app 'handle*' 'tail*' many choose depth main $wide --count -o /dev/null -- \\
+            sh -c './app; cp probed_loop app; ./app 3 fork; echo status $?'; done""",
+    "first thread ends": """mkfifo lines; ./relay <lines >echoed & target=$!; exec 3>lines
+        echo pass >&3; until [ -s echoed ]; do sleep 0.1; done
+        truestack trace tick --json -p $target 2>log 3>&- & tracer=$!
+        until grep -q Ctrl-C log; do sleep 0.2; done
+        echo >&3; echo pass >&3; sleep 3; echo >&3; echo >&3; exec 3>&-; wait $tracer; cat log >&2""",
+    "doctor": "truestack doctor",
+    "doctor, paranoid": with_sysctl("perf_event_paranoid", 3, f"{CAPABLE} truestack doctor"),
+    "doctor, yama": with_sysctl("yama/ptrace_scope", 1, f"{NOBODY} truestack doctor"),
+    "throttled": with_sysctl("perf_event_max_sample_rate", 250,
+                             "truestack record -F 999 -o out.folded -- ./shapes 2 work"),
+    "new cpu": RECORD.format(f"""-- sh -c 'for shape in work realigned; do
+        echo 0 >{SECOND_CPU}; echo 1 >{SECOND_CPU}; sleep 2; taskset 2 ./shapes 0.5 $shape; done'"""),
+    # This cannot be undone.
+    "doctor, lockdown": "echo confidentiality >/sys/kernel/security/lockdown; truestack doctor",
 }
+
+
+def shapes(*flags, name="shapes"):
+    return compiled("shapes.c", "-O2", "-pthread", *flags, name=name)
 
 
 @pytest.fixture(scope="module", params=guest.KERNELS)
 def results(request):
     commands = {name: f"export TRUESTACK_DEBUG_BPF=1\n{command}"
                 for name, command in COMMANDS.items()}
-    files = [compiled("vm.c", "-O0", "-g"), forms("-O2"), probed(), looper()]
-    return request.param, guest.run(request.param, commands, files)
+    files = [compiled("vm.c", "-O0", "-g"), forms("-O2"), probed(), looper(), shapes(),
+             shapes("-m32", name="shapes32"), compiled("waiter.c", "-O2", "-pthread"),
+             compiled("relay.c", "-O2", "-pthread"), compiled(TINY / "jit.c", "-g", "-O2", name="tiny")]
+    return request.param, guest.run(request.param, commands, files, timeout=1800, cpus=2)
 
 
 def output(results, name):
@@ -60,10 +119,69 @@ def output(results, name):
     return result.stdout
 
 
-def test_frames_by_expression(results):
-    stacks = parse_folded(output(results, "frame"))
-    assert share(stacks, is_complete) > 0.9
-    assert share(stacks, script_names, lambda stack: "main" in stack) > 0.5
+@pytest.mark.parametrize("name", ["frame", "capture", "capture in a cgroup"])
+def test_frames_by_expression(results, name):
+    """A call has no name yet in its first instructions, and may lack one if it began unprobed."""
+    stacks = parse_folded(output(results, name))
+    chains = {("script", "load", "parse", "read_chunk"), ("script", "render", "layout"),
+              ("script", "render", "paint")}
+    assert share(stacks, lambda stack: is_complete(stack) and any(
+        script_names(stack) == chain[:len(script_names(stack))] for chain in chains),
+        lambda stack: script_names(stack) and "execute_fn" not in stack) == 1
+    assert share(stacks, lambda stack: "execute_fn" not in stack[:-1] or "lookup" in stack,
+                 lambda stack: "execute_fn" in stack or script_names(stack)) > 0.9
+
+
+@pytest.mark.parametrize("name, caller, callee", [
+    ("all in a namespace", "work", "spin"), ("i386", "work", "spin"), ("ptrace", "work", "spin"),
+    ("off-cpu", "main", "nap"), ("steps", "main", "burn"), ("new cpu", "realigned", "spin")])
+def test_native_stacks(results, name, caller, callee):
+    stacks = parse_folded(output(results, name))
+    assert share(stacks, lambda stack: stack[1] == "_start", lambda stack: callee in stack) == 1
+    assert any(caller in stack and callee in stack for stack in stacks)
+
+
+def test_dump_and_top(results):
+    assert re.search(r"^    script_\[j\]\n    main\n", output(results, "dump"), re.MULTILINE)
+    assert "spin" in output(results, "top")
+
+
+@pytest.mark.parametrize("name, chain", [("script stacks", ("script", "render", "paint")),
+                                         ("tracepoint", ("script", "load", "parse", "read_chunk"))])
+def test_script_frames_at_a_probe(results, name, chain):
+    assert {script_names(hit["stack"]) for hit in parse_lines(output(results, name))} == {chain}
+
+
+def test_a_program_that_is_overwritten_runs_unharmed(results):
+    assert re.findall(r"status \d+", output(results, "overwritten")) == ["status 0"] * 2
+
+
+def test_probes_outlive_the_threads_that_they_were_set_through(results):
+    """Only an old kernel misses a hit, the one just after a thread has ended."""
+    missed = "hits in between were missed" in results[1]["first thread ends"].stderr
+    assert missed == (results[0] == "6.1")
+    assert 4 - missed <= len(parse_lines(output(results, "first thread ends"))) <= 4
+
+
+def test_doctor_names_what_is_in_the_way(results):
+    assert re.findall(r"^no +(.*)", output(results, "doctor"), re.M) == ["debuginfo downloads"]
+    for name, obstacle in (("paranoid", "kernel.perf_event_paranoid is 3"),
+                           ("yama", "kernel.yama.ptrace_scope is 1"), ("lockdown", "lockdown")):
+        shown = output(results, f"doctor, {name}")
+        assert obstacle in shown and "no  uprobes" in shown and "ok  ptrace sampling" in shown
+
+
+def test_throttled_samples_are_counted(results):
+    said = results[1]["throttled"].stderr
+    samples, lost = map(int, re.search(r"(\d+) samples.* (\d+) lost", said).groups())
+    assert "perf_event_max_sample_rate, which is 250" in said and lost > samples / 2
+
+
+def test_a_cpu_that_comes_online_is_sampled(results):
+    """The first time it is new, and the second time it is back before anyone has looked."""
+    stacks = parse_folded(output(results, "new cpu"))
+    assert {"realigned" in stack for stack in stacks if "spin" in stack} == {False, True}
+    assert set(re.findall(r"CPU (\d) has come online", results[1]["new cpu"].stderr)) == {"1"}
 
 
 @pytest.mark.parametrize("language, names", [
@@ -89,6 +207,8 @@ def test_returns_untouched_pages_and_stacks(results):
 def test_counts(results):
     assert [(hit["key"], hit["count"]) for hit in parse_lines(output(results, "counts"))] == [
         ({"arg2": "other"}, 6), ({"arg2": "third"}, 3)]
+    assert [hit["count"] for hit in parse_lines(output(results, "kernel counts"))
+            if hit["key"] == {"count": 123}] == [2]
 
 
 def test_kprobes(results):
@@ -123,5 +243,25 @@ def test_programs_are_well_below_the_verifiers_limit(results):
             worst[key] = max(worst.get(key, 0), int(count) / int(limit))
     (ROOT / "build" / f"verifier-{kernel}.txt").write_text(
         "".join(f"{part:7.2%} {key}\n" for key, part in sorted(worst.items())))
-    assert {key.split()[0] for key in worst} >= {"frame", "python", "perl", "markers", "kprobe"}
     assert max(worst.values()) < 0.5
+    assert {key.split()[-1] for key in worst} == {name[:15] for name in all_programs()}
+
+
+def all_programs():
+    """Those that are compiled, and those that truestack generates."""
+    skeleton = next((ROOT / "build" / "src").rglob("sampler.skel.h")).read_text()
+    return {*re.findall(r"struct bpf_program \*(\w+);", skeleton),
+            "hooks", "capture_entry", "truestack_probe", "try_link", "trial"}
+
+
+def test_an_old_kernel_gets_a_clear_message_and_ptrace():
+    old = guest.run("5.10", {
+        "record": RECORD.format("-- ./shapes 0.5 work"),
+        "dump": beside("./shapes 600 work", "truestack dump -p $target"),
+        "bpf": "truestack record --engine bpf -- true", "trace": "truestack trace main -- ./shapes",
+        "doctor": "truestack doctor"}, [shapes()])
+    assert "using --engine ptrace" in old["record"].stderr
+    assert share(parse_folded(old["record"].stdout), is_complete, lambda stack: "spin" in stack) == 1
+    assert "    spin\n    work\n" in old["dump"].stdout
+    for said in *(old[name].stderr for name in ("record", "bpf", "trace")), old["doctor"].stdout:
+        assert "BPF needs Linux 6.1 or later, and this is 5.10" in said and "libbpf" not in said
