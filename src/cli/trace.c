@@ -9,6 +9,8 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdio_ext.h>
+#include <sys/stat.h>
 
 // clang-format off
 static const char help[] =
@@ -263,6 +265,21 @@ static void follow(struct session *session, const struct trace_options *options,
 	target_report_launch(session);
 }
 
+// The hits that did fit cannot be had again, but must not pass for all of them.
+static struct error *keep_partial_output(struct error *err, struct output_file *file)
+{
+	struct stat status;
+	if (file->in_place || fstat(fileno(file->stream), &status) < 0 || !status.st_size)
+		return err;
+	AUTO(heap) char *name = file->name;
+	file->name = xasprintf("%s.partial", name);
+	__fpurge(file->stream);
+	clearerr(file->stream);
+	return succeeded(output_file_commit(file))
+		       ? error_hint(err, "the hits before that are in %s", file->name)
+		       : err;
+}
+
 static struct error *finish_output(struct session *session, struct trace_options *options,
 				   const struct collector *collector, struct output_file *file)
 {
@@ -275,8 +292,10 @@ static struct error *finish_output(struct session *session, struct trace_options
 	if (collector->write_errno == EPIPE) // the reader has seen enough
 		return NULL;
 	if (collector->write_errno)
-		return error_from_errno(collector->write_errno, "cannot write to %s",
-					options->output ?: "standard output");
+		return keep_partial_output(error_from_errno(collector->write_errno,
+							    "cannot write to %s",
+							    options->output ?: "standard output"),
+					   file);
 	return output_file_commit(file);
 }
 

@@ -163,6 +163,16 @@ def test_a_full_disk_loses_no_profile(arguments):
 
 
 @needs_root
+def test_a_full_disk_keeps_the_hits_that_fitted():
+    shutil.copy(spinner(), "app")
+    result = on_a_small_disk("4k", f"{TRUESTACK} trace -x ./app leaf --json -o small/hits -- "
+                                   "./app plain 300; cp -r small left")
+    assert "No space left" in result.stderr and "are in hits.partial" in result.stderr
+    assert os.listdir("left") == ["hits.partial"]
+    assert pathlib.Path("left/hits.partial").read_text().count('"comm":"app"') > 10
+
+
+@needs_root
 @pytest.mark.parametrize("keep, oldest_left", [(100, 1), (2, None)])
 def test_old_files_give_way_on_a_full_disk(keep, oldest_left):
     names = [f"a-2020010{day}T000000.000Z.pb.gz" for day in range(1, 5)]
