@@ -5,6 +5,7 @@
 
 #define MAGIC_1_18 0xfffffff0
 #define MAGIC_1_20 0xfffffff1
+enum { MODULE_BOUNDS_WORD = 20 };
 enum { INDEX_ROW_SIZE = 8, DEPTHS_MEMBER_AT = 16, MAX_TEXT_PADDING = 64, MAX_NAME_LENGTH = 4096 };
 
 static struct cursor from(struct cursor whole, uint64_t offset)
@@ -20,10 +21,25 @@ static uint32_t start_in_row(const struct go_table *table, uint64_t row)
 	return cursor_le32(&c);
 }
 
+// Since Go 1.26 only the runtime's record of the module has the base, after the bounds of its code.
+static uint64_t base_in_module(struct object *object, const struct go_table *table, uint8_t word)
+{
+	struct object_section module;
+	if (!object_own_section(object, ".go.module", &module) || !module.data)
+		return 0;
+	struct cursor c =
+		from(cursor_over(module.data, module.size), MODULE_BOUNDS_WORD * (uint64_t)word);
+	cursor_take(&c, word);
+	uint64_t end = cursor_le(&c, word), base = cursor_le(&c, word);
+	return end - base == table->text_size ? base : 0;
+}
+
 // A table may leave its base to a relocation. It is then known only if Go's code fills the section.
-static bool place_in_text(struct go_table *table, const struct object_section *text)
+static bool place_in_text(struct object *object, struct go_table *table, uint8_t word,
+			  const struct object_section *text)
 {
 	table->text_size = start_in_row(table, table->count);
+	table->text = table->text ?: base_in_module(object, table, word);
 	if (!table->text && text->size - table->text_size <= MAX_TEXT_PADDING)
 		table->text = text->address;
 	return text->data && table->text_size <= text->size &&
@@ -50,7 +66,7 @@ bool go_table_open(struct object *object, struct go_table *ret)
 	ret->functions = from(whole, cursor_le(&c, word));
 	return (magic == MAGIC_1_18 || magic == MAGIC_1_20) && instruction_unit == 1 &&
 	       !c.overrun && ret->count < ret->functions.size / INDEX_ROW_SIZE &&
-	       place_in_text(ret, &text);
+	       place_in_text(object, ret, word, &text);
 }
 
 bool go_argument_size(struct object *object, uint64_t entry, uint32_t *ret)

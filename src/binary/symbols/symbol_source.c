@@ -283,7 +283,9 @@ static bool table_defines(const struct symbol_table *table, const char *wanted)
 bool raw_symbols_define(struct object *object, const char *name, bool *ret)
 {
 	struct symbol_table best = best_static_symbols(object);
-	if (needs_mini_debug_info(object, &best))
+	struct go_table go;
+	if (needs_mini_debug_info(object, &best) ||
+	    (!symbol_table_count(&best) && object->file && go_table_open(object, &go)))
 		return false;
 	struct symbol_table dynamic = object_dynamic_symbols(object);
 	*ret = *name && (table_defines(&dynamic, name) || table_defines(&best, name));

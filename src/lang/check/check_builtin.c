@@ -332,7 +332,7 @@ static const struct builtin {
 	{"has_symbol", check_symbol_size, 1, 1},
 	{"symbol_size", check_symbol_size, 1, 1},
 	{"find_text", check_find_text, 1, 1},
-	{"find_function", check_find_function, 3, 3},
+	{"find_function", check_find_function, 1, 3},
 	{"find_callee", check_find_callee, 2, 2},
 	{"find_variable", check_find_variable, 2, 2},
 	{"in_function", check_in_function, 1, MANY},

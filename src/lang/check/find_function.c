@@ -154,13 +154,15 @@ static void name_function(struct binder *b, const char *name, struct code_range 
 
 const struct term *check_find_function(struct binder *b, const struct node *call)
 {
-	const char *name = evaluate_text(b, call->list), *text = evaluate_text(b, call->list->next);
-	uint64_t least_size = (uint64_t)evaluate_integer(b, call->list->next->next);
+	const struct node *message = call->list->next, *size = message ? message->next : NULL;
+	const char *name = evaluate_text(b, call->list);
+	const char *text = message ? evaluate_text(b, message) : NULL;
+	uint64_t least_size = size ? (uint64_t)evaluate_integer(b, size) : 0;
 	struct object *object = b->site.object;
 	struct code_range found;
 	if (find_named(object, name, &found))
 		return address_term(b, found.start, call->span);
-	if (!object || !find_by_text(object, text, least_size, &found))
+	if (!object || !text || !find_by_text(object, text, least_size, &found))
 		return address_term(b, 0, call->span);
 	name_function(b, name, found);
 	return address_term(b, found.start, call->span);
