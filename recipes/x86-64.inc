@@ -1,8 +1,9 @@
 // For step blocks that look through a frame of generated code for its return address.
+//
+// The recipe first declares `own_variable`: any in its file, since those come after the code.
 
-// `data` is any variable of this file: those come after its code.
-function is_own_code(u64 address, void *data) {
-    return address > $bias && address < (u64)data;
+function is_own_code(u64 address) {
+    return address > $bias && address < (u64)own_variable;
 }
 
 // `call *%rax`, `call *(%rax)`, `call *8(%rax)`, or the same with 32 bits of displacement.
@@ -13,6 +14,6 @@ function follows_indirect_call(u8 *code) {
 }
 
 // Whether a call through a pointer, in this file, returns there.
-function is_own_return_address(u64 address, void *data) {
-    return is_own_code(address, data) && follows_indirect_call((u8 *)address) ?? 0;
+function is_own_return_address(u64 address) {
+    return is_own_code(address) && follows_indirect_call((u8 *)address) ?? 0;
 }

@@ -2,6 +2,7 @@
 //
 // That code has no frame of its own. execute_ex jumps to it, and it runs in execute_ex's frame. So
 // the walk goes on as if from the body of that function, whose CFI does the rest.
+const own_variable = find_variable("zend_execute_ex");
 include "x86-64.inc";
 
 const vm_code = (u8 *)&execute_ex;
@@ -52,8 +53,8 @@ when vm_frame_size {
         // A helper stub takes a few words more, and a trace's exit 256 bytes to save registers.
         for (let extra = 0; extra <= 288; extra = extra == 64 ? 256 : extra + 8) {
             let sp = $sp + extra;
-            // execute_ex is always called through this pointer.
-            if (!is_own_return_address(*(u64 *)(sp + vm_frame_size - 8) ?? 0, &zend_execute_ex))
+            // execute_ex is always called through a pointer.
+            if (!is_own_return_address(*(u64 *)(sp + vm_frame_size - 8) ?? 0))
                 continue;
             if ($interrupted)
                 caller(pc: vm_code + vm_body_at, sp: sp, interrupted: true, same_others: true);

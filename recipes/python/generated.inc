@@ -1,4 +1,5 @@
 // The way out of the code that CPython generates on x86-64.
+const own_variable = find_variable("_PyRuntime");
 include "x86-64.inc";
 
 // Under -X perf, each Python call goes through a copy of one of these, for perf to find a name by:
@@ -22,7 +23,7 @@ function leave_trampoline() {
         if (!has_fp && start != PLAIN_TRAMPOLINE || has_fp && at > 7)
             continue;
         pushed = at > 0 && at <= 6;
-        if (!is_own_code(stack[pushed], &_PyRuntime))
+        if (!is_own_code(stack[pushed]))
             return;
         hide(); // the Python frame is there already
         caller(pc: stack[pushed], sp: stack + pushed + 1, fp: has_fp && pushed ? stack[0] : $fp,
@@ -35,7 +36,7 @@ function leave_trampoline() {
 const MOST_JIT_WORDS = 36;
 
 function is_in_shim(u64 pc, pushes) {
-    if (pc % 4096 >= 128 || is_own_code(pc, &_PyRuntime))
+    if (pc % 4096 >= 128 || is_own_code(pc))
         return 0;
     start = (u64 *)(pc & ~4095);
     // When a copy of the stack is walked, the code may be gone.
@@ -47,7 +48,7 @@ function is_in_shim(u64 pc, pushes) {
 function callers_fp(u64 *returns_at, pushes) {
     if (pushes == 7)
         return (u64)returns_at > $sp ? returns_at[-1] : $fp;
-    is_kept = $fp - (u64)returns_at < 4096 && is_own_code(((u64 *)$fp)[1], &_PyRuntime) ?? 0;
+    is_kept = $fp - (u64)returns_at < 4096 && is_own_code(((u64 *)$fp)[1]) ?? 0;
     saved = returns_at - pushes - 2;
     return is_kept || (u64)saved < $sp ? $fp : *saved;
 }
@@ -55,7 +56,7 @@ function callers_fp(u64 *returns_at, pushes) {
 function leave_jit_code() {
     stack = (u64 *)$sp;
     for (i = 0; i < MOST_JIT_WORDS; i++) {
-        if (!is_own_return_address(stack[i], &_PyRuntime))
+        if (!is_own_return_address(stack[i]))
             continue;
         for (pushes = 5; pushes <= 7; pushes += 2)
             if (is_in_shim(i > pushes ? stack[i - pushes - 1] : $pc, pushes))

@@ -5,6 +5,7 @@
 // of some calls a few more words. Nothing in it is left over from earlier, so the first address of
 // the VM's code in it is the return address.
 
+const own_variable = find_variable("rb_cObject");
 include "x86-64.inc";
 
 const MOST_PUSHED_WORDS = 14;
@@ -36,7 +37,7 @@ function is_ruby_code() {
 // ZJIT's methods have native frames with frame pointers, which the walker follows by itself.
 function is_called_by_generated_code() {
     caller_pc = ((u64 *)$fp)[1];
-    return $fp - $sp < 4096 && !is_own_code(caller_pc, &rb_cObject) &&
+    return $fp - $sp < 4096 && !is_own_code(caller_pc) &&
            caller_pc - $pc + (1 << 28) < 1 << 29;
 }
 
@@ -47,7 +48,7 @@ step $generated {
         return;
     stack = (u64 *)$sp;
     for (i = 0; i < MOST_PUSHED_WORDS; i++) {
-        if (!is_own_return_address(stack[i], &rb_cObject))
+        if (!is_own_return_address(stack[i]))
             continue;
         has_fp = ($fp ?? 0) == (u64)(stack + i - 1);
         pushed = has_fp ? i - 2 : i; // in the prologue and the epilogue, not all three are

@@ -334,7 +334,7 @@ static const struct builtin {
 	{"find_text", check_find_text, 1, 1},
 	{"find_function", check_find_function, 1, 3},
 	{"find_callee", check_find_callee, 2, 2},
-	{"find_variable", check_find_variable, 2, 2},
+	{"find_variable", check_find_variable, 1, 2},
 	{"in_function", check_in_function, 1, MANY},
 	{"called_from", check_in_function, 1, MANY},
 	{"pthread_getspecific", check_thread_key, 1, 1},

@@ -185,7 +185,7 @@ const struct term *check_find_callee(struct binder *b, const struct node *call)
 const struct term *check_find_variable(struct binder *b, const struct node *call)
 {
 	const char *name = evaluate_text(b, call->list);
-	const char *user_name = evaluate_text(b, call->list->next);
+	const char *user_name = call->list->next ? evaluate_text(b, call->list->next) : NULL;
 	struct object *object = b->site.object;
 	struct symbol symbol;
 	struct code_range user;
@@ -193,7 +193,7 @@ const struct term *check_find_variable(struct binder *b, const struct node *call
 	if (object && object_find_symbol(object, name, &symbol) &&
 	    symbol.kind != SYMBOL_THREAD_LOCAL)
 		address = symbol.address;
-	else if (find_named(object, user_name, &user))
+	else if (user_name && find_named(object, user_name, &user))
 		address = lowest_data_used(object, user)
 				  ?: lowest_data_used(object, main_callee(object, user));
 	return address_term(b, address, call->span);

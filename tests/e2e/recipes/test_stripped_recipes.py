@@ -1,4 +1,4 @@
-"""match text, find_function() and cached(), in a user's own recipe."""
+"""match text, the find_ functions and cached(), in a user's own recipe."""
 import pathlib
 import re
 import shutil
@@ -66,3 +66,28 @@ def test_other_ways_to_name_a_function_without_a_symbol(way):
     flags = ("--frame", f"{function}=current->name") if way == "flag" else ()
     stacks = record("--recipe", "own.recipe", *flags, "--", "./loop", rate=199).stacks
     assert {script_names(stack) for stack in stacks} - {()} == {("named",)}
+
+
+def said_by(declarations, binary):
+    pathlib.Path("own.recipe").write_text(f'runtime own {{ match symbol "api_run"; {declarations} }}')
+    return truestack("recipe", "check", "own.recipe", "-x", binary, status=None).stderr
+
+
+@pytest.mark.parametrize("flags", [(), ("-fno-optimize-sibling-calls",)])
+def test_callee_and_variable_are_found_without_their_symbols(flags):
+    library = compiled("signposts.c", "-O2", "-shared", "-fPIC", *flags)
+    run("strip", "-o", "stripped", library)
+    address = {name: int(value, 16)
+               for value, name in re.findall(r"(\w+) \w (\w+)", run("nm", library).stdout)}
+    assert f"<{address['run']} {address['table']} 0 0>" in said_by("""
+        unsupported("<", (u64)find_callee("run", "api_run"), " ",
+                    (u64)find_variable("table", "api_run"), " ", (u64)find_callee("run", "none"), " ",
+                    (u64)find_variable("table", "api_idle"), ">");""", "stripped")
+
+
+@pytest.mark.parametrize("size, message", [
+    ("n * 8", "<24>"), ("n", "past the end of its struct"), ("-n", "-3 cannot be a size")])
+def test_size_can_be_computed(size, message):
+    assert message in said_by(f"""const n = 3; struct s size ({size}) {{ long a; }};
+                                  unsupported("<", sizeof(struct s), ">");""",
+                              compiled("signposts.c", "-shared", "-fPIC"))
