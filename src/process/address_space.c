@@ -60,6 +60,36 @@ void address_space_unmap(struct address_space *space, uint64_t start, uint64_t e
 		insert(space, above);
 }
 
+// Whether a mapping of code from that offset can be at that link-time address.
+static bool has_code_at(const struct object *object, uint64_t offset, uint64_t address)
+{
+	const struct object_layout *layout = object_layout(object);
+	for (size_t i = 0; i < layout->segment_count; i++) {
+		const struct object_segment *segment = &layout->segments[i];
+		uint64_t slack = segment->offset % (uint64_t)getpagesize();
+		if (segment->flags & PF_X &&
+		    offset - (segment->offset - slack) < segment->file_size + slack &&
+		    address == offset - segment->offset + segment->address)
+			return true;
+	}
+	return false;
+}
+
+// Two segments may share a page of the file, and then the offset does not tell which is mapped. All
+// of a file's segments have one bias, though.
+static uint64_t address_like_siblings(const struct address_space *space,
+				      const struct module *module, uint64_t start, uint64_t offset,
+				      uint64_t likeliest)
+{
+	const struct object *object = module->object;
+	if (!object_layout(object)->is_relocatable)
+		return has_code_at(object, offset, start) ? start : likeliest;
+	vec_for_each(sibling, space)
+		if (sibling->module == module && has_code_at(object, offset, start - sibling->bias))
+			return start - sibling->bias;
+	return likeliest;
+}
+
 struct mapping *address_space_map(struct address_space *space, uint64_t start, uint64_t end,
 				  uint64_t offset, struct mapped_file behind)
 {
@@ -70,6 +100,8 @@ struct mapping *address_space_map(struct address_space *space, uint64_t start, u
 	    !object_mapping_address(behind.module->object, offset, true, &address))
 		behind = (struct mapped_file){
 			0}; // no segment is there, so the file says nothing of this code
+	if (behind.module && behind.module->object)
+		address = address_like_siblings(space, behind.module, start, offset, address);
 	size_t first = first_ending_after(space, start);
 	struct mapping *old = first < space->count && space->items[first].start < end
 				      ? &space->items[first]

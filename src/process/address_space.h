@@ -19,9 +19,10 @@ struct mapping {
 	struct module *module; // NULL for generated code
 	uint64_t bias;	       // run-time minus link-time; minus file offset if there is no object
 	struct open_file *file;
-	uint64_t listed_as;  // a hash of its line in /proc, or 0
-	bool replaced_other; // another file's code had been at its address
-	bool is_in_doubt;    // and may be again, unnoticed
+	uint64_t listed_as;    // a hash of its line in /proc, or 0
+	bool is_moved_library; // see process/moved_code.h
+	bool replaced_other;   // another file's code had been at its address
+	bool is_in_doubt;      // and may be again, unnoticed
 };
 
 // Sorted and apart. A zeroed one is empty. Its modules must outlive it.

@@ -28,6 +28,7 @@ struct module {
 	uint64_t table_base;		  // its layout.base, which outlasts it
 	struct recent_rule *recent_rules; // of that table, kept by walk_thread()
 	bool has_no_table;
+	bool has_moved_code; // in some process: see process/moved_code.h
 	struct cache *cache;
 };
 struct module_list VEC_OF(struct module *);

@@ -1,6 +1,7 @@
 #include "process/process.h"
 
 #include "process/live_file.h"
+#include "process/moved_code.h"
 
 enum { MAX_ANCESTORS = 64 };
 
@@ -160,9 +161,12 @@ static void apply_map(struct processes *all, struct process *process,
 		all->find_file ? all->find_file(all->listener.context, process->pid, code)
 			       : live_file_find(all->modules, process->pid,
 						living_relative(all, process), code);
-	tell_mapped(
-		all, process,
-		address_space_map(&process->space, code->start, code->end, code->offset, behind));
+	const struct mapping *mapping =
+		address_space_map(&process->space, code->start, code->end, code->offset, behind);
+	if (mapping && mapping->replaced_other && !all->find_file)
+		mapping = moved_code_adopt(all->modules, process->pid, &process->space, code->start)
+				  ?: address_space_find(&process->space, code->start);
+	tell_mapped(all, process, mapping);
 }
 
 // The lost records may have mapped other code. That is plausible only where code has come and gone.
@@ -261,6 +265,7 @@ struct error *processes_read(struct processes *all, pid_t pid)
 				       .space = &other};
 	uint64_t began_ns = monotonic_ns(), faults = procfs_page_faults(pid);
 	TRY(procfs_read_code(pid, add_listed_code, &reading));
+	moved_code_adopt_all(all->modules, pid, &other);
 	process = processes_get(all, pid);
 	process->read_ns = began_ns;
 	process->read_until_ns = monotonic_ns();

@@ -160,6 +160,13 @@ uint64_t procfs_page_faults(pid_t pid)
 	return stat_fields(pid, MINOR_FAULTS_FIELD, MAJOR_FAULTS_FIELD);
 }
 
+void procfs_program_code(pid_t pid, uint64_t *start, uint64_t *end)
+{
+	enum { START_CODE_FIELD = 26, END_CODE_FIELD };
+	*start = stat_fields(pid, START_CODE_FIELD, 0);
+	*end = stat_fields(pid, END_CODE_FIELD, 0);
+}
+
 uint64_t procfs_start_time(pid_t pid)
 {
 	enum { START_TIME_FIELD = 22 };

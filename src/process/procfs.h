@@ -36,6 +36,8 @@ void procfs_threads(pid_t pid, struct pid_list *out);
 // Appends the descendants of the processes in the list.
 void procfs_add_descendants(struct pid_list *pids);
 
+// Where the kernel put the code of the process's program. The range is empty if that is not known.
+void procfs_program_code(pid_t pid, uint64_t *start, uint64_t *end);
 bool procfs_has_ended(pid_t pid); // all its threads have, even if its parent has not yet been told
 // Of all its threads together. A process cannot run newly mapped code without one.
 uint64_t procfs_page_faults(pid_t pid);

@@ -38,6 +38,7 @@ void pipeline_drop(struct pipeline *pipeline)
 	namer_drop(&pipeline->namer);
 	table_store_destroy(pipeline->tables);
 	interleaving_drop(&pipeline->interleaving);
+	inferred_steps_drop(&pipeline->inferred_steps);
 	failed_reads_drop(&pipeline->failed_reads);
 	jits_drop(&pipeline->jits);
 }
@@ -212,6 +213,11 @@ struct added_stack pipeline_add(struct pipeline *pipeline, const struct raw_stac
 				 .process = stack->process,
 				 .path = PROFILE_ROOT};
 	size_t believed = count_believed(&b, stack, &labels.incomplete);
+	size_t checked = inferred_steps_check(&pipeline->inferred_steps, pipeline->bindings, stack);
+	if (checked < believed) {
+		believed = checked;
+		labels.incomplete = "no call leads here";
+	}
 	for (const struct segment *segment; (segment = take_segment(&b, believed));)
 		add_script_frames(&b, segment);
 	for (size_t depth = believed; depth--;) {

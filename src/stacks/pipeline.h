@@ -11,6 +11,7 @@
 
 #include "stacks/failed_reads.h"
 #include "stacks/finish.h"
+#include "stacks/inferred_steps.h"
 #include "stacks/interleave.h"
 #include "stacks/naming.h"
 #include "stacks/stack_table.h"
@@ -25,6 +26,7 @@ struct pipeline {
 	struct table_store *tables;
 	struct jits jits;
 	struct interleaving interleaving;
+	struct inferred_steps inferred_steps;
 	struct stack_table table;
 	struct namer namer;
 	struct path_translation named_paths;

@@ -83,8 +83,14 @@ static struct argument_location i386_pass_argument(struct argument_assigner *a,
 }
 
 // glibc's struct pthread has the values of the first 32 keys, and pointers to blocks of the rest.
+// musl's points at all of them. Before 1.2.2 it had an unused word at 48, where the tid is now.
 static const char x86_64_thread_key_recipe[] =
 	"function thread_key_value(unsigned key) {\n"
+	"	if (is_musl()) {\n"
+	"		at = *(int *)($thread_pointer + 48) ? 128 : 136;\n"
+	"		values = *(void ***)($thread_pointer + at);\n"
+	"		return values && key < 128 ? values[key] : NULL;\n"
+	"	}\n"
 	"	if (key < 32)\n"
 	"		return ((void **)($thread_pointer + 0x310))[2 * key + 1];\n"
 	"	block = key < 1024 ? ((void ***)($thread_pointer + 0x510))[key / 32] : NULL;\n"

@@ -34,9 +34,18 @@ struct maple_arange_64 {
 	void *slot[1];
 };
 
+struct xol_area {
+	unsigned long vaddr;
+};
+
+struct uprobes_state {
+	struct xol_area *xol_area;
+};
+
 struct mm_struct {
 	struct maple_tree mm_mt;
-	unsigned long start_code, start_stack;
+	unsigned long start_code, end_code, start_data, start_stack;
+	struct uprobes_state uprobes_state;
 };
 
 struct mm_struct___int_sequence {
@@ -99,9 +108,15 @@ struct pid {
 	struct upid numbers[1];
 };
 
+struct return_instance {
+	unsigned long stack, orig_ret_vaddr;
+	struct return_instance *next;
+};
+
 struct uprobe_task {
 	unsigned long vaddr, xol_vaddr;
 	struct uprobe *active_uprobe;
+	struct return_instance *return_instances;
 };
 
 struct kernfs_node {

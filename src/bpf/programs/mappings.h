@@ -116,6 +116,38 @@ static __always_inline void identify_file(struct file *file, struct file_key *ke
 	key->changed = INODE_TIME(inode, i_ctime);
 }
 
+// finder->found is memory of no known file where the program's code was put. The program's data is
+// still mapped from its file, and user space says whether that has been seen to move its code.
+__attribute__((noinline)) enum walk_status describe_moved_code(struct mapping_finder *finder)
+{
+	if (!finder)
+		return WALK_DEFERRED;
+	struct mm_struct *mm = (void *)finder->mm;
+	__u64 result = find_vma(finder, BPF_CORE_READ(mm, start_data));
+	struct vm_area_struct *data = (void *)result;
+	if (result <= VMA_UNSURE)
+		return WALK_DEFERRED;
+	struct file_key key;
+	identify_file(BPF_CORE_READ(data, vm_file), &key);
+	const struct kernel_file *known = bpf_map_lookup_elem(&files, &key);
+	if (!known || !known->has_moved_code)
+		return WALK_DEFERRED;
+	finder->found.module = known->module;
+	finder->found.bias = (BPF_CORE_READ(mm, start_code) >> HOST_PAGE_SHIFT << HOST_PAGE_SHIFT) -
+			     known->segments[0].address;
+	return WALK_GOING_ON;
+}
+
+static __always_inline enum walk_status describe_other_code(struct mapping_finder *finder)
+{
+	struct mm_struct *mm = (void *)finder->mm;
+	const struct code_mapping *found = &finder->found;
+	return found->start < BPF_CORE_READ(mm, end_code) &&
+			       found->start + found->size > BPF_CORE_READ(mm, start_code)
+		       ? describe_moved_code(finder)
+		       : WALK_GOING_ON;
+}
+
 static __always_inline enum walk_status describe_mapping(struct mapping_finder *finder,
 							 struct vm_area_struct *vma)
 {
@@ -130,7 +162,7 @@ static __always_inline enum walk_status describe_mapping(struct mapping_finder *
 	} else if (start == host_vdso(mm)) {
 		finder->file = FILE_KEY_VDSO;
 	} else {
-		return WALK_GOING_ON;
+		return describe_other_code(finder);
 	}
 	struct file_key key = finder->file; // older verifiers want it on the stack
 	const struct kernel_file *known = bpf_map_lookup_elem(&files, &key);
@@ -138,13 +170,13 @@ static __always_inline enum walk_status describe_mapping(struct mapping_finder *
 		return WALK_DEFERRED;
 	for (int i = 0; i < MODULE_MAX_SEGMENTS; i++) {
 		const struct code_segment *segment = &known->segments[i];
-		if (offset - segment->offset < segment->size) {
+		if (offset - segment->offset < segment->size && !segment->is_in_doubt) {
 			found->module = known->module;
 			found->bias = start - (segment->address + offset - segment->offset);
 			return WALK_GOING_ON;
 		}
 	}
-	return known->module.number ? WALK_DEFERRED : WALK_GOING_ON;
+	return known->module.number ? WALK_DEFERRED : describe_other_code(finder);
 }
 
 // Sets finder->found.

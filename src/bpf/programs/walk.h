@@ -1,6 +1,7 @@
 // bpf/programs/walk.h: walks the current thread's user stack into a record.
 #pragma once
 
+#include "bpf/programs/return_probes.h"
 #include "bpf/programs/scope.h"
 #include "bpf/programs/steps.h"
 
@@ -88,6 +89,10 @@ static __always_inline __u32 look_up_frame(struct scratch *s, __u64 frame, __u64
 static __always_inline enum walk_status record_frame(struct scratch *s)
 {
 	struct walker *w = &s->walker;
+	if (__builtin_expect(s->return_trampoline, false) &&
+	    w->frame.value[HOST_PC] - s->return_trampoline < TRAMPOLINE_SIZE &&
+	    !pass_return_probe(s))
+		return WALK_NO_UNWIND_INFO;
 	__u64 pc = walker_lookup_pc(w), frame = pc % (1ULL << FRAME_WORDS_SHIFT);
 	enum walk_status status = enter_mapping(s, pc);
 	if (status == WALK_BAD_RETURN_ADDRESS && w->rule.kind == RULE_NONE)
@@ -258,6 +263,7 @@ __attribute__((noinline)) int begin_walk(struct scratch *s)
 	s->entry_is_remembered = s->hooks.walk_is_partial = s->frame_is_recorded =
 		s->is_in_unclaimed_code = false;
 	finder_begin(&s->finder, mm);
+	find_return_probes(s, task);
 	if (is_compat) {
 		record->flags |= STACK_COMPAT;
 		record->status = WALK_DEFERRED;
@@ -349,6 +355,7 @@ __attribute__((noinline)) int append_deferred_walk(struct scratch *s)
 	s->copy_end = top >= sp && top < end ? top + 1 : end; // the environment lies above
 	struct scratch *context = s;
 	bpf_loop(STACK_DATA_ROOM / TARGET_PAGE_SIZE, copy_stack_page, &context, 0);
+	undo_return_probes(s, (sp - HOST_RED_ZONE) & ~7ULL);
 	if (s->copy_from < s->copy_end)
 		s->hooks.record.flags |= STACK_COPY_IS_CUT;
 	return true;

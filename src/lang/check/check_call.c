@@ -3,11 +3,18 @@
 
 enum { MAX_CALL_DEPTH = 32 };
 
-// glibc's own structures. A thread's block begins with a pointer to its DTV, which has the length
-// at index -1 and then one pair of words for each module's thread-locals.
+// The C library's own structures. A thread's block has a pointer to its DTV, which leads to each
+// module's thread-locals. glibc's has the length at index -1, and then a pair of words for each.
+// musl's has the length and then a word for each. Where glibc's block has a flag, musl's has a link
+// to the next thread.
 static const char prelude_text[] =
+	"function is_musl() {\n"
+	"	return (unsigned)((uintptr_t *)$thread_pointer)[3] > 1;\n"
+	"}\n"
 	"function module_tls(uintptr_t module) {\n"
 	"	dtv = ((uintptr_t **)$thread_pointer)[1];\n"
+	"	if (is_musl())\n"
+	"		return module && module <= dtv[0] ? dtv[module] : fail();\n"
 	"	block = module && module <= dtv[-2] ? dtv[2 * module] : 0;\n"
 	"	return block && block != (uintptr_t)-1 ? block : fail();\n"
 	"}\n"

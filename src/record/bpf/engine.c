@@ -136,7 +136,8 @@ void bpf_engine_list_runtimes(struct bpf_engine *engine, const struct process *p
 	size_t count = 0;
 	vec_for_each(mapping, &process->space) {
 		const struct module_hooks *hooks = bindings_of(bindings, mapping->module);
-		listed.is_settled &= !bindings_await_process(bindings, mapping->module);
+		listed.is_settled &= !bindings_await_process(bindings, mapping->module) &&
+				     !mapping->is_moved_library;
 		if (!hooks || hooks == previous || !module_flags_of(hooks))
 			continue;
 		previous = hooks;
@@ -178,7 +179,8 @@ static struct error *code_in_use(struct engine *base, struct process *process,
 	    publisher_has(&engine->publisher, module))
 		TRY(publish(engine, code));
 	if (process && process->space.count &&
-	    (hooks || bindings_await_process(&recording->bindings, module)))
+	    (hooks || module->has_moved_code ||
+	     bindings_await_process(&recording->bindings, module)))
 		bpf_engine_list_runtimes(engine, process);
 	if (hooks && process && is_lazy)
 		vec_for_each(mapping, &process->space)
@@ -193,8 +195,9 @@ void bpf_engine_prepare(struct bpf_engine *engine, struct process *process)
 {
 	vec_for_each(mapping, &process->space)
 		if (mapping->module)
-			notice_error(code_in_use(&engine->engine, process,
-						 (struct mapped_file){mapping->module, mapping->file}));
+			notice_error(
+				code_in_use(&engine->engine, process,
+					    (struct mapped_file){mapping->module, mapping->file}));
 	code_generated(&engine->engine, process);
 }
 
@@ -236,7 +239,8 @@ static struct error *start(struct engine *base, uint64_t *since_ns)
 	TRY(bpf_start_timers(engine, recording_timer_rate(recording)));
 	*since_ns = monotonic_ns();
 	if (recording->options.duration_ns)
-		process_probes_set_deadline(&engine->probes, *since_ns + recording->options.duration_ns);
+		process_probes_set_deadline(&engine->probes,
+					    *since_ns + recording->options.duration_ns);
 	if (recording_counts_waits(recording) && !recording->launch.pid)
 		return bpf_find_sleepers(engine, *since_ns);
 	return NULL;
@@ -402,8 +406,10 @@ struct error *bpf_engine_create(struct recording *recording, struct engine **ret
 		destroy(&engine->engine);
 		return err;
 	}
-	engine->engine = (struct engine){
-		.ops = &bpf_ops, .kernel = engine->kernel, .maps = kernel_maps(engine->kernel), .probes = &engine->probes};
+	engine->engine = (struct engine){.ops = &bpf_ops,
+					 .kernel = engine->kernel,
+					 .maps = kernel_maps(engine->kernel),
+					 .probes = &engine->probes};
 	engine->recording = recording;
 	engine->publisher.kernel = engine->kernel;
 	engine->probes.recording = recording;

@@ -66,6 +66,14 @@ static void describe_segments(const struct object *object, struct kernel_file *f
 									segment->file_size + before,
 									segment->address - before};
 	}
+	// A page that two segments share is the first of the later one. Where it is the first of
+	// both, only user space can tell their mappings apart.
+	struct code_segment *segments = file->segments;
+	for (size_t i = 0; i + 1 < MODULE_MAX_SEGMENTS && segments[i + 1].size; i++) {
+		uint64_t before_next = segments[i + 1].offset - segments[i].offset;
+		segments[i].size = MIN(segments[i].size, before_next);
+		segments[i + 1].is_in_doubt = !before_next;
+	}
 }
 
 static struct error *put_table(struct publisher *publisher, struct module *module,
@@ -201,7 +209,9 @@ struct error *publish_module(struct publisher *publisher, struct module *module,
 			     const struct module_hooks *hooks)
 {
 	struct published *published = map_pointer(&publisher->by_module, module->number);
-	if (published ? published->hooks == hooks || !published->is_there : !module->object)
+	bool has_moved = published && module->has_moved_code && !published->file.has_moved_code;
+	if (published ? (published->hooks == hooks && !has_moved) || !published->is_there
+		      : !module->object)
 		return NULL;
 	AUTO(error) struct error *err = NULL;
 	if (!published) {
@@ -209,9 +219,11 @@ struct error *publish_module(struct publisher *publisher, struct module *module,
 		map_slot(&publisher->by_module, module->number, NULL)->pointer = published;
 		err = put_table(publisher, module, published);
 	}
+	bool has_new_hooks = hooks && hooks != published->hooks;
 	published->hooks = hooks;
+	published->file.has_moved_code = module->has_moved_code;
 	if (published->is_there) {
-		err = hooks ? put_hooks(publisher, hooks, published) : NULL;
+		err = has_new_hooks ? put_hooks(publisher, hooks, published) : NULL;
 		if (is_vdso(module))
 			send_key(publisher, &FILE_KEY_VDSO, module->number);
 		map_for_each(entry, &publisher->by_key) {

@@ -77,6 +77,15 @@ def test_a_stripped_function_does_not_take_the_name_before_it():
     assert not any(stack.count("cfa_in_scratch") > 1 for stack in stacks)
 
 
+@needs_root
+@pytest.mark.parametrize("engine", ["bpf", "ptrace"])
+def test_a_stale_return_address_is_not_believed(engine):
+    stacks = record("--engine", engine, "--", assembly(), 0.2, "misleading").stacks
+    chains = {stack[1:stack.index("misleading") + 1] for stack in stacks if "misleading" in stack}
+    false = ("[incomplete: no call leads here]", "misleading")
+    assert false in chains and all(chain == false or chain[-2] == "main" for chain in chains)
+
+
 @pytest.fixture(name="video")
 def video_fixture():
     run(need("ffmpeg"), "-f", "lavfi", "-i", "testsrc2=s=352x288:d=4", "-pix_fmt", "yuv420p",
