@@ -143,7 +143,8 @@ struct register_part {
 // Takes any spelling without the %: di, rdi, edi, dil, r8d, w3, lr. "di" is the whole register.
 bool arch_find_register(const struct arch *arch, const char *name, struct register_part *ret);
 int arch_callee_saved_index(const struct arch *arch, unsigned number); // or -1
-uint64_t arch_scratch_registers(const struct arch *arch); // REGISTER_BIT of each that a call may change
+uint64_t
+arch_scratch_registers(const struct arch *arch); // REGISTER_BIT of each that a call may change
 enum got_slot arch_got_slot(const struct arch *arch, uint32_t relocation_type);
 
 static inline bool arch_is_callee_saved(const struct arch *arch, unsigned number)

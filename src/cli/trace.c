@@ -148,7 +148,8 @@ static struct error *take_option(struct trace_options *options, int option)
 static struct error *choose_format(struct trace_options *options)
 {
 	const char *path = options->output;
-	bool is_plain = !path || options->style.json || streq(path, "-") || (options->counts && starts_with(path, "/dev/")) ||
+	bool is_plain = !path || options->style.json || streq(path, "-") ||
+			(options->counts && starts_with(path, "/dev/")) ||
 			(ends_with(path, ".txt") && (!options->with_stacks || options->counts));
 	if (is_plain || !succeeded(format_find(NULL, path, &options->format)))
 		return NULL;

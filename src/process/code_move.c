@@ -202,8 +202,8 @@ bool code_move_is_possible(struct object *object)
 	if (runtime)
 		return runtime->request;
 	const char *soname = object_linkage(object)->soname;
-	return is_hugified(object) ||
-	       (soname && starts_with(soname, "libhugetlbfs.")) || has_moving_code(object);
+	return is_hugified(object) || (soname && starts_with(soname, "libhugetlbfs.")) ||
+	       has_moving_code(object);
 }
 
 static bool mentions(const struct buffer *text, const char *word)
@@ -219,7 +219,8 @@ bool code_move_is_declined(struct object *object, pid_t pid, const struct buffer
 	    mentions(environment, runtime->request))
 		return false;
 	return !runtime->reads_php_ini ||
-	       !php_setting_may_be_on(runtime->request, pid, object_path(object), words, environment);
+	       !php_setting_may_be_on(runtime->request, pid, object_path(object), words,
+				      environment);
 }
 
 bool code_move_clean_copy(pid_t tid, struct object *object, uint64_t address, uint64_t bias,

@@ -6,7 +6,7 @@
 #include <sys/types.h>
 
 // Whether a file of any of the process's PHP installations turns the setting on. It is true as well
-// if the process was told to look elsewhere. `program` is the path of PHP's own file, and `words` and
-// `environment` have a NUL after each part.
+// if the process was told to look elsewhere. `program` is the path of PHP's own file, and `words`
+// and `environment` have a NUL after each part.
 bool php_setting_may_be_on(const char *setting, pid_t pid, const char *program,
 			   const struct buffer *words, const struct buffer *environment);

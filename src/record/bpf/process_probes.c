@@ -120,15 +120,16 @@ static void judge(struct process_probes *probes, struct probed_process *probed)
 	probed->is_judged = true;
 	vec_for_each(each, &modules) {
 		const struct module *module = *each;
-		if (map_find(&probed->stayers, module->content_hash) || !is_worth_searching(probed, module) ||
-		    !can_move_code(probes, module))
+		if (map_find(&probed->stayers, module->content_hash) ||
+		    !is_worth_searching(probed, module) || !can_move_code(probes, module))
 			continue;
 		uint64_t started_up_ns = end_of_start_up(probes, probed->pid);
 		AUTO(buffer) struct buffer words = {0}, environment = {0};
 		if (!read_invocation(probes, probed->tid ?: probed->pid, &words, &environment)) {
 			probed->is_judged = false;
 		} else if (started_up_ns <= monotonic_ns() ||
-			   code_move_is_declined(module->object, probed->pid, &words, &environment)) {
+			   code_move_is_declined(module->object, probed->pid, &words,
+						 &environment)) {
 			map_slot(&probed->stayers, module->content_hash, NULL);
 		} else {
 			probed->mover = module->content_hash;
@@ -596,7 +597,7 @@ void process_probes_stop(struct process_probes *probes)
 		struct probed_process *probed = entry->value.pointer;
 		inspect(probes, probed);
 		vec_drop(&probed->sets);
-	map_drop(&probed->stayers);
+		map_drop(&probed->stayers);
 		free(probed);
 	}
 	if (probes->late_processes)

@@ -32,7 +32,8 @@ static struct error *open_ring(struct sideband *sideband, int cpu)
 		struct error *err = error_from_errno(errno, "cannot map a perf ring buffer");
 		fd_drop(&sideband->events.fds.items[cpu]);
 		return err->kind == ERROR_PERMISSION
-			       ? error_hint(err, "raise kernel.perf_event_mlock_kb, or run with CAP_IPC_LOCK")
+			       ? error_hint(err, "raise kernel.perf_event_mlock_kb, or run with "
+						 "CAP_IPC_LOCK")
 			       : err;
 	}
 	ring->page = page;
@@ -209,7 +210,8 @@ static void note_throttling(struct sideband *sideband, struct cursor record, boo
 	struct event *begun = slot->pointer = slot->pointer ?: NEW(struct event);
 	if (!begins && begun->time)
 		vec_push(&sideband->throttlings,
-			 (struct throttling){begun->pid, MIN(time_ns - begun->time, LONGEST_TICK_NS)});
+			 (struct throttling){begun->pid,
+					     MIN(time_ns - begun->time, LONGEST_TICK_NS)});
 	*begun = (struct event){.time = begins ? time_ns : 0, .pid = pid};
 }
 
