@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 // Whether a file of any of the process's PHP installations turns the setting on. It is true as well
