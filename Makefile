@@ -1,7 +1,7 @@
 # The short way into the Meson build. Each target installs the Debian packages that it lacks.
 PYTEST = /usr/bin/python3 -m pytest -n 2 --dist loadfile
 
-.PHONY: all demo sanitized test test-slow test-wide fuzzers fuzz lint bench clean
+.PHONY: all demo sanitized test test-slow test-wide field fuzzers fuzz lint bench clean
 
 all:
 	@scripts/install-packages build
@@ -32,6 +32,11 @@ test-slow: all sanitized
 test-wide: all sanitized
 	@scripts/install-packages slow
 	@$(PYTEST) -m wide
+
+# Real programs from packages, beside perf. FIELD='Redis nginx' picks some.
+field: all
+	@scripts/install-packages test slow field
+	@tests/field/run $(FIELD)
 
 fuzzers:
 	@scripts/install-packages build fuzz

@@ -175,7 +175,7 @@ static const struct known_runtime {
 	bool reads_php_ini;
 } known_runtimes[] = {
 	{"node_module_register", "largepages"},
-	{"zend_startup", "opcache.huge_code_pages", true},
+	{"execute_ex", "opcache.huge_code_pages", true},
 	{"zend_extension_entry"}, // opcache moves PHP's code, a moment after it is loaded
 	{"gHotSpotVMStructs"},	  // it maps over space that it has kept for its JIT
 };

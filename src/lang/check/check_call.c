@@ -5,11 +5,12 @@ enum { MAX_CALL_DEPTH = 32 };
 
 // The C library's own structures. A thread's block has a pointer to its DTV, which leads to each
 // module's thread-locals. glibc's has the length at index -1, and then a pair of words for each.
-// musl's has the length and then a word for each. Where glibc's block has a flag, musl's has a link
-// to the next thread.
+// musl's has the length and then a word for each. Where glibc's block has its own address and a
+// flag, musl's has links to other threads, which are 0 in a thread's first moments.
 static const char prelude_text[] =
 	"function is_musl() {\n"
-	"	return (unsigned)((uintptr_t *)$thread_pointer)[3] > 1;\n"
+	"	block = (uintptr_t *)$thread_pointer;\n"
+	"	return block[2] != $thread_pointer || (unsigned)block[3] > 1;\n"
 	"}\n"
 	"function module_tls(uintptr_t module) {\n"
 	"	dtv = ((uintptr_t **)$thread_pointer)[1];\n"

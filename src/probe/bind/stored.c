@@ -197,6 +197,11 @@ static bool is_jumped_to(const struct fetch_program *program, const struct fetch
 	return false;
 }
 
+static bool may_read(const struct fetch_insn *insn)
+{
+	return insn->op >= FETCH_LOAD && insn->op != FETCH_EMIT_NUMBER;
+}
+
 // All that a program's probe may read in the kernel is $comm. The instructions just before the read
 // have to get that address and only pass it on, with no other way in.
 static bool reads_only_comm(const struct fetch_program *program, const struct fetch_insn *read)
@@ -232,7 +237,8 @@ static struct error *check_against_file(struct probe_binary *binary,
 				    point->semaphore);
 	vec_for_each(column, &point->arguments)
 		vec_for_each(insn, &column->program.insns)
-			if (insn->in_kernel && !reads_only_comm(&column->program, insn))
+			if (insn->in_kernel && may_read(insn) &&
+			    !reads_only_comm(&column->program, insn))
 				return error_create(ERROR_CORRUPT, "it reads the kernel's memory");
 	return probe_binary_check_address(binary, point->address, false);
 }

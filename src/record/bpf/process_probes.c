@@ -50,15 +50,37 @@ static bool is_held_launch(const struct process_probes *probes, pid_t pid)
 
 // Moved code
 
+static bool is_small_library(const struct module *module)
+{
+	return module->source && !object_linkage(module->object)->is_program &&
+	       module->source->opened.size <= MAX_HELPER_LIBRARY;
+}
+
+static bool can_move_code(struct process_probes *probes, const struct module *module);
+
+// A program's probes are set before its libraries are mapped, so those have to be foreseen.
+static bool will_load_mover(struct process_probes *probes, const struct module *module)
+{
+	AUTO(vec) struct module_list loaded = {0};
+	if (object_linkage(module->object)->is_program && object_is_on_host(module->object))
+		predict_modules(&probes->recording->modules, module->path, &loaded);
+	vec_for_each(library, &loaded)
+		if ((*library)->object && is_small_library(*library) &&
+		    can_move_code(probes, *library))
+			return true;
+	return false;
+}
+
 static bool can_move_code(struct process_probes *probes, const struct module *module)
 {
 	if (!module->object || getenv(OVERRIDE))
 		return false;
-	bool is_new;
-	union map_value *known = map_slot(&probes->movers, module->content_hash, &is_new);
-	if (is_new)
-		known->number = code_move_is_possible(module->object);
-	return known->number;
+	const union map_value *known = map_find(&probes->movers, module->content_hash);
+	if (known)
+		return known->number;
+	bool can = code_move_is_possible(module->object) || will_load_mover(probes, module);
+	map_slot(&probes->movers, module->content_hash, NULL)->number = can;
+	return can;
 }
 
 static void list_modules(const struct process_probes *probes, const struct probed_process *probed,
@@ -78,8 +100,8 @@ static bool is_worth_searching(const struct probed_process *probed, const struct
 	vec_for_each(set, &probed->sets)
 		if (set->file->module == module)
 			return true;
-	return module->source && (object_linkage(module->object)->is_program ||
-				  module->source->opened.size <= MAX_HELPER_LIBRARY);
+	return module->source &&
+	       (object_linkage(module->object)->is_program || is_small_library(module));
 }
 
 // False if /proc cannot tell yet, as in the middle of an exec.

@@ -153,14 +153,15 @@ def test_go_parameters_follow_a_stack_that_has_moved():
         {"text": "ok", "counts": [8, 9]}]
 
 
-@pytest.mark.parametrize("version, state", [(1, None), (2, {"Some": 9})])
-def test_the_index_of_each_version(version, state, monkeypatch):
+@pytest.mark.parametrize("version, name, state", [(1, None, None), (2, "ada", {"Some": 9})])
+def test_the_index_of_each_version(version, name, state, monkeypatch):
+    """The release that wrote version 1 stored no place for Rust's pairs, and showed none."""
     monkeypatch.setenv("TRUESTACK_CACHE_DIR", str(pathlib.Path("cache").resolve()))
     kept = ROOT / "tests" / "data" / "index"
     truestack("cache", "import", kept / f"version{version}.bundle")
     program = pathlib.Path(shutil.copy(kept / "tiny", "tiny")).resolve()
     assert traced(program, "greet $params", "greet%return $retval").args == [
-        {"name": "ada", "state": state}, {"retval": 12}]
+        {"name": name, "state": state}, {"retval": 12}]
 
 
 def test_a_short_name_needs_no_debuginfo():

@@ -65,6 +65,8 @@ def test_code_that_a_library_moves_survives():
     helper = compiled("mover.c", "-O2", "-DHELPER", "-shared", "-fPIC", name="libhelper.so")
     program = mover("-DHELPED", helper)
     assert trace("hot", "--", program).stdout == "finished\n"
+    assert trace("-x", program, "hot", "--", "sh", "-c", f"{program}; " * 20).stdout == (
+        "finished\n" * 20)
 
 
 def test_moved_code_survives_in_children_and_under_capture_entry():

@@ -41,7 +41,7 @@ def test_code_that_was_moved_before_attaching(engine):
 
 
 def test_other_code_at_a_files_address_does_not_get_its_names():
-    check_chain(record("--", placed(), 0.2, "replaced").stacks, "main;[unknown];work")
+    check_chain(record("--", placed(), 0.2, "replaced").stacks, "main;[generated code];work")
 
 
 @each_engine

@@ -2,6 +2,7 @@
 import collections
 import contextlib
 import functools
+import itertools
 import json
 import os
 import pathlib
@@ -237,10 +238,13 @@ def test_dump_and_wall_show_a_thread_that_sleeps():
 
 def test_a_probe_has_the_java_frames_of_its_call():
     result = truestack("trace", "-x", built() / "libchains.so", "call_back", "--stack", "--json", "--",
-                       home("debian-17") / "bin" / "java", *paths(), "Chains", "rounds", 0,
+                       home("debian-17") / "bin" / "java", *paths(), "Chains", "rounds", 1.5,
                        binary=RELEASE)
     stacks = [json.loads(line)["stack"] for line in result.stdout.splitlines()]
-    assert len(stacks) == 16
+    # The recipe can be loaded only once the JVM runs.
+    stacks = list(itertools.dropwhile(
+        lambda stack: stack[0] == "[incomplete: recipe not loaded yet]", stacks))
+    assert len(stacks) >= 16
     for stack in stacks:
         names = [name for name in re.findall(r"Chains\.(\w+)", " ".join(stack)) if name != "java"]
         assert names in (["main", "rounds", "round", "throughC"], ["throughC", "round", "rounds", "main"])

@@ -70,7 +70,8 @@ def check_places(node, tier, *options, flags=(), **more):
     spinning = [stack for stack in result.stacks if "burn" in stack]
     assert all(is_complete(stack) for stack in spinning)
     check_same({comparable(script_frames(stack)) for stack in spinning}, printed)
-    assert "warning" not in result.stderr
+    # Under ptrace, a tick can meet a thread in a call that a stop would disturb.
+    assert "warning" not in result.stderr.replace("warning: a thread is not stopped", "")
     return spinning
 
 

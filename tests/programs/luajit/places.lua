@@ -118,4 +118,5 @@ for _, name in ipairs(arg) do
   local place = places[name]
   place()
 end
-support.C.leaf_0(1e8) -- names are read from the live process
+ffi.cdef "int usleep(int);"
+ffi.C.usleep(400000) -- names are read from the live process

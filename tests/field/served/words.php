@@ -1,0 +1,17 @@
+<?php
+// Counts the words of a licence, as often as the argument says.
+function count_words(string $text): array {
+    $counts = [];
+    foreach (preg_split('/\R/', $text) as $line) {
+        preg_match_all('/\b(?:[a-z]+(?:ing|ed|s)|\w{4,})\b/i', $line, $found);
+        foreach ($found[0] as $word)
+            $counts[$word] = ($counts[$word] ?? 0) + 1;
+    }
+    arsort($counts);
+    return $counts;
+}
+
+$text = file_get_contents('/usr/share/common-licenses/GPL-3');
+for ($round = 0; $round < 20 * ($argv[1] ?? 0.05); $round++)
+    $counts = count_words($text);
+echo json_encode($counts);
