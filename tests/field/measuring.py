@@ -55,7 +55,18 @@ def listens(port):
         return client.connect_ex(("127.0.0.1", port)) == 0
 
 
-def profile(program, profiler, folder, is_attached):
+def is_attached(recorder):
+    """Either tool polls once it has started."""
+    return "poll" in pathlib.Path(f"/proc/{recorder.pid}/wchan").read_text()
+
+
+def kill_all(pids):
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(int(pid), signal.SIGKILL)
+
+
+def profile(program, profiler, folder):
     """Runs `profiler` on the program, with its target added. Gives what it has said."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -64,7 +75,7 @@ def profile(program, profiler, folder, is_attached):
         "AT": str(program.home() if program.home else ""), "TRUESTACK_CACHE_DIR": f"{folder}/cache"}}
     run(*shell(program.prepare), **options)
     if not program.load:
-        return run(*profiler, "--", *shell(f"exec >printed 2>&1; {program.command}; touch finished"),
+        return run(*profiler, "--", *shell(f"exec >printed 2>&1; {program.command}\ntouch finished"),
                    **options).stderr
 
     log = pathlib.Path(folder, "log")
@@ -72,40 +83,36 @@ def profile(program, profiler, folder, is_attached):
         wait_until(lambda: listens(port)
                    and run(*shell(program.ready), status=None, **options).returncode == 0)
         members = processes_under(server.pid)
-        with open(log, "w") as said, running(*profiler, "-p", ",".join(map(str, members)),
-                                             stderr=said, stdin=subprocess.DEVNULL,
-                                             **options) as recorder:
-            wait_until(lambda: is_attached(folder))
+        with contextlib.ExitStack() as ending, open(log, "w") as said, running(
+                *profiler, "-p", ",".join(map(str, members)), stderr=said,
+                stdin=subprocess.DEVNULL, **options) as recorder:
+            ending.callback(kill_all, members)  # some have left the server's process group
+            wait_until(lambda: is_attached(recorder))
             run(*shell(f"{program.load}; touch finished"), **options)
             recorder.send_signal(signal.SIGINT)
             recorder.wait()
-        for pid in members:  # some have left the server's process group
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(int(pid), signal.SIGKILL)
     return log.read_text()
 
 
 @contextlib.contextmanager
-def profiled(program, profiler, is_attached):
+def profiled(program, profiler):
     with tempfile.TemporaryDirectory() as name:
         folder = pathlib.Path(name)
-        said = profile(program, profiler, folder, is_attached)
+        said = profile(program, profiler, folder)
         assert (folder / "finished").exists(), (folder / "printed").read_text()[-2000:]
         yield folder, said
 
 
 def with_truestack(program):
-    with profiled(program, [RELEASE, "record", "-F", RATE, "-o", "out.folded"],
-                  lambda folder: "Ctrl-C" in (folder / "log").read_text()) as (folder, said):
+    with profiled(program, [RELEASE, "record", "-F", RATE, "-o", "out.folded"]) as (folder, said):
         return Measured(parse_folded((folder / "out.folded").read_text()),
                         int(re.search(r"samples.* (\d+) lost", said)[1]), said)
 
 
 def whole_with_perf(program):
     """With the 8 KiB of stack that `--call-graph dwarf` copies."""
-    record = ["perf", "record", "-q", "-N", "-e", "cpu-clock", "-F", RATE, "--call-graph", "dwarf"]
-    with profiled(program, record, lambda folder: any(
-            path.stat().st_size for path in folder.glob("perf.data"))) as (folder, _):
+    record = ["perf", "record", "-qNo", "perf.data", "-e", "cpu-clock", "-F", RATE, "--call-graph", "dwarf"]
+    with profiled(program, record) as (folder, _):
         in_its_root = program.home and (program.home() / "run").exists()
         if in_its_root:
             symbols = folder / "root"

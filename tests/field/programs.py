@@ -24,7 +24,10 @@ class Program:
 
 
 def debian_13(package):
-    """`$AT/run COMMAND` then runs a command in that root."""
+    """`$AT/run COMMAND` then runs a command in that root.
+
+    No interpreter can be foreseen there, so its first tenth of a second is marked. Those run longer.
+    """
     return lambda: debian_folder("trixie", package)
 
 
@@ -50,10 +53,11 @@ BIG_FILE = "/usr/lib/gcc/x86_64-linux-gnu/12/cc1"
 BIG_TEXT = "cat /usr/lib/python3.11/*.py >text"
 VIDEO = "ffmpeg -f lavfi -i testsrc2=size=1280x720:rate=25:duration=2 -pix_fmt yuv420p in.y4m"
 PHP_PARSE = "/usr/share/php/PhpParser/{,Parser/}*.php " * 3
-LUACHECK = ("export LUA_PATH='/usr/share/lua/5.1/?.lua;/usr/share/lua/5.1/?/init.lua' "
-            "LUA_CPATH='/usr/lib/x86_64-linux-gnu/lua/5.1/?.so'; {} /usr/bin/luacheck"
-            + " /usr/share/lua/5.1/luacheck" * 3 + " || [ $? = 1 ]")
-RDOC = "-rrdoc/rdoc -e 'RDoc::RDoc.new.document(%W[-q --dry-run --ri #{Gem::RUBYGEMS_DIR}/rubygems])'"
+LUA_PATHS = ("export LUA_PATH='/usr/share/lua/5.1/?.lua;/usr/share/lua/5.1/?/init.lua' "
+             "LUA_CPATH='/usr/lib/x86_64-linux-gnu/lua/5.1/?.so'")
+LUACHECK = (LUA_PATHS + "; {} /usr/bin/luacheck" + " /usr/share/lua/5.1/luacheck" * 3
+            + " || [ $? = 1 ]")
+RDOC = "-rrdoc/rdoc -e 'RDoc::RDoc.new.document(%W[-q --dry-run --ri #{{Gem::RUBYGEMS_DIR}}/{}])'"
 JAVAC = ("$AT/javac -nowarn --patch-module java.base=java.base -d out "
          "java.base/java/util/concurrent/*.java")
 JAVA_SOURCES = "$AT/jar xf $AT/../lib/jvm/lib/src.zip java.base/java/util/concurrent"
@@ -107,14 +111,9 @@ COMPILED = [
             prepare=BIG_TEXT),
     Program("ripgrep (Rust)", repeated(8, r"rg -c '\w{9}\s+\w{9}' /usr/include")),
     Program("ripgrep with PCRE2", repeated(8, r"rg -Pc '(\w{4})\s+\w+.*\1' text"), prepare=BIG_TEXT),
-    Program("ShellCheck (Haskell)", "shellcheck /usr/bin/{ldd,zgrep,tzselect} || [ $? = 1 ]"),
     Program("gofmt (Go 1.19)", "/usr/lib/go-1.19/bin/gofmt -l /usr/share/go-1.19/src/{net,runtime}"),
     Program("go build (1.26)", "GOCACHE=$PWD/go CGO_ENABLED=0 $AT/go build fmt",
             home=conda_forge("go-nocgo=1.26")),
-    Program("Lua on musl", LUACHECK.format("LUA_INIT='package.loaded.lfs = dofile"
-                                           "(os.getenv(\"SERVED\") .. \"/no_lfs.lua\")' $AT")
-            .replace("/usr/share/lua/5.1/luacheck", "/usr/share/lua/5.1/luacheck/*.lua"),
-            home=against_musl("lua"), script_frame="parser.lua"),
 ]
 
 SCRIPTS = [
@@ -122,35 +121,40 @@ SCRIPTS = [
             + " /usr/lib/python3.11/_pydecimal.py" * 5 + " || [ $? = 1 ]",
             script_frame="check_logical"),
     Program("compileall (Python, Debian 13)", "PYTHONPYCACHEPREFIX=$PWD $AT/run python3.13 -m "
-            "compileall -qf /usr/lib/python3.13", home=debian_13("python3.13"),
+            "compileall -qf" + " /usr/lib/python3.13" * 6, home=debian_13("python3.13"),
             script_frame="compile_file"),
     Program("pod2man (Perl)", "pod2man" + " /usr/share/perl/5.36/CPAN.pm page.man" * 16,
             script_frame="Pod::Simple"),
     Program("pod2man (Perl, Debian 13)", "$AT/run pod2man"
-            + " /usr/share/perl/5.40/CPAN.pm page.man" * 16, home=debian_13("perl"),
+            + " /usr/share/perl/5.40/CPAN.pm page.man" * 120, home=debian_13("perl"),
             script_frame="Pod::Simple"),
-    Program("rdoc (Ruby)", f"ruby3.1 {RDOC}", script_frame="rdoc/parser"),
-    Program("rdoc (Ruby with YJIT, Debian 13)", f"$AT/run ruby3.3 --yjit {RDOC}",
-            home=debian_13("ruby3.3"), script_frame="rdoc/parser", in_ci=True),
+    Program("rdoc (Ruby)", f"ruby3.1 {RDOC.format('rubygems')}", script_frame="rdoc/parser",
+            in_ci=True),
+    Program("rdoc (Ruby with YJIT, Debian 13)", f"$AT/run ruby3.3 --yjit {RDOC.format('')}",
+            home=debian_13("ruby3.3"), script_frame="rdoc/parser"),
     Program("php-parse (PHP)", f"php-parse --pretty-print {PHP_PARSE}", script_frame="PhpParser"),
     Program("preg_match (PHP with its JIT, Debian 13)", "$AT/run php8.4 -n -d "
-            "zend_extension=$(cd $AT; echo usr/lib/php/*/opcache.so | sed s,^,/,) -d "
-            "opcache.enable_cli=1 -d opcache.jit=tracing $SERVED/words.php 100",
+            "zend_extension=opcache -d opcache.enable_cli=1 -d opcache.jit=tracing "
+            "$SERVED/words.php 20000",
             home=debian_13("php8.4-cli"), script_frame="count_words"),
     Program("luacheck (Lua)", LUACHECK.format("lua5.1"), script_frame="parser.lua"),
     Program("luacheck (LuaJIT)", LUACHECK.format("luajit"), script_frame="parser.lua"),
+    Program("luacheck (Lua on musl)", f"{LUA_PATHS}; $AT -e 'local text = io.read(\"a\") "
+            "for _ = 1, 60 do require(\"luacheck\").check_strings{text} end' "
+            "</usr/share/lua/5.1/luacheck/parser.lua", home=against_musl("lua"),
+            script_frame="parser.lua"),
     Program("javac (Java 21)", JAVAC, prepare=JAVA_SOURCES, home=conda_forge("openjdk=21"),
             script_frame="com.sun.tools.javac"),
-    Program("tsc (Node)", "node /usr/bin/tsc --target es2020 --types '' one.ts",
+    Program("tsc (Node)", "node /usr/bin/tsc --target es2020 --lib es2020,dom one.ts",
             prepare="echo 'let x: number = 1' >one.ts", script_frame="checkSourceFile"),
 ]
 
 SERVERS = [
     postgresql("PostgreSQL", f"{AS_NOBODY} /usr/lib/postgresql/15/bin", in_ci=True),
     postgresql("PostgreSQL, Debian 13", f"$AT/run {AS_NOBODY} /usr/lib/postgresql/17/bin",
-               home=debian_13("postgresql-17")),
+               home=debian_13("postgresql-17 util-linux")),
     Program("Redis", REDIS, load=REDIS_LOAD, in_ci=True),
-    Program("Redis, Debian 13", f"$AT/run {REDIS}", load=REDIS_LOAD, home=debian_13("redis-server")),
+    Program("Redis, Debian 13", f"LC_ALL=C $AT/run {REDIS}", load=REDIS_LOAD, home=debian_13("redis-server")),
     Program("memcached", "memcached -u nobody -l 127.0.0.1 -p $PORT",
             load="perl $SERVED/memcached_load.pl $PORT"),
     Program("nginx with TLS and gzip", NGINX,

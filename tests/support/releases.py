@@ -29,7 +29,7 @@ def launcher(name, *command):
 @functools.lru_cache(maxsize=None)
 def debian_folder(suite, package):
     need("apt-get")
-    return pathlib.Path(run(ROOT / "scripts" / "debian-env", suite, package,
+    return pathlib.Path(run(ROOT / "scripts" / "debian-env", suite, *package.split(),
                             timeout=600).stdout.strip())
 
 

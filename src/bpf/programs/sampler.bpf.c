@@ -15,6 +15,7 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 // A sample this slow, as of an endless recipe, is followed by a rest, so the target still runs.
 #define SLOW_SAMPLE_NS 400000
 #define REST_FACTOR 4
+#define MAX_REST_OWED_NS 10000000 // so that a slow sample now and then loses no other
 // One that took far longer than the last was not slow: a hypervisor had taken the CPU away.
 #define MAX_LONE_SAMPLE_NS 1000000
 
@@ -138,7 +139,9 @@ static __always_inline void finish_stack(struct scratch *s)
 		// Copying a stack is needed only until its table is there, so it earns a shorter
 		// rest.
 		__u64 rest = is_deferred && !s->hooked_count ? took / 2 : took * REST_FACTOR;
-		s->resting_until_ns = took > SLOW_SAMPLE_NS ? now + rest : 0;
+		__u64 from = s->resting_until_ns > record->time_ns ? s->resting_until_ns + took : now;
+		if (took > SLOW_SAMPLE_NS)
+			s->resting_until_ns = from + rest;
 	}
 	s->hooks.owner = 0;
 }
@@ -185,7 +188,7 @@ static __always_inline int take_stack(void *context, void *programs, bool in_ker
 		return 0;
 	struct scratch *s = flags != STACK_AT_PROBE && ring_is_crowded() ? NULL : claim_scratch();
 	__u64 now = bpf_ktime_get_ns();
-	if (!s || (!flags && now < s->resting_until_ns)) {
+	if (!s || (!flags && now + MAX_REST_OWED_NS < s->resting_until_ns)) {
 		if (s)
 			s->hooks.owner = 0;
 		__sync_fetch_and_add(&stacks_lost, 1);

@@ -1,5 +1,5 @@
 <?php
-// Counts the words of a licence, as often as the argument says.
+// Counts the words of this file, as often as the argument says.
 function count_words(string $text): array {
     $counts = [];
     foreach (preg_split('/\R/', $text) as $line) {
@@ -11,7 +11,7 @@ function count_words(string $text): array {
     return $counts;
 }
 
-$text = file_get_contents('/usr/share/common-licenses/GPL-3');
-for ($round = 0; $round < 20 * ($argv[1] ?? 0.05); $round++)
+$text = str_repeat(file_get_contents(__FILE__), 30);
+for ($round = 0; $round < ($argv[1] ?? 1); $round++)
     $counts = count_words($text);
 echo json_encode($counts);
