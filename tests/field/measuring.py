@@ -109,18 +109,21 @@ def with_truestack(program):
                         int(re.search(r"samples.* (\d+) lost", said)[1]), said)
 
 
+def reaches_a_root(chain):
+    """In another root perf finds no names. A process and a thread both start with two of libc's."""
+    unnamed = "".join("c" if name == "[unknown]" and "/libc.so" in file else "-"
+                      for name, file in chain[-3:])
+    return "cc" in unnamed or any(ROOT_NAMES.fullmatch(name) for name, _ in chain[-3:])
+
+
 def whole_with_perf(program):
     """With the 8 KiB of stack that `--call-graph dwarf` copies."""
     record = ["perf", "record", "-qNo", "perf.data", "-e", "cpu-clock", "-F", RATE, "--call-graph", "dwarf"]
     with profiled(program, record) as (folder, _):
         in_its_root = program.home and (program.home() / "run").exists()
-        if in_its_root:
-            symbols = folder / "root"
-            symbols.mkdir()
-            for name in ("usr", "lib", "lib64"):
-                (symbols / name).symlink_to(program.home() / name)
-        text = run("perf", "script", "-f", "--no-inline", "--max-stack=1024", "-F", "tid,ip,sym",
-                   *(["--symfs", symbols] if in_its_root else []), cwd=folder, timeout=600).stdout
-    chains = [re.findall(r"^\t +[0-9a-f]+ ([^@\n]*)", sample, re.MULTILINE)
+        text = run("perf", "script", "-f", "--no-inline", "--max-stack=1024", "-F", "tid,ip,sym,dso",
+                   *(["--symfs", program.home()] if in_its_root else []), cwd=folder,
+                   timeout=600).stdout
+    chains = [re.findall(r"^\t +[0-9a-f]+ ([^@\n]*).* \((.*)\)$", sample, re.MULTILINE)
               for sample in text.strip().split("\n\n")]
-    return sum(any(map(ROOT_NAMES.fullmatch, chain[-3:])) for chain in chains) / len(chains)
+    return sum(map(reaches_a_root, chains)) / len(chains)

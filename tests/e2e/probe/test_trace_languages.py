@@ -122,7 +122,7 @@ def test_the_string_of_a_cached_probe_is_compared_and_counted(monkeypatch):
     monkeypatch.setenv("TRUESTACK_CACHE_DIR", str(pathlib.Path("cache").resolve()))
     lines = (PROGRAMS / "values.go").read_text().splitlines()
     line = next(number for number, text in enumerate(lines, 1) if "marked line" in text)
-    program, spec = program_of("go1.19"), f"values.go:{line} path $comm"
+    program, spec = program_of("go1.19", False), f"values.go:{line} path $comm"
     truestack("cache", "add", program, "--probe", spec)
     assert counted(stripped(program), spec, "--if", 'path != ""', "--count-by", "path") == {
         "/index": 2}
