@@ -197,8 +197,10 @@ step $generated {
             step_through_unpacked(frame, unpacked);
 
         outcome = walk_callers(cache, frame, walk, pushed_words, start == IN_WHOLE_FRAME);
-        if (outcome == AT_ENTRY_FRAME)
+        if (outcome == AT_ENTRY_FRAME) {
+            name_thread();
             leave_entry_frame(frame[FP]);
+        }
         if (outcome == AT_NATIVE_CODE)
             caller(pc: frame[PC], sp: frame[SP], fp: frame[FP]);
         if (outcome == AT_HEAP_FRAMES)

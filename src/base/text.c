@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <string.h>
 
 static bool is_character(uint32_t code_point)
 {
@@ -102,4 +103,26 @@ bool text_to_number(const char *text, uint64_t max, uint64_t *ret)
 		return false;
 	*ret = value;
 	return true;
+}
+
+static bool starts_character(char byte)
+{
+	return (byte & 0xc0) != 0x80;
+}
+
+void text_put_fitted(struct buffer *out, const char *text, size_t width)
+{
+	AUTO(buffer) struct buffer whole = {0};
+	text_put_printable(&whole, text, strlen(text));
+	size_t count = 0, index = 0, head = width / 2;
+	for (size_t i = 0; i < whole.size; i++)
+		count += starts_character(whole.data[i]);
+	for (size_t i = 0; i < whole.size; i++) {
+		bool starts = starts_character(whole.data[i]);
+		index += starts;
+		if (count <= width || index <= head || index > count - width + head + 1)
+			buffer_putc(out, whole.data[i]);
+		else if (starts && index == head + 1)
+			buffer_puts(out, "…");
+	}
 }

@@ -540,11 +540,11 @@ static void translate_insn(struct translator *x, const struct fetch_insn *insn)
 	case FETCH_JUMP:
 	case FETCH_COUNT_LINES:
 	case FETCH_IS_IN_FILE:
+	case FETCH_INSTRUCTION_LENGTH:
+	case FETCH_FIND_POINTER:
 		return asm_jump(x->a, target_of(x, insn));
 	case FETCH_JUMP_EQUAL ... FETCH_JUMP_GREATER_EQUAL:
 		return compare_and_jump(x, insn);
-	case FETCH_INSTRUCTION_LENGTH:
-		return asm_jump(x->a, target_of(x, insn));
 	case FETCH_LOAD:
 		return load(x, insn);
 	case FETCH_REGISTER:

@@ -53,10 +53,10 @@ static const char help[] =
 #define MAX_BUNDLE_SIZE (4ULL << 30)
 
 enum { ID_PREFIX_LEAST = 8, MAX_BTF_SIZE = 256 << 20 };
-enum { OPTION_FRAME = OPTION_FIRST_LONG_ONLY, OPTION_RECIPE, OPTION_PROBE, OPTION_BUILD_ID };
+enum { OPTION_FRAME = OPTION_FIRST_LONG_ONLY, OPTION_TAG, OPTION_RECIPE, OPTION_PROBE, OPTION_BUILD_ID };
 
 struct cache_request {
-	struct string_list operands, frames, recipes, probes;
+	struct string_list operands, frames, tags, recipes, probes;
 	const char *output, *build_id;
 	bool is_verbose;
 };
@@ -65,6 +65,7 @@ static void request_drop(struct cache_request *request)
 {
 	vec_drop(&request->operands);
 	vec_drop(&request->frames);
+	vec_drop(&request->tags);
 	vec_drop(&request->recipes);
 	vec_drop(&request->probes);
 }
@@ -119,7 +120,7 @@ static struct error *attach_bindings(struct object *object, const struct cache_r
 {
 	AUTO(recipe_set) struct recipe_set *recipes = recipe_set_create();
 	recipe_set_add_defaults(recipes);
-	TRY(recipe_set_add_chosen(recipes, &request->recipes, &request->frames, false));
+	TRY(recipe_set_add_chosen(recipes, &request->recipes, &request->frames, &request->tags, false));
 	TRY(recipe_set_export(recipes, object, attach_hooks, object));
 	vec_for_each(spec, &request->probes)
 		TRY(stored_probe_add(object, *spec));
@@ -386,6 +387,7 @@ static struct error *run_prune(struct cache *cache, const struct cache_request *
 }
 
 static const struct option add_options[] = {{"frame", required_argument, NULL, OPTION_FRAME},
+					    {"tag", required_argument, NULL, OPTION_TAG},
 					    {"recipe", required_argument, NULL, OPTION_RECIPE},
 					    {"probe", required_argument, NULL, OPTION_PROBE},
 					    {"build-id", required_argument, NULL, OPTION_BUILD_ID},
@@ -411,6 +413,9 @@ static struct error *read_request(struct option_reader *reader, struct cache_req
 		switch (option) {
 		case OPTION_FRAME:
 			vec_push(&request->frames, optarg);
+			break;
+		case OPTION_TAG:
+			vec_push(&request->tags, optarg);
 			break;
 		case OPTION_RECIPE:
 			vec_push(&request->recipes, optarg);

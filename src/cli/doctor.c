@@ -207,37 +207,67 @@ static void survey_stack(void *context, const struct profile *profile, struct pr
 	}
 }
 
+static void put_verdict(const struct session *session, const char *name,
+			const struct stack_survey *survey, const char *runtime)
+{
+	uint64_t whole = session_counts(session).complete;
+	AUTO(heap) char *scripts = xasprintf(", with script frames by '%s'", runtime ?: "");
+	printf("%s %s%s.\n", name,
+	       !survey->threads		  ? "has no stack that can be read"
+	       : whole == survey->threads ? "can be profiled"
+					  : "can be profiled in part",
+	       runtime ? scripts : "");
+	printf("%u threads: %lu with a whole stack, %u with script frames\n", survey->threads, whole,
+	       survey->with_script);
+	vec_for_each(problem, &survey->problems.values) {
+		fputs("    incomplete: ", stdout);
+		print_text(problem->data, "");
+	}
+	if (!runtime)
+		puts("No recipe knows this program. If it is an interpreter, try --frame or "
+		     "--recipe.");
+}
+
+// Of the system's libraries, only those with something to say are listed.
+static void describe_modules(const struct session *session, const struct module_list *modules)
+{
+	size_t plain = 0;
+	puts("\nWith any descendants, it runs:");
+	vec_for_each(each, modules) {
+		struct module *module = *each;
+		const struct unwind_table *table = module->object ? module_table(module) : NULL;
+		if (table && table->function_count && !session_runtime_of(session, module) &&
+		    !object_linkage(module->object)->is_program &&
+		    (starts_with(module->path, "/usr/lib") || *module->path == '['))
+			plain++;
+		else
+			describe_module(session, module);
+	}
+	if (plain)
+		printf("    and %zu files of the system, each with an unwind table\n", plain);
+}
+
 static struct error *examine_process(struct target_options *target)
 {
 	struct session_options options = {.kind = PROFILE_EVENTS, .is_snapshot = true};
 	TRY(target_session_options(target, NULL, &options));
 	AUTO(session) struct session *session = NULL;
 	TRY(session_create(&options, &session));
-	AUTO(heap) char *name = target_describe(&target->target);
-	printf("\n%s, with any descendants, runs:\n", name);
-	AUTO(vec) struct module_list modules = {0};
-	session_modules(session, &modules);
-	bool has_recipe = false;
-	vec_for_each(module, &modules) {
-		describe_module(session, *module);
-		has_recipe |= session_runtime_of(session, *module) != NULL;
-	}
-
 	struct stack_survey survey = {0};
 	session_listen(session,
 		       &(struct session_listener){.stack = survey_stack, .context = &survey});
 	AUTO(error) struct error *err = session_snapshot(session);
-	profile_destroy(session_take_profile(session)); // it has advice about JIT code
-	printf("\n%u threads: %lu with a whole stack, %u with script frames\n", survey.threads,
-	       session_counts(session).complete, survey.with_script);
-	vec_for_each(problem, &survey.problems.values) {
-		fputs("    incomplete: ", stdout);
-		print_text(problem->data, "");
-	}
+	AUTO(vec) struct module_list modules = {0};
+	session_modules(session, &modules);
+	const char *runtime = NULL;
+	vec_for_each(module, &modules)
+		runtime = runtime ?: session_runtime_of(session, *module);
+	AUTO(heap) char *name = target_describe(&target->target);
+	put_verdict(session, name, &survey, runtime);
 	interner_drop(&survey.problems);
-	if (!has_recipe)
-		puts("No recipe knows this program. If it is an interpreter, try --frame or "
-		     "--recipe.");
+	profile_destroy(session_take_profile(session)); // it has advice about JIT code
+	describe_modules(session, &modules);
+	putchar('\n');
 	return TAKE(err);
 }
 
@@ -254,8 +284,9 @@ static struct error *run_doctor(int argc, char **argv)
 		TRY(target_option(&target, option, optarg));
 	TRY(reader.error);
 	setlinebuf(stdout); // keeps its order among warnings
+	AUTO(error) struct error *err = target.target.pids.count ? examine_process(&target) : NULL;
 	TRY(examine_machine());
-	return target.target.pids.count ? examine_process(&target) : NULL;
+	return TAKE(err);
 }
 
 // clang-format off
@@ -264,9 +295,9 @@ const struct command doctor_command = {
 	.summary = "say what works on this machine, and how to fix what does not",
 	.help = "usage: truestack doctor [-p PID [OPTION]...]\n"
 	"\n"
-	"Tries each thing that truestack needs. With -p, also shows what it can see of a process:\n"
-	"each file's unwind table, symbols and debuginfo, the recipe that matches, and whether the\n"
-	"threads' stacks are whole.\n"
+	"Tries each thing that truestack needs. With -p, it first says whether a process can be\n"
+	"profiled: whether its stacks are whole, the recipe that matches, and its files' unwind\n"
+	"tables, symbols and debuginfo.\n"
 	"\n"
 	"options:\n"
 	"  -p, --pid PID         the process\n"

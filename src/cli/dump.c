@@ -2,35 +2,37 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "cli/target.h"
-#include "profile/formats/format.h"
+#include "cli/view_options.h"
+#include "profile/labels.h"
+#include "profile/stack_text.h"
 
-enum { OPTION_VIEW = OPTION_FIRST_LONG_ONLY, OPTION_LINES };
+enum { OPTION_JSON = OPTION_FIRST_LONG_ONLY };
+enum { MAX_NAMED_THREADS = 6 }; // of those that share a stack
 
-struct thread_text {
-	uint32_t pid, tid;
-	char *text;
+struct dumped_thread {
+	const struct labels *labels;
+	struct stack_text stack;
+	uint64_t group; // the same for threads that would be printed alike
 };
 
 struct dump {
-	enum view view;
-	bool lines;
-	VEC(struct thread_text) threads;
+	struct view_options view;
+	bool json;
+	struct profile *labels; // only holds those
+	VEC(struct dumped_thread) threads;
 };
 
 static void dump_drop(struct dump *dump)
 {
 	vec_for_each(thread, &dump->threads)
-		free(thread->text);
+		stack_text_drop(&thread->stack);
 	vec_drop(&dump->threads);
+	profile_destroy(dump->labels);
 }
 
-static void put_heading(struct buffer *text, const struct labels *labels)
+static bool is_shown_label(const struct label *label)
 {
-	buffer_printf(text, "thread %u (", labels->tid);
-	text_put_printable(text, labels->thread, strlen(labels->thread));
-	buffer_printf(text, ") of process %u (", labels->pid);
-	text_put_printable(text, labels->comm, strlen(labels->comm));
-	buffer_printf(text, "), %s\n", labels->off_cpu ? "waiting" : "running");
+	return !streq(label->key, LABEL_KERNEL_THREAD);
 }
 
 static void add_thread(void *context, const struct profile *profile, struct profile_entry stack,
@@ -38,32 +40,109 @@ static void add_thread(void *context, const struct profile *profile, struct prof
 {
 	(void)time_ns;
 	struct dump *dump = context;
-	const struct labels *labels = profile_labels_at(profile, stack.labels);
-	AUTO(buffer) struct buffer text = {0};
-	AUTO(vec) struct id_vec frames = {0};
-	put_heading(&text, labels);
-	profile_path_frames(profile, stack.path, &frames);
-	vec_for_each(id, &frames) {
-		const struct frame *frame = profile_frame_at(profile, *id);
-		if (!view_shows(dump->view, frame))
-			continue;
-		buffer_puts(&text, "    ");
-		format_frame(frame, dump->lines || frame->kind == FRAME_SCRIPT, &text);
-		buffer_putc(&text, '\n');
-	}
-	if (*labels->incomplete) {
-		buffer_puts(&text, "    [incomplete: ");
-		text_put_printable(&text, labels->incomplete, strlen(labels->incomplete));
-		buffer_puts(&text, "]\n");
-	}
-	vec_push(&dump->threads,
-		 (struct thread_text){labels->pid, labels->tid, buffer_take(&text)});
+	dump->labels = dump->labels ?: profile_create_like(profile);
+	const struct labels *labels = profile_labels_at(
+		dump->labels, profile_labels(dump->labels, profile_labels_at(profile, stack.labels)));
+	struct dumped_thread thread = {.labels = labels,
+				       .stack = stack_text_of(profile, stack, &dump->view.write, true),
+				       .group = (uint64_t)labels->pid << 8 | labels->state};
+	vec_for_each(frame, &thread.stack.frames)
+		thread.group = hash_bytes(*frame, strlen(*frame), thread.group);
+	for (size_t i = 0; i < labels->other_count; i++)
+		if (is_shown_label(&labels->others[i]))
+			thread.group = hash_bytes(&labels->others[i], sizeof(struct label), thread.group);
+	vec_push(&dump->threads, thread);
 }
 
 static int by_process_and_thread(const void *left, const void *right)
 {
-	const struct thread_text *a = left, *b = right;
+	const struct labels *a = ((const struct dumped_thread *)left)->labels;
+	const struct labels *b = ((const struct dumped_thread *)right)->labels;
 	return a->pid != b->pid ? COMPARE(a->pid, b->pid) : COMPARE(a->tid, b->tid);
+}
+
+static void put_name(struct buffer *text, uint32_t id, const char *name)
+{
+	buffer_printf(text, "%u (", id);
+	text_put_printable(text, name, strlen(name));
+	buffer_putc(text, ')');
+}
+
+struct thread_list VEC_OF(const struct dumped_thread *);
+
+static void put_heading(struct buffer *text, const struct thread_list *group)
+{
+	const struct labels *labels = group->items[0]->labels;
+	if (group->count > 1)
+		buffer_printf(text, "%zu threads", group->count);
+	else {
+		buffer_puts(text, "thread ");
+		put_name(text, labels->tid, labels->thread);
+	}
+	buffer_puts(text, " of process ");
+	put_name(text, labels->pid, labels->comm);
+	buffer_printf(text, ", %s", labels->state == STATE_OFF_CPU ? "waiting" : "running");
+	for (size_t i = 0; i < labels->other_count; i++) {
+		if (is_shown_label(&labels->others[i])) {
+			buffer_putc(text, ' ');
+			labels_put_group(labels, labels->others[i].key, text);
+		}
+	}
+	for (size_t i = 0; group->count > 1 && i < MIN(group->count, MAX_NAMED_THREADS); i++) {
+		buffer_puts(text, i ? ", " : ": ");
+		put_name(text, group->items[i]->labels->tid, group->items[i]->labels->thread);
+	}
+	if (group->count > MAX_NAMED_THREADS)
+		buffer_printf(text, " and %zu more", group->count - MAX_NAMED_THREADS);
+	buffer_putc(text, '\n');
+}
+
+// Scripts read the other views, and expect a heading for each thread.
+static void put_groups(const struct dump *dump, struct buffer *text)
+{
+	AUTO(map) struct map indexes = {0};
+	AUTO(vec) VEC(struct thread_list) groups = {0};
+	vec_for_each(thread, &dump->threads) {
+		bool is_new;
+		union map_value *index = map_slot(&indexes, thread->group, &is_new);
+		if (is_new || dump->view.write.view != VIEW_APP) {
+			index->number = groups.count;
+			vec_push(&groups, (struct thread_list){0});
+		}
+		vec_push(&groups.items[index->number], thread);
+	}
+	vec_for_each(group, &groups) {
+		buffer_puts(text, text->size ? "\n" : "");
+		put_heading(text, group);
+		vec_for_each(frame, &group->items[0]->stack.frames)
+			buffer_printf(text, "    %s\n", *frame);
+		vec_drop(group);
+	}
+}
+
+static void put_json(struct buffer *text, const char *before, const char *string)
+{
+	buffer_puts(text, before);
+	text_put_json(text, string, strlen(string));
+}
+
+static void put_json_line(const struct dumped_thread *thread, struct buffer *text)
+{
+	const struct labels *labels = thread->labels;
+	buffer_printf(text, "{\"pid\":%u,\"tid\":%u", labels->pid, labels->tid);
+	put_json(text, ",\"comm\":", labels->comm);
+	put_json(text, ",\"thread\":", labels->thread);
+	put_json(text, ",\"state\":", thread_state_names[labels->state]);
+	buffer_puts(text, ",\"labels\":{");
+	for (size_t i = 0; i < labels->other_count; i++) {
+		put_json(text, i ? "," : "", labels->others[i].key);
+		put_json(text, ":", labels->others[i].value);
+	}
+	buffer_puts(text, "},\"stack\":[");
+	const struct string_list *frames = &thread->stack.frames;
+	for (size_t i = 0; i < frames->count; i++)
+		put_json(text, i ? "," : "", frames->items[frames->count - 1 - i]);
+	buffer_puts(text, "]}\n");
 }
 
 static struct error *read_options(int argc, char **argv, struct target_options *target,
@@ -71,26 +150,26 @@ static struct error *read_options(int argc, char **argv, struct target_options *
 {
 	static const struct option long_options[] = {
 		{"pid", required_argument, NULL, 'p'},
-		{"view", required_argument, NULL, OPTION_VIEW},
-		{"lines", no_argument, NULL, OPTION_LINES},
+		{"json", no_argument, NULL, OPTION_JSON},
+		VIEW_LONG_OPTIONS,
 		RECIPE_LONG_OPTIONS,
+		TAG_LONG_OPTION,
 		ENGINE_LONG_OPTION,
 		{0},
 	};
 	struct option_reader reader = {argc, argv, "p:", long_options};
-	for (int option, view; (option = option_next(&reader)) != OPTIONS_END;) {
-		if (option == OPTION_VIEW) {
-			TRY(option_choice("--view", optarg, view_names, &view));
-			dump->view = (enum view)view;
-		} else if (option == OPTION_LINES) {
-			dump->lines = true;
-		} else {
+	for (int option; (option = option_next(&reader)) != OPTIONS_END;) {
+		if (option == OPTION_JSON)
+			dump->json = true;
+		else if (view_owns_option(option))
+			TRY(view_option(&dump->view, option, optarg));
+		else
 			TRY(target_option(target, option, optarg));
-		}
 	}
 	TRY(reader.error);
 	if (!target->target.pids.count || reader.rest)
 		return error_create(ERROR_USAGE, "dump looks at a running process: give -p PID");
+	view_options_settle(&dump->view, !dump->json);
 	return NULL;
 }
 
@@ -109,8 +188,13 @@ static struct error *run_dump(int argc, char **argv)
 		return error_create(ERROR_FAILED, "process %d has no thread with a user stack",
 				    target.target.pids.items[0]);
 	vec_sort(&dump.threads, by_process_and_thread);
-	vec_for_each(thread, &dump.threads)
-		printf("%s%s", thread == dump.threads.items ? "" : "\n", thread->text);
+	AUTO(buffer) struct buffer text = {0};
+	if (dump.json)
+		vec_for_each(thread, &dump.threads)
+			put_json_line(thread, &text);
+	else
+		put_groups(&dump, &text);
+	fputs(buffer_text(&text), stdout);
 	fflush(stdout);
 	return session_finish(session);
 }
@@ -125,9 +209,12 @@ const struct command dump_command = {
 	"\n"
 	"options:\n"
 	"  -p, --pid PID[,PID]   the processes\n"
-	"  --view VIEW           mixed (default), script or native\n"
+	"  --view VIEW           app (default), which prints equal stacks once; mixed, script or\n"
+	"                        native\n"
+	"  --json                one JSON object for each thread; the default view is mixed\n"
 	"  --lines               files and lines of native frames too\n"
 	RECIPE_HELP
+	TAG_HELP
 	ENGINE_HELP
 	"\n"
 	"examples:\n"

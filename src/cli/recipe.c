@@ -105,10 +105,10 @@ static void opened_objects_drop(struct opened_objects *objects)
 static void put_hook(const struct hook *hook, struct buffer *out)
 {
 	static const char *const keywords[] = {
-		[HOOK_FRAMES] = "frames ", [HOOK_STEP] = "step ", [HOOK_SAMPLE] = ""};
+		[HOOK_FRAMES] = "frames ", [HOOK_STEP] = "step ", [HOOK_SAMPLE] = "", [HOOK_NAMES] = ""};
 	bool is_once = hook->kind == HOOK_SAMPLE || fetch_program_pauses(&hook->program);
 	buffer_printf(out, "%s%s: %zu instructions, run %s\n", keywords[hook->kind], hook->function,
-		      hook->program.insns.count, is_once ? "once for each stack" : "at each frame");
+		      hook->program.insns.count, hook->kind == HOOK_NAMES ? "once for each function" : is_once ? "once for each stack" : "at each frame");
 }
 
 // Sets *is_used if a recipe has a use for the file.
@@ -121,6 +121,10 @@ static struct error *explain(struct recipe_set *set, struct object *object,
 	struct error *err = recipe_set_bind(set, object, group, live, &binding);
 	recipe_set_explain(set, NULL);
 	vec_for_each(hook, &binding.hooks)
+		put_hook(hook, &report);
+	AUTO(hook_list) struct hook_list names = {0};
+	err = err ?: recipe_set_bind_blocks(set, &binding.recipes, "names", object, &names);
+	vec_for_each(hook, &names)
 		put_hook(hook, &report);
 	print_lines(&report);
 	fflush(stdout);
@@ -198,7 +202,7 @@ static struct error *run_check(const struct settings *settings)
 	AUTO(recipe_set) struct recipe_set *set = recipe_set_create();
 	if (!is_chosen)
 		recipe_set_add_defaults(set);
-	TRY(recipe_set_add_chosen(set, &settings->operands, &settings->flags,
+	TRY(recipe_set_add_chosen(set, &settings->operands, &settings->flags, &(struct string_list){0},
 				  settings->capture_entry));
 	if (settings->pid)
 		return check_process(set, (pid_t)settings->pid);

@@ -4,18 +4,17 @@
 #include "base/util.h"
 #include "cli/fleet.h"
 #include "cli/target.h"
+#include "cli/view_options.h"
+#include "profile/advice.h"
 #include "profile/export/save.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <signal.h>
 
-enum { HOTTEST_ROWS = 15 };
 enum {
 	OPTION_OFF_CPU = OPTION_FIRST_LONG_ONLY,
 	OPTION_WALL,
-	OPTION_VIEW,
-	OPTION_LINES,
 	OPTION_FORMAT
 };
 
@@ -23,7 +22,7 @@ struct record_options {
 	struct target_options target;
 	struct fleet_options fleet;
 	struct session_options session;
-	struct write_options write;
+	struct view_options view;
 	const char *output, *format;
 };
 
@@ -31,12 +30,12 @@ static void record_options_drop(struct record_options *options)
 {
 	target_options_drop(&options->target);
 	fleet_options_drop(&options->fleet);
-	free((char *)options->write.title);
+	view_options_drop(&options->view);
+	free((char *)options->view.write.title);
 }
 
 static struct error *take_option(struct record_options *options, int option)
 {
-	int view;
 	switch (option) {
 	case 'F':
 		return target_rate_option(optarg, &options->session.rate_hz);
@@ -55,14 +54,9 @@ static struct error *take_option(struct record_options *options, int option)
 		options->session.kind = kind;
 		return NULL;
 	}
-	case OPTION_VIEW:
-		TRY(option_choice("--view", optarg, view_names, &view));
-		options->write.view = (enum view)view;
-		return NULL;
-	case OPTION_LINES:
-		options->write.lines = true;
-		return NULL;
 	default:
+		if (view_owns_option(option))
+			return view_option(&options->view, option, optarg);
 		return fleet_owns_option(option) ? fleet_option(&options->fleet, option, optarg)
 						 : target_option(&options->target, option, optarg);
 	}
@@ -76,8 +70,10 @@ static struct error *read_options(int argc, char **argv, struct record_options *
 		{"format", required_argument, NULL, OPTION_FORMAT},
 		{"off-cpu", no_argument, NULL, OPTION_OFF_CPU},
 		{"wall", no_argument, NULL, OPTION_WALL},
-		{"view", required_argument, NULL, OPTION_VIEW},
-		{"lines", no_argument, NULL, OPTION_LINES},
+		VIEW_LONG_OPTIONS,
+		GROUP_BY_LONG_OPTION,
+		OUTPUT_LONG_OPTIONS,
+		TAG_LONG_OPTION,
 		TARGET_LONG_OPTIONS,
 		RECIPE_LONG_OPTIONS,
 		CAPTURE_LONG_OPTION,
@@ -90,7 +86,7 @@ static struct error *read_options(int argc, char **argv, struct record_options *
 		TRY(take_option(options, option));
 	TRY(reader.error);
 	TRY(target_session_options(&options->target, reader.rest, &options->session));
-	options->write.title = target_describe(&options->target.target);
+	options->view.write.title = target_describe(&options->target.target);
 	return NULL;
 }
 
@@ -135,12 +131,15 @@ static struct error *write_profile(struct session *session, const struct record_
 {
 	AUTO(profile) struct profile *profile = session_take_profile(session);
 	notice(NOTICE_PROGRESS, "%s", "");
-	if (!options->output) {
-		AUTO(buffer) struct buffer table = {0};
-		format_hottest(profile, &options->write, HOTTEST_ROWS, &table);
-		fputs(buffer_text(&table), stderr);
-	}
-	return profile_save(profile, format, &options->write, file);
+	view_options_check(&options->view, profile);
+	struct view_options for_people = options->view;
+	view_options_settle(&for_people, true);
+	AUTO(buffer) struct buffer advice = {0};
+	if (!options->output)
+		view_print_summary(profile, &for_people.write, stderr);
+	else if (profile_put_idle_advice(profile, &advice))
+		notice(NOTICE_INFO, "%.*s", (int)advice.size - 1, advice.data);
+	return profile_save(profile, format, &options->view.write, file);
 }
 
 static struct error *run_record(int argc, char **argv)
@@ -151,8 +150,9 @@ static struct error *run_record(int argc, char **argv)
 	const char *path = options.output ?: DEFAULT_PROFILE_NAME;
 	const struct format *format;
 	TRY(format_find(options.format, path, &format));
+	view_options_settle(&options.view, format->is_for_people);
 	AUTO(fleet) struct fleet *fleet = NULL;
-	TRY(fleet_create(&options.fleet, path, format, &options.write, &fleet));
+	TRY(fleet_create(&options.fleet, path, format, &options.view.write, &fleet));
 	AUTO(output_file) struct output_file file = {0};
 	if (!fleet)
 		TRY(output_file_open(path, &file));
@@ -187,21 +187,23 @@ const struct command record_command = {
 	.summary = "sample kernel, native and script stacks into a profile",
 	.help = "usage: truestack record [OPTION]... (-- COMMAND... | -p PID | --cgroup PATH | -a)\n"
 	"\n"
-	"Samples stacks until the target ends, the time is up, or Ctrl-C. Python, Perl, Ruby, PHP\n"
-	"and Lua need no options.\n"
+	"Samples stacks until the target ends, the time is up, or Ctrl-C. Python, Java, Node,\n"
+	"Ruby, PHP, Perl, Lua and LuaJIT need no options.\n"
 	"\n"
 	"target:\n"
 	TARGET_HELP
 	"\n"
 	"options:\n"
 	"  -F, --frequency HZ    samples a second on each CPU (default 99)\n"
-	"  -o, --output FILE     .pb.gz, .folded, .svg, .html, .speedscope.json or .txt; by default\n"
-	"                        " DEFAULT_PROFILE_NAME ", and the hottest functions are shown\n"
+	"  -o, --output FILE     .pb.gz, .folded, .svg, .html, .speedscope.json, .firefox.json or\n"
+	"                        .txt; by default " DEFAULT_PROFILE_NAME ", and a summary is shown\n"
 	"  --format NAME         the format, whatever the file's name\n"
 	"  --off-cpu             weigh stacks by the time spent blocked\n"
 	"  --wall                running and blocked time together\n"
-	"  --view VIEW           mixed (default), script or native\n"
-	"  --lines               tell the lines of a function apart\n"
+	VIEW_HELP
+	GROUP_BY_HELP
+	OUTPUT_HELP
+	TAG_HELP
 	RECIPE_HELP
 	CAPTURE_HELP
 	ENGINE_HELP
@@ -211,6 +213,7 @@ const struct command record_command = {
 	"  truestack record -o app.svg -- python3 app.py\n"
 	"  truestack record -p 1234 -d 30 --wall -o slow.html\n"
 	"  truestack record --frame 'execute_fn=fn->name' -o vm.svg -- ./vm\n"
+	"  truestack record --tag 'query=PortalRun:debug_query_string' --group-by query -p 1234\n"
 	"  truestack record -a --push http://localhost:4040\n",
 	.run = run_record,
 };

@@ -1,21 +1,25 @@
 // cli/report.c: reads, merges, filters and compares stored profiles.
 #include "base/file.h"
 #include "base/notice.h"
+#include "base/text.h"
 #include "base/util.h"
-#include "cli/command.h"
+#include "cli/view_options.h"
 #include "profile/export/save.h"
 #include "profile/filter.h"
 #include "profile/formats/format.h"
 #include "profile/formats/read.h"
+#include "profile/labels.h"
 #include "profile/merge.h"
 #include "stream/convert.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 enum { TERMINAL_ROWS = 40, SNIFFED_BYTES = 4096 };
 
+// clang-format off
 static const char help[] =
 	"usage: truestack report [FILE]... [-o FILE] [OPTION]...\n"
 	"\n"
@@ -25,15 +29,18 @@ static const char help[] =
 	"The default FILE is " DEFAULT_PROFILE_NAME ", and - is standard input.\n"
 	"\n"
 	"options:\n"
-	"  -o, --output FILE     write .html, .svg, .txt, .folded, .pb.gz or .speedscope.json;\n"
-	"                        without it, a table and a call tree go to standard output\n"
-	"  --format FORMAT       html, svg, txt, folded, pprof or speedscope, whatever the name\n"
-	"  --view VIEW           mixed, script or native (default mixed)\n"
-	"  --lines               tell the lines of a function apart\n"
+	"  -o, --output FILE     write .html, .svg, .txt, .folded, .pb.gz, .speedscope.json or\n"
+	"                        .firefox.json; without it, one screen says where the time went\n"
+	"  --format FORMAT       html, svg, txt, folded, pprof, speedscope or firefox\n"
+	VIEW_HELP
+	TABLE_HELP
+	OUTPUT_HELP
+	"  --from SECS           leave out what came before this second of the recording\n"
+	"  --to SECS             ... and what came after this one\n"
 	"  --base FILE           show what got slower or faster since FILE; repeatable\n"
 	"  --normalize           scale the base to the same total, to compare shares\n"
 	"  --title TEXT          the heading (default: what was recorded, or the file's name)\n"
-	"  --rows N              rows of the table; 0 is all (default: 40 on a terminal)\n"
+	"  --rows N              show that many rows of the table, and the call tree; 0 is all\n"
 	"  --sample-type TYPE    which of a profile's values to take, such as alloc_space or "
 	"samples\n"
 	"  --event EVENT         which of perf's events to take, by name or by number from 1\n"
@@ -44,20 +51,22 @@ static const char help[] =
 	"  --tid TID             keep this thread; a list may have commas\n"
 	"  --thread GLOB         keep threads of this name\n"
 	"  --cgroup GLOB         keep this cgroup and those below it\n"
-	"  --state STATE         on-cpu or off-cpu: keep that part of a --wall profile\n"
+	"  --state STATE         on-cpu, runnable, off-cpu or suspended: that part of --wall\n"
 	"  --focus REGEX         keep stacks in which a frame matches\n"
 	"  --ignore REGEX        drop stacks in which a frame matches\n"
 	"\n"
 	"examples:\n"
 	"  truestack report -o app.html\n"
 	"  truestack report host*.pb.gz --comm 'python*' --view script --lines\n"
+	"  truestack report --from 12 --to 14.5 --group-by thread\n"
 	"  truestack report new.pb.gz --base old.pb.gz -o change.svg\n"
 	"  bpftrace -e 'profile:hz:99 { @[kstack] = count(); }' | truestack report - -o k.svg\n";
+// clang-format on
 
 enum {
 	OPTION_FORMAT = OPTION_FIRST_LONG_ONLY,
-	OPTION_VIEW,
-	OPTION_LINES,
+	OPTION_FROM,
+	OPTION_TO,
 	OPTION_BASE,
 	OPTION_NORMALIZE,
 	OPTION_TITLE,
@@ -71,8 +80,11 @@ enum {
 static const struct option long_options[] = {
 	{"output", required_argument, NULL, 'o'},
 	{"format", required_argument, NULL, OPTION_FORMAT},
-	{"view", required_argument, NULL, OPTION_VIEW},
-	{"lines", no_argument, NULL, OPTION_LINES},
+	VIEW_LONG_OPTIONS,
+	TABLE_LONG_OPTIONS,
+	OUTPUT_LONG_OPTIONS,
+	{"from", required_argument, NULL, OPTION_FROM},
+	{"to", required_argument, NULL, OPTION_TO},
 	{"base", required_argument, NULL, OPTION_BASE},
 	{"normalize", no_argument, NULL, OPTION_NORMALIZE},
 	{"title", required_argument, NULL, OPTION_TITLE},
@@ -95,16 +107,16 @@ struct paths VEC_OF(const char *);
 struct report {
 	struct paths inputs, bases;
 	const char *output, *format, *sample_type, *event;
-	struct write_options write;
-	struct filter filter;
-	bool normalize, rows_given;
+	struct view_options view;
+	int64_t from_ns, to_ns; // after the start
+	bool normalize, rows_given, cuts;
 };
 
 static void report_drop(struct report *report)
 {
 	vec_drop(&report->inputs);
 	vec_drop(&report->bases);
-	filter_drop(&report->filter);
+	view_options_drop(&report->view);
 }
 
 static struct error *add_ids(struct filter *filter, enum filter_subject binary, const char *option,
@@ -119,9 +131,17 @@ static struct error *add_ids(struct filter *filter, enum filter_subject binary, 
 	return NULL;
 }
 
+static struct error *take_time(const char *name, int64_t *ret)
+{
+	double seconds = 0;
+	if (optarg[strspn(optarg, "0.")] || !strchr(optarg, '0')) // which is no duration
+		TRY(option_seconds(name, optarg, &seconds));
+	*ret = (int64_t)MIN(seconds * NS_PER_SECOND, (double)(TIMELINE_MAX_TIME_NS / 4));
+	return NULL;
+}
+
 static struct error *take_option(struct report *report, int option)
 {
-	static const char *const states[] = {"on-cpu", "off-cpu", NULL};
 	int choice;
 	switch (option) {
 	case OPTION_OPERAND:
@@ -134,22 +154,21 @@ static struct error *take_option(struct report *report, int option)
 	case OPTION_FORMAT:
 		report->format = optarg;
 		return NULL;
-	case OPTION_VIEW:
-		TRY(option_choice("--view", optarg, view_names, &choice));
-		report->write.view = choice;
-		return NULL;
-	case OPTION_LINES:
-		report->write.lines = true;
-		return NULL;
+	case OPTION_FROM:
+		report->cuts = true;
+		return take_time("--from", &report->from_ns);
+	case OPTION_TO:
+		report->cuts = true;
+		return take_time("--to", &report->to_ns);
 	case OPTION_NORMALIZE:
 		report->normalize = true;
 		return NULL;
 	case OPTION_TITLE:
-		report->write.title = optarg;
+		report->view.write.title = optarg;
 		return NULL;
 	case OPTION_ROWS:
 		report->rows_given = true;
-		return option_number("--rows", optarg, 0, UINT32_MAX, &report->write.rows);
+		return option_number("--rows", optarg, 0, UINT32_MAX, &report->view.write.rows);
 	case OPTION_SAMPLE_TYPE:
 		report->sample_type = optarg;
 		return NULL;
@@ -157,13 +176,15 @@ static struct error *take_option(struct report *report, int option)
 		report->event = optarg;
 		return NULL;
 	case 'p':
-		return add_ids(&report->filter, FILTER_PROCESS, "--pid", optarg);
+		return add_ids(&report->view.filter, FILTER_PROCESS, "--pid", optarg);
 	case OPTION_TID:
-		return add_ids(&report->filter, FILTER_THREAD, "--tid", optarg);
+		return add_ids(&report->view.filter, FILTER_THREAD, "--tid", optarg);
 	default:
+		if (view_owns_option(option))
+			return view_option(&report->view, option, optarg);
 		if (option == OPTION_FILTER + FILTER_STATE)
-			TRY(option_choice("--state", optarg, states, &choice));
-		return filter_add(&report->filter, option - OPTION_FILTER, optarg);
+			TRY(option_choice("--state", optarg, thread_state_names, &choice));
+		return filter_add(&report->view.filter, option - OPTION_FILTER, optarg);
 	}
 }
 
@@ -182,6 +203,8 @@ static struct error *parse(int argc, char **argv, struct report *report)
 		vec_push(&report->inputs, DEFAULT_PROFILE_NAME);
 	if (report->normalize && !report->bases.count)
 		return error_create(ERROR_USAGE, "--normalize goes with --base");
+	if (report->from_ns >= report->to_ns)
+		return error_create(ERROR_USAGE, "--to has to be later than --from");
 	return NULL;
 }
 
@@ -238,20 +261,70 @@ static struct error *load_file(const struct report *report, const char *path, st
 	return NULL;
 }
 
+struct profiles VEC_OF(struct profile *);
+
+static void profiles_drop(struct profiles *profiles)
+{
+	vec_for_each(profile, profiles)
+		profile_destroy(*profile);
+	vec_drop(profiles);
+}
+
+// Seconds count from the earliest of the files. They are read twice for that, so that a day of them
+// need not fit in memory, and only one that cannot be is left in *kept.
+static struct error *find_start(const struct report *report, const struct paths *paths,
+				struct profiles *kept, uint64_t *ret)
+{
+	*ret = UINT64_MAX;
+	for (size_t i = 0; i < paths->count; i++) {
+		const char *path = paths->items[i];
+		struct profile **part = &kept->items[i];
+		TRY(load_file(report, path, part));
+		if ((*part)->total && !profile_has_times(*part))
+			return error_hint(error_create(ERROR_FAILED,
+						       "%s does not say when its samples were taken", path),
+					  "--from and --to need a recording by this version, or by perf");
+		if (i && !*ret != !(*part)->start_ns)
+			return error_create(ERROR_FAILED, "%s and %s do not share a clock",
+					    paths->items[0], path);
+		*ret = MIN(*ret, (*part)->start_ns);
+		struct stat status;
+		if (paths->count > 1 && stat(path, &status) == 0 && S_ISREG(status.st_mode))
+			profile_destroy(TAKE(*part));
+	}
+	return NULL;
+}
+
 static struct error *load(const struct report *report, const struct paths *paths,
 			  struct profile **ret)
 {
+	AUTO(profiles) struct profiles kept = {0};
+	while (kept.count < paths->count)
+		vec_push(&kept, NULL);
+	uint64_t start_ns = 0;
+	if (report->cuts)
+		TRY(find_start(report, paths, &kept, &start_ns));
 	AUTO(profile) struct profile *sum = NULL;
-	TRY(load_file(report, paths->items[0], &sum));
-	for (size_t i = 1; i < paths->count; i++) {
-		AUTO(profile) struct profile *part = NULL;
-		TRY(load_file(report, paths->items[i], &part));
-		struct error *err = profile_merge(&sum, &part);
+	for (size_t i = 0; i < paths->count; i++) {
+		AUTO(profile) struct profile *part = TAKE(kept.items[i]);
+		if (!part)
+			TRY(load_file(report, paths->items[i], &part));
+		if (report->cuts)
+			profile_cut(&part, (int64_t)start_ns + report->from_ns,
+				    (int64_t)start_ns + report->to_ns);
+		if (!sum || (report->cuts && !sum->duration_ns && !sum->total)) {
+			profile_destroy(sum);
+			sum = TAKE(part);
+		}
+		struct error *err = part ? profile_merge(&sum, &part) : NULL;
 		if (err)
 			return error_wrap(err, "cannot merge %s", paths->items[i]);
 	}
+	if (report->cuts && !sum->total)
+		notice(NOTICE_WARNING, "no sample of %s lies between --from and --to", paths->items[0]);
 	uint64_t unfiltered = sum->total;
-	filter_apply(&report->filter, &sum);
+	view_options_check(&report->view, sum);
+	filter_apply(&report->view.filter, &sum);
 	if (unfiltered && !sum->total)
 		notice(NOTICE_WARNING, "no stack of %s passes the filters", paths->items[0]);
 	*ret = TAKE(sum);
@@ -290,13 +363,34 @@ static struct error *open_output(struct report *report, const struct format **fo
 		return error_create(ERROR_USAGE, "%s is not for a terminal: add -o FILE",
 				    (*format)->name);
 	if (on_terminal && !report->rows_given)
-		report->write.rows = TERMINAL_ROWS;
+		report->view.write.rows = TERMINAL_ROWS;
+	view_options_settle(&report->view, (*format)->is_for_people);
+	if (report->view.write.with_source && !streq((*format)->name, "html"))
+		return error_create(ERROR_USAGE, "--source goes with -o FILE.html");
 	return NULL;
+}
+
+static bool wants_first_screen(const struct report *report)
+{
+	return report->view.write.view == VIEW_APP && !report->output && !report->format &&
+	       !report->rows_given && !report->view.has_order && !report->bases.count;
+}
+
+static void print_first_screen(const struct profile *profile, const struct write_options *options,
+			       FILE *out)
+{
+	AUTO(buffer) struct buffer heading = {0}, fitted = {0};
+	format_heading(profile, options, &heading);
+	text_put_fitted(&fitted, heading.data, terminal_width(out));
+	fprintf(out, "%s\n%s", fitted.data, profile->total ? "\n" : "");
+	view_print_summary(profile, options, out);
+	if (profile->total)
+		fputs("For more, add --rows 40, or -o report.html.\n", out);
 }
 
 static struct error *run(int argc, char **argv)
 {
-	AUTO(report) struct report report = {0};
+	AUTO(report) struct report report = {.to_ns = TIMELINE_MAX_TIME_NS / 4};
 	TRY(parse(argc, argv, &report));
 	const struct format *format;
 	AUTO(output_file) struct output_file file = {0};
@@ -306,14 +400,17 @@ static struct error *run(int argc, char **argv)
 	TRY(load(&report, &report.inputs, &profile));
 	if (report.bases.count)
 		TRY(load_base(&report, &profile, &base));
-	report.write.base = base;
+	report.view.write.base = base;
 	AUTO(heap)
 	char *title =
 		xasprintf(report.inputs.count > 1 ? "%s and %zu more" : "%s",
 			  *profile->title ? profile->title : path_basename(report.inputs.items[0]),
 			  report.inputs.count - 1);
-	report.write.title = report.write.title ?: title;
-	format->write(profile, &report.write, file.stream);
+	report.view.write.title = report.view.write.title ?: title;
+	if (wants_first_screen(&report))
+		print_first_screen(profile, &report.view.write, file.stream);
+	else
+		format->write(profile, &report.view.write, file.stream);
 	return output_file_commit(&file);
 }
 

@@ -39,6 +39,9 @@ struct error *target_option(struct target_options *options, int option, const ch
 	case OPTION_FRAME:
 		vec_push(&options->frames, value);
 		return NULL;
+	case OPTION_TAG:
+		vec_push(&options->tags, value);
+		return NULL;
 	case OPTION_RECIPE:
 		vec_push(&options->recipe_files, value);
 		return NULL;
@@ -69,7 +72,7 @@ static struct error *read_recipes(struct target_options *options)
 	options->recipes = recipe_set_create();
 	recipe_set_add_defaults(options->recipes);
 	return recipe_set_add_chosen(options->recipes, &options->recipe_files, &options->frames,
-				     options->capture_entry);
+				     &options->tags, options->capture_entry);
 }
 
 struct error *target_session_options(struct target_options *options, char **command,
@@ -87,7 +90,7 @@ struct error *target_session_options(struct target_options *options, char **comm
 	TRY(read_recipes(options));
 	ret->target = target;
 	ret->recipes = options->recipes;
-	ret->has_own_recipes = options->frames.count || options->recipe_files.count;
+	ret->has_own_recipes = options->frames.count || options->tags.count || options->recipe_files.count;
 	ret->capture_entry = options->capture_entry;
 	ret->engine = options->engine;
 	ret->duration_ns = (uint64_t)(options->duration * NS_PER_SECOND);
@@ -99,6 +102,7 @@ void target_options_drop(struct target_options *options)
 {
 	vec_drop(&options->target.pids);
 	vec_drop(&options->frames);
+	vec_drop(&options->tags);
 	vec_drop(&options->recipe_files);
 	recipe_set_destroy(TAKE(options->recipes));
 }

@@ -15,6 +15,7 @@ enum {
 	OPTION_FRAME,
 	OPTION_CAPTURE,
 	OPTION_RECIPE,
+	OPTION_TAG,
 	OPTION_ENGINE,
 };
 
@@ -28,6 +29,7 @@ enum {
 #define RECIPE_LONG_OPTIONS                                 \
 	{"frame", required_argument, NULL, OPTION_FRAME},   \
 	{"recipe", required_argument, NULL, OPTION_RECIPE}
+#define TAG_LONG_OPTION {"tag", required_argument, NULL, OPTION_TAG}
 #define CAPTURE_LONG_OPTION {"capture", required_argument, NULL, OPTION_CAPTURE}
 #define ENGINE_LONG_OPTION {"engine", required_argument, NULL, OPTION_ENGINE}
 
@@ -40,6 +42,8 @@ enum {
 #define RECIPE_HELP                                                                       \
 	"  --frame 'FUNC=EXPR'   name each frame of FUNC by a C expression; repeatable\n" \
 	"  --recipe FILE         read an interpreter as FILE describes; repeatable\n"
+#define TAG_HELP                                                                          \
+	"  --tag 'KEY=FUNC:EXPR' label the samples inside FUNC with the value of EXPR\n"
 #define CAPTURE_HELP                                                                      \
 	"  --capture entry       evaluate each --frame in a probe at its function's entry\n"
 #define ENGINE_HELP                                                                       \
@@ -50,7 +54,7 @@ enum {
 struct target_options {
 	struct target target;
 	double duration; // seconds; 0 for no limit
-	struct string_list frames, recipe_files;
+	struct string_list frames, tags, recipe_files;
 	bool capture_entry;
 	enum engine_choice engine;
 	struct recipe_set *recipes;

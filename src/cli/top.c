@@ -3,16 +3,16 @@
 #include "base/util.h"
 #include "cli/target.h"
 #include "cli/top_screen.h"
+#include "cli/view_options.h"
 #include "profile/merge.h"
 
-enum { DEFAULT_WINDOW = 10, MAX_WINDOW_LENGTH = 600, SUMMARY_ROWS = 15 };
-enum { OPTION_VIEW = OPTION_FIRST_LONG_ONLY, OPTION_LINES, OPTION_SORT, OPTION_WINDOW };
+enum { DEFAULT_WINDOW = 10, MAX_WINDOW_LENGTH = 600 };
+enum { OPTION_WINDOW = OPTION_FIRST_LONG_ONLY };
 
 struct top {
 	struct target_options target;
 	struct session_options session;
-	struct write_options write;
-	int ranking;
+	struct view_options view;
 	uint64_t window;
 	VEC(struct profile *) seconds; // the oldest first
 };
@@ -20,7 +20,8 @@ struct top {
 static void top_drop(struct top *top)
 {
 	target_options_drop(&top->target);
-	free((char *)top->write.title);
+	view_options_drop(&top->view);
+	free((char *)top->view.write.title);
 	vec_for_each(second, &top->seconds)
 		profile_destroy(*second);
 	vec_drop(&top->seconds);
@@ -28,23 +29,14 @@ static void top_drop(struct top *top)
 
 static struct error *take_option(struct top *top, int option)
 {
-	int view;
 	switch (option) {
 	case 'F':
 		return target_rate_option(optarg, &top->session.rate_hz);
-	case OPTION_VIEW:
-		TRY(option_choice("--view", optarg, view_names, &view));
-		top->write.view = (enum view)view;
-		return NULL;
-	case OPTION_LINES:
-		top->write.lines = true;
-		return NULL;
-	case OPTION_SORT:
-		return option_choice("--sort", optarg, top_ranking_names, &top->ranking);
 	case OPTION_WINDOW:
 		return option_number("--window", optarg, 1, MAX_WINDOW_LENGTH, &top->window);
 	default:
-		return target_option(&top->target, option, optarg);
+		return view_owns_option(option) ? view_option(&top->view, option, optarg)
+						: target_option(&top->target, option, optarg);
 	}
 }
 
@@ -52,9 +44,9 @@ static struct error *read_options(int argc, char **argv, struct top *top)
 {
 	static const struct option long_options[] = {
 		{"frequency", required_argument, NULL, 'F'},
-		{"view", required_argument, NULL, OPTION_VIEW},
-		{"lines", no_argument, NULL, OPTION_LINES},
-		{"sort", required_argument, NULL, OPTION_SORT},
+		VIEW_LONG_OPTIONS,
+		TABLE_LONG_OPTIONS,
+		TAG_LONG_OPTION,
 		{"window", required_argument, NULL, OPTION_WINDOW},
 		TARGET_LONG_OPTIONS,
 		RECIPE_LONG_OPTIONS,
@@ -67,7 +59,8 @@ static struct error *read_options(int argc, char **argv, struct top *top)
 		TRY(take_option(top, option));
 	TRY(reader.error);
 	TRY(target_session_options(&top->target, reader.rest, &top->session));
-	top->write.title = target_describe(&top->target.target);
+	view_options_settle(&top->view, true);
+	top->view.write.title = target_describe(&top->target.target);
 	return NULL;
 }
 
@@ -86,13 +79,14 @@ static struct profile *advance(struct top *top, struct session *session)
 		profile_add_all(sum, *second, NULL, 1);
 		sum->duration_ns += (*second)->duration_ns;
 	}
+	filter_apply(&top->view.filter, &sum);
 	return sum;
 }
 
 static struct error *watch(struct top *top, struct session *session)
 {
 	AUTO(top_screen) struct top_screen *screen = NULL;
-	TRY(top_screen_open(&top->write, (enum ranking)top->ranking, &screen));
+	TRY(top_screen_open(&top->view.write, &screen));
 	TRY(session_start(session));
 	uint64_t deadline = target_deadline(&top->target, session);
 	uint64_t due = monotonic_ns() + NS_PER_SECOND / 2;
@@ -113,7 +107,7 @@ static struct error *run_top(int argc, char **argv)
 	TRY(read_options(argc, argv, &top));
 	if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
 		return error_hint(error_create(ERROR_FAILED, "top needs a terminal"),
-				  "'truestack record -d 5' prints the same table once");
+				  "'truestack record -d 5' prints the same once");
 	AUTO(session) struct session *session = NULL;
 	interrupts_catch();
 	TRY(session_create(&top.session, &session));
@@ -121,9 +115,8 @@ static struct error *run_top(int argc, char **argv)
 
 	// The screen is gone now, so its last table is left behind.
 	AUTO(profile) struct profile *last = advance(&top, session);
-	AUTO(buffer) struct buffer table = {0};
-	format_hottest(last, &top.write, SUMMARY_ROWS, &table);
-	fputs(buffer_text(&table), stdout);
+	view_options_check(&top.view, last);
+	view_print_summary(last, &top.view.write, stdout);
 	target_report_launch(session);
 	return session_finish(session);
 }
@@ -142,9 +135,10 @@ const struct command top_command = {
 	"options:\n"
 	"  -F, --frequency HZ    samples a second on each CPU (default 99)\n"
 	"  --window SECONDS      how far back the table looks (default 10)\n"
-	"  --sort ORDER          self, total or name (default self)\n"
-	"  --view VIEW           mixed, script or native (default mixed)\n"
+	"  --view VIEW           app (default), mixed, script or native\n"
 	"  --lines               tell the lines of a function apart\n"
+	TABLE_HELP
+	TAG_HELP
 	RECIPE_HELP
 	CAPTURE_HELP
 	ENGINE_HELP

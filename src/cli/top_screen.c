@@ -3,6 +3,7 @@
 #include "base/notice.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "cli/view_options.h"
 #include "profile/weight.h"
 
 #include <curses.h>
@@ -10,12 +11,9 @@
 
 enum { HEADER_ROWS = 3, FOOTER_ROWS = 2, KIND_COLUMN = 18, KIND_WIDTH = 10, MAX_NOTICES = 100 };
 
-const char *const top_ranking_names[] = {"self", "total", "name", NULL};
-
 struct top_screen {
 	SCREEN *terminal;
 	struct write_options options;
-	enum ranking ranking;
 	bool paused;
 	long first_row;
 	struct profile *profile;
@@ -57,7 +55,7 @@ static void draw_header(const struct top_screen *screen)
 	profile_put_summary(screen->profile, NULL, &summary);
 	put_line(0, A_BOLD, "truestack top: %s", screen->options.title);
 	put_line(1, A_NORMAL, "%sview: %s   sort: %s   %s", screen->paused ? "PAUSED   " : "",
-		 view_names[screen->options.view], top_ranking_names[screen->ranking],
+		 view_names[screen->options.view], ranking_names[screen->options.ranking],
 		 summary.data);
 	put_line(2, A_REVERSE, "%8s%8s  %-*s %s", "SELF", "TOTAL", KIND_WIDTH, "KIND", "FUNCTION");
 }
@@ -73,9 +71,11 @@ static void draw(struct top_screen *screen)
 		const struct entity *entity =
 			&screen->tree->entities
 				 .items[screen->ranked.items[screen->first_row + row]];
+		AUTO(buffer) struct buffer label = {0};
+		text_put_fitted(&label, entity->label, MAX(COLS - KIND_COLUMN - KIND_WIDTH - 1, 1));
 		put_line(HEADER_ROWS + row, A_NORMAL, "%7.1f%%%7.1f%%  %-*s %s",
 			 percent_of(entity->now.self, whole), percent_of(entity->now.total, whole),
-			 KIND_WIDTH, entity_kind_names[entity->kind], entity->label);
+			 KIND_WIDTH, entity_kind_names[entity->kind], buffer_text(&label));
 		mvchgat(HEADER_ROWS + row, KIND_COLUMN, -1, A_NORMAL, (short)(entity->kind + 1),
 			NULL);
 	}
@@ -87,12 +87,35 @@ static void draw(struct top_screen *screen)
 	refresh();
 }
 
+static int by_falling_total(const void *a, const void *b, void *entities)
+{
+	const struct entity *all = entities;
+	return COMPARE(all[*(const uint32_t *)b].now.total, all[*(const uint32_t *)a].now.total);
+}
+
+// A label's value has hardly any time of its own, and is what --group-by was given for.
+static void put_groups_first(struct top_screen *screen, const struct id_vec *ranked)
+{
+	struct entity *entities = screen->tree->entities.items;
+	vec_for_each(id, ranked)
+		if (entities[*id].kind == ENTITY_LABEL)
+			vec_push(&screen->ranked, *id);
+	if (screen->ranked.count)
+		qsort_r(screen->ranked.items, screen->ranked.count, sizeof(uint32_t), by_falling_total,
+			entities);
+	vec_for_each(id, ranked)
+		if (entities[*id].kind != ENTITY_LABEL)
+			vec_push(&screen->ranked, *id);
+}
+
 static void rebuild(struct top_screen *screen)
 {
 	tree_destroy(screen->tree);
 	screen->tree = tree_create(screen->profile, &screen->options);
 	screen->ranked.count = 0;
-	tree_rank(screen->tree, screen->ranking, &screen->ranked);
+	AUTO(vec) struct id_vec ranked = {0};
+	tree_rank(screen->tree, screen->options.ranking, &ranked);
+	put_groups_first(screen, &ranked);
 	draw(screen);
 }
 
@@ -106,6 +129,7 @@ static void choose_colours(void)
 		[FRAME_JIT] = COLOR_GREEN,
 		[ENTITY_PROCESS] = -1,
 		[ENTITY_INCOMPLETE] = COLOR_RED,
+		[ENTITY_LABEL] = COLOR_MAGENTA,
 	};
 	if (getenv("NO_COLOR") || start_color() == ERR || use_default_colors() == ERR)
 		return;
@@ -113,8 +137,7 @@ static void choose_colours(void)
 		init_pair((short)(kind + 1), colours[kind], -1);
 }
 
-struct error *top_screen_open(const struct write_options *options, enum ranking ranking,
-			      struct top_screen **ret)
+struct error *top_screen_open(const struct write_options *options, struct top_screen **ret)
 {
 	notice(NOTICE_PROGRESS, "%s", "");
 	setlocale(LC_CTYPE, "");
@@ -131,7 +154,7 @@ struct error *top_screen_open(const struct write_options *options, enum ranking 
 	choose_colours();
 
 	struct top_screen *screen = NEW(struct top_screen);
-	*screen = (struct top_screen){terminal, *options, ranking,
+	*screen = (struct top_screen){terminal, *options,
 				      .outer_sink = notice_set_sink(hold_notice)};
 	top_screen_show(screen, profile_create(PROFILE_CPU, 0));
 	*ret = screen;
@@ -189,9 +212,9 @@ static long rows_moved_by(int key, long all)
 static bool change_table(struct top_screen *screen, int key)
 {
 	if (key == 's')
-		screen->ranking = (screen->ranking + 1) % (RANK_BY_NAME + 1);
+		screen->options.ranking = (screen->options.ranking + 1) % (RANK_BY_NAME + 1);
 	else if (key == 'v')
-		screen->options.view = (screen->options.view + 1) % (VIEW_NATIVE + 1);
+		screen->options.view = (screen->options.view + 1) % VIEW_COUNT;
 	else if (key == 'l')
 		screen->options.lines = !screen->options.lines;
 	else

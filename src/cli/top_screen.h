@@ -7,11 +7,8 @@
 
 struct top_screen;
 
-extern const char *const top_ranking_names[]; // by enum ranking, then NULL
-
 // Standard input and output have to be a terminal.
-MUST_USE struct error *top_screen_open(const struct write_options *options, enum ranking ranking,
-				       struct top_screen **ret);
+MUST_USE struct error *top_screen_open(const struct write_options *options, struct top_screen **ret);
 void top_screen_destroy(struct top_screen *screen); // NULL is fine
 DEFINE_DROP(top_screen)
 

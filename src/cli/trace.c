@@ -3,6 +3,7 @@
 #include "base/util.h"
 #include "cli/probed_file.h"
 #include "cli/target.h"
+#include "cli/view_options.h"
 #include "probe/trace/collector.h"
 #include "probe/tracefs/tracefs.h"
 #include "profile/export/save.h"
@@ -37,7 +38,7 @@ static const char help[] =
 	"  --json                one JSON object a line\n"
 	"  -o, --output FILE     .svg, .html, .folded, .pb.gz and .speedscope.json, or .txt with\n"
 	"                        --stack, get a profile of the stacks; any other name gets the lines\n"
-	"  --view V, --lines     mixed, script or native stacks; with line numbers\n"
+	"  --view V, --lines     mixed, app, script or native stacks; with line numbers\n"
 	"  --file-wide           miss no hit of a new process; all who map the file pay for the trap\n"
 	"  --buffer MB           the room for hits that wait to be printed; default 8\n"
 	RECIPE_HELP
@@ -57,8 +58,6 @@ enum {
 	OPTION_HIST,
 	OPTION_STACK,
 	OPTION_JSON,
-	OPTION_VIEW,
-	OPTION_LINES,
 	OPTION_FILE_WIDE,
 	OPTION_BUFFER,
 };
@@ -71,6 +70,7 @@ struct trace_options {
 	struct buffer keys, filter; // of all --count-by and --if options
 	struct target_options target;
 	struct session_options session;
+	struct view_options view;
 	struct render_style style;
 	const char *output;
 	const struct format *format; // if a profile is to be written
@@ -104,7 +104,6 @@ static struct error *take_histogram(struct trace_options *options)
 
 static struct error *take_option(struct trace_options *options, int option)
 {
-	int view;
 	switch (option) {
 	case OPTION_OPERAND:
 		return spec_parse(optarg, vec_push(&options->specs, (struct spec){0}));
@@ -128,9 +127,8 @@ static struct error *take_option(struct trace_options *options, int option)
 	case OPTION_HIST:
 		return take_histogram(options);
 	case OPTION_VIEW:
-		TRY(option_choice("--view", optarg, view_names, &view));
-		options->style.stacks.view = view;
-		return NULL;
+	case OPTION_LINES:
+		return view_option(&options->view, option, optarg);
 	case OPTION_BUFFER:
 		return option_number("--buffer", optarg, 1, MAX_BUFFER_MB, &options->buffer_mb);
 	default:
@@ -138,7 +136,6 @@ static struct error *take_option(struct trace_options *options, int option)
 		options->counts |= option == OPTION_COUNT;
 		options->with_stacks |= option == OPTION_STACK;
 		options->style.json |= option == OPTION_JSON;
-		options->style.stacks.lines |= option == OPTION_LINES;
 		options->file_wide |= option == OPTION_FILE_WIDE;
 		return target_owns_option(option) ? target_option(&options->target, option, optarg)
 						  : NULL;
@@ -173,8 +170,7 @@ static struct error *read_options(int argc, char **argv, struct trace_options *o
 		{"hist", required_argument, NULL, OPTION_HIST},
 		{"stack", no_argument, NULL, OPTION_STACK},
 		{"json", no_argument, NULL, OPTION_JSON},
-		{"view", required_argument, NULL, OPTION_VIEW},
-		{"lines", no_argument, NULL, OPTION_LINES},
+		VIEW_LONG_OPTIONS,
 		{"file-wide", no_argument, NULL, OPTION_FILE_WIDE},
 		{"buffer", required_argument, NULL, OPTION_BUFFER},
 		TARGET_LONG_OPTIONS,
@@ -191,6 +187,10 @@ static struct error *read_options(int argc, char **argv, struct trace_options *o
 	if (options->keys.size)
 		TRY(spec_parse_arguments(options->keys.data, &options->query.keys));
 	TRY(choose_format(options));
+	// The app view would hide the probed function itself, if that is a runtime's or the kernel's.
+	options->style.stacks = options->view.write;
+	options->style.stacks.is_for_people =
+		options->format ? options->format->is_for_people : !options->style.json;
 	return target_session_options(&options->target, reader.rest, &options->session);
 }
 

@@ -1,6 +1,6 @@
 // cli/unwind.c: `truestack unwind`, the filter from raw stack samples to call chains.
 #include "cache/cache.h"
-#include "cli/command.h"
+#include "cli/view_options.h"
 #include "profile/formats/format.h"
 #include "stream/filter.h"
 #include "stream/summary.h"
@@ -22,6 +22,7 @@ static const char help[] =
 	"      --to FORMAT     sysprof, or a profile format such as folded, pprof or svg\n"
 	"                      (default: by the output's suffix, else the input's format)\n"
 	"      --event EVENT   with --to: whose samples to take, by name or by number from 1\n"
+	"      --view VIEW     with --to: app, mixed, script or native\n"
 	"      --lines         with --to: tell the lines of a function apart\n"
 	"      --sysroot DIR   look for the recorded files under DIR first\n"
 	"  -m, --mode MODE     naive (unwind; the default), passthru (copy) or none (discard)\n"
@@ -33,12 +34,12 @@ static const char help[] =
 	"  truestack unwind -i perf.data -o app.svg\n"
 	"  truestack unwind --input /tmp/test.fifo --output test.syscap\n";
 
-enum { OPTION_TO = OPTION_FIRST_LONG_ONLY, OPTION_EVENT, OPTION_LINES, OPTION_SYSROOT };
+enum { OPTION_TO = OPTION_FIRST_LONG_ONLY, OPTION_EVENT, OPTION_SYSROOT };
 
 struct unwind {
 	const char *input, *output, *to, *sysroot;
 	const struct format *format; // of a profile
-	struct write_options write;
+	struct view_options view;
 	struct stream_filter_options filter;
 };
 
@@ -92,9 +93,9 @@ static struct error *take_option(struct unwind *unwind, int option)
 	case OPTION_EVENT:
 		filter->read.event = optarg;
 		return NULL;
+	case OPTION_VIEW:
 	case OPTION_LINES:
-		unwind->write.lines = true;
-		return NULL;
+		return view_option(&unwind->view, option, optarg);
 	case OPTION_SYSROOT:
 		unwind->sysroot = optarg;
 		return NULL;
@@ -124,6 +125,7 @@ static struct error *choose_output_format(struct unwind *unwind)
 	}
 	if (unwind->format)
 		*result = STREAM_PROFILE;
+	view_options_settle(&unwind->view, unwind->format && unwind->format->is_for_people);
 	return NULL;
 }
 
@@ -138,7 +140,7 @@ static struct error *parse(int argc, char **argv, struct unwind *unwind)
 		{"debug", no_argument, NULL, 'd'},
 		{"to", required_argument, NULL, OPTION_TO},
 		{"event", required_argument, NULL, OPTION_EVENT},
-		{"lines", no_argument, NULL, OPTION_LINES},
+		VIEW_LONG_OPTIONS,
 		{"sysroot", required_argument, NULL, OPTION_SYSROOT},
 		{0},
 	};
@@ -198,7 +200,7 @@ static struct error *run_filter(const struct unwind *unwind, struct output_file 
 	if (!filter.has_result)
 		return TAKE(err);
 	if (unwind->format)
-		unwind->format->write(filter.result, &unwind->write, output->stream);
+		unwind->format->write(filter.result, &unwind->view.write, output->stream);
 	if (unwind->format && fflush(output->stream) != 0 && errno == EPIPE)
 		return NULL;
 	TRY(output_file_commit(output));

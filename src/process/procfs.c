@@ -58,6 +58,16 @@ struct error *procfs_read_code(pid_t pid, void (*visit)(void *context, const str
 	return NULL;
 }
 
+uint64_t procfs_find_mapping(pid_t pid, const char *name)
+{
+	AUTO(buffer) struct buffer text = {0};
+	error_destroy(read_maps(pid, &text));
+	for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));)
+		if (strstr(line, name) && (strstr(line, " [anon") || strstr(line, " /memfd:")))
+			return strtoull(line, NULL, 16);
+	return 0;
+}
+
 // The number in a given column of a line of /proc/PID/status, or in its last.
 static long status_number(const char *text, const char *label, int column)
 {

@@ -16,6 +16,9 @@ MUST_USE struct error *procfs_read_code(pid_t pid,
 					void (*visit)(void *context, const struct mapped_code *),
 					void *context);
 
+// The start of the first mapping that has no file on disk and that text in its name, or 0.
+uint64_t procfs_find_mapping(pid_t pid, const char *name);
+
 struct task_status {
 	char name[16];
 	char state; // R, S, Z ...

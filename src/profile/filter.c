@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/util.h"
+#include "profile/labels.h"
 #include "profile/merge.h"
 #include "profile/tree.h"
 
@@ -11,6 +12,7 @@
 struct filter_test {
 	enum filter_subject subject;
 	regex_t pattern;
+	const char *glob; // of a label, whose key is the text
 	char text[];
 };
 
@@ -24,6 +26,15 @@ struct error *filter_add(struct filter *filter, enum filter_subject subject, con
 	AUTO(heap) struct filter_test *test = xcalloc(1, sizeof(*test) + strlen(text) + 1);
 	test->subject = subject;
 	strcpy(test->text, text);
+	if (subject == FILTER_LABEL) {
+		char *equals = strchr(test->text, '=');
+		if (!equals || equals == test->text)
+			return error_create(ERROR_USAGE,
+					    "--where takes KEY=GLOB, as in 'thread=worker*', not '%s'",
+					    text);
+		*equals = '\0';
+		test->glob = equals + 1;
+	}
 	int status =
 		is_about_frames(test) ? regcomp(&test->pattern, text, REG_EXTENDED | REG_NOSUB) : 0;
 	if (status) {
@@ -54,26 +65,57 @@ static bool names_task(const char *text, uint32_t id, const char *name)
 
 static bool labels_match(const struct filter_test *test, const struct labels *labels)
 {
+	struct label_text room;
 	switch (test->subject) {
 	case FILTER_PROCESS:
 		return names_task(test->text, labels->pid, labels->comm);
 	case FILTER_THREAD:
-		return names_task(test->text, labels->tid,
-				  *labels->thread ? labels->thread : labels->comm);
+		return names_task(test->text, labels->tid, labels_value(labels, "thread", &room)) ||
+		       names_task(test->text, 0, labels_value(labels, LABEL_KERNEL_THREAD, &room));
 	case FILTER_CGROUP:
 		return fnmatch(test->text, labels->cgroup, FNM_LEADING_DIR) == 0;
 	case FILTER_STATE:
-		return labels->off_cpu == streq(test->text, "off-cpu");
+		return streq(test->text, thread_state_names[labels->state]);
+	case FILTER_LABEL:
+		return false;
 	default:
 		return labels->comm_may_be_frame &&
 		       !regexec(&test->pattern, labels->comm, 0, NULL, 0);
 	}
 }
 
+// Only an empty glob fits a label that is not there.
+static bool value_matches(const struct filter_test *test, const struct labels *labels)
+{
+	struct label_text room;
+	const char *value = labels_value(labels, test->text, &room);
+	return streq(test->glob, value) || (*value && fnmatch(test->glob, value, 0) == 0);
+}
+
+static bool passes_each_key(const struct filter *filter, const struct labels *labels)
+{
+	vec_for_each(test, &filter->tests) {
+		bool passes = (*test)->subject != FILTER_LABEL;
+		vec_for_each(other, &filter->tests)
+			passes = passes || ((*other)->glob && streq((*other)->text, (*test)->text) &&
+					    value_matches(*other, labels));
+		if (!passes)
+			return false;
+	}
+	return true;
+}
+
+void filter_check_keys(const struct filter *filter, const struct profile *profile)
+{
+	vec_for_each(test, &filter->tests)
+		if ((*test)->glob)
+			profile_check_key(profile, (*test)->text);
+}
+
 // The results below are sets of the subjects that matched, a bit for each.
 static unsigned match_labels(const struct filter *filter, const struct labels *labels)
 {
-	unsigned matched = 0;
+	unsigned matched = (unsigned)passes_each_key(filter, labels) << FILTER_LABEL;
 	vec_for_each(test, &filter->tests)
 		matched |= (unsigned)labels_match(*test, labels) << (*test)->subject;
 	return matched;
@@ -112,7 +154,7 @@ void filter_apply(const struct filter *filter, struct profile **profile)
 {
 	if (!filter->tests.count)
 		return;
-	unsigned needed = 0;
+	unsigned needed = 1U << FILTER_LABEL;
 	vec_for_each(test, &filter->tests)
 		needed |= (unsigned)((*test)->subject != FILTER_IGNORE) << (*test)->subject;
 
@@ -125,5 +167,6 @@ void filter_apply(const struct filter *filter, struct profile **profile)
 			(matched | (entry.path == PROFILE_ROOT ? 0 : paths[entry.path])) == needed;
 	}
 	*profile = profile_create_like(all);
+	(*profile)->is_partial = true;
 	profile_add_all(*profile, all, wanted, 1);
 }

@@ -8,13 +8,17 @@ struct copier copier_between(struct profile *into, const struct profile *from)
 {
 	return (struct copier){into, from,
 			       .frames = xcalloc(from->frames.values.count, sizeof(uint32_t)),
-			       .paths = xcalloc(from->paths.count, sizeof(uint32_t))};
+			       .paths = xcalloc(from->paths.count, sizeof(uint32_t)),
+			       .moves = profile_has_times(from)
+						? xcalloc(from->stacks.count, sizeof(struct moved_stack))
+						: NULL};
 }
 
 void copier_drop(struct copier *copier)
 {
 	free(copier->frames);
 	free(copier->paths);
+	free(copier->moves);
 	vec_drop(&copier->pending);
 }
 
@@ -29,7 +33,7 @@ uint32_t copier_frame(struct copier *copier, uint32_t frame)
 	return copier->frames[frame] - 1;
 }
 
-static uint32_t copier_path(struct copier *copier, uint32_t path)
+uint32_t copier_path(struct copier *copier, uint32_t path)
 {
 	const struct pair *paths = copier->from->paths.items;
 	for (; path != PROFILE_ROOT && !copier->paths[path]; path = paths[path].first)
@@ -43,16 +47,29 @@ static uint32_t copier_path(struct copier *copier, uint32_t path)
 	return copy;
 }
 
-void copier_add(struct copier *copier, const struct profile_entry *stack, uint64_t weight)
+uint32_t copier_add(struct copier *copier, const struct profile_entry *stack, uint64_t weight)
+{
+	return copier_add_at(copier, stack, copier_path(copier, stack->path), weight);
+}
+
+uint32_t copier_add_at(struct copier *copier, const struct profile_entry *stack, uint32_t path,
+		       uint64_t weight)
 {
 	struct profile *into = copier->into;
 	uint32_t labels = profile_labels(into, profile_labels_at(copier->from, stack->labels));
-	struct sample sample = {
-		.stack = profile_stack_at(into, labels, copier_path(copier, stack->path)),
-		.values = {weight}};
+	struct sample sample = {.stack = profile_stack_at(into, labels, path), .values = {weight}};
 	for (size_t i = 1; i < MIN(into->value_count, copier->from->value_count); i++)
 		sample.values[i] = stack->values[i];
 	profile_add_sample(into, &sample);
+	if (copier->moves)
+		copier->moves[stack->id] = (struct moved_stack){sample.stack, stack->weight, weight};
+	return sample.stack;
+}
+
+void copier_add_times(struct copier *copier)
+{
+	if (copier->moves)
+		timeline_add_moved(&copier->into->timeline, &copier->from->timeline, copier->moves);
 }
 
 // What rounding leaves is carried to the next weight, so that the total comes out right.
@@ -75,6 +92,7 @@ void profile_add_all(struct profile *into, const struct profile *from, const boo
 	profile_for_each(entry, from)
 		if (!wanted || wanted[entry.id])
 			copier_add(&copier, &entry, scaled(entry.weight, scale, &carry));
+	copier_add_times(&copier);
 	into->lost = add_weights(into->lost, from->lost);
 }
 
@@ -85,6 +103,56 @@ void profile_scale(struct profile **profile, double scale)
 	AUTO(profile) struct profile *old = *profile;
 	*profile = profile_create_like(old);
 	profile_add_all(*profile, old, NULL, scale);
+}
+
+// The part of a sample that lies in the range, and its time. Its weight is 0 if there is none.
+static uint64_t clip(const struct profile *profile, const struct timed_sample *sample,
+		     int64_t from_ns, int64_t to_ns, int64_t *time_ns)
+{
+	int64_t start = timeline_time(&profile->timeline, sample);
+	double unit_ns = (double)profile_span_unit_ns(profile);
+	*time_ns = MAX(start, from_ns);
+	if (!unit_ns)
+		return start >= from_ns && start < to_ns ? sample->weight : 0;
+	double first = MAX((double)(from_ns - start) / unit_ns, 0);
+	double end = MIN((double)(to_ns - start) / unit_ns, (double)sample->weight);
+	return end > first ? MIN((uint64_t)(end - first + 0.5), sample->weight) : 0;
+}
+
+void profile_cut(struct profile **profile, int64_t from_ns, int64_t to_ns)
+{
+	AUTO(profile) struct profile *all = *profile;
+	struct profile *cut = *profile = profile_create_like(all);
+	AUTO(copier) struct copier copier = copier_between(cut, all);
+	AUTO(heap) uint64_t *weights = xcalloc(all->stacks.count, sizeof(uint64_t));
+	int64_t time_ns;
+	vec_for_each(sample, &all->timeline.samples)
+		weights[sample->stack] += clip(all, sample, from_ns, to_ns, &time_ns);
+	profile_for_each(entry, all) {
+		uint64_t values[MAX_VALUES];
+		for (size_t i = 0; i < all->value_count; i++)
+			values[i] = (uint64_t)((unsigned __int128)entry.values[i] * weights[entry.id] /
+					       entry.weight);
+		struct profile_entry part = entry;
+		part.values = values;
+		if (weights[entry.id])
+			copier_add(&copier, &part, weights[entry.id]);
+	}
+	cut->timeline.tick_ns = all->timeline.tick_ns;
+	vec_for_each(sample, &all->timeline.samples) {
+		uint64_t weight = clip(all, sample, from_ns, to_ns, &time_ns);
+		if (weight)
+			timeline_add(&cut->timeline, time_ns, copier.moves[sample->stack].stack,
+				     weight);
+	}
+	int64_t start = (int64_t)all->start_ns, end = start + (int64_t)all->duration_ns;
+	cut->duration_ns = (uint64_t)MAX(MIN(end, to_ns) - MAX(start, from_ns), 0);
+	// Where the date is not known, times count from the start.
+	if (all->start_ns)
+		cut->start_ns = (uint64_t)MAX(start, MIN(from_ns, end));
+	else
+		cut->timeline.origin_ns -= MAX(from_ns, 0);
+	cut->lost = cut->duration_ns ? all->lost : 0;
 }
 
 static void adopt_measure(struct profile *profile, const struct profile *model)
@@ -134,7 +202,10 @@ struct error *profile_merge(struct profile **into, struct profile **from)
 {
 	TRY(profile_reconcile(into, from));
 	struct profile *sum = *into, *part = *from;
+	bool shares_a_clock = !sum->start_ns == !part->start_ns || !part->total;
 	profile_add_all(sum, part, NULL, 1);
+	if (!shares_a_clock)
+		timeline_drop(&sum->timeline);
 	sum->duration_ns = add_weights(sum->duration_ns, part->duration_ns);
 	if (!sum->start_ns || (part->start_ns && part->start_ns < sum->start_ns))
 		sum->start_ns = part->start_ns;

@@ -11,11 +11,18 @@ struct copier {
 	bool drops_addresses;	  // so that frames on one line become one
 	uint32_t *frames, *paths; // the new id plus one, or 0
 	struct id_vec pending;
+	struct moved_stack *moves; // by stack, if there are times
 };
 
 struct copier copier_between(struct profile *into, const struct profile *from);
 uint32_t copier_frame(struct copier *copier, uint32_t frame);
-void copier_add(struct copier *copier, const struct profile_entry *stack, uint64_t weight);
+uint32_t copier_path(struct copier *copier, uint32_t path);
+// These give the new id. `path` is one of `into`.
+uint32_t copier_add(struct copier *copier, const struct profile_entry *stack, uint64_t weight);
+uint32_t copier_add_at(struct copier *copier, const struct profile_entry *stack, uint32_t path,
+		       uint64_t weight);
+// At the end: copies the times of the stacks that were added.
+void copier_add_times(struct copier *copier);
 void copier_drop(struct copier *copier);
 
 // Adds the stacks of `from`, with their weights times `scale`. `wanted`, by stack, may be NULL.
@@ -23,6 +30,10 @@ void profile_add_all(struct profile *into, const struct profile *from, const boo
 		     double scale);
 // Replaces *profile with one whose weights are `scale` times as large.
 void profile_scale(struct profile **profile, double scale);
+
+// Replaces *profile, which has times, with its samples from from_ns up to to_ns, by the clock of
+// start_ns. A wait that lies across an end is cut there.
+void profile_cut(struct profile **profile, int64_t from_ns, int64_t to_ns);
 
 // Makes two profiles count in one unit, which may replace either. Samples taken at different
 // rates become CPU time. Fails if they measure different things.

@@ -8,5 +8,6 @@ generated += custom_target(input: 'formats/pprof.proto', output: ['pprof.pb-c.c'
 embed = [find_program('embed'), '@OUTPUT@', '@INPUT@']
 generated += custom_target(input: ['web/flame_svg.css', 'web/flame_svg.js'],
   output: 'svg_assets.h', command: embed)
-generated += custom_target(input: ['web/page.html', 'web/page.css', 'web/model.js', 'web/graph.js',
-  'web/tables.js', 'web/page.js'], output: 'html_assets.h', command: embed)
+generated += custom_target(input: ['web/page.html', 'web/page.css', 'web/model.js', 'web/tree.js',
+  'web/address.js', 'web/graph.js', 'web/timeline.js', 'web/tables.js', 'web/page.js'],
+  output: 'html_assets.h', command: embed)

@@ -18,6 +18,7 @@ struct profile *profile_create_like(const struct profile *model)
 	profile->period_ns = model->period_ns;
 	profile->start_ns = model->start_ns;
 	profile->duration_ns = model->duration_ns;
+	profile->is_partial = model->is_partial;
 	profile_set_types(profile, model->types, model->value_count);
 	profile->title = profile_string(profile, model->title);
 	return profile;
@@ -34,6 +35,7 @@ void profile_destroy(struct profile *profile)
 	pairs_drop(&profile->stacks);
 	interner_drop(&profile->label_lists);
 	vec_drop(&profile->values);
+	timeline_drop(&profile->timeline);
 	free(profile);
 }
 
@@ -67,6 +69,10 @@ uint32_t profile_frame(struct profile *profile, const struct frame *frame)
 	own.first_line = frame->first_line;
 	own.kind = frame->kind;
 	own.replaced = frame->replaced;
+	own.role = frame->role;
+	own.alias = profile_string(profile, frame->alias);
+	own.signature = profile_string(profile, frame->signature);
+	own.wait_cause = profile_string(profile, frame->wait_cause);
 	return intern(&profile->frames, &own, sizeof(own));
 }
 
@@ -102,7 +108,7 @@ uint32_t profile_labels(struct profile *profile, const struct labels *labels)
 	own.incomplete = profile_string(profile, labels->incomplete);
 	own.pid = labels->pid;
 	own.tid = labels->tid;
-	own.off_cpu = labels->off_cpu;
+	own.state = labels->state;
 	own.comm_may_be_frame = labels->comm_may_be_frame;
 	copy_other_labels(profile, labels, &own);
 	return intern(&profile->labels, &own, sizeof(own));
@@ -136,6 +142,9 @@ void profile_add_sample(struct profile *profile, const struct sample *sample)
 	for (size_t i = 0; i < profile->value_count; i++)
 		sums[i] = add_weights(sums[i], sample->values[i]);
 	profile->total = add_weights(profile->total, sample->values[0]);
+	if (sample->time_ns && sample->values[0])
+		timeline_add(&profile->timeline, (int64_t)sample->time_ns, sample->stack,
+			     sample->values[0]);
 }
 
 void profile_add(struct profile *profile, uint32_t stack, uint64_t weight)

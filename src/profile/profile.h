@@ -12,6 +12,7 @@
 
 #include "base/map.h"
 #include "profile/pairs.h"
+#include "profile/timeline.h"
 
 enum frame_kind {
 	FRAME_NATIVE,
@@ -23,20 +24,42 @@ enum frame_kind {
 	FRAME_KINDS,
 };
 
+// What a recipe has said of a function, for the app view.
+enum frame_role {
+	ROLE_ORDINARY,
+	ROLE_LIBRARY,  // shown, but it is not the user's own code
+	ROLE_PLUMBING, // hidden, so that its time is its caller's
+	ROLE_ACTIVITY, // it and all that it calls are one frame, such as [garbage collection]
+	ROLE_UNNAMED,  // in the app view, it stands for a run of frames that have no names
+	FRAME_ROLES,
+};
+
 struct frame {
 	const char *name;
-	const char
-		*file; // if it ends in ":LINE", as an anonymous sub's does, --lines adds no other
+	// If it ends in ":LINE", as an anonymous sub's does, --lines adds no other.
+	const char *file;
 	const char *module, *build_id; // a path, and hex digits
 	uint64_t address;	       // at link time
 	uint32_t line, first_line;     // where it is, and where its function begins; 0 if unknown
 	enum frame_kind kind;
 	bool replaced; // script frames beside it take its place: it is in the native view alone
+	uint8_t role;
+	const char *alias;	// its name in the app view: a builtin's, or that of its activity
+	const char *signature;	// "(int) const", to tell it from its overloads
+	const char *wait_cause; // what a thread that blocks inside it waits for: "sleep"
+};
+
+enum thread_state {
+	STATE_ON_CPU,
+	STATE_OFF_CPU,	 // blocked
+	STATE_RUNNABLE,	 // waiting for a CPU
+	STATE_SUSPENDED, // a task that is on no thread
 };
 
 struct label {
 	const char *key, *value;
 };
+struct label_list VEC_OF(struct label);
 
 // What is known of a sample besides its frames. The keys that every source has are fields.
 struct labels {
@@ -45,7 +68,7 @@ struct labels {
 	const char *cgroup;
 	const char *incomplete; // why the walk stopped early; empty if the stack is whole
 	uint32_t pid, tid;
-	bool off_cpu;
+	uint8_t state;
 	bool comm_may_be_frame; // it began a folded stack, and not every tool puts a process there
 	const struct label
 		*others; // coming out, they are sorted by key, and none has an empty value
@@ -60,7 +83,7 @@ struct value_type {
 
 struct sample {
 	uint32_t stack;		     // its frames and its labels
-	uint64_t time_ns;	     // by any one clock; 0 if unknown
+	uint64_t time_ns;	     // when it began, by the clock of start_ns; 0 if unknown
 	uint64_t values[MAX_VALUES]; // the first is its weight, which views show
 };
 
@@ -81,6 +104,8 @@ struct profile {
 	uint64_t start_ns;    // since the epoch; 0 if unknown
 	uint64_t duration_ns; // 0 if unknown
 	uint64_t lost;	      // samples that were taken but are not here
+	bool is_partial;      // a filter has left some out
+	size_t idle_threads;  // that were set aside: see profile/threads.h
 
 	const char *title; // as a stored profile has it, or ""
 	// See profile_set_types(). Only PROFILE_OTHER names the first.
@@ -92,6 +117,8 @@ struct profile {
 	struct pairs paths;   // (the caller's path, a frame); a caller comes before its callees
 	struct pairs stacks;  // (a path, labels)
 	VEC(uint64_t) values; // value_count of them for each stack
+	// If weights are times, a sample lasts that long from its time on. See profile_has_times().
+	struct timeline timeline;
 };
 
 // rate_hz is 0 where there is none.
@@ -119,6 +146,12 @@ uint32_t profile_stack_at(struct profile *profile, uint32_t labels, uint32_t pat
 static inline uint64_t add_weights(uint64_t a, uint64_t b)
 {
 	return a + b < a ? UINT64_MAX : a + b;
+}
+
+// Whether the time of every sample is known.
+static inline bool profile_has_times(const struct profile *profile)
+{
+	return profile->total && profile->timeline.total == profile->total;
 }
 
 static inline const struct frame *profile_frame_at(const struct profile *profile, uint32_t frame)

@@ -2,48 +2,28 @@
 
 #include "base/text.h"
 #include "base/util.h"
-
-#include <ctype.h>
+#include "profile/app_view.h"
+#include "profile/frame_labels.h"
+#include "profile/labels.h"
 
 #define NONE PAIR_NONE
 
-const char *const view_names[] = {"mixed", "script", "native", NULL};
+const char *const view_names[] = {"mixed", "script", "native", "app", NULL};
 const char *const entity_kind_names[] = {"native", "inlined", "kernel",	   "script",
-					 "JIT",	   "process", "incomplete"};
-const char *const entity_suffixes[] = {"", "_[i]", "_[k]", "_[j]", "_[j]", "", ""};
+					 "JIT",	   "process", "incomplete", "label"};
+const char *const entity_suffixes[] = {"", "_[i]", "_[k]", "_[j]", "_[j]", "", "", ""};
 
 bool view_shows(enum view view, const struct frame *frame)
 {
 	if (view == VIEW_NATIVE)
 		return frame->kind != FRAME_SCRIPT;
 	return !frame->replaced &&
-	       (view == VIEW_MIXED || frame->kind == FRAME_SCRIPT || frame->kind == FRAME_JIT);
-}
-
-bool frame_file_has_line(const struct frame *frame)
-{
-	const char *colon = frame->file ? strrchr(frame->file, ':') : NULL;
-	return colon && isdigit((unsigned char)colon[1]) &&
-	       !colon[1 + strspn(colon + 1, "0123456789")];
-}
-
-void frame_put_label(const struct frame *frame, bool lines, struct buffer *out)
-{
-	text_put_printable(out, frame->name, strlen(frame->name));
-	bool with_line = lines && frame->line && !frame_file_has_line(frame);
-	bool is_script = frame->kind == FRAME_SCRIPT || frame->kind == FRAME_JIT;
-	if (!frame->file || !*frame->file || !(is_script || with_line))
-		return;
-	buffer_puts(out, " (");
-	text_put_printable(out, frame->file, strlen(frame->file));
-	if (with_line)
-		buffer_printf(out, ":%u", frame->line);
-	buffer_putc(out, ')');
+	       (view != VIEW_SCRIPT || frame->kind == FRAME_SCRIPT || frame->kind == FRAME_JIT);
 }
 
 void format_frame(const struct frame *frame, bool lines, struct buffer *out)
 {
-	frame_put_label(frame, lines, out);
+	frame_labels_put(&(struct frame_labels){0}, frame, lines, out);
 	buffer_puts(out, entity_suffixes[frame->kind]);
 }
 
@@ -55,6 +35,7 @@ struct own_time {
 struct tree_builder {
 	struct tree *tree;
 	const struct write_options *options;
+	struct frame_labels frame_labels;
 	struct pairs edges;
 	VEC(struct own_time) own_times;
 	struct buffer key;
@@ -62,6 +43,7 @@ struct tree_builder {
 
 static void builder_drop(struct tree_builder *builder)
 {
+	frame_labels_drop(&builder->frame_labels);
 	pairs_drop(&builder->edges);
 	vec_drop(&builder->own_times);
 	buffer_drop(&builder->key);
@@ -102,6 +84,9 @@ static uint32_t root_of(struct tree_builder *builder, const struct labels *label
 	uint32_t node = NONE;
 	if (*labels->comm)
 		node = process_node(builder, labels->comm, labels->comm_may_be_frame);
+	vec_for_each(key, &builder->options->groups)
+		if (labels_put_group(labels, *key, &builder->key))
+			node = child_of(builder, node, take_entity(builder, ENTITY_LABEL, true));
 	if (!*labels->incomplete)
 		return node;
 	buffer_puts(&builder->key, INCOMPLETE_PREFIX);
@@ -157,7 +142,8 @@ static void add_profile(struct tree_builder *builder, const struct profile *prof
 		const struct frame *frame = profile_frame_at(profile, i);
 		bool shown = view_shows(builder->options->view, frame);
 		if (shown)
-			frame_put_label(frame, builder->options->lines, &builder->key);
+			frame_labels_put(&builder->frame_labels, frame, builder->options->lines,
+					 &builder->key);
 		vec_push(&source.entities, shown ? take_entity(builder, frame->kind, true) : NONE);
 	}
 	profile_for_each(entry, profile) {
@@ -165,6 +151,8 @@ static void add_profile(struct tree_builder *builder, const struct profile *prof
 		uint32_t node = place_path(builder, &source, root, entry.path);
 		if (node == NONE)
 			node = process_node(builder, "[no frames]", false);
+		if (!is_base)
+			builder->tree->leaves.items[entry.id] = node;
 		struct own_time *time = &builder->own_times.items[node];
 		uint64_t *sum = is_base ? &time->base : &time->now;
 		*sum = add_weights(*sum, entry.weight);
@@ -248,10 +236,14 @@ static void lay_out(const struct tree_builder *builder)
 		}
 		struct own_time time = builder->own_times.items[i];
 		tree->nodes.items[slots[i].index] = (struct tree_node){
-			edges[i].second, depth, slots[i].index + slots[i].descendants + 1,
+			.entity = edges[i].second, .depth = depth,
+			.caller = depth ? slots[edges[i].first].index : NONE,
+			.end = slots[i].index + slots[i].descendants + 1,
 			.now = {time.now, time.now}, .base = {time.base, time.base}};
 		tree->depth = MAX(tree->depth, depth + 1);
 	}
+	vec_for_each(leaf, &tree->leaves)
+		*leaf = *leaf == NONE ? NONE : slots[*leaf].index;
 }
 
 static void add_cost(struct cost *sum, struct cost cost, bool is_outermost)
@@ -283,10 +275,14 @@ static void sum_up(struct tree *tree)
 	}
 }
 
-struct tree *tree_create(const struct profile *profile, const struct write_options *options)
+static struct tree *build(const struct profile *profile, const struct write_options *options)
 {
-	AUTO(builder) struct tree_builder builder = {NEW(struct tree), options};
+	AUTO(builder)
+	struct tree_builder builder = {NEW(struct tree), options,
+				       frame_labels_for(profile, options)};
 	vec_reserve(&builder.tree->entities, 1); // qsort_r takes no NULL
+	while (builder.tree->leaves.count < profile->stacks.count)
+		vec_push(&builder.tree->leaves, NONE);
 	add_profile(&builder, profile, false);
 	if (options->base)
 		add_profile(&builder, options->base, true);
@@ -295,12 +291,31 @@ struct tree *tree_create(const struct profile *profile, const struct write_optio
 	return builder.tree;
 }
 
+struct tree *tree_create(const struct profile *profile, const struct write_options *options)
+{
+	if (options->view != VIEW_APP || options->is_in_view)
+		return build(profile, options);
+	AUTO(heap) uint32_t *new_ids = xcalloc(profile->stacks.count, sizeof(uint32_t));
+	AUTO(profile) struct profile *viewed = profile_in_app_view(profile, new_ids);
+	AUTO(profile)
+	struct profile *base = options->base ? profile_in_app_view(options->base, NULL) : NULL;
+	struct write_options adapted = *options;
+	adapted.base = base;
+	struct tree *tree = build(viewed, &adapted);
+	AUTO(vec) struct id_vec by_new_id = tree->leaves;
+	tree->leaves = (struct id_vec){0};
+	for (size_t id = 0; id < profile->stacks.count; id++)
+		vec_push(&tree->leaves, by_new_id.count ? by_new_id.items[new_ids[id]] : NONE);
+	return tree;
+}
+
 void tree_destroy(struct tree *tree)
 {
 	if (!tree)
 		return;
 	vec_drop(&tree->entities);
 	vec_drop(&tree->nodes);
+	vec_drop(&tree->leaves);
 	interner_drop(&tree->labels);
 	free(tree);
 }

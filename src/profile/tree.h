@@ -6,8 +6,8 @@
 
 #include "profile/formats/format.h"
 
-// The kinds of frame, and two more.
-enum { ENTITY_PROCESS = FRAME_KINDS, ENTITY_INCOMPLETE, ENTITY_KINDS };
+// The kinds of frame, and three more.
+enum { ENTITY_PROCESS = FRAME_KINDS, ENTITY_INCOMPLETE, ENTITY_LABEL, ENTITY_KINDS };
 extern const char *const entity_kind_names[ENTITY_KINDS];
 extern const char *const entity_suffixes[ENTITY_KINDS]; // in folded stacks: "_[k]"
 
@@ -17,7 +17,7 @@ struct cost {
 	uint64_t self, total;
 };
 
-// A function, or a line of one; a process; or a reason why stacks are incomplete.
+// A function, or a line of one; a process; a label's value; or a reason why stacks are incomplete.
 struct entity {
 	const char *label; // "name (file)"
 	unsigned kind;
@@ -27,6 +27,7 @@ struct entity {
 
 struct tree_node {
 	uint32_t entity, depth;
+	uint32_t caller; // PAIR_NONE for a root
 	uint32_t end; // the index after its last descendant: that of its next sibling, if any
 	struct cost now, base;
 };
@@ -36,6 +37,7 @@ struct tree {
 	VEC(struct tree_node) nodes; // siblings are in the order of their labels
 	uint32_t depth;		     // of the longest stack
 	struct interner labels;
+	struct id_vec leaves; // by the profile's stack: the node at which it ends
 };
 
 NEVER_NULL struct tree *tree_create(const struct profile *profile,
@@ -43,14 +45,8 @@ NEVER_NULL struct tree *tree_create(const struct profile *profile,
 void tree_destroy(struct tree *tree); // NULL is fine
 DEFINE_DROP(tree)
 
-enum ranking { RANK_BY_SELF, RANK_BY_TOTAL, RANK_BY_NAME, RANK_BY_CHANGE };
 // Appends the ids of the functions, and of whatever else has time of its own, best first.
 void tree_rank(const struct tree *tree, enum ranking ranking, struct id_vec *out);
-
-// Appends "name", "name (file)" or "name (file:line)".
-void frame_put_label(const struct frame *frame, bool lines, struct buffer *out);
-// Whether the file's name already ends in a line number.
-bool frame_file_has_line(const struct frame *frame);
 
 static inline uint64_t distance(uint64_t a, uint64_t b)
 {

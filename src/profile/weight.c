@@ -97,6 +97,9 @@ void profile_put_summary(const struct profile *profile, const struct profile *ba
 	}
 	if (profile->lost)
 		buffer_printf(out, ", %lu lost", profile->lost);
+	if (profile->idle_threads)
+		buffer_printf(out, ", without %zu idle thread%s", profile->idle_threads,
+			      profile->idle_threads == 1 ? "" : "s");
 	if (base) {
 		buffer_puts(out, ", against ");
 		weight_put_with_noun(&measure, base->total, out);

@@ -13,6 +13,12 @@ struct measure {
 
 struct measure profile_measure(const struct profile *profile);
 
+// How long a weight of 1 lasts on the timeline, or 0 if samples are instants.
+static inline uint64_t profile_span_unit_ns(const struct profile *profile)
+{
+	return profile->kind == PROFILE_WALL || profile->kind == PROFILE_OFF_CPU ? 1000 : 0;
+}
+
 // A folded file does not say what it counts.
 static inline bool profile_is_plain_counts(const struct profile *profile)
 {

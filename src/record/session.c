@@ -452,6 +452,7 @@ struct profile *session_take_profile(struct session *session)
 	profile->duration_ns = session->taken_ns ? now - session->taken_ns : 0;
 	profile->start_ns =
 		clock_ns(CLOCK_REALTIME) - (monotonic_ns() - now) - profile->duration_ns;
+	profile->timeline.origin_ns += (int64_t)(profile->start_ns - session->taken_ns);
 	profile->lost = lost - session->lost_before;
 	session->taken_ns = now;
 	session->lost_before = lost;

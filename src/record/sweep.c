@@ -35,6 +35,7 @@ void sweeper_flush(struct sweeper *sweeper)
 			vec_push(&unused, entry->value.pointer);
 	vec_for_each(module, &unused) {
 		withdraw(sweeper, *module);
+		roles_forget(&recording->pipeline.namer.roles, *module);
 		bindings_forget(&recording->bindings, *module);
 		modules_remove(&recording->modules, *module);
 	}

@@ -50,6 +50,32 @@ static void keep_hooks(struct bindings *bindings, const struct module *module,
 	map_slot(&bindings->by_module, module->number, NULL)->pointer = hooks;
 }
 
+static void module_recipes_destroy(struct module_recipes *recipes)
+{
+	if (recipes) {
+		vec_drop(&recipes->numbers);
+		vec_drop(&recipes->rules);
+	}
+	free(recipes);
+}
+
+static void keep_recipes(struct bindings *bindings, const struct module *module, struct binding *binding)
+{
+	vec_for_each(rule, &binding->rules) {
+		bool is_new = true;
+		vec_for_each(known, &bindings->all_rules)
+			is_new &= *known != *rule;
+		if (is_new)
+			vec_push(&bindings->all_rules, *rule);
+	}
+	union map_value *slot = map_slot(&bindings->recipes_of, module->number, NULL);
+	module_recipes_destroy(slot->pointer);
+	struct module_recipes *recipes = slot->pointer = NEW(struct module_recipes);
+	*recipes = (struct module_recipes){binding->recipes, binding->rules};
+	binding->recipes = (struct recipe_numbers){0};
+	binding->rules = (struct frame_rules){0};
+}
+
 static void stop_waiting(struct bindings *bindings, const struct module *module)
 {
 	free(map_pointer(&bindings->waiting, module->number));
@@ -106,6 +132,8 @@ struct error *bindings_bind(struct bindings *bindings, struct module *module,
 	if (binding.perf_map_advice && !map_find(&bindings->perf_map_advice, module->number))
 		map_slot(&bindings->perf_map_advice, module->number, NULL)->pointer =
 			TAKE(binding.perf_map_advice);
+	if (binding.recipes.count)
+		keep_recipes(bindings, module, &binding);
 	if (binding.hooks.count > (old ? old->list.count : 0))
 		keep_hooks(bindings, module, &binding.hooks);
 	return err;
@@ -140,6 +168,8 @@ void bindings_forget(struct bindings *bindings, const struct module *module)
 			free_hooks(bindings, *hooks);
 	map_remove(&bindings->by_module, module->number);
 	stop_waiting(bindings, module);
+	module_recipes_destroy(map_pointer(&bindings->recipes_of, module->number));
+	map_remove(&bindings->recipes_of, module->number);
 	free(map_pointer(&bindings->perf_map_advice, module->number));
 	map_remove(&bindings->perf_map_advice, module->number);
 }
@@ -155,6 +185,10 @@ void bindings_drop(struct bindings *bindings)
 		free(entry->value.pointer);
 	map_for_each(entry, &bindings->perf_map_advice)
 		free(entry->value.pointer);
+	map_for_each(entry, &bindings->recipes_of)
+		module_recipes_destroy(entry->value.pointer);
+	map_drop(&bindings->recipes_of);
+	vec_drop(&bindings->all_rules);
 	map_drop(&bindings->waiting);
 	map_drop(&bindings->perf_map_advice);
 	interner_drop(&bindings->global_homes);

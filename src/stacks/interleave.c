@@ -4,6 +4,7 @@
 #include "base/util.h"
 #include "stacks/later.h"
 
+#define RETRY_PERIOD_NS (200 * NS_PER_MS) // a collection may have been under way
 #define DROPPED (FETCH_BEYOND_DEPTH - 1) // as a depth
 
 struct pass {
@@ -78,7 +79,8 @@ static void keep_frames(struct pass *pass, const struct hook *hook,
 				      .name = *script->name ? script->name : "[generated code]",
 				      .file = script->file,
 				      .line = script->line,
-				      .first_line = script->start};
+				      .first_line = script->start,
+ .role = script->is_builtin ? ROLE_LIBRARY : ROLE_ORDINARY};
 		vec_push(&pass->out->frames,
 			 (struct yielded_frame){
 				 .frame = profile_frame(pass->context->profile, &frame),
@@ -105,6 +107,8 @@ static void decode_run(struct pass *pass, const struct run *run)
 		context.run_later = run_later;
 		context.later_seed =
 			hash_bytes(&run->hook, sizeof(run->hook), stack->process->space_number);
+		context.period = monotonic_ns() / RETRY_PERIOD_NS;
+		context.thread_seed = hash_string(stack->labels.thread ?: "") + stack->labels.tid;
 	}
 	script_frames_decode(decoded, &hook->program, run->start, (size_t)(run->end - run->start),
 			     run->outcome, &context);

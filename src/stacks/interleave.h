@@ -48,7 +48,7 @@ struct interleaving {
 	VEC(struct yielded_frame) frames; // each segment's, innermost first
 	const char *incomplete;		  // why script frames are missing, or NULL
 	VEC(uint64_t) missing_tables;	  // see struct script_frames
-	VEC(struct label) labels;	  // with the profile's strings
+	struct label_list labels;	  // with the profile's strings
 	struct buffer printed;
 	struct failed_read failed; // the first
 	// The innermost frame of generated code that no step block has claimed, or the stack's

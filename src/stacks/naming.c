@@ -18,13 +18,13 @@ struct named_frames {
 	size_t count;
 };
 
-static char *stand_in(struct module *module, uint64_t pc)
+// *start is set to that of the function, if that is known.
+static char *stand_in(struct module *module, uint64_t pc, uint64_t *start)
 {
 	const struct unwind_table *table = module_table(module);
 	const char *name = path_basename(module->path);
-	uint64_t start;
-	if (table && unwind_table_function_start(table, pc, &start))
-		return xasprintf("%s+0x%" PRIx64, name, start);
+	if (table && unwind_table_function_start(table, pc, start))
+		return xasprintf("%s+0x%" PRIx64, name, *start);
 	return name[0] == '[' ? xstrdup(name) : xasprintf("[%s]", name);
 }
 
@@ -49,7 +49,8 @@ static void name_native(struct namer *namer, struct module *module, uint64_t pc)
 		vec_push(&found.frames, (struct source_frame){0});
 	vec_push(&namer->ids, (uint32_t)found.frames.count);
 	vec_for_each(source, &found.frames) {
-		AUTO(heap) char *unnamed = source->function ? NULL : stand_in(module, pc);
+		AUTO(heap) char *unnamed = source->function ? NULL : stand_in(module, pc, &found.start);
+		AUTO(heap) char *signature = source == found.frames.items && found.symbol ? symbol_signature(found.symbol) : NULL;
 		struct frame frame = {
 			.kind = source == found.frames.items ? FRAME_NATIVE : FRAME_INLINED,
 			.name = source->function ? source->function : unnamed,
@@ -57,7 +58,9 @@ static void name_native(struct namer *namer, struct module *module, uint64_t pc)
 			.line = source->line,
 			.module = module->path,
 			.build_id = module->object ? object_build_id(module->object) : NULL,
-			.address = pc};
+			.address = pc,
+			.signature = signature};
+		roles_mark_native(&namer->roles, module, found.start, &frame);
 		vec_push(&namer->ids, profile_frame(namer->profile, &frame));
 	}
 }
@@ -122,6 +125,18 @@ void namer_remember(struct namer *namer, struct module *module, uint64_t pc)
 	frames_at(namer, module, pc);
 }
 
+uint32_t namer_add_named(struct namer *namer, uint32_t path, const struct frame *frame)
+{
+	bool is_new;
+	union map_value *id = map_slot(&namer->marked, (uintptr_t)frame, &is_new);
+	if (is_new) {
+		struct frame marked = *frame;
+		roles_mark_named(&namer->roles, &marked);
+		id->number = profile_frame(namer->profile, &marked);
+	}
+	return profile_path(namer->profile, path, (uint32_t)id->number);
+}
+
 static bool is_tracing_code(const char *name)
 {
 	static const char *const prefixes[] = {"bpf_prog_",    "bpf_trace_run", "__bpf_trace_",
@@ -159,8 +174,9 @@ static uint32_t add_generated(struct namer *namer, uint32_t path, const struct a
 		return profile_path(namer->profile, path, id);
 	if (jit)
 		jit->has_unnamed_code = true;
-	return add_stand_in(namer->profile, path, FRAME_NATIVE,
-			    address->pc ? "[generated code]" : UNKNOWN);
+	static const struct frame generated = {.name = "[generated code]"};
+	return address->pc ? namer_add_named(namer, path, &generated)
+			   : add_stand_in(namer->profile, path, FRAME_NATIVE, UNKNOWN);
 }
 
 static uint32_t add_native(struct namer *namer, uint32_t path, const struct address *address)
@@ -193,11 +209,13 @@ void namer_restart(struct namer *namer, struct profile *profile)
 {
 	namer->profile = profile;
 	map_drop(&namer->known);
+	map_drop(&namer->marked);
 	vec_drop(&namer->ids);
 }
 
 void namer_drop(struct namer *namer)
 {
 	namer_restart(namer, NULL);
+	roles_drop(&namer->roles);
 	kallsyms_destroy(TAKE(namer->kernel));
 }

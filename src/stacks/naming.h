@@ -5,15 +5,18 @@
 #pragma once
 
 #include "stacks/jit.h"
+#include "stacks/roles.h"
 #include "stacks/stack_table.h"
 
-// Set the first three; the rest starts zeroed.
+// Set the first four; the rest starts zeroed.
 struct namer {
 	struct profile *profile;
 	struct modules *modules;
 	struct jits *jits;
+	struct roles roles;
 	bool awaits_downloads; // of debuginfo, before it names a module's code
 	struct map known;
+	struct map marked; // ids of frames that came with their names, by their addresses
 	struct id_vec ids; // for each known address: a count, then that many frames
 	struct kallsyms *kernel;
 	bool kernel_tried, kernel_is_given;
@@ -22,6 +25,7 @@ struct namer {
 
 // Extends a path of the profile by the frames at an address.
 uint32_t namer_extend_path(struct namer *namer, uint32_t path, const struct address *address);
+uint32_t namer_add_named(struct namer *namer, uint32_t path, const struct frame *frame);
 void namer_remember(struct namer *namer, struct module *module, uint64_t pc);
 
 // The running kernel's symbols, or NULL.

@@ -12,8 +12,7 @@ static uint32_t name_address(void *namer, uint32_t path, const struct address *a
 
 static uint32_t copy_named_frame(void *namer, uint32_t path, const struct frame *frame)
 {
-	struct profile *profile = ((struct namer *)namer)->profile;
-	return profile_path(profile, path, profile_frame(profile, frame));
+	return namer_add_named(namer, path, frame);
 }
 
 void pipeline_init(struct pipeline *pipeline, struct modules *modules,
@@ -22,7 +21,7 @@ void pipeline_init(struct pipeline *pipeline, struct modules *modules,
 	*pipeline = (struct pipeline){
 		.bindings = bindings,
 		.tables = table_store_create(),
-		.namer = {.profile = profile, .modules = modules, .jits = &pipeline->jits},
+		.namer = {.profile = profile, .modules = modules, .roles = {bindings}, .jits = &pipeline->jits},
 		.named_paths = {.address = name_address,
 				.frame = copy_named_frame,
 				.context = &pipeline->namer},
@@ -40,6 +39,7 @@ void pipeline_drop(struct pipeline *pipeline)
 	interleaving_drop(&pipeline->interleaving);
 	inferred_steps_drop(&pipeline->inferred_steps);
 	failed_reads_drop(&pipeline->failed_reads);
+	label_values_drop(&pipeline->label_values);
 	jits_drop(&pipeline->jits);
 }
 
@@ -195,9 +195,7 @@ struct added_stack pipeline_add(struct pipeline *pipeline, const struct raw_stac
 						pipeline->table.parts},
 		   scripts);
 	struct labels labels = stack->labels;
-	vec_append(&scripts->labels, labels.others, labels.other_count);
-	labels.others = scripts->labels.items;
-	labels.other_count = scripts->labels.count;
+	runtime_labels_add(&pipeline->label_values, stack->process, &scripts->labels, &labels);
 	bool recipe_knows_why = stack->status == WALK_COMPLETE ||
 				(stack->status == WALK_STEP_FAILED && scripts->incomplete);
 	labels.incomplete =
@@ -308,6 +306,7 @@ static void restart_table(struct pipeline *pipeline, const struct stack_ids *hel
 	AUTO(stack_table) struct stack_table old = *table;
 	stack_table_init(table, old.parts);
 	vec_drop(&pipeline->named_paths.done);
+	map_drop(&pipeline->namer.marked);
 	struct path_translation kept = {
 		.address = keep_address, .frame = keep_frame, .context = table};
 	vec_for_each(id, held)
@@ -320,6 +319,8 @@ void pipeline_flush(struct pipeline *pipeline, const struct stack_ids *held)
 {
 	jits_update(&pipeline->jits);
 	namer_check_kernel(&pipeline->namer);
+	AUTO(heap)
+	struct moved_stack *moves = xcalloc(pipeline->table.stacks.count, sizeof(*moves));
 	for (uint32_t stack = 0; stack < pipeline->table.stacks.count; stack++) {
 		struct sample sum = stack_table_sum(&pipeline->table, stack);
 		if (!sum.values[0])
@@ -327,9 +328,14 @@ void pipeline_flush(struct pipeline *pipeline, const struct stack_ids *held)
 		struct profile_entry named = pipeline_name(pipeline, stack);
 		count_names(pipeline, named.path, sum.values[0]);
 		sum.stack = named.id;
-		sum.values[0] = (sum.values[0] + pipeline->weight_unit / 2) / pipeline->weight_unit;
+		moves[stack] = (struct moved_stack){
+			.stack = named.id,
+			.old_weight = sum.values[0],
+			.new_weight = (sum.values[0] + pipeline->weight_unit / 2) / pipeline->weight_unit};
+		sum.values[0] = moves[stack].new_weight;
 		profile_add_sample(pipeline_profile(pipeline), &sum);
 	}
+	timeline_add_moved(&pipeline_profile(pipeline)->timeline, &pipeline->table.timeline, moves);
 	restart_table(pipeline, held);
 	jits_report_stale_maps(&pipeline->jits);
 	jits_forget_ended(&pipeline->jits);
@@ -339,5 +345,6 @@ struct profile *pipeline_take(struct pipeline *pipeline)
 {
 	struct profile *profile = pipeline_profile(pipeline);
 	namer_restart(&pipeline->namer, profile_create_like(profile));
+	label_values_drop(&pipeline->label_values);
 	return profile;
 }

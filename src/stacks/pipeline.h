@@ -14,6 +14,7 @@
 #include "stacks/inferred_steps.h"
 #include "stacks/interleave.h"
 #include "stacks/naming.h"
+#include "stacks/runtime_labels.h"
 #include "stacks/stack_table.h"
 
 struct pipeline_counts {
@@ -27,6 +28,7 @@ struct pipeline {
 	struct jits jits;
 	struct interleaving interleaving;
 	struct inferred_steps inferred_steps;
+	struct label_values label_values;
 	struct stack_table table;
 	struct namer namer;
 	struct path_translation named_paths;

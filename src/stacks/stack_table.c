@@ -17,6 +17,7 @@ void stack_table_drop(struct stack_table *table)
 	pairs_drop(&table->paths);
 	pairs_drop(&table->stacks);
 	vec_drop(&table->sums);
+	timeline_drop(&table->timeline);
 }
 
 uint32_t stack_table_add_address(struct stack_table *table, uint32_t path, struct address address)
@@ -45,7 +46,10 @@ void stack_table_count(struct stack_table *table, const struct sample *sample)
 	uint64_t *sums = table->sums.items + sample->stack * count;
 	for (size_t i = 0; i < count; i++)
 		sums[i] = add_weights(sums[i], sample->values[i]);
-	table->first_time_ns = table->first_time_ns ?: sample->time_ns;
+	if (!sample->time_ns)
+		return;
+	timeline_add(&table->timeline, (int64_t)sample->time_ns, sample->stack, sample->values[0]);
+	table->first_time_ns = MIN(table->first_time_ns ?: UINT64_MAX, sample->time_ns);
 	table->last_time_ns = MAX(table->last_time_ns, sample->time_ns);
 }
 

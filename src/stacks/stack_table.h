@@ -28,6 +28,7 @@ struct stack_table {
 	struct pairs paths;  // (the caller's path, a step)
 	struct pairs stacks; // (a path, labels)
 	VEC(uint64_t) sums;  // parts->value_count of them for each stack
+	struct timeline timeline;
 	uint64_t first_time_ns, last_time_ns;
 };
 

@@ -60,9 +60,11 @@ static struct raw_stack stack_of(struct profile_sink *sink, const struct event *
 struct profile *profile_sink_finish(struct profile_sink *sink)
 {
 	const struct stack_table *table = &sink->pipeline.table;
-	pipeline_profile(&sink->pipeline)->duration_ns = table->last_time_ns - table->first_time_ns;
+	uint64_t first_ns = table->first_time_ns;
+	pipeline_profile(&sink->pipeline)->duration_ns = table->last_time_ns - first_ns;
 	namer_use_kernel(&sink->pipeline.namer, TAKE(sink->kernel->symbols));
 	pipeline_flush(&sink->pipeline, &(struct stack_ids){0});
+	pipeline_profile(&sink->pipeline)->timeline.origin_ns -= (int64_t)first_ns;
 	return pipeline_take(&sink->pipeline);
 }
 

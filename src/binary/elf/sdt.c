@@ -2,6 +2,7 @@
 
 #include "base/cursor.h"
 #include "base/notice.h"
+#include "binary/elf/object.h"
 
 enum { NOTE_TYPE_STAPSDT = 3, NOTE_ALIGNMENT = 4 };
 static const char note_owner[] = "stapsdt";
@@ -54,4 +55,18 @@ void sdt_notes_parse(const struct sdt_section *section, struct sdt_notes *out)
 		else if (note.address) // 0 if the linker dropped its code
 			vec_push(out, note);
 	}
+}
+
+void object_sdt_notes(struct object *object, struct sdt_notes *out)
+{
+	struct object_section notes, base;
+	if (!object_section(object, ".note.stapsdt", &notes) || !notes.data)
+		return;
+	bool has_base = object_section(object, ".stapsdt.base", &base);
+	sdt_notes_parse(&(struct sdt_section){.data = notes.data,
+					      .size = notes.size,
+					      .word_size = object_arch(object)->word_size,
+					      .base = has_base ? base.address : 0,
+					      .file = object_path(object)},
+			out);
 }

@@ -25,3 +25,5 @@ struct sdt_section {
 // Appends the notes, whose strings point into the section. A malformed one is skipped with a
 // warning.
 void sdt_notes_parse(const struct sdt_section *section, struct sdt_notes *out);
+struct object;
+void object_sdt_notes(struct object *object, struct sdt_notes *out);

@@ -87,7 +87,7 @@ static void take_text(const char *text, size_t size, void *context)
 	buffer_append(demangling->out, text, size);
 }
 
-static bool demangle(const char *name, struct buffer *out)
+static bool demangle(const char *name, int options, struct buffer *out)
 {
 	struct demangling demangling = {out};
 	if (setjmp(demangling.too_long))
@@ -96,7 +96,7 @@ static bool demangle(const char *name, struct buffer *out)
 	if (rust_demangle_callback(name, DMGL_NO_OPTS, take_text, &demangling))
 		return true;
 	buffer_truncate(out, 0);
-	return cplus_demangle_v3_callback(name, DMGL_NO_RECURSE_LIMIT, take_text, &demangling);
+	return cplus_demangle_v3_callback(name, DMGL_NO_RECURSE_LIMIT | options, take_text, &demangling);
 }
 
 char *symbol_display_name(const char *name)
@@ -106,8 +106,20 @@ char *symbol_display_name(const char *name)
 	char *stem = xstrndup(name, *tail ? strlen(name) - strlen(tail) : symbol_stem_length(name));
 	AUTO(buffer) struct buffer text = {0};
 	bool is_mangled = starts_with(stem, "_Z") || starts_with(stem, "_R");
-	if (!is_mangled || strlen(stem) > MAX_MANGLED || !demangle(stem, &text) || !text.size)
+	if (!is_mangled || strlen(stem) > MAX_MANGLED || !demangle(stem, DMGL_NO_OPTS, &text) || !text.size)
 		return xasprintf("%s%s", stem, tail);
 	buffer_puts(&text, tail);
 	return buffer_take(&text);
+}
+
+char *symbol_signature(const char *name)
+{
+	AUTO(heap) char *stem = xstrndup(name, symbol_stem_length(name));
+	AUTO(buffer) struct buffer bare = {0}, whole = {0};
+	if (!starts_with(stem, "_Z") || strlen(stem) > MAX_MANGLED ||
+	    !demangle(stem, DMGL_NO_OPTS, &bare) || !bare.size ||
+	    !demangle(stem, DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP, &whole) ||
+	    !starts_with(buffer_text(&whole), bare.data) || whole.size == bare.size)
+		return NULL;
+	return xstrdup(whole.data + bare.size);
 }

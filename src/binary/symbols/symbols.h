@@ -55,3 +55,5 @@ size_t symbol_stem_length(const char *name);
 bool symbol_is_cold_part(const char *name); // which is jumped to, never called
 // The name that stacks show: the stem, demangled, with no parameters or hash. The caller frees it.
 NEVER_NULL char *symbol_display_name(const char *name);
+// The parameters of a C++ function, as in "(int) const", or NULL. The caller frees it.
+char *symbol_signature(const char *name);

@@ -56,7 +56,7 @@ struct scope {
 	size_t name_count;
 };
 
-enum block_kind { BLOCK_FRAMES, BLOCK_STEP, BLOCK_SAMPLE, BLOCK_LATER };
+enum block_kind { BLOCK_FRAMES, BLOCK_STEP, BLOCK_SAMPLE, BLOCK_NAMES, BLOCK_LATER };
 
 // The body being checked.
 struct activation {
@@ -85,7 +85,7 @@ struct binder {
 	struct instance_list *instances;
 	enum block_kind block;
 	bool is_constant;	      // it runs now, against the file or `live`
-	bool is_flag, is_capturing;   // --frame, and --capture entry
+	bool is_flag, is_capturing;   // --frame or --tag, and --capture entry
 	const struct term *on_resume; // a statement that follows each pause; may be NULL
 
 	struct scope *scope;
@@ -222,6 +222,7 @@ const struct term *call_prelude(struct binder *b, const char *name, const struct
 const struct term *check_builtin(struct binder *b, const struct node *call); // NULL if it is none
 void builtins_offer(struct near *near);
 const struct term *check_yield(struct binder *b, const struct node *call);
+const struct term *check_later_statement(struct binder *b, const struct node *call);
 // The body of a call that runs later, on the values of the arguments that are added to the
 // sequence.
 const struct term *check_later_call(struct binder *b, const struct node *call,
@@ -292,6 +293,7 @@ const struct term *check_name_code(struct binder *b, const struct node *call);
 
 // find_function.c
 const struct term *check_find_function(struct binder *b, const struct node *call);
+const struct term *check_find_marked(struct binder *b, const struct node *call);
 const struct term *check_find_callee(struct binder *b, const struct node *call);
 const struct term *check_find_variable(struct binder *b, const struct node *call);
 // NULL if the bytes are not there, or if object is NULL.

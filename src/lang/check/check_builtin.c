@@ -43,6 +43,7 @@ static const struct term *check_counted(struct binder *b, const struct node *cal
 {
 	enum fetch_form form = streq(call->name, "utf8")     ? FETCH_FORM_UTF8
 			       : streq(call->name, "latin1") ? FETCH_FORM_LATIN1
+			       : streq(call->name, "hex") ? FETCH_FORM_DIGITS
 			       : streq(call->name, "ucs2")   ? FETCH_FORM_UCS2
 							     : FETCH_FORM_UCS4;
 	const struct term *address = check_scalar(b, call->list);
@@ -64,7 +65,7 @@ static const struct term *fail_unless_later(struct binder *b, const struct node 
 static const struct term *check_count_lines(struct binder *b, const struct node *call)
 {
 	const struct term *text = check_expression(b, call->list);
-	if (text->kind != TERM_COUNTED)
+	if (text->kind != TERM_COUNTED || text->detail == FETCH_FORM_DIGITS)
 		return binder_fail(
 			b, call->list->span,
 			"this has to be utf8(p, n), latin1(p, n), ucs2(p, n) or ucs4(p, n)");
@@ -78,6 +79,15 @@ static const struct term *check_is_in_file(struct binder *b, const struct node *
 	return fail_unless_later(b, call)
 		       ?: TERM(b, TERM_IS_IN_FILE, integer_type(4, true),
 			       .a = check_scalar(b, call->list));
+}
+
+static const struct term *check_find_pointer(struct binder *b, const struct node *call)
+{
+	if (b->block != BLOCK_NAMES || b->is_constant)
+		return binder_fail(b, call->span, "%s belongs in a names block", call->name);
+	const struct node *after = call->list->next;
+	return TERM(b, TERM_ARITHMETIC, integer_type(8, false), .op = FETCH_FIND_POINTER, .a = check_scalar(b, call->list),
+		    .b = after ? check_scalar(b, after) : term_word(b, 0));
 }
 
 static const struct term *check_concat(struct binder *b, const struct node *call)
@@ -124,10 +134,25 @@ static const struct term *check_perf_map(struct binder *b, const struct node *ca
 	return term_block(b, (struct sequence){0}, NULL);
 }
 
+static const struct type *guessed_type(struct binder *b, const char *global)
+{
+	struct symbol symbol = {0};
+	const struct type *character = binder_base_type(b, "char");
+	uint64_t word = b->site.arch->word_size;
+	uint64_t size = object_find_symbol(b->site.object, global, &symbol) ? symbol.size : word;
+	return size > word		  ? type_create_array(b->arena, character, size)
+	       : size == word || !size || size & (size - 1) ? binder_pointer_to(b, character)
+					  : integer_type(size, true);
+}
+
 static const struct term *check_label(struct binder *b, const struct node *call)
 {
-	const struct term *key = check_shown(b, call->list),
-			  *value = check_shown(b, call->list->next);
+	const struct term *key = check_shown(b, call->list);
+	const struct term *value = check_expression(b, call->list->next);
+	// A stripped program's globals have no types, and a label is nearly always text.
+	if (b->is_flag && value->type == &type_unknown)
+		value = term_memory(b, guessed_type(b, value->text), address_of(b, value, call->span));
+	value = as_showable(b, value, call->list->next->span);
 	b->outputs++;
 	return TERM(b, TERM_ITEMS, &type_void, .value = YIELD_LABEL_KEY, .a = key, .b = value);
 }
@@ -299,6 +324,7 @@ static const struct builtin {
 	{"root", check_root, 0, 0, true},
 	{"hide", check_hide, 0, 0, true},
 	{"label", check_label, 2, 2, true},
+	{"later", check_later_statement, 1, 1, true},
 	{"print", check_print, 1, MANY, true},
 	{"append", check_append, 1, MANY},
 	{"unsupported", check_unsupported, 0, MANY},
@@ -321,6 +347,8 @@ static const struct builtin {
 	{"latin1", check_counted, 2, 2},
 	{"ucs2", check_counted, 2, 2},
 	{"ucs4", check_counted, 2, 2},
+	{"hex", check_counted, 2, 2, true},
+	{"find_pointer", check_find_pointer, 1, 2},
 	{"count_lines", check_count_lines, 2, 2},
 	{"is_in_file", check_is_in_file, 1, 1},
 	{"concat", check_concat, 1, MANY},
@@ -333,6 +361,7 @@ static const struct builtin {
 	{"symbol_size", check_symbol_size, 1, 1},
 	{"find_text", check_find_text, 1, 1},
 	{"find_function", check_find_function, 1, 3},
+	{"find_marked", check_find_marked, 2, 2},
 	{"find_callee", check_find_callee, 2, 2},
 	{"find_variable", check_find_variable, 1, 2},
 	{"in_function", check_in_function, 1, MANY},

@@ -71,8 +71,8 @@ static void check_line_table(struct binder *b, const struct node *call, struct y
 
 static void check_cached(struct binder *b, const struct node *call, struct yield *yield)
 {
-	enum { OTHERWISE, OF, KEY, FILE_NAME };
-	static const char *const labels[] = {"otherwise", "of", "key", "file", NULL};
+	enum { OTHERWISE, OF, KEY, FILE_NAME, RETRY };
+	static const char *const labels[] = {"otherwise", "of", "key", "file", "retry", NULL};
 	struct sequence keys = {0};
 	unsigned seen = 0;
 	const struct node *first = call->list && !call->list->label ? call->list : NULL;
@@ -84,6 +84,8 @@ static void check_cached(struct binder *b, const struct node *call, struct yield
 			yield->name = check_shown(b, argument);
 		else if (label == OF)
 			yield->cached_of = check_word(b, argument);
+		else if (label == RETRY)
+			yield->retries_cached = evaluate_integer(b, argument);
 		else if (label == FILE_NAME)
 			yield->cached_file = check_shown(b, argument);
 		else if (label == KEY)
@@ -112,6 +114,16 @@ static void check_later(struct binder *b, const struct node *node, struct yield 
 	yield->later_arguments = arguments.first;
 }
 
+const struct term *check_later_statement(struct binder *b, const struct node *call)
+{
+	struct yield *yield = ARENA_NEW(b->arena, struct yield);
+	yield->name = TERM(b, TERM_LITERAL, .text = "");
+	yield->is_frameless = true;
+	check_later(b, call->list, yield);
+	b->outputs++;
+	return TERM(b, TERM_YIELD, &type_void, .yield = yield);
+}
+
 // yield(pc:) is a native frame, and is named like any other.
 static const struct term *check_yield_pc(struct binder *b, const struct node *call)
 {
@@ -124,9 +136,9 @@ const struct term *check_yield(struct binder *b, const struct node *call)
 {
 	if (call->list && !call->list->next && streq(call->list->label ?: "", "pc"))
 		return check_yield_pc(b, call);
-	enum { NAME, FILE_NAME, LINE, START, NATIVE, LATER, PC };
+	enum { NAME, FILE_NAME, LINE, START, NATIVE, LATER, PC, BUILTIN };
 	static const char *const labels[] = {"name",   "file",	"line", "start",
-					     "native", "later", "pc",	NULL};
+					     "native", "later", "pc", "builtin", NULL};
 	struct yield *yield = ARENA_NEW(b->arena, struct yield);
 	const struct term **parts[] = {&yield->name, &yield->file, &yield->line, &yield->start};
 	unsigned seen = 0, outputs = b->outputs;
@@ -138,6 +150,8 @@ const struct term *check_yield(struct binder *b, const struct node *call)
 			check_cached(b, argument, yield);
 		else if (label == NATIVE)
 			yield->is_native = evaluate_integer(b, argument);
+		else if (label == BUILTIN)
+			yield->is_builtin = evaluate_integer(b, argument);
 		else if (label == LATER)
 			check_later(b, argument, yield);
 		else if (label == PC)

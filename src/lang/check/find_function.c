@@ -3,6 +3,7 @@
 #include "arch/instruction.h"
 #include "binary/dwarf/cfi_index.h"
 #include "binary/elf/own_section.h"
+#include "binary/elf/sdt.h"
 #include "lang/check/base_types.h"
 #include "lang/check/binder.h"
 
@@ -166,6 +167,24 @@ const struct term *check_find_function(struct binder *b, const struct node *call
 		return address_term(b, 0, call->span);
 	name_function(b, name, found);
 	return address_term(b, found.start, call->span);
+}
+
+const struct term *check_find_marked(struct binder *b, const struct node *call)
+{
+	const char *name = evaluate_text(b, call->list), *marker = evaluate_text(b, call->list->next);
+	AUTO(vec) struct sdt_notes notes = {0};
+	if (b->site.object)
+		object_sdt_notes(b->site.object, &notes);
+	uint64_t last = 0;
+	vec_for_each(note, &notes) {
+		struct cfi_function function = streq(note->name, marker)
+						       ? object_described_function(b->site.object, note->address)
+						       : (struct cfi_function){0};
+		if (function.size && function.start != last)
+			name_function(b, name, (struct code_range){function.start, function.start + function.size});
+		last = function.size ? function.start : last;
+	}
+	return address_term(b, last, call->span);
 }
 
 const struct term *check_find_callee(struct binder *b, const struct node *call)

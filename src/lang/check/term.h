@@ -72,11 +72,14 @@ struct yield {
 	// From cached(): a better name, which is worked out once for an object and its keys.
 	const struct term *cached, *cached_of, *cached_keys;
 	const struct term *cached_file; // may be NULL
+	bool retries_cached;		// so a failure is not remembered
 	// Better frames, which user space works out once for each list of arguments (a sequence).
 	const struct term *later_body, *later_arguments;
 	const char *later_loss; // why the stack is incomplete if those cannot be had; may be NULL
 	const struct term *pc;	// may be NULL. A file's or a perf map's name for it comes first
 	bool is_native;		// it names generated code that is no script's
+	bool is_builtin;	// it is a function of the runtime's own
+	bool is_frameless;	// it is there only for its later call
 };
 
 struct range_list {

@@ -324,6 +324,8 @@ static void generate_cached_name(struct generator *g, const struct yield *yield)
 	}
 	catch_end(g, catch);
 	generate_recovery(g, failed, mark, end);
+	if (yield->retries_cached)
+		generate_mark(g, YIELD_CACHED_FAILED, NULL);
 	emit_bind(g->emitter, end);
 }
 
@@ -359,6 +361,10 @@ static void generate_frame(struct generator *g, const struct yield *yield)
 		generate_table(g, yield, key);
 	if (yield->is_native)
 		generate_mark(g, YIELD_NATIVE, NULL);
+	if (yield->is_builtin)
+		generate_mark(g, YIELD_BUILTIN, NULL);
+	if (yield->is_frameless)
+		generate_mark(g, YIELD_FRAMELESS, NULL);
 	if (yield->pc)
 		generate_number(g, yield->pc, (struct item_sink){YIELD_PC});
 	if (yield->later_body)

@@ -12,6 +12,7 @@ unsigned fetch_traits(enum fetch_opcode op)
 	case FETCH_DIVIDE:
 	case FETCH_MODULO:
 	case FETCH_INSTRUCTION_LENGTH:
+	case FETCH_FIND_POINTER:
 		return FETCH_WRITES_DST | FETCH_READS_A | FETCH_READS_B | FETCH_HAS_TARGET;
 	case FETCH_EXTEND:
 	case FETCH_DIGEST:
@@ -83,7 +84,8 @@ static bool details_are_valid(const struct fetch_program *program, const struct 
 	case FETCH_EMIT_STRING:
 	case FETCH_EMIT_TEXT:
 	case FETCH_COUNT_LINES:
-		return emits(insn, FETCH_FORM_UTF8, FETCH_FORM_BYTES);
+		return emits(insn, FETCH_FORM_UTF8, FETCH_FORM_BYTES) ||
+		       emits(insn, FETCH_FORM_DIGITS, FETCH_FORM_DIGITS);
 	case FETCH_EMIT_TABLE:
 		return emits(insn, FETCH_FORM_TABLE, FETCH_FORM_TABLE);
 	case FETCH_END:

@@ -78,12 +78,13 @@ enum fetch_opcode {
 	FETCH_END,	  // with the outcome `value`. FETCH_PAUSED resumes at the next instruction
 	FETCH_SET_CALLER, // in a step, the caller's register `value` = a
 
-	// Only user space can answer these three, and they fail elsewhere.
+	// Only user space can answer these four, and they fail elsewhere.
 	// dst = how many lines end in the B bytes of `form` text at a, which dst identifies.
 	FETCH_COUNT_LINES,
 	FETCH_IS_IN_FILE, // dst = whether a is an address in the code of a mapped file
 	// dst = the length of the instruction at a, for the ELF machine B.
 	FETCH_INSTRUCTION_LENGTH,
+	FETCH_FIND_POINTER, // dst = the first address after B in the file's data that holds a, or 0
 	FETCH_OPCODE_COUNT,
 };
 

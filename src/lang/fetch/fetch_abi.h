@@ -67,6 +67,7 @@ enum fetch_form {
 	// An 8-byte key follows. If detail is 1, this is its first sight and the table's bytes come
 	// next.
 	FETCH_FORM_TABLE,
+	FETCH_FORM_DIGITS, // bytes follow, as text does, and are shown in hex
 };
 
 // Fields that the code around a program writes. The compiler's own are below these.

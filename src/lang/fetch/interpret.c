@@ -349,6 +349,10 @@ static enum step execute(const struct fetch_machine *m, const struct fetch_insn 
 		return unless_failed(host->count_lines &&
 				     host->count_lines(host->context, insn->form, slots[insn->a], b,
 						       slots[insn->dst], &slots[insn->dst]));
+	case FETCH_FIND_POINTER:
+		if (host->find_pointer)
+			slots[insn->dst] = host->find_pointer(host->context, slots[insn->a], b);
+		return unless_failed(host->find_pointer);
 	case FETCH_IS_IN_FILE:
 		if (host->is_in_file)
 			slots[insn->dst] = host->is_in_file(host->context, slots[insn->a]);

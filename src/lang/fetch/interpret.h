@@ -30,6 +30,7 @@ struct fetch_host {
 	bool (*count_lines)(void *context, enum fetch_form form, uint64_t address, uint64_t size,
 			    uint64_t id, uint64_t *ret);
 	bool (*is_in_file)(void *context, uint64_t address);
+	uint64_t (*find_pointer)(void *context, uint64_t value, uint64_t after);
 };
 
 struct fetch_run {

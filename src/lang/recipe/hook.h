@@ -15,6 +15,7 @@ enum hook_kind {
 	HOOK_FRAMES, // after the walk, at each frame in its ranges
 	HOOK_STEP,   // during the walk, where it may give the caller's registers
 	HOOK_SAMPLE, // once for each stack of a process that has the file; it has no ranges
+	HOOK_NAMES,  // once for each function that is sampled, on the file's own data
 };
 
 struct hook {

@@ -3,6 +3,8 @@
 #include "binary/elf/attachment.h"
 #include "lang/recipe/frames.h"
 
+#include <fnmatch.h>
+
 enum { MAX_INCLUDE_DEPTH = 16, MAX_INCLUDES = 1024 };
 enum { MAX_SEARCHED_BYTES = 32 << 20 };
 enum { SHORTEST_SHARED_STRING = 4 }; // gcc writes shorter names in place
@@ -24,11 +26,16 @@ static bool holds_text(struct object *object, const char *text)
 	       find_in_rodata(object, text, strlen(text), &address);
 }
 
+static bool is_named(struct object *object, const char *glob)
+{
+	return fnmatch(glob, object_name(object), 0) == 0;
+}
+
 static bool match_holds(const struct node *match, struct object *object)
 {
 	bool wants_any = match->flags & NODE_IS_ANY;
 	node_for_each(symbol, match->list)
-		if ((match->flags & NODE_IS_TEXT ? holds_text : object_defines)(
+		if ((match->flags & NODE_IS_TEXT ? holds_text : match->flags & NODE_IS_FILE ? is_named : object_defines)(
 			    object, symbol->name) == wants_any)
 			return wants_any;
 	return !wants_any;
@@ -88,6 +95,11 @@ static const struct node *declarations_of(const struct recipe *recipe)
 	return recipe->origin == RECIPE_FLAG ? recipe->node : recipe->node->list;
 }
 
+const char *recipe_option(const struct recipe *recipe)
+{
+	return recipe->origin != RECIPE_FLAG ? "--recipe" : recipe->is_tag ? "--tag" : "--frame";
+}
+
 bool recipe_matches(const struct recipe *recipe, struct object *object)
 {
 	const struct node *first = first_of_kind(declarations_of(recipe), NODE_MATCH);
@@ -140,7 +152,9 @@ struct recipe_reading {
 	struct binder *b;
 	struct recipe_files *files;
 	VEC(const struct node *) blocks, finders;
+	struct recipe_request request;
 	unsigned depth, includes;
+	bool has_other_blocks; // or rules
 };
 
 static void read_declarations(struct recipe_reading *r, const struct recipe_file *file,
@@ -167,6 +181,22 @@ static void read_include(struct recipe_reading *r, const struct recipe_file *fro
 	r->depth--;
 }
 
+// Blocks that the kernel never runs are bound only when they are needed.
+static void read_block(struct recipe_reading *r, const struct node *node)
+{
+	const char *keyword = node->name && streq(node->name, "names") ? node->name : NULL;
+	if (streq(keyword ?: "", r->request.keyword ?: ""))
+		vec_push(&r->blocks, node);
+	r->has_other_blocks |= keyword != NULL;
+}
+
+static void read_rule(struct recipe_reading *r, const struct node *node)
+{
+	if (r->request.rules)
+		vec_push(r->request.rules, node);
+	r->has_other_blocks = true;
+}
+
 static void read_when(struct recipe_reading *r, const struct recipe_file *file,
 		      const struct node *node)
 {
@@ -181,7 +211,9 @@ static void read_declarations(struct recipe_reading *r, const struct recipe_file
 {
 	for (const struct node *node = first; node && !r->b->error; node = node->next) {
 		if (node->kind == NODE_FRAMES)
-			vec_push(&r->blocks, node);
+			read_block(r, node);
+		else if (node->kind == NODE_RULE)
+			read_rule(r, node);
 		else if (node->kind == NODE_INCLUDE)
 			read_include(r, file, node);
 		else if (node->kind == NODE_WHEN)
@@ -223,10 +255,9 @@ static struct error *missing_symbol(const struct recipe *recipe, const struct no
 				    struct object_group objects)
 {
 	const struct node *symbol = match->list;
-	if (match->flags & NODE_IS_TEXT)
-		return span_error(symbol->span,
-				  "runtime %s does not match: no file holds this text",
-				  recipe->name);
+	if (match->flags & (NODE_IS_TEXT | NODE_IS_FILE))
+		return span_error(symbol->span, "runtime %s does not match: no file %s", recipe->name,
+				  match->flags & NODE_IS_TEXT ? "holds this text" : "has such a name");
 	for (size_t i = 0; i < objects.count; i++)
 		while (symbol->next && object_defines(objects.items[i], symbol->name))
 			symbol = symbol->next;
@@ -278,7 +309,7 @@ struct error *recipe_bind(const struct recipe *recipe, struct recipe_request req
 	b.report = request.report;
 	b.live = request.live;
 
-	struct recipe_reading reading = {&b, request.files};
+	struct recipe_reading reading = {&b, request.files, .request = request};
 	if (recipe->lender) {
 		read_recipe(&reading, recipe->lender);
 		reading.blocks.count = 0;
@@ -302,7 +333,8 @@ struct error *recipe_bind(const struct recipe *recipe, struct recipe_request req
 	*verdict = verdict_of(&b);
 	if (b.perf_map_advice && request.perf_map_advice && !*request.perf_map_advice)
 		*request.perf_map_advice = xstrdup(b.perf_map_advice);
-	if (b.error || out->count || b.perf_map_advice)
+	if (b.error || out->count || b.perf_map_advice || request.keyword ||
+	    (reading.has_other_blocks && !first))
 		return TAKE(b.error);
 	*verdict = RECIPE_LACKS_FUNCTIONS;
 	if (recipe->origin != RECIPE_NAMED_FILE)
@@ -310,4 +342,19 @@ struct error *recipe_bind(const struct recipe *recipe, struct recipe_request req
 	return first && first->list
 		       ? missing_function(first->list, (struct object_group){&request.object, 1})
 		       : no_blocks(recipe);
+}
+
+void recipe_list_rules(const struct recipe *recipe, struct frame_rules *out)
+{
+	node_for_each(node, declarations_of(recipe))
+		if (node->kind == NODE_RULE)
+			vec_push(out, node);
+}
+
+bool recipe_has_block(const struct recipe *recipe, const char *keyword)
+{
+	node_for_each(node, declarations_of(recipe))
+		if (node->kind == NODE_FRAMES && streq(node->name ?: "", keyword))
+			return true;
+	return false;
 }

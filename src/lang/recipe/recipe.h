@@ -39,13 +39,15 @@ struct recipe {
 	const char *name; // of the runtime, or the flag as typed
 	const struct recipe_file *file;
 	const struct node *node; // NODE_RUNTIME, or a flag's NODE_FRAMES
-	bool capture_entry;
+	bool capture_entry, is_tag;
 	const struct recipe *lender; // whose declarations a flag uses; may be NULL
 
 	bool is_used;		  // it has given hooks, or said why not
 	struct error *why_unused; // the best reason so far; may be NULL
 };
 
+// The option that it was given with.
+const char *recipe_option(const struct recipe *recipe);
 // Whether its `match` lines, or else its functions, fit the file.
 bool recipe_matches(const struct recipe *recipe, struct object *object);
 // What stored hooks are kept under. It changes with the text of the recipe and its includes.
@@ -66,7 +68,9 @@ struct recipe_request {
 	struct object_group others;
 	struct buffer *report; // may be NULL
 	struct live_process live;
-	char **perf_map_advice; // may be NULL
+	char **perf_map_advice;	  // may be NULL
+	struct frame_rules *rules; // takes its rules; may be NULL
+	const char *keyword;	  // to bind only such blocks of user space's; or NULL for all others
 };
 
 // Appends to *out, which the caller drops in any case.
@@ -74,3 +78,7 @@ MUST_USE struct error *recipe_bind(const struct recipe *recipe, struct recipe_re
 				   struct hook_list *out, enum recipe_verdict *verdict);
 // Why it matches none of these files, with near matches.
 NEW_ERROR struct error *recipe_mismatch(const struct recipe *recipe, struct object_group objects);
+// For hooks that were stored, so that nothing is bound: the rules directly inside the runtime.
+void recipe_list_rules(const struct recipe *recipe, struct frame_rules *out);
+// Whether it has such a block, directly inside the runtime.
+bool recipe_has_block(const struct recipe *recipe, const char *keyword);

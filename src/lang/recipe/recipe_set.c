@@ -134,33 +134,40 @@ struct error *recipe_set_add_text(struct recipe_set *set, const char *path, cons
 	return add_runtimes(set, file, RECIPE_NAMED_FILE);
 }
 
-struct error *recipe_set_add_frame(struct recipe_set *set, const char *flag, bool capture_entry)
+static struct error *add_flag(struct recipe_set *set, const char *flag, struct recipe recipe)
 {
 	struct arena *arena = &set->files.arena;
 	struct recipe_file *file = ARENA_NEW(arena, struct recipe_file);
 	file->source = (struct source){NULL, arena_strdup(arena, flag), strlen(flag)};
-	const struct node *node;
-	struct error *err = parse_frame_flag(arena, &file->source, &node);
+	recipe.origin = RECIPE_FLAG;
+	recipe.name = file->source.text;
+	recipe.file = file;
+	struct error *err =
+		(recipe.is_tag ? parse_tag_flag : parse_frame_flag)(arena, &file->source, &recipe.node);
 	if (err) {
 		err->kind = ERROR_USAGE;
-		return error_wrap(err, "--frame");
+		return error_wrap(err, "%s", recipe_option(&recipe));
 	}
-	add_recipe(set, (struct recipe){.origin = RECIPE_FLAG,
-					.name = file->source.text,
-					.file = file,
-					.node = node,
-					.capture_entry = capture_entry});
+	add_recipe(set, recipe);
 	return NULL;
 }
 
-struct error *recipe_set_add_chosen(struct recipe_set *set, const struct string_list *paths,
-				    const struct string_list *flags, bool capture_entry)
+struct error *recipe_set_add_frame(struct recipe_set *set, const char *flag, bool capture_entry)
 {
-	set->has_flags = flags->count;
+	return add_flag(set, flag, (struct recipe){.capture_entry = capture_entry});
+}
+
+struct error *recipe_set_add_chosen(struct recipe_set *set, const struct string_list *paths,
+				    const struct string_list *flags, const struct string_list *tags,
+				    bool capture_entry)
+{
+	set->has_flags = flags->count || tags->count;
 	vec_for_each(path, paths)
 		TRY(recipe_set_add_file(set, *path));
 	vec_for_each(flag, flags)
 		TRY(recipe_set_add_frame(set, *flag, capture_entry));
+	vec_for_each(tag, tags)
+		TRY(add_flag(set, *tag, (struct recipe){.is_tag = true}));
 	return NULL;
 }
 
@@ -209,9 +216,9 @@ static struct error *describe_mistake(const struct recipe *recipe, struct object
 {
 	bool is_flag = recipe->origin == RECIPE_FLAG;
 	if (object_is_cache_only(object))
-		err = object_hint_cache_add(object, err, is_flag ? "--frame" : "--recipe",
+		err = object_hint_cache_add(object, err, recipe_option(recipe),
 					    is_flag ? recipe->name : recipe->file->source.name);
-	return is_flag ? error_wrap(err, "--frame") : err;
+	return is_flag ? error_wrap(err, "%s", recipe_option(recipe)) : err;
 }
 
 static void warn_unbound(const struct recipe *recipe, struct object *object,
@@ -222,7 +229,7 @@ static void warn_unbound(const struct recipe *recipe, struct object *object,
 		       err->message);
 	else
 		notice(NOTICE_WARNING, "%s '%s' does not fit %s, whose frames stay native: %.*s",
-		       recipe->origin == RECIPE_FLAG ? "--frame" : "the recipe", recipe->name,
+		       recipe->origin == RECIPE_FLAG ? recipe_option(recipe) : "the recipe", recipe->name,
 		       object_name(object),
 		       (int)strcspn(err->message, recipe->origin == RECIPE_BUILTIN ? "\n" : ""),
 		       err->message);
@@ -282,6 +289,10 @@ static struct error *bind_one(struct recipe_set *set, struct recipe *recipe,
 	if (set->report && stored)
 		buffer_puts(set->report, "  bound earlier, and taken from the cache\n");
 	enum recipe_verdict verdict = RECIPE_MISTAKEN;
+	AUTO(vec) struct frame_rules rules = {0};
+	request.rules = &rules;
+	if (stored)
+		recipe_list_rules(recipe, &rules);
 	struct error *err = stored ? stored_hooks_read(request.object, stored, size, &hooks)
 				   : bind_afresh(set, recipe, request, &hooks, &verdict);
 	if (verdict == RECIPE_WANTS_PROCESS && request.live.is_last_try)
@@ -290,7 +301,12 @@ static struct error *bind_one(struct recipe_set *set, struct recipe *recipe,
 	ret->wants_process |= verdict == RECIPE_WANTS_PROCESS;
 	if (err)
 		return judge(recipe, request.object, verdict, err);
-	recipe->is_used |= hooks.count > 0;
+	if (stored || verdict == RECIPE_BOUND) {
+		recipe->is_used |= hooks.count || rules.count;
+		if (recipe->origin != RECIPE_FLAG)
+			vec_push(&ret->recipes, (uint32_t)(recipe - set->recipes.items));
+		vec_append(&ret->rules, rules.items, rules.count);
+	}
 	vec_append(&ret->hooks, hooks.items, hooks.count);
 	hooks.count = 0;
 	return NULL;
@@ -308,6 +324,19 @@ struct error *recipe_set_bind(struct recipe_set *set, struct object *object,
 					 .perf_map_advice = &ret->perf_map_advice};
 	vec_for_each(recipe, &set->recipes)
 		TRY(bind_one(set, recipe, request, ret));
+	return NULL;
+}
+
+struct error *recipe_set_bind_blocks(struct recipe_set *set, const struct recipe_numbers *recipes,
+				     const char *keyword, struct object *object, struct hook_list *out)
+{
+	struct recipe_request request = {.files = &set->files, .object = object, .keyword = keyword};
+	vec_for_each(number, recipes) {
+		const struct recipe *recipe = &set->recipes.items[*number];
+		enum recipe_verdict verdict;
+		if (recipe_has_block(recipe, keyword))
+			TRY(recipe_bind(recipe, request, out, &verdict));
+	}
 	return NULL;
 }
 
@@ -329,7 +358,7 @@ struct error *recipe_set_check_used(struct recipe_set *set, struct object_group 
 		struct error *err = recipe->why_unused ? error_create(ERROR_NOT_FOUND, "%s",
 								      recipe->why_unused->message)
 						       : recipe_mismatch(recipe, objects);
-		return recipe->origin == RECIPE_FLAG ? error_wrap(err, "--frame") : err;
+		return recipe->origin == RECIPE_FLAG ? error_wrap(err, "%s", recipe_option(recipe)) : err;
 	}
 	return NULL;
 }
@@ -337,10 +366,10 @@ struct error *recipe_set_check_used(struct recipe_set *set, struct object_group 
 static struct error *export_one(struct recipe_set *set, struct recipe *recipe,
 				struct object *object, recipe_attachment_sink *keep, void *context)
 {
-	struct binding binding = {0};
+	AUTO(binding) struct binding binding = {0};
 	struct error *err =
 		bind_one(set, recipe, (struct recipe_request){&set->files, object}, &binding);
-	AUTO(hook_list) struct hook_list hooks = binding.hooks;
+	struct hook_list hooks = binding.hooks;
 	if (err || !hooks.count)
 		return err;
 	AUTO(buffer) struct buffer bytes = {0};
@@ -372,7 +401,7 @@ struct error *recipe_set_export(struct recipe_set *set, struct object *object,
 {
 	vec_for_each(recipe, &set->recipes)
 		if (recipe->origin != RECIPE_BUILTIN)
-			TRY((recipe->origin == RECIPE_FLAG ? export_flag : export_one)(
+			TRY((recipe->origin == RECIPE_FLAG && !recipe->is_tag ? export_flag : export_one)(
 				set, recipe, object, keep, context));
 	return recipe_set_check_used(set, (struct object_group){&object, 1});
 }

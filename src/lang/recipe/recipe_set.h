@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "lang/recipe/frame_rules.h"
 #include "lang/recipe/hook.h"
 
 struct object;
@@ -18,10 +19,10 @@ DEFINE_DROP(recipe_set)
 // The built-in recipes, then each *.recipe in $XDG_CONFIG_HOME/truestack/recipes. One of those
 // that does not parse is skipped with a warning.
 void recipe_set_add_defaults(struct recipe_set *set);
-// What --recipe and --frame name. The flags can use the files' declarations.
+// What --recipe, --frame and --tag name. The flags can use the files' declarations.
 MUST_USE struct error *recipe_set_add_chosen(struct recipe_set *set,
 					     const struct string_list *paths,
-					     const struct string_list *flags, bool capture_entry);
+					     const struct string_list *flags, const struct string_list *tags, bool capture_entry);
 MUST_USE struct error *recipe_set_add_file(struct recipe_set *set, const char *path);
 // The text is copied. Its includes are looked for beside `path`.
 MUST_USE struct error *recipe_set_add_text(struct recipe_set *set, const char *path,
@@ -47,8 +48,12 @@ struct live_process {
 // Whether binding could give hooks. It costs a few symbol look-ups.
 bool recipe_set_matches(struct recipe_set *set, struct object *object);
 
+struct recipe_numbers VEC_OF(uint32_t);
+
 struct binding {
 	struct hook_list hooks;
+	struct recipe_numbers recipes; // those that fit the file
+	struct frame_rules rules;      // of those; they last as long as the set
 	// A recipe names a module that is not in the group, and has no hooks here. Bind again once
 	// the process has loaded more.
 	bool wants_more_modules;
@@ -61,6 +66,8 @@ struct binding {
 static inline void binding_drop(struct binding *binding)
 {
 	hook_list_drop(&binding->hooks);
+	vec_drop(&binding->recipes);
+	vec_drop(&binding->rules);
 	free(binding->perf_map_advice);
 }
 
@@ -71,6 +78,11 @@ static inline void binding_drop(struct binding *binding)
 MUST_USE struct error *recipe_set_bind(struct recipe_set *set, struct object *object,
 				       struct object_group others, struct live_process live,
 				       struct binding *ret);
+
+// Appends the hooks of their blocks with that keyword, which only user space runs.
+MUST_USE struct error *recipe_set_bind_blocks(struct recipe_set *set,
+					      const struct recipe_numbers *recipes, const char *keyword,
+					      struct object *object, struct hook_list *out);
 
 // An error for the first --frame flag or named file that has given no hooks so far, with near
 // matches from these objects. ERROR_NOT_FOUND means that a library loaded later may still have it.

@@ -14,7 +14,7 @@ struct draft {
 	bool has_cache_key, is_first_sight;
 	uint64_t cache_key;
 	size_t cached_start; // where the name to be cached starts, after the other
-	bool is_native;
+	bool is_native, is_builtin, is_frameless;
 	const struct fetch_program *later;
 	struct registers later_arguments;
 	unsigned later_count;
@@ -113,6 +113,10 @@ static bool put_text(const struct decoding *d, const struct fetch_item *item,
 				(struct failed_read){d->program->strings.items[item->detail - 1],
 						     true, number_in(item, payload)};
 		return false;
+	case FETCH_FORM_DIGITS:
+		for (uint32_t i = 0; i < item->size; i++)
+			buffer_printf(out, "%02x", payload[i]);
+		return true;
 	case FETCH_FORM_LITERAL:
 		buffer_puts(out, literal_of(d, item) ?: "");
 		return true;
@@ -200,7 +204,7 @@ static void take_diagnostics(const struct decoding *d, const struct buffer *item
 	end_text(&inner, false);
 }
 
-// What the frame's later call put out, which is empty if that failed. The name and the file that
+// What the frame's later call put out, or NULL if that failed. The name and the file that
 // were taken with the sample are part of the key, so that other code at the same address gets its
 // own.
 static const struct stored_table *later_output(const struct decoding *d)
@@ -210,15 +214,16 @@ static const struct stored_table *later_output(const struct decoding *d)
 	const struct buffer *text = &d->decoded->text;
 	uint64_t key = hash_bytes(
 		draft->later_arguments.value, draft->later_count * sizeof(uint64_t),
-		context->later_seed + (uint64_t)(draft->later - d->program->later.items));
+		context->later_seed + (draft->is_frameless ? context->thread_seed : 0) + (uint64_t)(draft->later - d->program->later.items));
 	key = hash_bytes(text->data + draft->text_start, text->size - draft->text_start, key);
-	if (!table_store_has(context->tables, key)) {
+	uint64_t failure_key = hash_bytes(&context->period, sizeof(context->period), key);
+	if (!table_store_has(context->tables, key) && !table_store_has(context->tables, failure_key)) {
 		AUTO(buffer) struct buffer out = {0};
 		bool has_run = context->run_later(context->context, draft->later,
 						  &draft->later_arguments, &out);
 		if (!has_run)
 			take_diagnostics(d, &out);
-		table_store_add(context->tables, key, (const uint8_t *)buffer_text(&out),
+		table_store_add(context->tables, has_run ? key : failure_key, (const uint8_t *)buffer_text(&out),
 				has_run ? out.size : 0);
 	}
 	return table_store_find(context->tables, key);
@@ -287,13 +292,14 @@ static void end_frame(struct decoding *d, const struct fetch_item *item)
 	decoded->incomplete = decoded->incomplete ?: d->draft.later_loss;
 	if (d->draft.is_nameless) {
 		buffer_truncate(&decoded->text, d->draft.text_start);
-		d->nameless_count++;
+		d->nameless_count += !d->draft.is_frameless;
 	} else {
 		buffer_putc(&decoded->text, '\0');
 		vec_push(&decoded->frames,
 			 (struct script_frame){.line = line_of(d, literal_of(d, item)),
 					       .start = as_line(d->draft.numbers[YIELD_START]),
 					       .is_native = d->draft.is_native,
+ .is_builtin = d->draft.is_builtin,
 					       .pc = d->draft.pc});
 	}
 	d->draft = (struct draft){.text_start = decoded->text.size};
@@ -324,6 +330,9 @@ static void take_item(struct decoding *d, const struct fetch_item *item, const u
 		draft->cache_key = number_in(item, payload);
 		draft->cached_start = d->decoded->text.size;
 		break;
+	case YIELD_CACHED_FAILED:
+		draft->is_first_sight = false;
+		break;
 	case YIELD_CACHED_FILE:
 		if (draft->has_cache_key && !draft->in_file)
 			buffer_putc(&d->decoded->text, '\0');
@@ -339,6 +348,12 @@ static void take_item(struct decoding *d, const struct fetch_item *item, const u
 		break;
 	case YIELD_NATIVE:
 		draft->is_native = true;
+		break;
+	case YIELD_BUILTIN:
+		draft->is_builtin = true;
+		break;
+	case YIELD_FRAMELESS:
+		draft->is_frameless = true;
 		break;
 	case YIELD_NATIVE_PC:
 		take_native_pc(d, number_in(item, payload));

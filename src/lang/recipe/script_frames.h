@@ -35,12 +35,15 @@ enum yield_field {
 	YIELD_CACHED_FILE, // a mark in a cached name's items: the rest of them are its file
 	YIELD_LATER_LOSS,  // the literal reason for the mark, should the later call fail
 	YIELD_PC,	   // of a frame that has a name too
+	YIELD_BUILTIN,	   // a mark before YIELD_END
+	YIELD_FRAMELESS,   // the same: only the later call counts
+	YIELD_CACHED_FAILED, // a mark in place of a cached name, which is to be tried again
 };
 
 struct script_frame {
 	const char *name, *file; // the file may be ""
 	uint32_t line, start;	 // start is the function's first line; 0 if unknown
-	bool is_native;
+	bool is_native, is_builtin;
 	uint64_t pc; // a run-time address, or 0. With one, the name may be ""
 };
 
@@ -55,6 +58,8 @@ struct yield_context {
 			  const struct registers *arguments, struct buffer *out);
 	void *context;
 	uint64_t later_seed; // differs between processes and between hooks
+	uint64_t period;      // a later call that has failed is tried again once this has changed
+	uint64_t thread_seed; // differs between threads, and when the kernel's name for one changes
 };
 
 struct failed_read {

@@ -167,32 +167,59 @@ static struct node *parse_string(struct parser *p, enum node_kind kind, const ch
 	return node;
 }
 
-// match = "match" [ "any" | "all" ] ( "symbol" | "text" ) STRING { "," STRING } ";"
+static void parse_strings(struct parser *p, struct node *node, const char *what)
+{
+	struct node **end = &node->list;
+	do
+		end = node_append(end, parse_string(p, NODE_STRING, what));
+	while (parser_accept(p, ","));
+	parser_expect(p, ";");
+}
+
+// match = "match" [ "any" | "all" ] ( "symbol" | "text" | "file" ) STRING { "," STRING } ";"
 static struct node *parse_match(struct parser *p)
 {
-	struct node *node = parser_node(p, NODE_MATCH), **end = &node->list;
+	struct node *node = parser_node(p, NODE_MATCH);
 	if (!parser_accept(p, "all") && parser_accept(p, "any"))
 		node->flags = NODE_IS_ANY;
 	if (parser_accept(p, "text"))
 		node->flags |= NODE_IS_TEXT;
+	else if (parser_accept(p, "file"))
+		node->flags |= NODE_IS_FILE | NODE_IS_ANY;
 	else
 		parser_expect(p, "symbol");
-	do
-		end = node_append(end, parse_string(p, NODE_STRING,
-						    node->flags & NODE_IS_TEXT
-							    ? "text in quotes"
-							    : "a symbol's name in quotes"));
-	while (parser_accept(p, ","));
-	parser_expect(p, ";");
+	parse_strings(p, node, node->flags & ~NODE_IS_ANY ? "text in quotes" : "a symbol's name in quotes");
+	return node;
+}
+
+static bool at_rule(const struct parser *p)
+{
+	return parser_at(p, "plumbing") || parser_at(p, "library") || parser_at(p, "activity") ||
+	       parser_at(p, "waits");
+}
+
+// rule = ( "plumbing" | "library" | ( "activity" | "waits" ) STRING ":" )
+//        [ "script" | "file" | "module" ] STRING { "," STRING } ";"
+static struct node *parse_rule(struct parser *p)
+{
+	bool has_text = parser_at(p, "activity") || parser_at(p, "waits");
+	struct node *node = parse_named(p, NODE_RULE, "a rule");
+	if (has_text) {
+		node->a = parse_string(p, NODE_STRING, "what to call it, in quotes");
+		parser_expect(p, ":");
+	}
+	if (parser_at(p, "script") || parser_at(p, "file") || parser_at(p, "module"))
+		node->label = parser_take(p, TOKEN_NAME, "a subject");
+	parse_strings(p, node, "a glob in quotes");
 	return node;
 }
 
 // frames = ( "frames" | "step" ) function { "," function }
-//          [ "paired" ( "innermost" | "outermost" ) ] block | "sample" block
+//          [ "paired" ( "innermost" | "outermost" ) ] block | ( "sample" | "names" ) block
 static struct node *parse_frames(struct parser *p)
 {
 	struct node *node = parse_named(p, NODE_FRAMES, "a block"), **end = &node->list;
-	bool has_functions = !p->error && !streq(node->name, "sample");
+	bool has_functions = !p->error && (streq(node->name, "frames") || streq(node->name, "step"));
 	for (bool goes_on = has_functions; goes_on; goes_on = parser_accept(p, ",")) {
 		struct node *function = parser_node(p, NODE_STRING);
 		enum token_kind kind = p->token.kind == TOKEN_STRING ? TOKEN_STRING : TOKEN_NAME;
@@ -266,7 +293,7 @@ static void fail_unknown_declaration(struct parser *p)
 	static const char *const keywords[] = {
 		"runtime", "match", "frames",	"when",	   "include",  "unsupported",
 		"version", "const", "function", "typedef", "extern",   "struct",
-		"union",   "enum",  "step",	"sample",  "perf_map", "name_code",
+		"union",   "enum",  "step",	"sample",  "perf_map", "name_code", "names", "plumbing", "library", "activity", "waits",
 	};
 	if (p->error)
 		return;
@@ -307,14 +334,18 @@ static struct node *parse_declaration(struct parser *p, enum nesting nesting)
 		parser_fail(p, p->token.span, "a runtime cannot be inside another block");
 	if (parser_at(p, "match") && nesting != IN_RUNTIME)
 		parser_fail(p, p->token.span, "match belongs directly inside runtime NAME { }");
+	if (parser_at(p, "names") && nesting != IN_RUNTIME)
+		parser_fail(p, p->token.span, "names belongs directly inside runtime NAME { }");
 	parser_descend(p);
 	struct node *node;
 	if (parser_accept(p, "runtime")) {
 		node = parse_runtime(p);
 	} else if (parser_accept(p, "match")) {
 		node = parse_match(p);
-	} else if (parser_at(p, "frames") || parser_at(p, "step") || parser_at(p, "sample")) {
+	} else if (parser_at(p, "frames") || parser_at(p, "step") || parser_at(p, "sample") || parser_at(p, "names")) {
 		node = parse_frames(p);
+	} else if (at_rule(p)) {
+		node = parse_rule(p);
 	} else if (parser_accept(p, "when")) {
 		node = parse_when(p);
 	} else if (parser_accept(p, "function")) {
@@ -355,6 +386,20 @@ static struct span trimmed(struct span span)
 	return span;
 }
 
+// frames FUNCTION { CALLEE(arguments); }
+static const struct node *block_calling(struct arena *arena, struct span function, const char *callee,
+					struct node *arguments, struct span span)
+{
+	enum { FRAMES, FUNCTION, CALL, NODE_COUNT };
+	struct node *nodes = arena_alloc(arena, NODE_COUNT * sizeof(*nodes));
+	nodes[FRAMES] = (struct node){NODE_FRAMES, .span = function, .list = &nodes[FUNCTION],
+				      .a = &nodes[CALL]};
+	nodes[FUNCTION] = (struct node){NODE_STRING, .span = function,
+					.name = arena_printf(arena, "%.*s", SPAN_TEXT(function))};
+	nodes[CALL] = (struct node){NODE_CALL, .span = span, .name = callee, .list = arguments};
+	return nodes;
+}
+
 struct error *parse_frame_flag(struct arena *arena, const struct source *source,
 			       const struct node **ret)
 {
@@ -366,16 +411,36 @@ struct error *parse_frame_flag(struct arena *arena, const struct source *source,
 	const struct node *expression;
 	all.start = equals + 1 - source->text;
 	TRY(expression_parse(arena, all, &expression));
+	struct node *argument = arena_memdup(arena, expression, sizeof(*expression));
+	argument->label = "name";
+	*ret = block_calling(arena, name, "yield", argument, all);
+	return NULL;
+}
 
-	enum { FRAMES, FUNCTION, YIELD, NAME, NODE_COUNT };
-	struct node *nodes = arena_alloc(arena, NODE_COUNT * sizeof(*nodes));
-	nodes[FRAMES] = (struct node){NODE_FRAMES, .span = name, .list = &nodes[FUNCTION],
-				      .a = &nodes[YIELD]};
-	nodes[FUNCTION] = (struct node){NODE_STRING, .span = name,
-					.name = arena_printf(arena, "%.*s", SPAN_TEXT(name))};
-	nodes[YIELD] = (struct node){NODE_CALL, .span = all, .name = "yield", .list = &nodes[NAME]};
-	nodes[NAME] = *expression;
-	nodes[NAME].label = "name";
-	*ret = nodes;
+// The first that is no part of a "::", or NULL.
+static const char *lone_colon(const char *text)
+{
+	while ((text = strchr(text, ':')) && text[1] == ':')
+		text += 2;
+	return text;
+}
+
+struct error *parse_tag_flag(struct arena *arena, const struct source *source, const struct node **ret)
+{
+	struct span all = {source, 0, source->size};
+	const char *text = source->text, *equals = strchr(text, '=');
+	const char *colon = equals ? lone_colon(equals) : NULL;
+	struct span key = trimmed((struct span){source, 0, colon ? equals - text : 0});
+	struct span function = colon ? trimmed((struct span){source, equals + 1 - text, colon - text}) : key;
+	if (key.start == key.end || function.start == function.end)
+		return span_error(all, "expected KEY=FUNC:EXPR, as in 'query=PortalRun:debug_query_string'");
+	const struct node *expression;
+	all.start = colon + 1 - text;
+	TRY(expression_parse(arena, all, &expression));
+	struct node *arguments = ARENA_NEW(arena, struct node);
+	*arguments = (struct node){NODE_STRING, .span = key,
+				   .name = arena_printf(arena, "%.*s", SPAN_TEXT(key)),
+				   .next = (struct node *)expression};
+	*ret = block_calling(arena, function, "label", arguments, all);
 	return NULL;
 }

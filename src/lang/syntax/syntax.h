@@ -43,7 +43,8 @@ enum node_kind {
 	NODE_CONTROL, // name: break, continue, pause, stop, keep or retract
 
 	NODE_RUNTIME,  // name, list
-	NODE_MATCH,    // list, NODE_IS_ANY, NODE_IS_TEXT
+	NODE_MATCH,    // list, NODE_IS_ANY, NODE_IS_TEXT, NODE_IS_FILE
+	NODE_RULE,     // name is its keyword, label its subject, list its globs, and a its text
 	NODE_FRAMES,   // list, body a; name is its keyword, and label the word after `paired`
 	NODE_WHEN,     // a, then the block b, else the block c
 	NODE_INCLUDE,  // name
@@ -65,6 +66,7 @@ enum node_flag {
 	NODE_IS_CHARACTER = 1 << 8,
 	NODE_SHARES_TYPE = 1 << 9, // with the field before it, as y does in `int x, y;`
 	NODE_IS_TEXT = 1 << 10,
+	NODE_IS_FILE = 1 << 11,
 };
 
 struct node {
@@ -93,3 +95,6 @@ MUST_USE struct error *parse_file(struct arena *arena, const struct source *sour
 // FUNC=EXPR, as the NODE_FRAMES that it is short for.
 MUST_USE struct error *parse_frame_flag(struct arena *arena, const struct source *source,
 					const struct node **ret);
+// KEY=FUNC:EXPR, the same.
+MUST_USE struct error *parse_tag_flag(struct arena *arena, const struct source *source,
+				      const struct node **ret);

@@ -66,18 +66,8 @@ const struct kallsyms *probe_binary_kallsyms(struct probe_binary *binary)
 
 const struct sdt_notes *probe_binary_notes(struct probe_binary *binary)
 {
-	struct object *object = binary->object;
-	struct object_section notes, base;
-	if (!binary->tried_notes && object_section(object, ".note.stapsdt", &notes) && notes.data)
-		sdt_notes_parse(
-			&(struct sdt_section){.data = notes.data,
-					      .size = notes.size,
-					      .word_size = object_arch(object)->word_size,
-					      .base = object_section(object, ".stapsdt.base", &base)
-							      ? base.address
-							      : 0,
-					      .file = object_path(object)},
-			&binary->notes);
+	if (!binary->tried_notes)
+		object_sdt_notes(binary->object, &binary->notes);
 	binary->tried_notes = true;
 	return &binary->notes;
 }

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/util.h"
+#include "profile/stack_text.h"
 
 #include <math.h>
 
@@ -232,26 +233,11 @@ static void put_frame(const char *text, bool json, struct buffer *out)
 void render_stack(const struct profile *profile, struct profile_entry stack,
 		  const struct render_style *style, struct buffer *out)
 {
-	AUTO(vec) struct id_vec frames = {0};
-	AUTO(buffer) struct buffer text = {0};
-	const char *incomplete = profile_labels_at(profile, stack.labels)->incomplete;
-	profile_path_frames(profile, stack.path, &frames);
+	AUTO(stack_text) struct stack_text text = stack_text_of(profile, stack, &style->stacks, false);
 	if (style->json)
 		buffer_putc(out, '[');
-	// The reason for a short walk stands where the outermost frame would.
-	for (size_t i = 0; i <= frames.count; i++) {
-		size_t depth = style->json ? frames.count - i : i;
-		const struct frame *frame = depth < frames.count
-						    ? profile_frame_at(profile, frames.items[depth])
-						    : NULL;
-		buffer_truncate(&text, 0);
-		if (frame && view_shows(style->stacks.view, frame))
-			format_frame(frame, style->stacks.lines, &text);
-		else if (!frame && *incomplete)
-			buffer_printf(&text, "[incomplete: %s]", incomplete);
-		if (text.size)
-			put_frame(text.data, style->json, out);
-	}
+	for (size_t i = 0, count = text.frames.count; i < count; i++)
+		put_frame(text.frames.items[style->json ? count - 1 - i : i], style->json, out);
 	if (style->json)
 		buffer_putc(out, ']');
 }

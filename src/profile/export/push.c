@@ -186,6 +186,7 @@ static struct profile *for_server(const struct profile *profile)
 		struct labels labels = *profile_labels_at(profile, entry.labels);
 		labels.thread = NULL;
 		labels.tid = 0;
+		labels.other_count = 0;
 		profile_path_frames(profile, entry.path, &frames);
 		size_t kept = 0;
 		vec_for_each(frame, &frames)

@@ -10,10 +10,11 @@
 static const struct format formats[] = {
 	{"folded", ".folded", .compares = true, .write = folded_write},
 	{"pprof", ".pb.gz", .binary = true, .write = pprof_write},
-	{"svg", ".svg", .compares = true, .write = svg_write},
-	{"html", ".html", .compares = true, .write = html_write},
+	{"svg", ".svg", .compares = true, .is_for_people = true, .write = svg_write},
+	{"html", ".html", .compares = true, .is_for_people = true, .write = html_write},
 	{"speedscope", ".speedscope.json", .write = speedscope_write},
-	{"txt", ".txt", .compares = true, .write = text_write},
+	{"firefox", ".firefox.json", .write = firefox_write},
+	{"txt", ".txt", .compares = true, .is_for_people = true, .write = text_write},
 };
 
 static bool format_fits(const struct format *format, const char *name, const char *path)

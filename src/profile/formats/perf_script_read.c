@@ -217,6 +217,7 @@ static void count_sample(struct script_reader *reader)
 	sampled_events_label(&reader->events, event, &labels);
 	struct sample sample = sampled_events_count(&reader->events, event, read->period);
 	sample.stack = profile_stack_at(profile, profile_labels(profile, &labels), path);
+	sample.time_ns = read->time_ns;
 	profile_add_sample(profile, &sample);
 	reader->first_ns = reader->first_ns ?: read->time_ns;
 	reader->last_ns = MAX(reader->last_ns, read->time_ns);
@@ -336,6 +337,7 @@ struct error *perf_script_read(struct line_reader *lines, const struct read_opti
 				     "it looks like perf script's output, but has no stacks"),
 			"record with -g, and keep ip and sym among the fields of perf script -F");
 	reader.profile->duration_ns = reader.last_ns - reader.first_ns;
+	reader.profile->timeline.origin_ns -= (int64_t)reader.first_ns;
 	TRY(sampled_events_reduce(&reader.events, options, &reader.profile));
 	profile_destroy(*profile);
 	*profile = TAKE(reader.profile);

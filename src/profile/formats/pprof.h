@@ -10,7 +10,7 @@
 #include <stdio.h>
 
 enum {
-	PPROF_VERSION = 1,
+	PPROF_VERSION = 2,
 	PPROF_MAX_LOCATION_FRAMES = 100000, // which one byte of a sample can stand for
 };
 
@@ -20,8 +20,6 @@ _Static_assert(PPROF__KIND__KIND_NATIVE + FRAME_JIT == PPROF__KIND__KIND_JIT,
 // Mappings for frames that have no module, so that their kind outlasts a pass through pprof itself.
 #define PPROF_SCRIPT_MAPPING "[script]"
 #define PPROF_JIT_MAPPING "[jit]"
-
-#define PPROF_OFF_CPU "off-cpu" // the "state" label of a waiting stack
 
 // Writes the profile, and returns its size before compression.
 size_t pprof_encode(const struct profile *profile, const char *title, FILE *out);

@@ -4,6 +4,7 @@
 #include "base/notice.h"
 #include "profile/formats/pprof.h"
 #include "profile/formats/readers.h"
+#include "profile/labels.h"
 #include "profile/tree.h"
 #include "profile/weight.h"
 
@@ -14,6 +15,7 @@ enum {
 	FIELD_LOCATIONS = 4,
 	FIELD_FUNCTIONS = 5,
 	FIELD_STRINGS = 6,
+	FIELD_TIMES = 1003,
 };
 
 struct decoded_location {
@@ -31,7 +33,10 @@ struct decoder {
 	struct map mappings, functions, locations; // by id
 	struct id_vec frames, stack;
 	VEC(struct label) other_labels; // of the sample at hand
-	bool is_own;			// truestack wrote the file
+	// For each sample of the file. Its first value is the weight that the times are parts of.
+	VEC(struct moved_stack) samples;
+	struct timeline times; // by the index of the sample
+	uint64_t start_ns;
 	size_t column, columns, negative;
 	bool bad_string; // an index was out of range
 };
@@ -47,6 +52,8 @@ static void decoder_drop(struct decoder *decoder)
 	vec_drop(&decoder->frames);
 	vec_drop(&decoder->stack);
 	vec_drop(&decoder->other_labels);
+	vec_drop(&decoder->samples);
+	timeline_drop(&decoder->times);
 }
 
 static void message_drop(void *message)
@@ -90,7 +97,7 @@ static struct error *read_strings_and_header(struct decoder *decoder)
 			vec_push(
 				&decoder->strings,
 				arena_strndup(&decoder->arena, (const char *)body.data, body.size));
-		else if (number < FIELD_SAMPLES || number > FIELD_STRINGS)
+		else if (number < FIELD_SAMPLES || (number > FIELD_STRINGS && number != FIELD_TIMES))
 			buffer_append(&decoder->header_fields, file.data + start, file.pos - start);
 	}
 	if (!decoder->strings.count || *decoder->strings.items[0])
@@ -150,6 +157,10 @@ static struct error *read_function(struct decoder *decoder, const void *entry)
 	frame->name = string_at(decoder, function->name ?: function->system_name);
 	frame->file = string_at(decoder, function->file);
 	frame->first_line = function->first_line <= UINT32_MAX ? function->first_line : 0;
+	frame->role = function->role < FRAME_ROLES ? function->role : ROLE_ORDINARY;
+	frame->alias = string_at(decoder, function->alias);
+	frame->signature = string_at(decoder, function->signature);
+	frame->wait_cause = string_at(decoder, function->wait_cause);
 	map_slot(&decoder->functions, function->id, NULL)->pointer = frame;
 	return NULL;
 }
@@ -173,6 +184,10 @@ static struct error *read_lines(struct decoder *decoder, const Pprof__Location *
 		frame.name = function->name;
 		frame.file = function->file;
 		frame.first_line = function->first_line;
+		frame.role = function->role;
+		frame.alias = function->alias;
+		frame.signature = function->signature;
+		frame.wait_cause = function->wait_cause;
 		frame.line = line->line <= UINT32_MAX ? line->line : 0;
 		frame.kind = i + 1 < stored->n_lines ? FRAME_INLINED : outermost;
 		push_frame(decoder, &frame, location);
@@ -205,6 +220,14 @@ static struct error *read_location(struct decoder *decoder, const void *entry)
 	return NULL;
 }
 
+static enum thread_state state_named(const char *name)
+{
+	for (int state = 0; thread_state_names[state]; state++)
+		if (streq(name, thread_state_names[state]))
+			return state;
+	return STATE_ON_CPU;
+}
+
 static struct labels read_labels(struct decoder *decoder, const Pprof__Sample *sample)
 {
 	struct labels labels = {0};
@@ -224,12 +247,12 @@ static struct labels read_labels(struct decoder *decoder, const Pprof__Sample *s
 		else if (streq(key, "incomplete"))
 			labels.incomplete = text;
 		else if (streq(key, "state"))
-			labels.off_cpu = streq(text, PPROF_OFF_CPU);
+			labels.state = state_named(text);
 		else if (streq(key, "pid"))
 			labels.pid = (uint32_t)number;
 		else if (streq(key, "tid") || streq(key, "thread id") || streq(key, "thread_id"))
 			labels.tid = (uint32_t)number;
-		else if (decoder->is_own)
+		else if (*key)
 			vec_push(&decoder->other_labels, (struct label){key, text});
 	}
 	labels.others = decoder->other_labels.items;
@@ -273,6 +296,7 @@ static struct error *read_sample(struct decoder *decoder, const void *entry)
 		return damaged("a sample has the wrong number of values:", sample->n_values);
 	int64_t weight = sample->values[decoder->column];
 	decoder->negative += weight < 0;
+	struct moved_stack *moved = vec_push(&decoder->samples, (struct moved_stack){0});
 	if (weight <= 0)
 		return NULL;
 
@@ -285,13 +309,34 @@ static struct error *read_sample(struct decoder *decoder, const void *entry)
 			TRY(push_location(decoder, sample->locations[i], false, &labels));
 	}
 	struct profile *profile = decoder->profile;
-	profile_add(profile,
-		    profile_stack(profile, profile_labels(profile, &labels), decoder->stack.items,
-				  decoder->stack.count),
-		    (uint64_t)weight);
+	*moved = (struct moved_stack){
+		.stack = profile_stack(profile, profile_labels(profile, &labels),
+				       decoder->stack.items, decoder->stack.count),
+		.old_weight = (uint64_t)sample->values[0],
+		.new_weight = (uint64_t)weight};
+	profile_add(profile, moved->stack, moved->new_weight);
 	if (profile->paths.count > READ_MAX_PATHS)
 		return error_create(ERROR_FAILED, "its call tree is over the limit of %d nodes",
 				    READ_MAX_PATHS);
+	return NULL;
+}
+
+static struct error *read_times(struct decoder *decoder, const void *entry)
+{
+	const Pprof__Times *times = entry;
+	if (times->n_samples != times->n_ticks ||
+	    (times->n_weights && times->n_weights != times->n_ticks))
+		return damaged("its times do not fit their samples, of which there are", times->n_samples);
+	if (!decoder->times.samples.count)
+		decoder->times.tick_ns = MAX(MIN(times->tick_ns, NS_PER_SECOND << 16), TIMELINE_FINEST_TICK_NS);
+	uint64_t time_ns = decoder->start_ns + (uint64_t)times->first_ns;
+	for (size_t i = 0; i < times->n_ticks; i++) {
+		if (times->samples[i] >= decoder->samples.count)
+			return damaged("there is a time for a sample that is not there:", times->samples[i]);
+		time_ns += times->ticks[i] * times->tick_ns;
+		timeline_add(&decoder->times, (int64_t)time_ns, times->samples[i],
+			     times->n_weights ? times->weights[i] : 1);
+	}
 	return NULL;
 }
 
@@ -336,8 +381,8 @@ static void describe(struct decoder *decoder, const Pprof__Profile *header)
 	if (header->period_type &&
 	    streq(string_at(decoder, header->period_type->unit), "nanoseconds"))
 		profile->period_ns = header->period;
-	profile->start_ns = header->start_ns;
-	profile->duration_ns = header->duration_ns;
+	profile->start_ns = MIN(header->start_ns, TIMELINE_MAX_TIME_NS);
+	profile->duration_ns = MIN(header->duration_ns, TIMELINE_MAX_TIME_NS);
 	profile->lost = header->lost;
 	if (header->version && header->n_comments)
 		profile->title = profile_string(profile, string_at(decoder, header->comments[0]));
@@ -367,12 +412,15 @@ struct error *pprof_read(const void *data, size_t size, const char *sample_type,
 			ERROR_UNSUPPORTED,
 			"it is in format %u, which needs a newer truestack than this one",
 			header->version);
-	decoder.is_own = header->version;
+	decoder.start_ns = header->start_ns;
 	TRY(choose_column(&decoder, header, sample_type));
 	TRY(read_table(&decoder, FIELD_MAPPINGS, &pprof__mapping__descriptor, read_mapping));
 	TRY(read_table(&decoder, FIELD_FUNCTIONS, &pprof__function__descriptor, read_function));
 	TRY(read_table(&decoder, FIELD_LOCATIONS, &pprof__location__descriptor, read_location));
 	TRY(read_table(&decoder, FIELD_SAMPLES, &pprof__sample__descriptor, read_sample));
+	if (header->version)
+		TRY(read_table(&decoder, FIELD_TIMES, &pprof__times__descriptor, read_times));
+	timeline_add_moved(&profile->timeline, &decoder.times, decoder.samples.items);
 	describe(&decoder, header);
 	if (decoder.negative)
 		notice(NOTICE_WARNING,

@@ -2,12 +2,14 @@
 #include "base/util.h"
 #include "profile/formats/pprof.h"
 #include "profile/formats/writers.h"
+#include "profile/labels.h"
 #include "profile/tree.h"
 #include "profile/weight.h"
 
 #include <zlib.h>
 
 enum { CHUNK = 32 * 1024, COMPRESSION = 4, GZIP_WINDOW = 16 + MAX_WBITS, LABEL_FIELDS = 7 };
+enum { TIMES_IN_PIECE = 1 << 16 };
 
 struct mapping_key {
 	uint32_t file, build_id;
@@ -97,7 +99,9 @@ static uint32_t string_index(struct encoder *encoder, const char *text)
 static uint32_t function_id(struct encoder *encoder, const struct frame *frame)
 {
 	uint32_t key[] = {string_index(encoder, frame->name), string_index(encoder, frame->file),
-			  frame->first_line};
+			  frame->first_line, frame->role, string_index(encoder, frame->alias ?: ""),
+			  string_index(encoder, frame->signature ?: ""),
+			  string_index(encoder, frame->wait_cause ?: "")};
 	size_t known = encoder->functions.values.count;
 	uint32_t id = intern(&encoder->functions, key, sizeof(key)) + 1;
 	if (id > known) {
@@ -107,6 +111,10 @@ static uint32_t function_id(struct encoder *encoder, const struct frame *frame)
 		function.name = key[0];
 		function.file = key[1];
 		function.first_line = key[2];
+		function.role = key[3];
+		function.alias = key[4];
+		function.signature = key[5];
+		function.wait_cause = key[6];
 		EMIT(encoder, functions, &function);
 	}
 	return id;
@@ -277,8 +285,8 @@ static void emit_sample(struct encoder *encoder, const struct profile_entry *ent
 	add_label(encoder, &sample, "thread", labels->thread, 0);
 	add_label(encoder, &sample, "cgroup", labels->cgroup, 0);
 	add_label(encoder, &sample, "incomplete", labels->incomplete, 0);
-	const char *running = profile->kind == PROFILE_WALL ? "on-cpu" : "";
-	add_label(encoder, &sample, "state", labels->off_cpu ? PPROF_OFF_CPU : running, 0);
+	if (labels->state != STATE_ON_CPU || profile->kind == PROFILE_WALL)
+		add_label(encoder, &sample, "state", thread_state_names[labels->state], 0);
 	for (size_t i = 0; i < labels->other_count; i++)
 		add_label(encoder, &sample, labels->others[i].key, labels->others[i].value, 0);
 	EMIT(encoder, samples, &sample);
@@ -353,6 +361,42 @@ static void emit_mappings(struct encoder *encoder)
 	}
 }
 
+// Each is a column of its own, which compresses best.
+static void emit_some_times(struct encoder *encoder, const struct timeline *timeline,
+			    const struct timed_sample *first, size_t count, const uint32_t *indexes)
+{
+	AUTO(heap) uint32_t *ticks = xcalloc(count, sizeof(uint32_t));
+	AUTO(heap) uint32_t *samples = xcalloc(count, sizeof(uint32_t));
+	AUTO(heap) uint64_t *weights = xcalloc(count, sizeof(uint64_t));
+	Pprof__Times times = PPROF__TIMES__INIT;
+	for (size_t i = 0; i < count; i++) {
+		ticks[i] = i ? first[i].tick - first[i - 1].tick : 0;
+		samples[i] = indexes[first[i].stack];
+		weights[i] = first[i].weight;
+		times.n_weights = weights[i] == 1 ? times.n_weights : count;
+	}
+	times.first_ns = timeline_time(timeline, first) - (int64_t)encoder->profile->start_ns;
+	times.tick_ns = timeline->tick_ns;
+	times.n_ticks = times.n_samples = count;
+	times.ticks = ticks;
+	times.samples = samples;
+	times.weights = weights;
+	EMIT(encoder, times, &times);
+}
+
+static void emit_times(struct encoder *encoder)
+{
+	const struct profile *profile = encoder->profile;
+	AUTO(heap) uint32_t *indexes = xcalloc(profile->stacks.count, sizeof(uint32_t));
+	uint32_t written = 0;
+	profile_for_each(entry, profile)
+		indexes[entry.id] = written++;
+	AUTO(timeline) struct timeline sorted = timeline_sorted(&profile->timeline);
+	for (size_t at = 0; at < sorted.samples.count; at += TIMES_IN_PIECE)
+		emit_some_times(encoder, &sorted, sorted.samples.items + at,
+				MIN(sorted.samples.count - at, TIMES_IN_PIECE), indexes);
+}
+
 size_t pprof_encode(const struct profile *profile, const char *title, FILE *out)
 {
 	AUTO(encoder) struct encoder encoder = {profile, out};
@@ -366,6 +410,8 @@ size_t pprof_encode(const struct profile *profile, const char *title, FILE *out)
 	profile_for_each(entry, profile)
 		emit_sample(&encoder, &entry);
 	emit_mappings(&encoder);
+	if (profile_has_times(profile))
+		emit_times(&encoder);
 	vec_for_each(string, &encoder.strings.values)
 		EMIT(&encoder, strings,
 		     ((ProtobufCBinaryData){string->size, (uint8_t *)string->data}));

@@ -5,7 +5,7 @@
 #include "base/util.h"
 #include "profile/merge.h"
 
-enum { VALUE_SAMPLES, VALUE_PERIODS, VALUE_COUNT };
+enum { VALUE_PERIODS, VALUE_SAMPLES, VALUE_COUNT }; // the timeline has the first
 enum { MAX_LISTED_EVENTS = 12 };
 
 #define EVENT_KEY "perf event" // of a label, with the index of the event
@@ -191,7 +191,7 @@ struct sample sampled_events_count(struct sampled_events *events, size_t index, 
 	struct sampled_event *event = &events->list.items[index];
 	event->periods_differ |= event->samples++ && period != event->period;
 	event->period = MAX(event->period, period);
-	return (struct sample){.values = {[VALUE_SAMPLES] = 1, [VALUE_PERIODS] = period}};
+	return (struct sample){.values = {[VALUE_SAMPLES] = 1, [VALUE_PERIODS] = MAX(period, 1)}};
 }
 
 // The chosen events as one, under the name that they share.
@@ -281,6 +281,7 @@ static void copy_chosen(const struct sampled_events *events, struct profile *all
 		unlabelled.labels = profile_labels(all, &labels);
 		copier_add(&copier, &unlabelled, entry.values[value]);
 	}
+	copier_add_times(&copier);
 }
 
 struct error *sampled_events_reduce(struct sampled_events *events,

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "profile/formats/writers.h"
+#include "profile/threads.h"
 #include "profile/tree.h"
 #include "profile/weight.h"
 
@@ -24,7 +25,7 @@ static const struct colour kind_colours[ENTITY_KINDS] = {
 	[FRAME_NATIVE] = {246, 176, 108},      [FRAME_INLINED] = {247, 218, 150},
 	[FRAME_KERNEL] = {142, 184, 240},      [FRAME_SCRIPT] = {126, 208, 146},
 	[FRAME_JIT] = {112, 208, 204},	       [ENTITY_PROCESS] = {206, 211, 219},
-	[ENTITY_INCOMPLETE] = {240, 130, 140},
+	[ENTITY_INCOMPLETE] = {240, 130, 140}, [ENTITY_LABEL] = {205, 180, 240},
 };
 static const struct colour SLOWER = {240, 106, 96}, SAME = {228, 230, 234}, FASTER = {92, 152, 240};
 
@@ -179,6 +180,34 @@ static void put_frames(struct picture *picture, FILE *out)
 	}
 }
 
+// A search has to count the frames that are too narrow to draw. So each function that has any is
+// listed, with its total and the part of that which is not drawn, in percent.
+static void put_undrawn(struct picture *picture, FILE *out)
+{
+	const struct tree *tree = picture->tree;
+	AUTO(heap) uint64_t *undrawn = xcalloc(tree->entities.count, sizeof(uint64_t));
+	AUTO(heap) uint32_t *counted_until = xcalloc(tree->entities.count, sizeof(uint32_t));
+	for (size_t i = 0; i < tree->nodes.count; i++) {
+		const struct tree_node *node = &tree->nodes.items[i];
+		if (i < counted_until[node->entity])
+			continue;
+		counted_until[node->entity] = node->end;
+		undrawn[node->entity] += picture->widths[i] < picture->narrowest ? node->now.total : 0;
+	}
+	buffer_puts(&picture->text, "<metadata id=\"undrawn\">");
+	for (size_t i = 0; i < tree->entities.count; i++) {
+		const struct entity *entity = &tree->entities.items[i];
+		if (!undrawn[i])
+			continue;
+		buffer_printf(&picture->plain, "%.4g %.4g %s", percent_of(entity->now.total, picture->whole),
+			      percent_of(undrawn[i], picture->whole), entity->label);
+		put_plain(picture);
+		buffer_putc(&picture->text, '\n');
+		writer_flush(&picture->text, out);
+	}
+	buffer_puts(&picture->text, "</metadata>\n");
+}
+
 // Keys are laid out from the right edge leftwards.
 static void put_key(struct buffer *text, const char *name, struct colour colour, int *right)
 {
@@ -234,6 +263,8 @@ static void put_header(struct picture *picture, const struct profile *profile,
 
 void svg_write(const struct profile *profile, const struct write_options *options, FILE *out)
 {
+	AUTO(profile) struct profile *busy = profile_without_idle(profile, options);
+	profile = busy ?: profile;
 	AUTO(picture)
 	struct picture picture = {tree_create(profile, options), profile_measure(profile),
 				  profile->total, options->base != NULL};
@@ -242,7 +273,9 @@ void svg_write(const struct profile *profile, const struct write_options *option
 	put_header(&picture, profile, options);
 	buffer_puts(&picture.text, "<g id=\"frames\">\n");
 	put_frames(&picture, out);
-	buffer_printf(&picture.text, "</g>\n<script><![CDATA[\n%s]]></script>\n</svg>\n",
+	buffer_puts(&picture.text, "</g>\n");
+	put_undrawn(&picture, out);
+	buffer_printf(&picture.text, "<script><![CDATA[\n%s]]></script>\n</svg>\n",
 		      flame_svg_js);
 	writer_flush(&picture.text, out);
 }

@@ -2,11 +2,13 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "profile/formats/writers.h"
+#include "profile/threads.h"
 #include "profile/tree.h"
 #include "profile/weight.h"
 
 enum {
 	COLUMN = 11,
+	PAGE_WIDTH = 160,
 	MAX_INDENT = 40, // deeper forks are not drawn any further right
 };
 static const double LEAST_PERCENT = 0.1; // of a branch of the call tree
@@ -15,7 +17,8 @@ struct sheet {
 	struct tree *tree;
 	struct measure measure;
 	uint64_t whole;
-	bool compares;
+	bool compares, is_brief;
+	enum ranking ranking;
 	struct buffer *out;
 	struct buffer cell;
 };
@@ -28,6 +31,8 @@ static struct sheet sheet_for(const struct profile *profile, const struct write_
 			      .whole =
 				      MAX(profile->total, options->base ? options->base->total : 0),
 			      .compares = options->base != NULL,
+			      .is_brief = write_is_brief(options),
+			      .ranking = options->base ? RANK_BY_CHANGE : options->ranking,
 			      .out = out};
 }
 
@@ -80,7 +85,7 @@ static void put_function(struct sheet *sheet, const struct entity *entity)
 static void put_table(struct sheet *sheet, size_t rows)
 {
 	AUTO(vec) struct id_vec ranked = {0};
-	tree_rank(sheet->tree, sheet->compares ? RANK_BY_CHANGE : RANK_BY_SELF, &ranked);
+	tree_rank(sheet->tree, sheet->ranking, &ranked);
 	if (!ranked.count)
 		return;
 	if (sheet->compares)
@@ -155,7 +160,7 @@ static void put_branch(struct sheet *sheet, const struct branch *branch, const b
 	if (branch->forks)
 		buffer_puts(sheet->out, branch->is_last ? "└─ " : "├─ ");
 	const struct entity *entity = &sheet->tree->entities.items[node->entity];
-	buffer_printf(sheet->out, "%s%s\n", entity->label, entity_suffixes[entity->kind]);
+	buffer_printf(sheet->out, "%s%s\n", entity->label, sheet->is_brief ? "" : entity_suffixes[entity->kind]);
 }
 
 // An only callee stands right under its caller, which keeps deep stacks on the screen.
@@ -181,15 +186,26 @@ static void put_call_tree(struct sheet *sheet, FILE *out)
 	}
 }
 
+void format_heading(const struct profile *profile, const struct write_options *options,
+		    struct buffer *out)
+{
+	const char *title = writer_title(profile, options);
+	text_put_printable(out, title, strlen(title));
+	buffer_puts(out, ": ");
+	profile_put_summary(profile, options->base, out);
+}
+
 void text_write(const struct profile *profile, const struct write_options *options, FILE *out)
 {
 	AUTO(buffer) struct buffer text = {0};
-	AUTO(sheet) struct sheet sheet = sheet_for(profile, options, &text);
-	const char *title = writer_title(profile, options);
-	text_put_printable(&text, title, strlen(title));
-	buffer_puts(&text, ": ");
-	profile_put_summary(profile, options->base, &text);
+	AUTO(profile) struct profile *busy = profile_without_idle(profile, options);
+	AUTO(sheet) struct sheet sheet = sheet_for(busy ?: profile, options, &text);
+	format_heading(busy ?: profile, options, &text);
 	buffer_putc(&text, '\n');
+	if (sheet.is_brief && !sheet.compares) {
+		buffer_puts(&text, sheet.whole ? "\n" : "");
+		format_first_screen(profile, options, (struct screen_room){PAGE_WIDTH}, &text);
+	}
 	if (sheet.whole) {
 		buffer_putc(&text, '\n');
 		put_table(&sheet, options->rows ?: SIZE_MAX);

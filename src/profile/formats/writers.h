@@ -5,7 +5,8 @@
 
 typedef void profile_writer(const struct profile *profile, const struct write_options *options,
 			    FILE *out);
-profile_writer pprof_write, folded_write, svg_write, html_write, speedscope_write, text_write;
+profile_writer pprof_write, folded_write, svg_write, html_write, speedscope_write, firefox_write,
+	text_write;
 
 // Writes out what has gathered in `text`, and empties it.
 void writer_flush(struct buffer *text, FILE *out);

@@ -41,15 +41,24 @@ function search(query) {
 	} catch {
 		// It is still looked for as plain text.
 	}
+	const fits = (name) => query !== "" && (name.includes(query) || !!pattern?.test(name));
 	for (const frame of frames.values()) {
-		const matches = query !== "" && (frame.name.includes(query) || !!pattern?.test(frame.name));
+		const matches = fits(frame.name);
 		frame.group.classList.toggle("match", matches);
 		if (matches && frame.x > matchedUntil - SLACK) {
 			matched += frame.width;
 			matchedUntil = frame.x + frame.width;
 		}
 	}
-	byId("search").textContent = query ? `Matched ${(100 * matched / WIDTH).toFixed(1)}%` : "Search";
+	// Where several functions match, those that are not drawn may or may not lie inside each other.
+	let least = 100 * matched / WIDTH, most = least;
+	for (const [, total, part, name] of byId("undrawn").textContent.matchAll(/^(\S+) (\S+) (.*)$/gm)) {
+		if (!fits(name)) continue;
+		least = Math.max(least, Number(total));
+		most += Number(part);
+	}
+	const bounds = new Set([least, Math.min(Math.max(most, least), 100)].map((share) => `${share.toFixed(1)}%`));
+	byId("search").textContent = query ? `Matched ${[...bounds].join(" to ")}` : "Search";
 }
 
 function ask() {
@@ -78,5 +87,8 @@ search("");
 
 // One deep stack makes the graph tall, so it opens at the root, and the header stays in view.
 byId("frames").after(byId("header"));
-document.onscroll = () => byId("header").setAttribute("transform", `translate(0 ${scrollY})`);
+document.onscroll = window.onresize = () => {
+	const scale = document.documentElement.getBoundingClientRect().width / (WIDTH + 2 * LEFT);
+	byId("header").setAttribute("transform", `translate(${scrollX / scale} ${scrollY / scale})`);
+};
 addEventListener("load", () => scrollTo(0, document.documentElement.scrollHeight));

@@ -1,12 +1,20 @@
 // The flame graph, root at the top. Only what is on the screen and wide enough to see is drawn.
+const hasStates = new Set(profiles[0].labels.map(({ waits }) => waits)).size > 1;
 const ROW = 20, NARROWEST = 0.4, PADDING = 4;
 const FONT = '11px ui-monospace, "DejaVu Sans Mono", Menlo, Consolas, monospace';
+
+function coloursOf(element) {
+	const style = getComputedStyle(element);
+	const names = [...KINDS, "ink", "faint", "accent", "panel", "match", "same", "slower", "faster", "waiting", "running"];
+	return Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`)]));
+}
 
 class Graph {
 	root = null;
 	zoomed = null;
 	cursor = null; // the box that the keyboard is on
 	matches = []; // by entity
+	chosen = -1; // an entity, whose boxes are tinted
 	rows = []; // by depth: { box, x, width }
 
 	constructor(canvas, scroller, extent) {
@@ -18,17 +26,19 @@ class Graph {
 	show(root) {
 		this.root = root;
 		this.cursor = null;
-		this.scroller.scrollTop = 0;
-		this.zoom(root);
 	}
 
+	// Two callers stay in view, and the rest of the room is the callees'.
 	zoom(box) {
 		this.zoomed = box;
 		this.layOut();
+		this.scroller.scrollTop = Math.max(box.depth - 2, 0) * ROW;
+		this.draw();
 	}
 
 	layOut() {
-		const width = this.scroller.clientWidth, scale = width / this.zoomed.width;
+		if (!this.zoomed) return;
+		const width = this.scroller.clientWidth, scale = width / (this.zoomed.width || 1);
 		this.rows = [];
 		for (let box = this.zoomed; box; box = box.parent) this.rows[box.depth] = [{ box, x: 0, width }];
 		for (let row = this.rows.at(-1); row.length; this.rows.push(row)) {
@@ -41,7 +51,8 @@ class Graph {
 				}
 			}
 		}
-		this.extent.style.height = `${Math.max(0, this.rows.length * ROW - this.scroller.clientHeight)}px`;
+		const below = Math.max(this.rows.length * ROW - this.scroller.clientHeight, (this.zoomed.depth - 2) * ROW, 0);
+		this.extent.style.height = `${below}px`;
 		this.draw();
 	}
 
@@ -51,8 +62,7 @@ class Graph {
 		canvas.height = scroller.clientHeight * devicePixelRatio;
 		context.scale(devicePixelRatio, devicePixelRatio);
 		context.font = FONT;
-		const style = getComputedStyle(canvas), names = [...KINDS, "ink", "match", "same", "slower", "faster"];
-		this.colours = Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`)]));
+		this.colours = coloursOf(canvas);
 		this.letter = context.measureText("m").width;
 		const end = Math.min(this.rows.length, (top + scroller.clientHeight) / ROW);
 		for (let depth = Math.floor(top / ROW); depth < end; depth++)
@@ -60,22 +70,26 @@ class Graph {
 	}
 
 	drawBox({ box, x, width }, y) {
-		const { context, colours } = this, [now, base] = box.total;
-		const fill = (colour, alpha) => {
+		const { context, colours } = this, [now, base, waiting] = box.total;
+		const fill = (colour, alpha, from = 0) => {
 			context.fillStyle = colour;
 			context.globalAlpha = alpha * (box.depth < this.zoomed.depth ? 0.5 : 1);
-			context.fillRect(x, y, width > 2 ? width - 1 : width, ROW - 1);
+			const shown = width > 2 ? width - 1 : width;
+			context.fillRect(x + from * shown, y, (1 - from) * shown, ROW - 1);
 		};
 		if (this.matches[box.entityId]) {
 			fill(colours.match, 1);
-		} else if (compares) {
+		} else if (box.tree.compares) {
 			fill(colours.same, 1);
 			fill(now > base ? colours.slower : colours.faster, Math.abs(now - base) / Math.max(now, base, 1));
 		} else { // a shade of its own tells a function from its neighbours
 			fill(colours[KINDS[box.entity.kind]], 1 - box.entityId * 7 % 11 / 36);
+			if (waiting && hasStates) fill(colours.waiting, 0.85, 1 - waiting / now);
 		}
+		context.strokeStyle = colours.ink;
+		if (box.entityId === this.chosen && width > 3) fill(colours.accent, 0.35);
 		context.globalAlpha = 1;
-		context.fillStyle = context.strokeStyle = colours.ink;
+		context.fillStyle = colours.ink;
 		if (box === this.cursor) context.strokeRect(x + 0.5, y + 0.5, Math.max(width - 2, 1), ROW - 2);
 		const room = Math.floor((width - 2 * PADDING) / this.letter), { label } = box.entity;
 		if (room >= Math.min(3, label.length))

@@ -31,7 +31,7 @@ struct visit {
 	struct raw_stack stack;
 };
 
-enum thread_state { THREAD_NOT_YET, THREAD_STOPPED, THREAD_GONE };
+enum stop_state { THREAD_NOT_YET, THREAD_STOPPED, THREAD_GONE };
 
 static void watch_for_stops(struct thread_stopper *stopper)
 {
@@ -46,7 +46,7 @@ static void watch_for_stops(struct thread_stopper *stopper)
 }
 
 // *signal is what the thread is to get when it goes on.
-static enum thread_state check_thread(const struct thread_stopper *stopper, pid_t tid, int *signal)
+static enum stop_state check_thread(const struct thread_stopper *stopper, pid_t tid, int *signal)
 {
 	siginfo_t info = {0};
 	if (waitid(P_PID, (id_t)tid, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) < 0)
@@ -84,7 +84,7 @@ static void release_stragglers(struct thread_stopper *stopper)
 	for (size_t i = stopper->stragglers.count; i--;) {
 		int signal = 0;
 		pid_t tid = stopper->stragglers.items[i];
-		enum thread_state state = check_thread(stopper, tid, &signal);
+		enum stop_state state = check_thread(stopper, tid, &signal);
 		if (state == THREAD_STOPPED)
 			resume(tid, signal);
 		if (state != THREAD_NOT_YET)
@@ -93,13 +93,13 @@ static void release_stragglers(struct thread_stopper *stopper)
 	}
 }
 
-static enum thread_state await_stop(struct thread_stopper *stopper, pid_t tid, int *signal)
+static enum stop_state await_stop(struct thread_stopper *stopper, pid_t tid, int *signal)
 {
 	uint64_t deadline = monotonic_ns() + STOP_TIMEOUT_MS * NS_PER_MS;
 	for (;;) {
 		clear_signals(stopper);
 		release_stragglers(stopper);
-		enum thread_state state = check_thread(stopper, tid, signal);
+		enum stop_state state = check_thread(stopper, tid, signal);
 		if (state != THREAD_NOT_YET || monotonic_ns() > deadline)
 			return state;
 		// Another thread of truestack may take the signal, so it is not relied on.
@@ -157,7 +157,7 @@ static struct error *read_stopped(struct thread_stopper *stopper, struct visit *
 		return explain_refusal(&visit->status, tid, errno);
 	ptrace(PTRACE_INTERRUPT, tid, 0, 0);
 	int signal = 0;
-	enum thread_state state = await_stop(stopper, tid, &signal);
+	enum stop_state state = await_stop(stopper, tid, &signal);
 	if (state == THREAD_NOT_YET)
 		vec_push(&stopper->stragglers, tid);
 	struct thread_registers r;
@@ -338,7 +338,7 @@ static struct error *take(struct thread_stopper *stopper, struct process *proces
 	labels->comm = leader.name;
 	labels->thread = status.name;
 	labels->cgroup = cgroup_name(&stopper->recording->cgroup_names, 0, process->pid);
-	labels->off_cpu = occasion != FOR_TICK && visit.status.state != 'R';
+	labels->state = occasion != FOR_TICK && visit.status.state != 'R' ? STATE_OFF_CPU : STATE_ON_CPU;
 	*ret = pipeline_add(&stopper->recording->pipeline, &visit.stack).id;
 	return NULL;
 }

@@ -1,0 +1,27 @@
+// profile/frame_labels.h: what a frame is called, which can depend on the others in its profile.
+//
+// Overloads are told apart only where several appear. For people, a path is cut to what tells it
+// from the others: "app.py", but "auth/views.py" beside "shop/views.py".
+#pragma once
+
+#include "profile/formats/format.h"
+
+struct frame_labels {
+	struct map overloaded;	// by the hash of a name
+	struct map path_starts; // by the hash of a path
+	bool parts_scripts;
+};
+
+// It also looks at options->base.
+struct frame_labels frame_labels_for(const struct profile *profile,
+				     const struct write_options *options);
+void frame_labels_drop(struct frame_labels *labels);
+
+// Appends "name", "name(int)", "name (file)" or "name (file:line)", made printable.
+void frame_labels_put(const struct frame_labels *labels, const struct frame *frame, bool with_line,
+		      struct buffer *out);
+bool frame_is_overloaded(const struct frame_labels *labels, const struct frame *frame);
+const char *frame_short_path(const struct frame_labels *labels, const struct frame *frame);
+
+// Whether the file's name already ends in a line number.
+bool frame_file_has_line(const struct frame *frame);
