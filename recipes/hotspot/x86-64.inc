@@ -263,8 +263,11 @@ function guess_in_stub(cache, frame, struct Block *b, guess) {
         return set_frame(frame, ((u64 *)sp)[1], sp + 16, fp);
     if (guess == 10)
         return b->frame_words > 0 && leave_frame(frame, sp + 8 * b->frame_words);
-    if (guess <= 12)    // the return address has been popped, to shuffle arguments or to throw
-        return $interrupted && set_frame(frame, guess == 11 ? %rax : %rdx, sp, fp);
+    // The return address has been popped, to shuffle arguments or to throw. A stub that has saved all
+    // registers does neither.
+    if (guess <= 12)
+        return $interrupted && !(b->frame_words >= 32 && fp - sp < 8 * b->frame_words) &&
+               set_frame(frame, guess == 11 ? %rax : %rdx, sp, fp);
     if (guess == 13)    // an adapter that calls the VM keeps its stack pointer in r13
         return %r13 - sp < 1 << 12 && set_frame(frame, *(u64 *)%r13, %r13 + 8, fp);
     return call_target(link->pc) != NO_CALL && leave_frame(frame, fp + 16);

@@ -79,6 +79,9 @@ function key_name(struct Proto *p, at) {
     if (version < 504 ? arg_c(i) & 0x100 :
                         op != OP_GETTABLE && (op != OP_SELF || version >= 505 || i & 0x8000))
         return constant_text(p, arg_c(i) & 0xff);
+    if (version >= 505 && at > 1 && opcode(p->code[at - 1]) == OP_MOVE &&
+        arg_a(p->code[at - 1]) == arg_a(i) + 1)
+        at--; // a method's object is copied in between
     let load = at > 0 ? p->code[at - 1] : 0;
     if (opcode(load) != OP_LOADK || arg_a(load) != arg_c(i) || arg_c(i) < arg_a(i) ||
         at > 1 && opcode(p->code[at - 2]) == OP_JMP)

@@ -30,6 +30,10 @@ static uint64_t follow_run(struct reach_search *search, uint64_t address)
 		if (enters || instruction_jumps_directly(&insn))
 			vec_push(&search->pending, insn.target);
 		reach->has_indirect_jump |= insn.flow == FLOW_INDIRECT_JUMP;
+		if (insn.flow == FLOW_RETURN && !reach->returns) {
+			reach->returns = true;
+			reach->popped = insn.popped;
+		}
 		reach->written |= insn.effect.written;
 		if (insn.flow == FLOW_SYSTEM_CALL || (insn.flow == FLOW_CALL && !enters))
 			reach->written = UINT64_MAX;

@@ -60,6 +60,7 @@ struct instruction {
 	uint32_t immediate; // the low half of a constant that it puts in a register or pushes; or 0
 	enum instruction_flow flow;
 	uint8_t length;
+	uint16_t popped; // of a return: the bytes of arguments that it takes off the stack
 	bool is_padding, starts_with_lock;
 	bool is_switch; // an indirect jump that the compiler marked as staying in its function
 	struct operand jumps_through; // of an indirect jump

@@ -5,12 +5,14 @@
 #include "process/vdso32.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <sys/auxv.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
+enum { MAX_HELD_ROOTS = 64 };
 enum { KEY_VDSO = 1, KEY_VDSO_32 };
 enum { COMPARED_SAMPLES = 16, COMPARED_SAMPLE_SIZE = 1024 };
 
@@ -182,6 +184,33 @@ static bool try_open_files(struct live_search *search)
 	return search->found;
 }
 
+// What is mounted below a root stays only as long as its namespace.
+static void hold_root(struct modules *modules, pid_t pid, int root_fd)
+{
+	struct held_root *slot = NULL;
+	vec_for_each(held, &modules->held_roots)
+		if (held->pid == pid)
+			slot = held;
+	if (!slot && modules->held_roots.count == MAX_HELD_ROOTS)
+		return;
+	AUTO(heap) char *path = xasprintf("/proc/%d/ns/mnt", pid);
+	int namespace_fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (namespace_fd < 0)
+		return;
+	slot = slot ?: vec_push(&modules->held_roots, (struct held_root){pid, -1, -1});
+	fd_drop(&slot->root_fd);
+	fd_drop(&slot->namespace_fd);
+	*slot = (struct held_root){pid, fcntl(root_fd, F_DUPFD_CLOEXEC, 0), namespace_fd};
+}
+
+static int open_likely_root(const struct modules *modules, pid_t pid, pid_t relative)
+{
+	vec_for_each(held, &modules->held_roots)
+		if (held->pid == pid)
+			return fcntl(held->root_fd, F_DUPFD_CLOEXEC, 0);
+	return relative ? procfs_open_root(relative) : -1;
+}
+
 struct mapped_file live_file_find(struct modules *modules, pid_t pid, pid_t relative,
 				  const struct mapped_code *code)
 {
@@ -196,8 +225,10 @@ struct mapped_file live_file_find(struct modules *modules, pid_t pid, pid_t rela
 		xasprintf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, code->start, code->end);
 	AUTO(fd) int root = procfs_open_root(pid);
 	enum route by_root = root < 0 ? BY_LIKELY_ROOT : BY_OWN_ROOT;
-	if (root < 0 && relative)
-		root = procfs_open_root(relative);
+	if (root < 0)
+		root = open_likely_root(modules, pid, relative);
+	else if (code->mapped_ns)
+		hold_root(modules, pid, root);
 	struct live_search search = {.modules = modules,
 				     .pid = pid,
 				     .code = code,

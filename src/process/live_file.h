@@ -10,7 +10,8 @@
 #include "process/procfs.h"
 
 // A file that cannot be read gives a module with no object. `relative` is a process that probably
-// has the same root, for when pid has already gone; or 0.
+// has the same root, for when pid has already gone; or 0. A short job in a container can end while
+// its first library is analysed, so its root is held for the others until modules_release_roots().
 struct mapped_file live_file_find(struct modules *modules, pid_t pid, pid_t relative,
 				  const struct mapped_code *code);
 

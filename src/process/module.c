@@ -52,8 +52,18 @@ void modules_remove(struct modules *modules, struct module *module)
 	module_destroy(module);
 }
 
+void modules_release_roots(struct modules *modules)
+{
+	vec_for_each(held, &modules->held_roots) {
+		fd_drop(&held->root_fd);
+		fd_drop(&held->namespace_fd);
+	}
+	vec_drop(&modules->held_roots);
+}
+
 void modules_drop(struct modules *modules)
 {
+	modules_release_roots(modules);
 	vec_for_each(file, &modules->files)
 		open_file_destroy(*file);
 	vec_drop(&modules->files);

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "base/vec.h"
 #include "binary/elf/object.h"
 #include "binary/unwind/table.h"
 
@@ -35,6 +36,11 @@ struct module_list VEC_OF(struct module *);
 
 struct open_file_list VEC_OF(struct open_file *);
 
+struct held_root {
+	pid_t pid;
+	int root_fd, namespace_fd;
+};
+
 // A zeroed one is empty.
 struct modules {
 	struct map by_number, by_key;
@@ -42,6 +48,7 @@ struct modules {
 	struct open_file_list files;
 	struct map files_by_hint;
 	struct cache *cache; // may be NULL; not owned
+	VEC(struct held_root) held_roots; // see live_file_find()
 };
 
 // Takes over object, which may be NULL. The key is the caller's own; an earlier module with the
@@ -53,6 +60,7 @@ NEVER_NULL struct module *modules_unreadable(struct modules *modules, const char
 struct module *modules_find(const struct modules *modules, uint64_t key);
 struct module *modules_at(const struct modules *modules, uint32_t number);
 void modules_remove(struct modules *modules, struct module *module); // with no mapping or open file
+void modules_release_roots(struct modules *modules);
 void modules_drop(struct modules *modules);
 
 // Takes over another object of the same content, or NULL.

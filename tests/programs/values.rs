@@ -9,6 +9,8 @@ enum Shape {
 }
 
 fn hide<T>(value: T) -> T {
+    // What it points to must be written too.
+    unsafe { std::arch::asm!("/* {0} */", in(reg) &value) };
     let kept = unsafe { std::ptr::read_volatile(&value) };
     std::mem::forget(value);
     kept

@@ -270,6 +270,8 @@ bool x86_decode(const struct code *code, uint64_t address, struct instruction *r
 	if (insn->raw.imm[0].is_relative)
 		ret->target =
 			extend_bits(next + insn->raw.imm[0].value.u, d.arch->word_size * 8U, false);
+	if (ret->flow == FLOW_RETURN)
+		ret->popped = (uint16_t)insn->raw.imm[0].value.u;
 	if (ret->flow == FLOW_INDIRECT_JUMP)
 		ret->jumps_through = x86_operand(d.arch, &d.operands[0], next);
 	find_effect(&d, code, ret);

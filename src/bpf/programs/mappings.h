@@ -118,10 +118,9 @@ static __always_inline void identify_file(struct file *file, struct file_key *ke
 
 // finder->found is memory of no known file where the program's code was put. The program's data is
 // still mapped from its file, and user space says whether that has been seen to move its code.
-__attribute__((noinline)) enum walk_status describe_moved_code(struct mapping_finder *finder)
+// It is inlined because the verifier allows only eight nested calls.
+static __always_inline enum walk_status describe_moved_code(struct mapping_finder *finder)
 {
-	if (!finder)
-		return WALK_DEFERRED;
 	struct mm_struct *mm = (void *)finder->mm;
 	__u64 result = find_vma(finder, BPF_CORE_READ(mm, start_data));
 	struct vm_area_struct *data = (void *)result;

@@ -104,7 +104,8 @@ def test_x264_beside_a_shadow_stack(video):
 @needs_root
 def test_libjpeg_turbo_beside_a_shadow_stack(video):
     run("ffmpeg", "-i", video, "-frames", 1, "-s", "4000x4000", "in.ppm")
-    check_beside_shadow_stack(60000, 500, need("cjpeg"), "-outfile", "/dev/null", "in.ppm")
+    check_beside_shadow_stack(60000, 500, need("cjpeg"), "-progressive",
+                              "-outfile", "/dev/null", "in.ppm")
 
 
 @slow

@@ -83,7 +83,14 @@ def check_places(node, tier, *options, flags=(), **more):
     *(pytest.param(version, tier, marks=slow) for version in OTHERS
       for tier in ("baseline", "warm" if version > "22" else "hot"))])
 def test_stacks_are_nodes_own_backtraces(version, tier):
+    # Nobody can foresee what the launcher of another release starts, so that waits to be known.
+    pathlib.Path("wait.js").write_text(f"""
+        const wait = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
+        require("{addon()}");
+        wait(1500);
+        process.on("exit", () => wait(300));""")
     spinning = check_places([node_of(version)], tier,
+                            flags=["-r", "./wait.js"] * (version in DEBIAN),
                             **({} if version == "installed" else {"binary": RELEASE}))
     for stack in spinning:
         if "calledBack" in script_names(stack):
@@ -135,7 +142,7 @@ def test_no_caller_is_skipped_at_any_instruction(version, tier):
         if "each" in chain and tier != "OptimizeFunctionOnNextCall":  # which inlines the builtin
             assert outline(stack, ("maps ", "each "), "Builtins_ArrayMap") == "sns"
     if tier.startswith("Optimize"):  # an inlined call may have no instruction of its own
-        assert {"all maps each", "all texts", "all calledBack"} <= chains <= CALLS
+        assert {"all maps each leaf", "all texts", "all calledBack"} <= chains <= CALLS
     else:
         check_same(chains, CALLS)
 
@@ -231,7 +238,7 @@ def test_dump_shows_functions_and_lines(engine):
 @slow
 def test_a_probe_in_an_addon_has_the_functions_that_led_to_it():
     with busy_node() as pid:
-        output = truestack("trace", "--stack", "-d", 0.4, "-p", pid, "-x", addon(), "burn",
+        output = truestack("trace", "--stack", "--lines", "-d", 0.4, "-p", pid, "-x", addon(), "burn",
                            binary=RELEASE).stdout
     assert re.search(r"working .*busy\.js:7\b(.|\n)*call_back(.|\n)*turn .*busy\.js:9\b", output)
 

@@ -114,9 +114,10 @@ function places.states()
   end)()
 end
 
+ffi.cdef "int usleep(int);"
+ffi.C.usleep(150000) -- a profiler needs a moment for the library that has just been loaded
 for _, name in ipairs(arg) do
   local place = places[name]
   place()
 end
-ffi.cdef "int usleep(int);"
 ffi.C.usleep(400000) -- names are read from the live process

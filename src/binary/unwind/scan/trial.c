@@ -25,6 +25,7 @@ void trial_drop(struct trial *trial)
 	survey_drop(&trial->survey);
 	vec_drop(&trial->settled);
 	map_drop(&trial->settled_at);
+	map_drop(&trial->popped_by);
 	map_drop(&trial->written_by);
 	vec_drop(&trial->blocks);
 	vec_drop(&trial->steps);
@@ -112,6 +113,22 @@ static uint64_t written_by(struct trial *trial, uint64_t callee)
 	return written->number;
 }
 
+// On i386, a function that returns a struct pops the pointer to it.
+static int64_t popped_by(struct trial *trial, uint64_t callee)
+{
+	bool is_new;
+	union map_value *popped = map_slot(&trial->popped_by, callee, &is_new);
+	const struct code *code = is_new ? code_list_at(&trial->builder->code, callee) : NULL;
+	if (code) {
+		AUTO(code_reach) struct code_reach reach = {0};
+		code_reach_find(code, callee, REACH_OVER_CALLS, &reach);
+		popped->number = reach.popped;
+		vec_for_each(range, &reach.ranges)
+			trial->budget -= (int64_t)(range->end - range->start) / 4;
+	}
+	return (int64_t)popped->number;
+}
+
 static unsigned run_step(struct trial *trial, const struct trial_block *block, uint32_t index,
 			 struct frame_state *state)
 {
@@ -121,6 +138,7 @@ static unsigned run_step(struct trial *trial, const struct trial_block *block, u
 	enum instruction_flow flow = index + 1 == block->step_count ? block->flow : FLOW_NEXT;
 	if (flow == FLOW_RETURN)
 		return 0;
+	int64_t popped = flow == FLOW_CALL && arch->has_regparm ? popped_by(trial, block->target) : 0;
 	// Assembly may keep the only way to its CFA in a scratch register that its helper spares.
 	if (flow == FLOW_CALL && !frame_state_depth(arch, state) &&
 	    state->registers[arch->fp].base != FRAME_CFA) {
@@ -131,6 +149,15 @@ static unsigned run_step(struct trial *trial, const struct trial_block *block, u
 	uint32_t id = (uint32_t)(block->start + step->end - trial->builder->base) % (1U << 31);
 	bool was_popped = state->marks & FRAME_RETURN_POPPED;
 	frame_state_run(arch, state, flow, &effect, id);
+	if (popped)
+		frame_state_run(arch, state, FLOW_NEXT,
+				&(struct instruction_effect){.constant = popped,
+							     .written = REGISTER_BIT(arch->sp),
+							     .action = ACTION_COPY,
+							     .destination = arch->sp,
+							     .source = arch->sp,
+							     .base = NO_REGISTER},
+				id);
 	if (was_popped || (state->marks & (FRAME_RETURN_POPPED | FRAME_OUTERMOST)) !=
 				  FRAME_RETURN_POPPED)
 		return 0;

@@ -49,6 +49,7 @@ struct trial {
 	struct survey survey;
 	VEC(struct settled_block) settled;
 	struct map settled_at;
+	struct map popped_by; // from a callee to the bytes of arguments that it pops
 	struct map written_by; // from a callee to the registers that it may change
 	int64_t budget;	       // of steps, against code that is made to be slow
 
