@@ -30,7 +30,7 @@ test-slow: all sanitized
 
 # More versions and programs than CI has time for.
 test-wide: all sanitized
-	@scripts/install-packages slow
+	@scripts/install-packages slow wide
 	@$(PYTEST) -m wide
 
 # Real programs from packages, beside perf. FIELD='Redis nginx' picks some.

@@ -37,8 +37,9 @@ const has_map = find_function("runtime.hashGrow") != NULL;
 
 when labels_at {
     sample {
-        m = this_g()->m ?? (void *)0;
-        g = m ? goroutine() ?? (struct g *)0 : (struct g *)0;
+        g = this_g() ?? (struct g *)0;
+        if (g && (goroutine() ?? NULL)) // on the system's stack, it works for this one
+            g = goroutine();
         labels = g ? *(void **)((u64)g + labels_at) : NULL;
         if (!labels)
             return;

@@ -190,6 +190,7 @@ step $generated {
         if (start != IN_WHOLE_FRAME)
             yield_innermost(b, entered);
         if (start == IN_STUB && !is_nmethod(b) && !in_code_cache(cache, frame[PC]) &&
+            !(starts_with(blob_name(b), "I2C") ?? false) && // only Java calls an adapter
             call_target(frame[PC]) != NO_CALL)
             caller(pc: frame[PC], sp: frame[SP], fp: frame[FP]);
         if (start == IN_STUB && b->frame_words > 0 && in_interpreter(cache, frame[PC]) &&

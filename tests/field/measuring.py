@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+import time
 
 from harness import RELEASE, is_complete, parse_folded, run, running, share, wait_until
 
@@ -82,6 +83,7 @@ def profile(program, profiler, folder):
     with running(*shell(f"exec >printed 2>&1; {program.command}"), **options) as server:
         wait_until(lambda: listens(port)
                    and run(*shell(program.ready), status=None, **options).returncode == 0)
+        time.sleep(0.3)  # for the process that served that check to end
         members = processes_under(server.pid)
         with contextlib.ExitStack() as ending, open(log, "w") as said, running(
                 *profiler, "-p", ",".join(map(str, members)), stderr=said,

@@ -130,12 +130,12 @@ SCRIPTS = [
             script_frame="Pod::Simple"),
     Program("rdoc (Ruby)", f"ruby3.1 {RDOC.format('rubygems')}", script_frame="rdoc/parser",
             in_ci=True),
-    Program("rdoc (Ruby with YJIT, Debian 13)", f"$AT/run ruby3.3 --yjit {RDOC.format('')}",
+    Program("rdoc (Ruby with YJIT, Debian 13)", f"$AT/run ruby3.3 --yjit {RDOC.format('..')}",
             home=debian_13("ruby3.3"), script_frame="rdoc/parser"),
     Program("php-parse (PHP)", f"php-parse --pretty-print {PHP_PARSE}", script_frame="PhpParser"),
     Program("preg_match (PHP with its JIT, Debian 13)", "$AT/run php8.4 -n -d "
             "zend_extension=opcache -d opcache.enable_cli=1 -d opcache.jit=tracing "
-            "$SERVED/words.php 20000",
+            "$SERVED/words.php 80000",
             home=debian_13("php8.4-cli"), script_frame="count_words"),
     Program("luacheck (Lua)", LUACHECK.format("lua5.1"), script_frame="parser.lua"),
     Program("luacheck (LuaJIT)", LUACHECK.format("luajit"), script_frame="parser.lua"),
@@ -152,7 +152,7 @@ SCRIPTS = [
 SERVERS = [
     postgresql("PostgreSQL", f"{AS_NOBODY} /usr/lib/postgresql/15/bin", in_ci=True),
     postgresql("PostgreSQL, Debian 13", f"$AT/run {AS_NOBODY} /usr/lib/postgresql/17/bin",
-               home=debian_13("postgresql-17 util-linux")),
+               home=debian_13("postgresql-17 util-linux dash")),
     Program("Redis", REDIS, load=REDIS_LOAD, in_ci=True),
     Program("Redis, Debian 13", f"LC_ALL=C $AT/run {REDIS}", load=REDIS_LOAD, home=debian_13("redis-server")),
     Program("memcached", "memcached -u nobody -l 127.0.0.1 -p $PORT",

@@ -1,12 +1,13 @@
-"""Headless Chromium, driven through its DevTools pipe."""
+"""Headless Chromium, driven through its DevTools pipe, and Firefox, through Marionette."""
 import contextlib
 import json
 import os
 import pathlib
 import select
+import socket
 import subprocess
 
-from harness import need, running
+from harness import need, running, wait_until
 
 
 class Browser:
@@ -17,7 +18,10 @@ class Browser:
         self.session = self.call("Target.attachToTarget", flatten=True, **target)
         for domain in "Page", "Runtime", "Network":
             self.call(f"{domain}.enable")
-        self.call("Emulation.setDeviceMetricsOverride", width=1400, height=900,
+        self.resize(1400)
+
+    def resize(self, width):
+        self.call("Emulation.setDeviceMetricsOverride", width=width, height=900,
                   deviceScaleFactor=1, mobile=False)
 
     def receive(self):
@@ -42,11 +46,12 @@ class Browser:
     def seen(self, method):
         return [event["params"] for event in self.events if event.get("method") == method]
 
-    def open(self, path):
-        self.events.clear()
-        self.call("Page.navigate", url=pathlib.Path(path).resolve().as_uri())
-        while not self.seen("Page.loadEventFired"):
-            self.receive()
+    def open(self, path, fragment=""):
+        for url in "about:blank", pathlib.Path(path).resolve().as_uri() + fragment:
+            self.events.clear()
+            self.call("Page.navigate", url=url)
+            while not self.seen("Page.loadEventFired"):
+                self.receive()
 
     def evaluate(self, expression):
         """Also fails if any script of the page has thrown."""
@@ -63,13 +68,13 @@ class Browser:
             self.call("Input.dispatchKeyEvent", type="keyDown", key=key,
                       text=key if len(key) == 1 else "")
 
-    def click(self, selector, x=3, y=3):
-        """Clicks that far inside an element."""
+    def click(self, selector, x=3, y=3, dragged=0):
+        """Clicks that far inside an element, and perhaps drags to the right."""
         box = self.evaluate(
             f"document.querySelector({json.dumps(selector)}).getBoundingClientRect().toJSON()")
-        for kind in "mouseMoved", "mousePressed", "mouseReleased":
-            self.call("Input.dispatchMouseEvent", type=kind, x=box["x"] + x, y=box["y"] + y,
-                      button="left", clickCount=1)
+        for kind, further in ("mouseMoved", 0), ("mousePressed", 0), ("mouseReleased", dragged):
+            self.call("Input.dispatchMouseEvent", type=kind, x=box["x"] + x + further,
+                      y=box["y"] + y, button="left", clickCount=1)
 
 
 @contextlib.contextmanager
@@ -82,3 +87,44 @@ def chromium(folder):
                  f"--user-data-dir={folder}", stdin=subprocess.PIPE,
                  stdout=subprocess.PIPE) as process:
         yield Browser(process.stdin.fileno(), process.stdout.fileno())
+
+
+class Firefox:
+    """Each message is its length, a colon and JSON."""
+
+    def __init__(self, port):
+        self.stream = socket.create_connection(("127.0.0.1", port), 90).makefile("rwb")
+        self.receive()
+        self.call("WebDriver:NewSession")
+
+    def receive(self):
+        length = b"".join(iter(lambda: self.stream.read(1) or b":", b":"))
+        return json.loads(self.stream.read(int(length)))
+
+    def call(self, command, **parameters):
+        message = json.dumps([0, 1, command, parameters]).encode()
+        self.stream.write(b"%d:%s" % (len(message), message))
+        self.stream.flush()
+        _, _, error, result = self.receive()
+        assert not error, error
+        return result
+
+    def open(self, path, fragment=""):
+        for url in "about:blank", pathlib.Path(path).resolve().as_uri() + fragment:
+            self.call("WebDriver:Navigate", url=url)
+
+    def evaluate(self, expression):
+        return self.call("WebDriver:ExecuteScript", script=f"return {expression}", args=[])["value"]
+
+
+@contextlib.contextmanager
+def firefox(folder):
+    (folder / "user.js").write_text(
+        'user_pref("marionette.port", 0);\nuser_pref("network.dns.disabled", true);\n'
+        'user_pref("network.proxy.type", 0);\n')
+    port = folder / "MarionetteActivePort"
+    with running(need("firefox-esr"), "--headless", "--marionette", "--profile", folder,
+                 env={**os.environ, "HOME": str(folder)}, stdout=subprocess.DEVNULL,
+                 stderr=subprocess.DEVNULL):
+        wait_until(lambda: port.exists() and port.read_text(), 60)
+        yield Firefox(int(port.read_text()))

@@ -20,6 +20,8 @@ TRUESTACK = pathlib.Path(os.environ.get("TRUESTACK_UNDER_TEST", SANITIZED))
 SANITIZER_STATUS = 86
 
 compiled_folder = None
+# By the launcher of a program of another Debian release: that release's /usr, and the command.
+of_other_releases = {}
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
@@ -42,6 +44,15 @@ def run(*command, status=0, timeout=120, text=True, **options):
 
 
 def truestack(*arguments, binary=TRUESTACK, **options):
+    """What a launcher starts cannot be foreseen, so truestack itself runs in that release's root."""
+    for at, word in enumerate(arguments):
+        if word in of_other_releases and arguments[at - 1] == "--":
+            usr, *command = of_other_releases[word]
+            ours = "/mnt/lib/x86_64-linux-gnu"
+            return run("unshare", "-m", "sh", "-ec",
+                       'mount --bind /usr /mnt; mount --bind "$0" /usr; exec "$@"', usr,
+                       f"{ours}/ld-linux-x86-64.so.2", "--library-path", ours, binary,
+                       *arguments[:at], *command, *arguments[at + 1:], **options)
     return run(binary, *arguments, **options)
 
 

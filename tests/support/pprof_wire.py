@@ -86,3 +86,12 @@ def decode(body):
         frames = [name for location in packed(sample[1]) for name in locations[location]]
         stacks[tuple(reversed(frames))] += next(packed(sample[2]))
     return stacks
+
+
+def with_times(profile, times, seconds):
+    """Adds when samples were taken. Each is (milliseconds, index of a sample), in order."""
+    ticks = b"".join(varint(now - before)
+                     for (now, _), (before, _) in zip(times, [(0, 0), *times]))
+    stamps = message((2, 10 ** 6), (3, ticks), (4, b"".join(varint(index) for _, index in times)))
+    return gzip.compress(gzip.decompress(profile) + message(
+        (9, 10 ** 18), (10, seconds * 10 ** 9), (1001, 2), (1003, stamps)), 1)

@@ -14,6 +14,10 @@ def slow(*names):
     return [pytest.param(name, marks=pytest.mark.slow) for name in names]
 
 
+def wide(*names):
+    return [pytest.param(name, marks=pytest.mark.wide) for name in names]
+
+
 def new_folder():
     return pathlib.Path(tempfile.mkdtemp(dir=harness.compiled_folder))
 
@@ -23,6 +27,8 @@ def launcher(name, *command):
     script = new_folder() / name
     script.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
     script.chmod(0o755)
+    if command[0] in harness.of_other_releases:
+        harness.of_other_releases[script] = (*harness.of_other_releases[command[0]], *command[1:])
     return script
 
 
@@ -36,7 +42,10 @@ def debian_folder(suite, package):
 @functools.lru_cache(maxsize=None)
 def from_debian(suite, package, program):
     """Runs a program of another Debian release, with that release's libraries."""
-    return launcher(program, debian_folder(suite, package) / "run", program)
+    folder = debian_folder(suite, package)
+    script = launcher(program, folder / "run", program)
+    harness.of_other_releases[script] = folder / "usr", f"/usr/bin/{program}"
+    return script
 
 
 @functools.lru_cache(maxsize=None)

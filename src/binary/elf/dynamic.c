@@ -219,6 +219,16 @@ bool relocation_read(struct object *object, struct relocation_table table, size_
 	return true;
 }
 
+const struct object_relocations *object_named_relocations(struct object *object)
+{
+	struct object_relocation slot;
+	for (size_t at = 0; !object->has_named_relocations && object_next_relocation(object, &at, &slot);)
+		if (slot.symbol[0])
+			vec_push(&object->named_relocations, slot);
+	object->has_named_relocations = true;
+	return &object->named_relocations;
+}
+
 bool object_next_relocation(struct object *object, size_t *position, struct object_relocation *ret)
 {
 	const struct dynamic_info *info = object_dynamic(object);

@@ -47,6 +47,8 @@ struct object {
 	struct symbol_index *symbols;
 	struct object_dwarf *dwarf;
 	struct line_index *lines;
+	struct object_relocations named_relocations;
+	bool has_named_relocations;
 	struct map display_names; // from a symbol's name, by its address in memory
 	struct arena arena;
 };

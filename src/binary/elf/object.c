@@ -40,6 +40,7 @@ void object_destroy(struct object *object)
 	vec_drop(&object->attachments);
 	vec_drop(&object->segments);
 	vec_drop(&object->dynamic.needed);
+	vec_drop(&object->named_relocations);
 	map_drop(&object->display_names);
 	arena_drop(&object->arena);
 	free(object);

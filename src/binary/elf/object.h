@@ -12,6 +12,7 @@
 
 #include "arch/arch.h"
 #include "base/file.h"
+#include "base/vec.h"
 
 #include <elf.h>
 
@@ -127,3 +128,6 @@ struct object_relocation {
 
 // Goes through the dynamic relocations. Start with *position at 0.
 bool object_next_relocation(struct object *object, size_t *position, struct object_relocation *ret);
+// The few of them that have a symbol.
+struct object_relocations VEC_OF(struct object_relocation);
+const struct object_relocations *object_named_relocations(struct object *object);

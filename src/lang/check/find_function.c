@@ -169,6 +169,22 @@ const struct term *check_find_function(struct binder *b, const struct node *call
 	return address_term(b, found.start, call->span);
 }
 
+// A marker is seldom enabled, so it may lie in a cold part, which jumps back into its function.
+static struct cfi_function function_around_marker(struct object *object, uint64_t address)
+{
+	struct cfi_function part = object_described_function(object, address);
+	struct code code = {object_arch(object), .address = address};
+	code.bytes = object_bytes_at(object, address, &code.size);
+	code = code_between(&code, address, part.start + part.size);
+	struct instruction insn = {.flow = FLOW_NEXT};
+	while (insn.flow <= FLOW_BRANCH && instruction_decode(&code, address, &insn))
+		address += insn.length;
+	if (insn.flow != FLOW_JUMP)
+		return part;
+	struct cfi_function other = object_described_function(object, insn.target);
+	return other.size && other.start != insn.target ? other : part;
+}
+
 const struct term *check_find_marked(struct binder *b, const struct node *call)
 {
 	const char *name = evaluate_text(b, call->list), *marker = evaluate_text(b, call->list->next);
@@ -178,7 +194,7 @@ const struct term *check_find_marked(struct binder *b, const struct node *call)
 	uint64_t last = 0;
 	vec_for_each(note, &notes) {
 		struct cfi_function function = streq(note->name, marker)
-						       ? object_described_function(b->site.object, note->address)
+						       ? function_around_marker(b->site.object, note->address)
 						       : (struct cfi_function){0};
 		if (function.size && function.start != last)
 			name_function(b, name, (struct code_range){function.start, function.start + function.size});

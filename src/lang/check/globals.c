@@ -92,11 +92,10 @@ static const struct term *tls_address(struct binder *b, const struct bound_modul
 
 static bool find_slot(struct object *object, const char *name, enum got_slot kind, uint64_t *ret)
 {
-	struct object_relocation slot;
-	for (size_t position = 0; object_next_relocation(object, &position, &slot);) {
-		if (slot.symbol[0] && arch_got_slot(object_arch(object), slot.type) == kind &&
-		    streq(slot.symbol, name)) {
-			*ret = slot.address;
+	vec_for_each(slot, object_named_relocations(object)) {
+		if (arch_got_slot(object_arch(object), slot->type) == kind &&
+		    streq(slot->symbol, name)) {
+			*ret = slot->address;
 			return true;
 		}
 	}

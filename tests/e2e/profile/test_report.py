@@ -58,7 +58,7 @@ def test_a_stored_profile_of_version_1_keeps_every_view(options, expected):
 
 
 def test_a_newer_format_is_refused():
-    newer = gzip.decompress(STORED.read_bytes()) + pprof_wire.message((1001, 2))
+    newer = gzip.decompress(STORED.read_bytes()) + pprof_wire.message((1001, 3))
     assert "newer truestack" in truestack("report", save("new.pb", newer), status=1).stderr
 
 
@@ -150,7 +150,7 @@ def test_filters(options, total):
 
 
 def test_the_table_counts_a_recursive_call_once():
-    text = truestack("report", "-", input="p;f;g;f 3\np;f;g 1\np;h 4\n").stdout
+    text = truestack("report", "-", "--rows", 0, input="p;f;g;f 3\np;f;g 1\np;h 4\n").stdout
     rows = [line.split() for line in text.splitlines()]
     assert "37.5% 3 50.0% 4 native f".split() in rows
     assert "50.0% 4 0 ├─ f".split() in rows

@@ -44,7 +44,7 @@ def terminal():
 def test_sorting_pause_and_views(terminal):
     vm = compiled("vm.c", "-O0", "-g")
     with running("sh", "-c", f"while {vm} >/dev/null; do :; done") as target:
-        terminal.start("-p", target.pid, "--frame", "execute_fn=real_fn_name")
+        terminal.start("-p", target.pid, "--frame", "execute_fn=real_fn_name", "--view", "mixed")
         terminal.expect(r"script +parse")
         paused = terminal.expect("PAUSED", "p")
         time.sleep(1.5)
@@ -67,7 +67,7 @@ def test_sorting_pause_and_views(terminal):
 @needs_root
 def test_a_launched_command_ends_it_and_leaves_a_table(terminal):
     terminal.start("--", sys.executable, "-c", "sum(range(30_000_000))")
-    assert "self%" in terminal.expect("status 0")
+    assert re.search(r"self +total +function\n.*sum", terminal.expect("status 0"))
 
 
 def test_it_needs_a_terminal():

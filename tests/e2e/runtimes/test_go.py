@@ -7,7 +7,6 @@ import pytest
 import harness
 from harness import PROGRAMS, conda, is_complete, need, needs_root, record, run, share
 
-slow = pytest.mark.slow
 STRIPPED = "-ldflags=-s -w"
 LANDMARK = re.compile(r"main\.(main|via[A-Za-z]+|goCallback|goLeaf|goGrow|growing|moving)|c_[a-z]+"
                       r"|start_thread|runtime\.(callers\.func1|copystack|sigtrampgo)|time\.now")
@@ -46,8 +45,9 @@ def landmarks(stack):
 @needs_root
 @pytest.mark.parametrize("version, flag, engine", [
     ("1.19", STRIPPED, "bpf"), ("1.19", "-trimpath=false", "ptrace"),
-    *(pytest.param(*case, "bpf", marks=slow) for case in [
-        ("1.19", "-buildmode=pie"), ("1.21", STRIPPED), ("1.24", STRIPPED), ("1.26", STRIPPED)])])
+    pytest.param("1.26", STRIPPED, "bpf", marks=pytest.mark.slow),
+    *(pytest.param(*case, "bpf", marks=pytest.mark.wide) for case in [
+        ("1.19", "-buildmode=pie"), ("1.21", STRIPPED), ("1.24", STRIPPED)])])
 def test_stack_switches(version, flag, engine):
     go = need("/usr/lib/go-1.19/bin/go") if version == "1.19" else conda(f"go-nocgo={version}") / "go"
     run(go, "build", flag, "-o", os.path.abspath("app"), ".", cwd=PROGRAMS / "go_switches", timeout=400,

@@ -18,14 +18,14 @@ import harness
 from harness import (PROGRAMS, RELEASE, TRUESTACK, compiled, conda, is_complete, need, needs_root,
                      parse_folded, record, run, running, script_frames, script_names, share,
                      single_step, truestack)
+from releases import wide
 
 pytestmark = needs_root
 slow = pytest.mark.slow
 SOURCES = PROGRAMS / "java"
 SYSTEM_JDK = pathlib.Path("/usr/lib/jvm/java-17-openjdk-amd64")
 CONDA_JDKS = ["conda-11", "conda-17", "conda-21", "conda-25"]
-EACH_VERSION = ["debian-17", *(pytest.param(name, marks=slow)
-                               for name in ("conda-11", "conda-21", "conda-25"))]
+EACH_VERSION = ["debian-17", pytest.param("conda-25", marks=slow), *wide("conda-11", "conda-21")]
 both_engines = pytest.mark.parametrize("engine", ["bpf", "ptrace"])
 
 

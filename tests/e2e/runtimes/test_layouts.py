@@ -9,7 +9,7 @@ import pytest
 
 from harness import ROOT, conda, need, run, truestack
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.wide
 
 
 def members_of(layout):

@@ -68,10 +68,9 @@ def tracebacks_of_5_4(places):
     return {tuple(line.split("\t")) for line in printed.splitlines()}
 
 
-def check_places(command, version, *places, options=(), flags=()):
+def check_places(command, version, *places, options=()):
     """Files and lines are this Lua's own, and names are those of 5.4 in the same places."""
-    result = record("--lines", *options, "--", command, *flags, PLACES, *places,
-                    env=environment(version))
+    result = record("--lines", *options, "--", command, PLACES, *places, env=environment(version))
     spinning = [stack for stack in result.stacks if "burn" in stack]
     assert [stack for stack in spinning if not is_complete(stack)] == []
     assert {script_frames(stack)[0].split(":")[0] for stack in spinning} == {
@@ -97,13 +96,11 @@ def test_frames_are_those_of_the_traceback_without_symbols(version):
             if stack.count("lua_resume") == 3} == {"snsssns"}
 
 
-@pytest.mark.slow
+@pytest.mark.wide
 @pytest.mark.parametrize("suite, version", [("bullseye", "5.3"), ("bullseye", "5.4"),
                                             ("trixie", "5.4"), ("sid", "5.5")])
 def test_other_releases_of_debian(suite, version):
-    """Nobody can foresee what the launcher starts, so that waits to be known."""
-    check_places(from_debian(suite, f"lua{version}", f"lua{version}"), version,
-                 *all_places(version), flags=["-e", "os.execute('sleep 0.5')"])
+    check_places(from_debian(suite, f"lua{version}", f"lua{version}"), version, *all_places(version))
 
 
 @pytest.mark.parametrize("version", ["5.1", "5.3", "5.4"])

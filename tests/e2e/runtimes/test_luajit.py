@@ -39,10 +39,11 @@ BUILDS = {"debian-openresty": lambda: need("luajit"),
           "debian-upstream": debian_upstream,
           "conda-upstream": lambda: conda("luajit") / "luajit",
           "conda-openresty": lambda: conda("luajit-openresty") / "luajit"}
+MARKS = {"debian-openresty": [], "debian-upstream": pytest.mark.slow}
 
 
-@pytest.fixture(params=[pytest.param(name, marks=[pytest.mark.slow] if index else [])
-                        for index, name in enumerate(BUILDS)])
+@pytest.fixture(params=[pytest.param(name, marks=MARKS.get(name, pytest.mark.wide))
+                        for name in BUILDS])
 def luajit(request):
     return BUILDS[request.param]()
 

@@ -41,7 +41,7 @@ def test_lua():
                  ) > 0.7
 
 
-@pytest.mark.slow
+@pytest.mark.wide
 def test_python_threads_that_do_not_hold_the_gil():
     pathlib.Path("work.py").write_text(
         "import _thread, os, time\n"

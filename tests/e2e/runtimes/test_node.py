@@ -43,9 +43,13 @@ def node_of(version):
     return copy
 
 
+def mark_of(version):
+    return slow if version in ("18", "26") else pytest.mark.wide
+
+
 def versions(*others):
     return pytest.mark.parametrize(
-        "version", ["installed", *(pytest.param(other, marks=slow) for other in others)])
+        "version", ["installed", *(pytest.param(other, marks=mark_of(other)) for other in others)])
 
 
 def addon():
@@ -79,18 +83,11 @@ def check_places(node, tier, *options, flags=(), **more):
     ("installed", "hot"),
     *(pytest.param("installed", tier, marks=slow) for tier in ("interpreter", "baseline")),
     *(pytest.param(version, "hot", marks=slow) for version in ("stripped", "bookworm")),
-    *(pytest.param("sid", tier, marks=slow) for tier in ("baseline", "warm")),
-    *(pytest.param(version, tier, marks=slow) for version in OTHERS
+    *(pytest.param("sid", tier, marks=pytest.mark.wide) for tier in ("baseline", "warm")),
+    *(pytest.param(version, tier, marks=mark_of(version)) for version in OTHERS
       for tier in ("baseline", "warm" if version > "22" else "hot"))])
 def test_stacks_are_nodes_own_backtraces(version, tier):
-    # Nobody can foresee what the launcher of another release starts, so that waits to be known.
-    pathlib.Path("wait.js").write_text(f"""
-        const wait = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
-        require("{addon()}");
-        wait(1500);
-        process.on("exit", () => wait(300));""")
     spinning = check_places([node_of(version)], tier,
-                            flags=["-r", "./wait.js"] * (version in DEBIAN),
                             **({} if version == "installed" else {"binary": RELEASE}))
     for stack in spinning:
         if "calledBack" in script_names(stack):

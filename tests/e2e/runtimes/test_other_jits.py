@@ -40,7 +40,7 @@ def test_a_map_of_an_earlier_process_is_called_stale():
     assert "older than its process" in record("--", *PRIVATE_TMP, "sh", "-c", script).stderr
 
 
-@pytest.mark.slow
+@pytest.mark.wide
 def test_dotnet():
     home = conda("dotnet-sdk=8").parent / "lib" / "dotnet"
     runtime, = home.glob("shared/Microsoft.NETCore.App/*")
@@ -71,7 +71,7 @@ def test_dotnet():
     assert not any("[incomplete: mappings in doubt]" in stack for stack in stacks)
 
 
-@pytest.mark.slow
+@pytest.mark.wide
 def test_erlang():
     command = (conda("erlang=28") / "erl", "-noshell", "-eval",
                "lists:foldl(fun(X, S) -> X + S end, 0, lists:seq(1, 3000000)), halt().")

@@ -9,7 +9,7 @@ import pytest
 from spinning import callers_of, check_backtraces, outline, outlines, printed
 from harness import (PROGRAMS, ROOT, compiled, conda, is_complete, need, needs_root, record, run,
                      running, script_frames, script_names, share, single_step, truestack)
-from releases import altered, from_conda, from_debian, offset_of_constant, slow
+from releases import altered, from_conda, from_debian, offset_of_constant, slow, wide
 
 pytestmark = needs_root
 SCRIPTS = PROGRAMS / "perl"
@@ -17,9 +17,10 @@ SPIN = "main::spin"
 ROOT_FRAME = "(top level)"
 DEBIAN = pathlib.Path("/usr/bin/perl")
 DEBIAN_BUILD, NEWEST = "debian", "5.44"
-OLDEST, UNTHREADED = slow("5.26", "unthreaded")
+OLDEST, UNTHREADED = *slow("5.26"), *wide("unthreaded")
 OTHER_DEBIANS = ["bullseye", "trixie", "sid"]  # 5.32, 5.40 and 5.42
-THREADED = [DEBIAN_BUILD, NEWEST, OLDEST, *slow("5.30", "5.32", *OTHER_DEBIANS)]
+THREADED = [DEBIAN_BUILD, NEWEST, OLDEST, *slow("trixie"),
+            *wide("5.30", "5.32", "bullseye", "sid")]
 
 
 def anonymous_copy(program, name):
@@ -135,6 +136,7 @@ def test_callbacks_are_in_order_among_native_frames(perl):
     result = check_backtraces(SPIN, perl, SCRIPTS / "callbacks.pl", native_module(perl))
     found = outlines(SPIN, result.stacks, "native_.*|Perl_sortsv_flags")
     inner = "inner native_call leaf"
+    sort = "Perl_sortsv_flags " * (run(perl, "-e", "print $]").stdout >= "5.028")
     assert {text.replace("main::", "").removeprefix("(top level) ") for text in found} == {
         f"plain native_call {inner}",
         f"guarded native_call (eval) {inner}",
@@ -143,8 +145,8 @@ def test_callbacks_are_in_order_among_native_frames(perl):
         f"between idle native_multicall native_call {inner}",
         f"catching native_call catcher (eval) {inner}",
         f"catching native_call catcher {inner}",
-        f"in_sort Perl_sortsv_flags native_call {inner}",
-        f"tail Perl_sortsv_flags {inner}",
+        f"in_sort {sort}native_call {inner}",
+        f"tail {sort}{inner}",
         "crossing native_call " * 50 + "crossing"}
 
 

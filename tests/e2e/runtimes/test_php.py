@@ -16,18 +16,18 @@ from spinning import callers_of, check_backtraces, outlines, printed
 from harness import (PROGRAMS, ROOT, TRUESTACK, is_complete, need, needs_root, parse_folded, record,
                      run, running, script_frames, script_names, share, single_step, truestack,
                      wait_until)
-from releases import altered, from_conda, from_debian, launcher, slow
+from releases import altered, from_conda, from_debian, launcher, slow, wide
 
 pytestmark = needs_root
 SCRIPTS = PROGRAMS / "php"
 SPIN = "spin"
 OTHER_DEBIANS = {"bullseye": "php7.4", "trixie": "php8.4"}
-FROM_8_1 = ["debian", "8.5", *slow("trixie", "8.1", "thread-safe")]
-FROM_8_0 = [*FROM_8_1, *slow("8.0")]
+FROM_8_1 = ["debian", "8.5", *slow("trixie"), *wide("8.1", "thread-safe")]
+FROM_8_0 = [*FROM_8_1, *wide("8.0")]
 OPCACHE = ("-d", "opcache.enable_cli=1", "-d", "opcache.file_update_protection=0")
 
 only_some = functools.partial(pytest.mark.parametrize, "php", indirect=True)
-every_version = only_some([*FROM_8_0, *slow("bullseye", "7.4")])
+every_version = only_some([*FROM_8_0, *slow("7.4"), *wide("bullseye")])
 
 
 @pytest.fixture(params=["debian", "8.5"])
@@ -123,7 +123,7 @@ def test_deep_recursion(php):
         down(1000);""")
 
 
-@only_some(["debian", "8.5", *slow("bullseye", "trixie", "thread-safe")])
+@only_some(["debian", "8.5", *slow("trixie"), *wide("bullseye", "thread-safe")])
 def test_line_of_the_innermost_frame(php):
     """Arithmetic on integers does not save the instruction: only a register has it."""
     result = record("--lines", "--", php, "-r", """function work() {
@@ -135,7 +135,7 @@ def test_line_of_the_innermost_frame(php):
                      among=lambda stack: "work" in script_names(stack)) > 0.1
 
 
-@only_some(["debian", "8.5", *slow("bullseye", "trixie")])
+@only_some(["debian", "8.5", *wide("bullseye", "trixie")])
 def test_busy_program_has_only_true_and_whole_stacks(php):
     check_busy_program(php)
 
@@ -148,7 +148,7 @@ def check_busy_program(*php):
                  among=lambda stack: "preg_split" not in script_names(stack)) >= 0.99
     calls = {
         "{main}": {"index", "file_get_contents", "Word::__destruct"},
-        "index": {"all_words", "check", "array_map", "array_keys", "usort", "json_encode",
+        "index": {"all_words", "check", "array_map", "array_keys", "usort", "serialize",
                   "Word::__destruct"},
         "all_words": {"words"}, "words": {"preg_split", "strtolower"},
         "check": {"Exception::__construct"}, "array_map": {"make"}, "make": {"Word::__construct"},
@@ -159,7 +159,7 @@ def check_busy_program(*php):
     return result.stacks
 
 
-@only_some(["debian", "8.5", *slow("7.4", "8.0")])
+@only_some(["debian", "8.5", *slow("7.4"), *wide("8.0")])
 def test_every_instruction_has_a_true_stack(php):
     source = (SCRIPTS / "steps.php").read_text().splitlines()
     calls = {

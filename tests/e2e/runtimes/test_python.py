@@ -11,7 +11,7 @@ from backtraces import (check_against_backtraces, check_each_instruction, outlin
                         share_with_all_frames, warnings_about)
 from harness import (PROGRAMS, compiled, conda, is_complete, need, needs_root, record, run,
                      script_frames, script_names, share)
-from releases import debian_folder, from_debian, slow
+from releases import debian_folder, from_debian, slow, wide
 
 PLACES = PROGRAMS / "python" / "places.py"
 STEPPED = PROGRAMS / "python" / "stepped.py"
@@ -136,7 +136,7 @@ def test_perf_trampolines_leave_no_trace(version):
     assert not any(frame.startswith(("py::", "[generated")) for stack in stacks for frame in stack)
 
 
-@pytest.mark.parametrize("version", ["debian", *slow("3.12", "3.14")])
+@pytest.mark.parametrize("version", ["debian", *slow("3.12"), *wide("3.14")])
 def test_a_greenlet_is_a_root(version):
     python = need(DEBIAN) if version == "debian" else conda(f"python={version}", "gevent") / "python3"
     if run(python, "-c", "import greenlet", status=None).returncode:
@@ -146,7 +146,7 @@ def test_a_greenlet_is_a_root(version):
         assert ("inner_bootstrap" in stack[1]) == (script_names(stack)[0] != "<module>"), stack
 
 
-@pytest.mark.slow
+@pytest.mark.wide
 @pytest.mark.parametrize("suite, version", [("bullseye", "3.9"), ("trixie", "3.13"), ("sid", "3.14")])
 def test_other_releases_of_debian(suite, version):
     """That of sid is the tail-calling interpreter, in which the function itself is small."""

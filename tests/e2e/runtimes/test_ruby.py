@@ -10,7 +10,7 @@ from backtraces import (check_against_backtraces, check_each_instruction, outlin
                         share_with_all_frames, warnings_about)
 from harness import (PROGRAMS, ROOT, compiled, conda, is_complete, need, needs_root, record, run,
                      script_frames, script_names, share, single_step)
-from releases import from_conda, from_debian, slow
+from releases import from_conda, from_debian, slow, wide
 
 PLACES = PROGRAMS / "ruby" / "places.rb"
 STEPPED = PROGRAMS / "ruby" / "stepped.rb"
@@ -78,7 +78,7 @@ def check_places(build, *flags, options=()):
 
 
 @pytest.mark.parametrize("build", [
-    "debian", "4.0", *slow("bullseye", "trixie", "2.7", "3.2", "3.3", "3.4", "3.4-symbols")])
+    "debian", "4.0", *slow("trixie", "2.7", "3.3", "3.4"), *wide("bullseye", "3.2", "3.4-symbols")])
 def test_frames_are_those_of_the_backtrace(build):
     check_places(build)
 
@@ -101,10 +101,11 @@ def test_half_pushed_frames_are_skipped():
     check_each_instruction(need(DEBIAN), "--disable-gems", STEPPED, at_least=0.98)
 
 
-@pytest.mark.parametrize("build", slow("debian", "3.3", "3.4", "4.0"))
+@pytest.mark.parametrize("build", [*slow("3.4"), *wide("debian", "3.3", "4.0")])
 def test_each_instruction_of_jit_code_has_a_stack_of_the_interpreter(build):
     def stepped(*flags):
-        return single_step("--", interpreter(build), "--disable-gems", *flags, STEPPED, steps=100000)
+        return single_step("--", interpreter(build), "--disable-gems", *flags, STEPPED, "jit",
+                           steps=100000)
 
     # With YJIT enabled, some core methods are other ones.
     real = set(map(script_names, stepped(*EAGER_YJIT, "--yjit-call-threshold=1000")))
@@ -153,7 +154,7 @@ def test_layouts_that_do_not_fit_give_no_frames():
 
 
 @pytest.mark.parametrize("build, flags", [
-    ("debian", ()), *(pytest.param(*case, marks=pytest.mark.slow) for case in [
+    ("debian", ()), *(pytest.param(*case, marks=pytest.mark.wide) for case in [
         ("bullseye", ()), ("trixie", ()), ("3.4", ("--yjit",))])])
 def test_real_program_has_all_its_frames(build, flags):
     shutil.copy(pathlib.Path(setting(need(DEBIAN), "rubylibdir"), "optparse.rb"), ".")

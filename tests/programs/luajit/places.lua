@@ -114,8 +114,6 @@ function places.states()
   end)()
 end
 
-ffi.cdef "int usleep(int);"
-ffi.C.usleep(150000) -- a profiler needs a moment for the library that has just been loaded
 for _, name in ipairs(arg) do
   local place = places[name]
   place()

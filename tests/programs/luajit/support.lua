@@ -7,11 +7,14 @@ ffi.cdef [[
 void ffi_burn(long milliseconds);
 void ffi_call_back(void (*function)(void));
 int leaf_0(int), leaf_1(int), leaf_2(int), leaf_3(int), leaf_4(int), leaf_5(int), leaf_6(int);
+int usleep(int);
 ]]
 support.C = ffi.load(library)
 for name in ("burn call pcall resume yield remember_state call_on_main mark"):gmatch("%S+") do
   support[name] = assert(package.loadlib(library, "native_" .. name))
 end
+
+ffi.C.usleep(150000) -- a profiler needs a moment for a library that has just been loaded
 
 local function describe(info, with_places)
   local file = info.source:match("^@(.*)") or info.short_src

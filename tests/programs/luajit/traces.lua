@@ -52,7 +52,7 @@ local rounds = 1
 repeat
   straight(rounds)
   winding(rounds)
-  for n = 1, rounds do collatz(n) end
+  for n = 1, 10 * rounds do collatz(n) end
   allocate(rounds * 10)
   is_first_round, rounds = false, 1000
 until os.clock() > tonumber(arg[1])

@@ -24,7 +24,7 @@ function index($text)
     }
     $words = array_map('make', array_keys($counts), $counts);
     usort($words, 'by_count');
-    return json_encode($words);
+    return serialize($counts);
 }
 for ($round = 0; $round < $argv[1]; $round++) {
     index(file_get_contents(__FILE__));

@@ -1,5 +1,5 @@
 # Enters and leaves frames in every way, between two SIGURGs that tell a stepper where to look.
-# It first writes every chain of frames that the stretch goes through to the file `chains`.
+# Without arguments, it first writes every chain of frames that the stretch goes through to the file `chains`.
 def leaf; 1 end
 def each_one; yield end
 def raiser; throw(:out) end
@@ -20,7 +20,7 @@ trace = TracePoint.new(:call, :b_call, :c_call) do |point|
   labels << point.method_id if point.event == :c_call
   chains[labels.join("\t")] = true
 end
-trace.enable
+trace.enable if ARGV.empty? # a JIT compiles nothing that has been traced
 work
 Process.kill(0, $$)
 trace.disable
