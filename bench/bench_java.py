@@ -1,4 +1,4 @@
-"""One sample of 40 Java frames against the bare timer interrupt, and the memory to profile javac."""
+"""One sample of 40 Java frames against the bare interrupt, and the memory to profile javac."""
 import pathlib
 import re
 import subprocess

@@ -9,10 +9,10 @@ def measure() -> list[Result]:
     addon = build_stall("-shared", "-fPIC", str(PROGRAMS / "node" / "native.c"), name="stall.node")
     newest = conda("nodejs=26") / "node"
     results = []
-    for release, node in ("the installed Node", "node"), ("Node 26", newest):
+    for release, node in ("the installed Node", "node"), ("Node 26", str(newest)):
         for tier, warm_up in ("interpreted", 0), ("optimised", 100000):
             command: list[Word] = [node, "--no-turbo-inlining",
-                                   *(["--no-maglev-inlining"] if node == newest else []),
+                                   *(["--no-maglev-inlining"] if node != "node" else []),
                                    PROGRAMS / "node" / "stall_distinct.js", 0.5, DEPTH, addon,
                                    warm_up]
             results.append(Result(f"{DEPTH} distinct {tier} frames on {release}: pause", "µs",

@@ -12,11 +12,11 @@ struct reached_range {
 
 struct code_reach {
 	VEC(struct reached_range) ranges; // sorted and apart
-	uint64_t written; // REGISTER_BIT of each register that any of it may change
-	uint16_t popped;  // by the first return that was found
+	uint64_t written;		  // REGISTER_BIT of each register that any of it may change
+	uint16_t popped;		  // by the first return that was found
 	bool returns;
 	bool has_indirect_jump;
-	bool is_open;	  // more can run: it jumps indirectly or out of `code`, or is too long
+	bool is_open; // more can run: it jumps indirectly or out of `code`, or is too long
 };
 
 enum reach_calls { REACH_OVER_CALLS, REACH_INTO_CALLS };

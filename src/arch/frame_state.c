@@ -140,7 +140,8 @@ void frame_state_run(const struct arch *arch, struct frame_state *state, enum in
 	struct frame_value *sp = &state->registers[arch->sp];
 	switch (effect->action) {
 	case ACTION_COPY:
-		// The new sp was worked out in another register, which then points into the frame too.
+		// The new sp was worked out in another register, which then points into the frame
+		// too.
 		if (destination == arch->sp && !source.base && effect->source != arch->sp &&
 		    effect->source < FRAME_REGISTERS)
 			source = state->registers[effect->source] =
@@ -235,8 +236,9 @@ bool frame_state_meet(const struct arch *arch, struct frame_state *state,
 			is_changed = true;
 		}
 	}
-	if (state->spill_slot.base && !(frame_value_equal(state->spill_slot, arriving->spill_slot) &&
-					frame_value_equal(state->spilled, arriving->spilled))) {
+	if (state->spill_slot.base &&
+	    !(frame_value_equal(state->spill_slot, arriving->spill_slot) &&
+	      frame_value_equal(state->spilled, arriving->spilled))) {
 		state->spill_slot = state->spilled = (struct frame_value){0};
 		is_changed = true;
 	}

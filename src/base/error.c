@@ -45,8 +45,10 @@ struct error *error_from_errno(int errno_value, const char *format, ...)
 	err->errno_value = errno_value;
 	struct rlimit limit;
 	if (errno_value == EMFILE && getrlimit(RLIMIT_NOFILE, &limit) == 0)
-		return error_hint(err, "truestack may have only %llu descriptors: raise that with 'ulimit -n'",
-				  (unsigned long long)limit.rlim_cur);
+		return error_hint(
+			err,
+			"truestack may have only %llu descriptors: raise that with 'ulimit -n'",
+			(unsigned long long)limit.rlim_cur);
 	return err;
 }
 

@@ -53,7 +53,13 @@ static const char help[] =
 #define MAX_BUNDLE_SIZE (4ULL << 30)
 
 enum { ID_PREFIX_LEAST = 8, MAX_BTF_SIZE = 256 << 20 };
-enum { OPTION_FRAME = OPTION_FIRST_LONG_ONLY, OPTION_TAG, OPTION_RECIPE, OPTION_PROBE, OPTION_BUILD_ID };
+enum {
+	OPTION_FRAME = OPTION_FIRST_LONG_ONLY,
+	OPTION_TAG,
+	OPTION_RECIPE,
+	OPTION_PROBE,
+	OPTION_BUILD_ID
+};
 
 struct cache_request {
 	struct string_list operands, frames, tags, recipes, probes;
@@ -120,7 +126,8 @@ static struct error *attach_bindings(struct object *object, const struct cache_r
 {
 	AUTO(recipe_set) struct recipe_set *recipes = recipe_set_create();
 	recipe_set_add_defaults(recipes);
-	TRY(recipe_set_add_chosen(recipes, &request->recipes, &request->frames, &request->tags, false));
+	TRY(recipe_set_add_chosen(recipes, &request->recipes, &request->frames, &request->tags,
+				  false));
 	TRY(recipe_set_export(recipes, object, attach_hooks, object));
 	vec_for_each(spec, &request->probes)
 		TRY(stored_probe_add(object, *spec));

@@ -55,4 +55,5 @@ MUST_USE struct error *option_choice(const char *name, const char *text, const c
 // Ctrl-C, SIGTERM and SIGHUP are counted from now on, and interrupt system calls.
 void interrupts_catch(void);
 int interrupts_seen(void);
-int interrupts_fd(void); // readable from the first of them on, for other threads; 0 if there is none
+int interrupts_fd(
+	void); // readable from the first of them on, for other threads; 0 if there is none

@@ -68,10 +68,13 @@ static struct error *try_engine(enum engine_choice engine)
 		return error_create(ERROR_FAILED, "its programs load, but no whole stack came");
 	long scope = procfs_sysctl("kernel/yama/ptrace_scope", 0);
 	if (scope > 1)
-		return error_create(ERROR_PERMISSION, "kernel.yama.ptrace_scope is %ld, which %s", scope,
-				    scope == 2 ? "admits only CAP_SYS_PTRACE" : "forbids it until the next boot");
-	return error_create(ERROR_FAILED, "threads cannot be stopped: a seccomp filter or a security "
-					  "module may forbid it");
+		return error_create(ERROR_PERMISSION, "kernel.yama.ptrace_scope is %ld, which %s",
+				    scope,
+				    scope == 2 ? "admits only CAP_SYS_PTRACE"
+					       : "forbids it until the next boot");
+	return error_create(ERROR_FAILED,
+			    "threads cannot be stopped: a seccomp filter or a security "
+			    "module may forbid it");
 }
 
 // Yama tells a child from a stranger, and so does the user's id.
@@ -111,7 +114,8 @@ static struct error *try_tracefs(void)
 		struct error *err = error_from_errno(errno, "cannot open %s", paths[i]);
 		return geteuid() ? error_hint(err, "run as root") : obstacle_explain(err);
 	}
-	return error_create(ERROR_UNSUPPORTED, "as root: mount -t tracefs nodev /sys/kernel/tracing");
+	return error_create(ERROR_UNSUPPORTED,
+			    "as root: mount -t tracefs nodev /sys/kernel/tracing");
 }
 
 static struct error *try_cgroups(void)
@@ -133,9 +137,9 @@ static struct error *examine_machine(void)
 	uname(&system);
 	printf("truestack " TRUESTACK_VERSION " on Linux %s, %s, as user %u\n\n", system.release,
 	       system.machine, geteuid());
-	bool has_bpf = finding("BPF sampling: record, top, dump, --off-cpu, -a", try_engine(ENGINE_BPF));
-	bool has_ptrace =
-		finding("ptrace sampling: --engine ptrace", try_engine(ENGINE_PTRACE));
+	bool has_bpf =
+		finding("BPF sampling: record, top, dump, --off-cpu, -a", try_engine(ENGINE_BPF));
+	bool has_ptrace = finding("ptrace sampling: --engine ptrace", try_engine(ENGINE_PTRACE));
 	finding("attaching with ptrace: --engine ptrace -p", try_attaching(has_ptrace));
 	finding("names of kernel functions", try_kernel_names());
 	finding("uprobes: trace, --capture entry", try_probes(has_bpf, trial_of_uprobe));
@@ -217,8 +221,8 @@ static void put_verdict(const struct session *session, const char *name,
 	       : whole == survey->threads ? "can be profiled"
 					  : "can be profiled in part",
 	       runtime ? scripts : "");
-	printf("%u threads: %lu with a whole stack, %u with script frames\n", survey->threads, whole,
-	       survey->with_script);
+	printf("%u threads: %lu with a whole stack, %u with script frames\n", survey->threads,
+	       whole, survey->with_script);
 	vec_for_each(problem, &survey->problems.values) {
 		fputs("    incomplete: ", stdout);
 		print_text(problem->data, "");

@@ -42,15 +42,18 @@ static void add_thread(void *context, const struct profile *profile, struct prof
 	struct dump *dump = context;
 	dump->labels = dump->labels ?: profile_create_like(profile);
 	const struct labels *labels = profile_labels_at(
-		dump->labels, profile_labels(dump->labels, profile_labels_at(profile, stack.labels)));
-	struct dumped_thread thread = {.labels = labels,
-				       .stack = stack_text_of(profile, stack, &dump->view.write, true),
-				       .group = (uint64_t)labels->pid << 8 | labels->state};
+		dump->labels,
+		profile_labels(dump->labels, profile_labels_at(profile, stack.labels)));
+	struct dumped_thread thread = {
+		.labels = labels,
+		.stack = stack_text_of(profile, stack, &dump->view.write, true),
+		.group = (uint64_t)labels->pid << 8 | labels->state};
 	vec_for_each(frame, &thread.stack.frames)
 		thread.group = hash_bytes(*frame, strlen(*frame), thread.group);
 	for (size_t i = 0; i < labels->other_count; i++)
 		if (is_shown_label(&labels->others[i]))
-			thread.group = hash_bytes(&labels->others[i], sizeof(struct label), thread.group);
+			thread.group =
+				hash_bytes(&labels->others[i], sizeof(struct label), thread.group);
 	vec_push(&dump->threads, thread);
 }
 
@@ -105,7 +108,7 @@ static void put_groups(const struct dump *dump, struct buffer *text)
 	vec_for_each(thread, &dump->threads) {
 		bool is_new;
 		union map_value *index = map_slot(&indexes, thread->group, &is_new);
-		if (is_new || dump->view.write.view != VIEW_APP) {
+		if (is_new || !groups.items || dump->view.write.view != VIEW_APP) {
 			index->number = groups.count;
 			vec_push(&groups, (struct thread_list){0});
 		}

@@ -28,7 +28,8 @@ static void write_backlog(bool waits)
 	size_t done = 0;
 	while (done < backlog.size &&
 	       poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, waits ? -1 : 0) > 0) {
-		ssize_t written = write(STDERR_FILENO, backlog.data + done, MIN(backlog.size - done, PIPE_BUF));
+		ssize_t written = write(STDERR_FILENO, backlog.data + done,
+					MIN(backlog.size - done, PIPE_BUF));
 		done = written > 0 ? done + (size_t)written : backlog.size;
 	}
 	if (done) {

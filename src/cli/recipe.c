@@ -104,11 +104,16 @@ static void opened_objects_drop(struct opened_objects *objects)
 
 static void put_hook(const struct hook *hook, struct buffer *out)
 {
-	static const char *const keywords[] = {
-		[HOOK_FRAMES] = "frames ", [HOOK_STEP] = "step ", [HOOK_SAMPLE] = "", [HOOK_NAMES] = ""};
+	static const char *const keywords[] = {[HOOK_FRAMES] = "frames ",
+					       [HOOK_STEP] = "step ",
+					       [HOOK_SAMPLE] = "",
+					       [HOOK_NAMES] = ""};
 	bool is_once = hook->kind == HOOK_SAMPLE || fetch_program_pauses(&hook->program);
 	buffer_printf(out, "%s%s: %zu instructions, run %s\n", keywords[hook->kind], hook->function,
-		      hook->program.insns.count, hook->kind == HOOK_NAMES ? "once for each function" : is_once ? "once for each stack" : "at each frame");
+		      hook->program.insns.count,
+		      hook->kind == HOOK_NAMES ? "once for each function"
+		      : is_once		       ? "once for each stack"
+					       : "at each frame");
 }
 
 // Sets *is_used if a recipe has a use for the file.
@@ -202,8 +207,8 @@ static struct error *run_check(const struct settings *settings)
 	AUTO(recipe_set) struct recipe_set *set = recipe_set_create();
 	if (!is_chosen)
 		recipe_set_add_defaults(set);
-	TRY(recipe_set_add_chosen(set, &settings->operands, &settings->flags, &(struct string_list){0},
-				  settings->capture_entry));
+	TRY(recipe_set_add_chosen(set, &settings->operands, &settings->flags,
+				  &(struct string_list){0}, settings->capture_entry));
 	if (settings->pid)
 		return check_process(set, (pid_t)settings->pid);
 	if (settings->binaries.count)

@@ -12,11 +12,7 @@
 #include <math.h>
 #include <signal.h>
 
-enum {
-	OPTION_OFF_CPU = OPTION_FIRST_LONG_ONLY,
-	OPTION_WALL,
-	OPTION_FORMAT
-};
+enum { OPTION_OFF_CPU = OPTION_FIRST_LONG_ONLY, OPTION_WALL, OPTION_FORMAT };
 
 struct record_options {
 	struct target_options target;

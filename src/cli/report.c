@@ -136,7 +136,7 @@ static struct error *take_time(const char *name, int64_t *ret)
 	double seconds = 0;
 	if (optarg[strspn(optarg, "0.")] || !strchr(optarg, '0')) // which is no duration
 		TRY(option_seconds(name, optarg, &seconds));
-	*ret = (int64_t)MIN(seconds * NS_PER_SECOND, (double)(TIMELINE_MAX_TIME_NS / 4));
+	*ret = (int64_t)MIN(seconds * NS_PER_SECOND, (double)TIMELINE_MAX_TIME_NS / 4);
 	return NULL;
 }
 
@@ -281,9 +281,10 @@ static struct error *find_start(const struct report *report, const struct paths 
 		struct profile **part = &kept->items[i];
 		TRY(load_file(report, path, part));
 		if ((*part)->total && !profile_has_times(*part))
-			return error_hint(error_create(ERROR_FAILED,
-						       "%s does not say when its samples were taken", path),
-					  "--from and --to need a recording by this version, or by perf");
+			return error_hint(
+				error_create(ERROR_FAILED,
+					     "%s does not say when its samples were taken", path),
+				"--from and --to need a recording by this version, or by perf");
 		if (i && !*ret != !(*part)->start_ns)
 			return error_create(ERROR_FAILED, "%s and %s do not share a clock",
 					    paths->items[0], path);
@@ -320,8 +321,11 @@ static struct error *load(const struct report *report, const struct paths *paths
 		if (err)
 			return error_wrap(err, "cannot merge %s", paths->items[i]);
 	}
+	if (!sum)
+		return error_create(ERROR_NOT_FOUND, "no profile was named");
 	if (report->cuts && !sum->total)
-		notice(NOTICE_WARNING, "no sample of %s lies between --from and --to", paths->items[0]);
+		notice(NOTICE_WARNING, "no sample of %s lies between --from and --to",
+		       paths->items[0]);
 	uint64_t unfiltered = sum->total;
 	view_options_check(&report->view, sum);
 	filter_apply(&report->view.filter, &sum);

@@ -90,7 +90,8 @@ struct error *target_session_options(struct target_options *options, char **comm
 	TRY(read_recipes(options));
 	ret->target = target;
 	ret->recipes = options->recipes;
-	ret->has_own_recipes = options->frames.count || options->tags.count || options->recipe_files.count;
+	ret->has_own_recipes =
+		options->frames.count || options->tags.count || options->recipe_files.count;
 	ret->capture_entry = options->capture_entry;
 	ret->engine = options->engine;
 	ret->duration_ns = (uint64_t)(options->duration * NS_PER_SECOND);

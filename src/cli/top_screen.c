@@ -101,8 +101,8 @@ static void put_groups_first(struct top_screen *screen, const struct id_vec *ran
 		if (entities[*id].kind == ENTITY_LABEL)
 			vec_push(&screen->ranked, *id);
 	if (screen->ranked.count)
-		qsort_r(screen->ranked.items, screen->ranked.count, sizeof(uint32_t), by_falling_total,
-			entities);
+		qsort_r(screen->ranked.items, screen->ranked.count, sizeof(uint32_t),
+			by_falling_total, entities);
 	vec_for_each(id, ranked)
 		if (entities[*id].kind != ENTITY_LABEL)
 			vec_push(&screen->ranked, *id);
@@ -154,8 +154,8 @@ struct error *top_screen_open(const struct write_options *options, struct top_sc
 	choose_colours();
 
 	struct top_screen *screen = NEW(struct top_screen);
-	*screen = (struct top_screen){terminal, *options,
-				      .outer_sink = notice_set_sink(hold_notice)};
+	*screen =
+		(struct top_screen){terminal, *options, .outer_sink = notice_set_sink(hold_notice)};
 	top_screen_show(screen, profile_create(PROFILE_CPU, 0));
 	*ret = screen;
 	return NULL;

@@ -8,7 +8,8 @@
 struct top_screen;
 
 // Standard input and output have to be a terminal.
-MUST_USE struct error *top_screen_open(const struct write_options *options, struct top_screen **ret);
+MUST_USE struct error *top_screen_open(const struct write_options *options,
+				       struct top_screen **ret);
 void top_screen_destroy(struct top_screen *screen); // NULL is fine
 DEFINE_DROP(top_screen)
 

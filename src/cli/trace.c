@@ -187,7 +187,8 @@ static struct error *read_options(int argc, char **argv, struct trace_options *o
 	if (options->keys.size)
 		TRY(spec_parse_arguments(options->keys.data, &options->query.keys));
 	TRY(choose_format(options));
-	// The app view would hide the probed function itself, if that is a runtime's or the kernel's.
+	// The app view would hide the probed function itself, if that is a runtime's or the
+	// kernel's.
 	options->style.stacks = options->view.write;
 	options->style.stacks.is_for_people =
 		options->format ? options->format->is_for_people : !options->style.json;

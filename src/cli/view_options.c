@@ -75,7 +75,8 @@ void view_print_summary(const struct profile *profile, const struct write_option
 	AUTO(buffer) struct buffer text = {0};
 	if (options->view == VIEW_APP)
 		format_first_screen(profile, options,
-				    (struct screen_room){terminal_width(out), .has_table = true}, &text);
+				    (struct screen_room){terminal_width(out), .has_table = true},
+				    &text);
 	else
 		format_hottest(profile, options, HOTTEST_ROWS, &text);
 	fputs(buffer_text(&text), out);

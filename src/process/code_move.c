@@ -229,7 +229,9 @@ bool code_move_clean_copy(pid_t tid, struct object *object, uint64_t address, ui
 	uint8_t live[16];
 	size_t size;
 	const uint8_t *original = object_bytes_at(object, address, &size);
-	size = original ? MIN(size, sizeof(live)) : 0;
+	if (!original)
+		return false;
+	size = MIN(size, sizeof(live));
 	struct code code = {object_arch(object), live, size, address};
 	struct instruction insn;
 	if (!procfs_read_memory(tid, address + bias, live, size) ||

@@ -47,7 +47,7 @@ struct modules {
 	uint32_t last_number;
 	struct open_file_list files;
 	struct map files_by_hint;
-	struct cache *cache; // may be NULL; not owned
+	struct cache *cache;		  // may be NULL; not owned
 	VEC(struct held_root) held_roots; // see live_file_find()
 };
 

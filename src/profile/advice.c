@@ -36,14 +36,18 @@ bool profile_put_idle_advice(const struct profile *profile, struct buffer *out)
 	double busy = 100 * (double)profile->total * (double)profile->period_ns /
 		      (double)profile->duration_ns;
 	if (busy < IDLE_PERCENT)
-		buffer_printf(out, "The target was idle, at %.1f%% of a CPU. --wall shows where it waits.\n", busy);
+		buffer_printf(
+			out,
+			"The target was idle, at %.1f%% of a CPU. --wall shows where it waits.\n",
+			busy);
 	return busy < IDLE_PERCENT;
 }
 
 static const struct frame *innermost_user_frame(const struct profile *profile, uint32_t path)
 {
 	for (; path != PROFILE_ROOT; path = profile->paths.items[path].first) {
-		const struct frame *frame = profile_frame_at(profile, profile->paths.items[path].second);
+		const struct frame *frame =
+			profile_frame_at(profile, profile->paths.items[path].second);
 		if (frame->kind != FRAME_KERNEL)
 			return frame;
 	}
@@ -69,10 +73,14 @@ void profile_put_advice(const struct profile *profile, struct buffer *out)
 			leader_add(&lineless, leaf->module, entry.weight);
 	}
 	bool is_idle = !profile->is_partial && profile_put_idle_advice(profile, out);
-	if (!is_idle && profile->kind == PROFILE_CPU && profile->total && profile->total < FEW_SAMPLES)
-		buffer_puts(out, "So few samples give rough shares. Record longer, or with -F 999.\n");
+	if (!is_idle && profile->kind == PROFILE_CPU && profile->total &&
+	    profile->total < FEW_SAMPLES)
+		buffer_puts(out,
+			    "So few samples give rough shares. Record longer, or with -F 999.\n");
 	if (percent_of(reasons.total, profile->total) >= INCOMPLETE_PERCENT)
-		buffer_printf(out, "%.0f%% is in incomplete stacks, mostly \"%s\": see 'truestack doctor -p'.\n",
+		buffer_printf(out,
+			      "%.0f%% is in incomplete stacks, mostly \"%s\": see 'truestack "
+			      "doctor -p'.\n",
 			      percent_of(reasons.total, profile->total), reasons.text);
 	if (percent_of(unnamed.weight, profile->total) >= NOTABLE_PERCENT)
 		buffer_printf(out, "%.0f%% is in %s, which needs its debuginfo for names.\n",

@@ -67,9 +67,9 @@ bool frame_is_own_code(const struct frame *frame)
 		return false;
 	if (frame->kind >= FRAME_SCRIPT)
 		return *frame->name != '[';
-	bool is_system_library = (starts_with(frame->module, "/usr/lib") ||
-				  starts_with(frame->module, "/lib")) &&
-				 strstr(path_basename(frame->module), ".so");
+	bool is_system_library =
+		(starts_with(frame->module, "/usr/lib") || starts_with(frame->module, "/lib")) &&
+		strstr(path_basename(frame->module), ".so");
 	return *frame->name != '[' && *frame->module != '[' && !is_system_library &&
 	       !is_in_libc(frame) && !starts_with(frame->file, "/usr/include/") &&
 	       !starts_with(frame->file, "/rustc/");
@@ -125,13 +125,15 @@ static struct place enter(struct app_viewer *viewer, struct place at, uint32_t i
 	}
 	at.in_activity &= !is_script || frame->role == ROLE_ACTIVITY; // as in a finaliser
 	bool is_libcs_own = at.in_libc && is_in_libc(frame);
-	at.in_libc = is_in_libc(frame) && (at.in_libc || (!is_start_up(frame) && frame->role == ROLE_ORDINARY));
+	at.in_libc = is_in_libc(frame) &&
+		     (at.in_libc || (!is_start_up(frame) && frame->role == ROLE_ORDINARY));
 	if (frame->replaced || frame->role == ROLE_PLUMBING || at.in_activity || is_libcs_own ||
 	    (at.path == PROFILE_ROOT && !is_script && is_start_up(frame))) {
-		at.first_hidden = at.first_hidden == NONE || is_in_libc(profile_frame_at(
-								     viewer->from, at.first_hidden))
-					  ? id
-					  : at.first_hidden;
+		at.first_hidden =
+			at.first_hidden == NONE ||
+					is_in_libc(profile_frame_at(viewer->from, at.first_hidden))
+				? id
+				: at.first_hidden;
 		return at;
 	}
 	size_t file_length = frame_unnamed_file(frame);
@@ -168,11 +170,11 @@ static const struct kernel_frame *classify(struct app_viewer *viewer, uint32_t i
 	const struct frame *frame = profile_frame_at(viewer->from, id);
 	bool in_kernel = frame->kind == FRAME_KERNEL;
 	if (!viewer->kernel[id].is_known)
-		viewer->kernel[id] = (struct kernel_frame){
-			.entry_name = kernel_entry_name(frame->name),
-			.cause = wait_cause_of(frame->name, in_kernel),
-			.is_call_entry = kernel_is_call_entry(frame->name),
-			.is_known = true};
+		viewer->kernel[id] =
+			(struct kernel_frame){.entry_name = kernel_entry_name(frame->name),
+					      .cause = wait_cause_of(frame->name, in_kernel),
+					      .is_call_entry = kernel_is_call_entry(frame->name),
+					      .is_known = true};
 	return &viewer->kernel[id];
 }
 
@@ -236,7 +238,8 @@ static uint32_t add_stand_in(struct app_viewer *viewer, uint32_t hidden)
 	if (*frame->module)
 		return add_named(viewer->copier.into, PROFILE_ROOT, FRAME_NATIVE, "[%s]",
 				 path_basename(frame->module));
-	return profile_path(viewer->copier.into, PROFILE_ROOT, copier_frame(&viewer->copier, hidden));
+	return profile_path(viewer->copier.into, PROFILE_ROOT,
+			    copier_frame(&viewer->copier, hidden));
 }
 
 static uint32_t path_in_view(struct app_viewer *viewer, struct profile_entry stack)

@@ -13,8 +13,9 @@
 //	asm_exc_page_fault		[page fault]
 //	handle_mm_fault
 //
-// Recipes have said which frames are plumbing and what builtins are called: see struct frame. A call
-// of the C library is one frame, and so is one of the kernel, and a thread that waits gets a last frame that says for what.
+// Recipes have said which frames are plumbing and what builtins are called: see struct frame. A
+// call of the C library is one frame, and so is one of the kernel, and a thread that waits gets a
+// last frame that says for what.
 #pragma once
 
 #include "profile/profile.h"

@@ -29,9 +29,9 @@ struct error *filter_add(struct filter *filter, enum filter_subject subject, con
 	if (subject == FILTER_LABEL) {
 		char *equals = strchr(test->text, '=');
 		if (!equals || equals == test->text)
-			return error_create(ERROR_USAGE,
-					    "--where takes KEY=GLOB, as in 'thread=worker*', not '%s'",
-					    text);
+			return error_create(
+				ERROR_USAGE,
+				"--where takes KEY=GLOB, as in 'thread=worker*', not '%s'", text);
 		*equals = '\0';
 		test->glob = equals + 1;
 	}
@@ -97,8 +97,9 @@ static bool passes_each_key(const struct filter *filter, const struct labels *la
 	vec_for_each(test, &filter->tests) {
 		bool passes = (*test)->subject != FILTER_LABEL;
 		vec_for_each(other, &filter->tests)
-			passes = passes || ((*other)->glob && streq((*other)->text, (*test)->text) &&
-					    value_matches(*other, labels));
+			passes =
+				passes || ((*other)->glob && streq((*other)->text, (*test)->text) &&
+					   value_matches(*other, labels));
 		if (!passes)
 			return false;
 	}

@@ -38,7 +38,8 @@ static uint64_t variant_of(const struct frame_labels *labels, const struct frame
 
 static uint64_t function_key(const struct frame *frame)
 {
-	return hash_string(frame->name) + (frame->kind < FRAME_SCRIPT ? 0 : 31 * hash_string(frame->file));
+	return hash_string(frame->name) +
+	       (frame->kind < FRAME_SCRIPT ? 0 : 31 * hash_string(frame->file));
 }
 
 bool frame_is_overloaded(const struct frame_labels *labels, const struct frame *frame)
@@ -119,8 +120,9 @@ void frame_labels_drop(struct frame_labels *labels)
 const char *frame_short_path(const struct frame_labels *labels, const struct frame *frame)
 {
 	const char *path = frame->file ?: "";
-	const union map_value *start =
-		labels->path_starts.count ? map_find(&labels->path_starts, hash_string(path)) : NULL;
+	const union map_value *start = labels->path_starts.count
+					       ? map_find(&labels->path_starts, hash_string(path))
+					       : NULL;
 	return path + (start ? MIN(start->number, strlen(path)) : 0);
 }
 

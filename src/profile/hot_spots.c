@@ -53,7 +53,8 @@ static uint32_t count(struct tally *tally, uint32_t whole, uint32_t text, uint64
 // For each whole, its heaviest part, or NONE. The caller frees the result.
 static uint32_t *heaviest_parts(const struct tally *tally, size_t whole_count)
 {
-	uint32_t *best = memset(xcalloc(whole_count, sizeof(*best)), 0xff, whole_count * sizeof(*best));
+	uint32_t *best =
+		memset(xcalloc(whole_count, sizeof(*best)), 0xff, whole_count * sizeof(*best));
 	for (uint32_t id = 0; id < tally->parts.count; id++) {
 		uint32_t *known = &best[tally->parts.items[id].first];
 		if (*known == NONE || tally->weights.items[id] > tally->weights.items[*known])
@@ -121,7 +122,8 @@ static uint32_t callers_text(struct survey *survey, size_t charged)
 	uint32_t previous = label_at(survey, charged, false);
 	for (size_t depth = charged + 1, shown = 0;
 	     depth < survey->frames.count && shown < CALLERS_SHOWN; depth++) {
-		if (merit(frame_at(survey, depth)) < least || label_at(survey, depth, false) == previous)
+		if (merit(frame_at(survey, depth)) < least ||
+		    label_at(survey, depth, false) == previous)
 			continue;
 		previous = label_at(survey, depth, false);
 		put_label(survey, " < ", depth, true);
@@ -142,8 +144,10 @@ static void charge(struct survey *survey, struct profile_entry stack)
 		charged = own > best ? depth : charged;
 		best = MAX(best, own);
 	}
-	uint32_t function = count(&survey->functions, 0, label_at(survey, charged, false), stack.weight);
-	uint32_t line = count(&survey->lines, function, label_at(survey, charged, true), stack.weight);
+	uint32_t function =
+		count(&survey->functions, 0, label_at(survey, charged, false), stack.weight);
+	uint32_t line =
+		count(&survey->lines, function, label_at(survey, charged, true), stack.weight);
 	if (frame_is_own_code(frame_at(survey, charged)))
 		map_slot(&survey->own, function, NULL);
 	count(&survey->callers, function, callers_text(survey, charged), stack.weight);
@@ -184,7 +188,8 @@ struct hot_spots hot_spots_of(const struct profile *profile, const struct frame_
 				 .weight = survey.functions.weights.items[i],
 				 .place = text_of(&survey, &survey.lines, lines[i]),
 				 .callee = text_of(&survey, &survey.callees, callee),
-				 .callee_weight = callee == NONE ? 0 : survey.callees.weights.items[callee],
+				 .callee_weight =
+					 callee == NONE ? 0 : survey.callees.weights.items[callee],
 				 .callers = text_of(&survey, &survey.callers, callers[i]),
 				 .is_own = map_find(&survey.own, i)});
 	}

@@ -49,12 +49,18 @@ static const struct {
 	 "io_schedule* folio_wait_* *wait_on_page* *wait_on_buffer jbd2_* balance_dirty_pages* "
 	 "submit_bio_wait vfs_fsync* do_fsync *sys_f*sync *_sync_file *_file_*_iter filemap_fault",
 	 "*fsync *fdatasync *msync"},
-	{{"lock"}, "*_lock_inode_wait locks_lock_* fcntl_setlk *sys_flock *do_semtimedop rwsem_down_*",
+	{{"lock"},
+	 "*_lock_inode_wait locks_lock_* fcntl_setlk *sys_flock *do_semtimedop rwsem_down_*",
 	 "flock *pthread_mutex_*lock* *pthread_rwlock_*lock*"},
-	{{"signal"}, "*sys_pause sigsuspend do_sigtimedwait signalfd_read", "*pause *sig*wait* *sigsuspend"},
+	{{"signal"},
+	 "*sys_pause sigsuspend do_sigtimedwait signalfd_read",
+	 "*pause *sig*wait* *sigsuspend"},
 	{{"stopped"}, "do_signal_stop ptrace_stop do_freezer_trap", ""},
-	{{"lock", true}, "*futex_wait* futex_do_wait futex_lock_pi", "*futex* *pthread_cond_*wait* *sem_*wait*"},
-	{{"poll", true}, "ep_poll do_epoll_wait do_sys_poll do_select io_cqring_wait eventfd_read",
+	{{"lock", true},
+	 "*futex_wait* futex_do_wait futex_lock_pi",
+	 "*futex* *pthread_cond_*wait* *sem_*wait*"},
+	{{"poll", true},
+	 "ep_poll do_epoll_wait do_sys_poll do_select io_cqring_wait eventfd_read",
 	 "*poll *select *epoll_*wait*"},
 };
 

@@ -6,12 +6,12 @@
 
 struct copier copier_between(struct profile *into, const struct profile *from)
 {
-	return (struct copier){into, from,
-			       .frames = xcalloc(from->frames.values.count, sizeof(uint32_t)),
-			       .paths = xcalloc(from->paths.count, sizeof(uint32_t)),
-			       .moves = profile_has_times(from)
-						? xcalloc(from->stacks.count, sizeof(struct moved_stack))
-						: NULL};
+	return (struct copier){
+		into, from, .frames = xcalloc(from->frames.values.count, sizeof(uint32_t)),
+		.paths = xcalloc(from->paths.count, sizeof(uint32_t)),
+		.moves = profile_has_times(from)
+				 ? xcalloc(from->stacks.count, sizeof(struct moved_stack))
+				 : NULL};
 }
 
 void copier_drop(struct copier *copier)
@@ -62,7 +62,8 @@ uint32_t copier_add_at(struct copier *copier, const struct profile_entry *stack,
 		sample.values[i] = stack->values[i];
 	profile_add_sample(into, &sample);
 	if (copier->moves)
-		copier->moves[stack->id] = (struct moved_stack){sample.stack, stack->weight, weight};
+		copier->moves[stack->id] =
+			(struct moved_stack){sample.stack, stack->weight, weight};
 	return sample.stack;
 }
 
@@ -131,8 +132,8 @@ void profile_cut(struct profile **profile, int64_t from_ns, int64_t to_ns)
 	profile_for_each(entry, all) {
 		uint64_t values[MAX_VALUES];
 		for (size_t i = 0; i < all->value_count; i++)
-			values[i] = (uint64_t)((unsigned __int128)entry.values[i] * weights[entry.id] /
-					       entry.weight);
+			values[i] = (uint64_t)((unsigned __int128)entry.values[i] *
+					       weights[entry.id] / entry.weight);
 		struct profile_entry part = entry;
 		part.values = values;
 		if (weights[entry.id])

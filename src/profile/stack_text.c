@@ -32,7 +32,8 @@ struct stack_text stack_text_of(const struct profile *profile, struct profile_en
 		if (!view_shows(options->view, frame))
 			continue;
 		frame_labels_put(&labels, frame,
-				 options->lines || (script_lines && frame->kind >= FRAME_SCRIPT), &line);
+				 options->lines || (script_lines && frame->kind >= FRAME_SCRIPT),
+				 &line);
 		buffer_puts(&line, write_is_brief(options) ? "" : entity_suffixes[frame->kind]);
 		take_line(&text, &line);
 	}

@@ -24,7 +24,8 @@ static bool *find_own_code(const struct profile *profile)
 		has_scripts |= profile_frame_at(profile, i)->kind >= FRAME_SCRIPT;
 	for (uint32_t i = 0; i < profile->frames.values.count; i++) {
 		const struct frame *frame = profile_frame_at(profile, i);
-		frames[i] = frame_is_own_code(frame) && (frame->kind >= FRAME_SCRIPT || !has_scripts);
+		frames[i] =
+			frame_is_own_code(frame) && (frame->kind >= FRAME_SCRIPT || !has_scripts);
 	}
 	bool *paths = xcalloc(profile->paths.count, sizeof(bool));
 	for (size_t i = 0; i < profile->paths.count; i++) {
@@ -59,7 +60,8 @@ static void find_idle(const struct profile *profile, struct profile_threads *thr
 	}
 	vec_for_each(sample, &profile->timeline.samples) {
 		uint32_t index = threads->by_stack.items[sample->stack];
-		habits[index].heaviest_waits += sample->stack == threads->list.items[index].heaviest;
+		habits[index].heaviest_waits +=
+			sample->stack == threads->list.items[index].heaviest;
 	}
 	size_t count = 0;
 	vec_for_each(thread, &threads->list)
@@ -76,16 +78,17 @@ struct profile_threads profile_threads_of(const struct profile *profile)
 {
 	struct profile_threads threads = {0};
 	AUTO(map) struct map indexes = {0};
-	while (threads.by_stack.count < profile->stacks.count)
+	do
 		vec_push(&threads.by_stack, 0);
+	while (threads.by_stack.count < profile->stacks.count);
 	profile_for_each(entry, profile) {
 		const struct labels *labels = profile_labels_at(profile, entry.labels);
 		uint64_t key = labels->tid ? (uint64_t)labels->pid << 32 | labels->tid
-					   : hash_string(labels->comm) + hash_string(labels->thread) +
-						     labels->pid;
+					   : hash_string(labels->comm) +
+						     hash_string(labels->thread) + labels->pid;
 		bool is_new;
 		union map_value *index = map_slot(&indexes, key, &is_new);
-		if (is_new) {
+		if (is_new || !threads.list.items) {
 			index->number = threads.list.count;
 			vec_push(&threads.list, (struct profile_thread){labels, entry.id});
 		}
@@ -116,7 +119,8 @@ struct timeline *profile_thread_timelines(const struct profile *profile,
 		all = timeline_sorted(&profile->timeline);
 	else
 		profile_for_each(entry, profile)
-			vec_push(&all.samples, (struct timed_sample){entry.id, entry.id, entry.weight});
+			vec_push(&all.samples,
+				 (struct timed_sample){entry.id, entry.id, entry.weight});
 	struct timeline *timelines = xcalloc(threads->list.count, sizeof(*timelines));
 	vec_for_each(sample, &all.samples) {
 		struct timeline *own = &timelines[threads->by_stack.items[sample->stack]];

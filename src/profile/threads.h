@@ -24,8 +24,8 @@ struct profile_threads {
 struct profile_threads profile_threads_of(const struct profile *profile);
 void profile_threads_drop(struct profile_threads *threads);
 
-// For each thread, its samples in order. Without times, each stack is one sample, a millisecond after
-// the one before. The caller drops each and frees the array.
+// For each thread, its samples in order. Without times, each stack is one sample, a millisecond
+// after the one before. The caller drops each and frees the array.
 NEVER_NULL struct timeline *profile_thread_timelines(const struct profile *profile,
 						     const struct profile_threads *threads);
 

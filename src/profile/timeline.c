@@ -85,7 +85,8 @@ void timeline_add(struct timeline *timeline, int64_t time_ns, uint32_t stack, ui
 	timeline->last_tick = MAX(timeline->last_tick, (uint32_t)tick);
 	timeline->last_stack = MAX(timeline->last_stack, stack);
 	for (size_t back = 1; back <= MIN(timeline->samples.count, RECENT_SAMPLES); back++) {
-		struct timed_sample *recent = timeline->samples.items + timeline->samples.count - back;
+		struct timed_sample *recent =
+			timeline->samples.items + timeline->samples.count - back;
 		if (recent->tick == tick && recent->stack == stack) {
 			recent->weight = add_weights(recent->weight, weight);
 			return;

@@ -1,9 +1,10 @@
 // profile/timeline.h: when each sample was taken.
 //
-// Times are counted in ticks from an origin. Samples of one stack in one tick are joined. When there
-// are too many even so, the tick is doubled, so memory stays flat and no weight is lost:
+// Times are counted in ticks from an origin. Samples of one stack in one tick are joined. When
+// there are too many even so, the tick is doubled, so memory stays flat and no weight is lost:
 //
-//	tick of 1 ms:	a at 0, b at 1, a at 1, a at 3		tick of 2 ms:	2 a at 0, b at 0, a at 1
+//	tick of 1 ms:	a at 0, b at 1, a at 1, a at 3
+//	tick of 2 ms:	2 a at 0, b at 0, a at 1
 //
 // A zeroed one is empty.
 #pragma once
@@ -15,7 +16,7 @@
 
 #define TIMELINE_FINEST_TICK_NS 100000
 #define TIMELINE_MAX_TIME_NS (INT64_MAX / 5 * 2) // so that sums fit; from the epoch, it is in 2086
-enum { TIMELINE_MAX_SAMPLES = 1 << 20 }; // and two for each stack
+enum { TIMELINE_MAX_SAMPLES = 1 << 20 };	 // and two for each stack
 
 struct timed_sample {
 	uint32_t tick, stack;

@@ -9,7 +9,7 @@
 #define NONE PAIR_NONE
 
 const char *const view_names[] = {"mixed", "script", "native", "app", NULL};
-const char *const entity_kind_names[] = {"native", "inlined", "kernel",	   "script",
+const char *const entity_kind_names[] = {"native", "inlined", "kernel",	    "script",
 					 "JIT",	   "process", "incomplete", "label"};
 const char *const entity_suffixes[] = {"", "_[i]", "_[k]", "_[j]", "_[j]", "", "", ""};
 
@@ -235,11 +235,13 @@ static void lay_out(const struct tree_builder *builder)
 			depth = tree->nodes.items[slots[edges[i].first].index].depth + 1;
 		}
 		struct own_time time = builder->own_times.items[i];
-		tree->nodes.items[slots[i].index] = (struct tree_node){
-			.entity = edges[i].second, .depth = depth,
-			.caller = depth ? slots[edges[i].first].index : NONE,
-			.end = slots[i].index + slots[i].descendants + 1,
-			.now = {time.now, time.now}, .base = {time.base, time.base}};
+		tree->nodes.items[slots[i].index] =
+			(struct tree_node){.entity = edges[i].second,
+					   .depth = depth,
+					   .caller = depth ? slots[edges[i].first].index : NONE,
+					   .end = slots[i].index + slots[i].descendants + 1,
+					   .now = {time.now, time.now},
+					   .base = {time.base, time.base}};
 		tree->depth = MAX(tree->depth, depth + 1);
 	}
 	vec_for_each(leaf, &tree->leaves)

@@ -28,7 +28,7 @@ struct entity {
 struct tree_node {
 	uint32_t entity, depth;
 	uint32_t caller; // PAIR_NONE for a root
-	uint32_t end; // the index after its last descendant: that of its next sibling, if any
+	uint32_t end;	 // the index after its last descendant: that of its next sibling, if any
 	struct cost now, base;
 };
 

@@ -42,8 +42,8 @@ struct session_options {
 	unsigned probe_prog_types; // PROG_TYPE_BIT of each type of program that will tail-call
 				   // PROGRAM_WALK
 	bool probes_kernel;
-	bool is_snapshot; // it is for session_snapshot()
-	uint32_t ring_size;	   // a power of two; 0 for one that suits the rate
+	bool is_snapshot;   // it is for session_snapshot()
+	uint32_t ring_size; // a power of two; 0 for one that suits the rate
 	// Probes are taken out after this long, or once the descriptor is readable, even if the
 	// calling thread is blocked. Either may be 0 for none.
 	uint64_t duration_ns;
@@ -71,7 +71,7 @@ DEFINE_DROP(session)
 void session_listen(struct session *session, const struct session_listener *listener);
 // Appends the files that the target runs now or, if it is to be launched, is expected to.
 void session_modules(const struct session *session, struct module_list *out);
-const struct kernel *session_kernel(const struct session *session); // NULL under ptrace
+const struct kernel *session_kernel(const struct session *session);   // NULL under ptrace
 struct process_probes *session_probes(const struct session *session); // the same
 // The recipe or --frame flag that gives script frames in a module, or NULL.
 const char *session_runtime_of(const struct session *session, const struct module *module);

@@ -59,7 +59,8 @@ static void module_recipes_destroy(struct module_recipes *recipes)
 	free(recipes);
 }
 
-static void keep_recipes(struct bindings *bindings, const struct module *module, struct binding *binding)
+static void keep_recipes(struct bindings *bindings, const struct module *module,
+			 struct binding *binding)
 {
 	vec_for_each(rule, &binding->rules) {
 		bool is_new = true;

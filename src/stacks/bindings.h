@@ -22,9 +22,9 @@ struct module_recipes {
 // Set recipes, which may be NULL; the rest starts zeroed.
 struct bindings {
 	struct recipe_set *recipes;
-	struct map by_module; // of each module that has been tried: its hooks, or NULL
-	struct map waiting;   // modules to try again, as their process loads more or gets ready
-	struct map recipes_of;		      // by module
+	struct map by_module;  // of each module that has been tried: its hooks, or NULL
+	struct map waiting;    // modules to try again, as their process loads more or gets ready
+	struct map recipes_of; // by module
 	struct frame_rules all_rules;	      // of every module so far
 	struct map perf_map_advice;	      // by module
 	VEC(struct module_hooks *) by_number; // for each hook; NULL once its module is gone

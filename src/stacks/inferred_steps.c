@@ -99,7 +99,8 @@ size_t inferred_steps_check(struct inferred_steps *checks, const struct bindings
 {
 	for (size_t depth = 0; depth + 1 < stack->native_count; depth++) {
 		const struct native_frame *frame = &stack->native[depth];
-		if (frame->module && module_rule_at(frame->module, frame->pc).flags & RULE_INFERRED &&
+		if (frame->module &&
+		    module_rule_at(frame->module, frame->pc).flags & RULE_INFERRED &&
 		    !recipe_may_step(bindings, frame) && !can_have_called(checks, frame + 1, frame))
 			return depth + 1;
 	}

@@ -1,9 +1,9 @@
 // stacks/inferred_steps.h: checks the steps that were taken by rules read from instructions.
 //
 // Such a rule can be wrong, and the word that it takes for a return address may then be a stale one
-// that leads on to a root. So that word must follow a call, and if the call is direct, the code that
-// it enters must be able to reach the frame's pc. The files are asked, so this costs the target
-// nothing.
+// that leads on to a root. So that word must follow a call, and if the call is direct, the code
+// that it enters must be able to reach the frame's pc. The files are asked, so this costs the
+// target nothing.
 #pragma once
 
 #include "stacks/bindings.h"

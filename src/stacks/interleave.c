@@ -5,7 +5,7 @@
 #include "stacks/later.h"
 
 #define RETRY_PERIOD_NS (200 * NS_PER_MS) // a collection may have been under way
-#define DROPPED (FETCH_BEYOND_DEPTH - 1) // as a depth
+#define DROPPED (FETCH_BEYOND_DEPTH - 1)  // as a depth
 
 struct pass {
 	const struct raw_stack *stack;
@@ -80,7 +80,7 @@ static void keep_frames(struct pass *pass, const struct hook *hook,
 				      .file = script->file,
 				      .line = script->line,
 				      .first_line = script->start,
- .role = script->is_builtin ? ROLE_LIBRARY : ROLE_ORDINARY};
+				      .role = script->is_builtin ? ROLE_LIBRARY : ROLE_ORDINARY};
 		vec_push(&pass->out->frames,
 			 (struct yielded_frame){
 				 .frame = profile_frame(pass->context->profile, &frame),

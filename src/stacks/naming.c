@@ -49,8 +49,12 @@ static void name_native(struct namer *namer, struct module *module, uint64_t pc)
 		vec_push(&found.frames, (struct source_frame){0});
 	vec_push(&namer->ids, (uint32_t)found.frames.count);
 	vec_for_each(source, &found.frames) {
-		AUTO(heap) char *unnamed = source->function ? NULL : stand_in(module, pc, &found.start);
-		AUTO(heap) char *signature = source == found.frames.items && found.symbol ? symbol_signature(found.symbol) : NULL;
+		AUTO(heap)
+		char *unnamed = source->function ? NULL : stand_in(module, pc, &found.start);
+		AUTO(heap)
+		char *signature = source == found.frames.items && found.symbol
+					  ? symbol_signature(found.symbol)
+					  : NULL;
 		struct frame frame = {
 			.kind = source == found.frames.items ? FRAME_NATIVE : FRAME_INLINED,
 			.name = source->function ? source->function : unnamed,

@@ -22,7 +22,8 @@ static bool read_payload(pid_t pid, struct buffer *out)
 	return address && procfs_read_memory(pid, address, &header, sizeof(header)) &&
 	       !memcmp(header.signature, NAME, sizeof(header.signature)) &&
 	       header.version == VERSION && header.published_ns && header.size <= MAX_PAYLOAD &&
-	       procfs_read_memory(pid, header.payload, buffer_extend(out, header.size), header.size) &&
+	       procfs_read_memory(pid, header.payload, buffer_extend(out, header.size),
+				  header.size) &&
 	       procfs_read_memory(pid, address, &again, sizeof(again)) &&
 	       !memcmp(&header, &again, sizeof(header));
 }
@@ -37,12 +38,15 @@ static void take_names(struct otel_keys *keys, const struct process *process,
 {
 	for (size_t i = 0; i < count; i++) {
 		const Otel__Value *value = attributes[i]->value;
-		if (!streq(attributes[i]->key, "threadlocal.attribute_key_map") || !value || !value->array)
+		if (!streq(attributes[i]->key, "threadlocal.attribute_key_map") || !value ||
+		    !value->array)
 			continue;
 		for (size_t n = 0; n < value->array->n_values && n <= UINT8_MAX; n++) {
 			const char *name = value->array->values[n]->text;
 			union map_value *slot = map_slot(&keys->by_key, key_of(process, n), NULL);
-			slot->pointer = slot->pointer ?: arena_strndup(&keys->arena, name, strnlen(name, MAX_KEY_LENGTH));
+			slot->pointer = slot->pointer
+						?: arena_strndup(&keys->arena, name,
+								 strnlen(name, MAX_KEY_LENGTH));
 		}
 	}
 }
@@ -58,13 +62,15 @@ const char *otel_keys_find(struct otel_keys *keys, const struct process *process
 	AUTO(buffer) struct buffer payload = {0};
 	Otel__ProcessContext *context =
 		read_payload(process->pid, &payload)
-			? otel__process_context__unpack(NULL, payload.size, (const uint8_t *)payload.data)
+			? otel__process_context__unpack(NULL, payload.size,
+							(const uint8_t *)payload.data)
 			: NULL;
 	if (!context)
 		return NULL;
 	take_names(keys, process, context->attributes, context->n_attributes);
 	if (context->resource)
-		take_names(keys, process, context->resource->attributes, context->resource->n_attributes);
+		take_names(keys, process, context->resource->attributes,
+			   context->resource->n_attributes);
 	otel__process_context__free_unpacked(context, NULL);
 	return map_pointer(&keys->by_key, key_of(process, number));
 }

@@ -18,14 +18,16 @@ static uint32_t copy_named_frame(void *namer, uint32_t path, const struct frame 
 void pipeline_init(struct pipeline *pipeline, struct modules *modules,
 		   const struct bindings *bindings, struct profile *profile, uint64_t weight_unit)
 {
-	*pipeline = (struct pipeline){
-		.bindings = bindings,
-		.tables = table_store_create(),
-		.namer = {.profile = profile, .modules = modules, .roles = {bindings}, .jits = &pipeline->jits},
-		.named_paths = {.address = name_address,
-				.frame = copy_named_frame,
-				.context = &pipeline->namer},
-		.weight_unit = weight_unit};
+	*pipeline = (struct pipeline){.bindings = bindings,
+				      .tables = table_store_create(),
+				      .namer = {.profile = profile,
+						.modules = modules,
+						.roles = {bindings},
+						.jits = &pipeline->jits},
+				      .named_paths = {.address = name_address,
+						      .frame = copy_named_frame,
+						      .context = &pipeline->namer},
+				      .weight_unit = weight_unit};
 	stack_table_init(&pipeline->table, profile);
 }
 
@@ -331,7 +333,8 @@ void pipeline_flush(struct pipeline *pipeline, const struct stack_ids *held)
 		moves[stack] = (struct moved_stack){
 			.stack = named.id,
 			.old_weight = sum.values[0],
-			.new_weight = (sum.values[0] + pipeline->weight_unit / 2) / pipeline->weight_unit};
+			.new_weight = (sum.values[0] + pipeline->weight_unit / 2) /
+				      pipeline->weight_unit};
 		sum.values[0] = moves[stack].new_weight;
 		profile_add_sample(pipeline_profile(pipeline), &sum);
 	}

@@ -35,7 +35,8 @@ static uint64_t find_pointer(void *data, uint64_t value, uint64_t after)
 	return data_pointers_find(data, value, after);
 }
 
-static const char *run_names_block(struct function_names *names, const struct hook *hook, uint64_t start)
+static const char *run_names_block(struct function_names *names, const struct hook *hook,
+				   uint64_t start)
 {
 	AUTO(buffer) struct buffer out = {0};
 	struct fetch_frame frame = {.pc = start};
@@ -51,11 +52,13 @@ static const char *run_names_block(struct function_names *names, const struct ho
 				.steps_left = MAX_STEPS,
 				.out = &out,
 				.out_limit = MAX_OUTPUT};
-	enum fetch_outcome outcome = fetch_interpret(&hook->program, &(struct interpreter_state){0}, &run);
+	enum fetch_outcome outcome =
+		fetch_interpret(&hook->program, &(struct interpreter_state){0}, &run);
 	AUTO(script_frames) struct script_frames decoded = {0};
 	script_frames_decode(&decoded, &hook->program, out.data, out.size, outcome,
 			     &(struct yield_context){0});
-	return decoded.frames.count ? arena_strdup(&names->arena, decoded.frames.items->name) : NULL;
+	return decoded.frames.count ? arena_strdup(&names->arena, decoded.frames.items->name)
+				    : NULL;
 }
 
 static const char *builtin_name(struct roles *roles, struct module *module,
@@ -65,8 +68,8 @@ static const char *builtin_name(struct roles *roles, struct module *module,
 	struct function_names *names = slot->pointer;
 	if (!names) {
 		names = slot->pointer = NEW(struct function_names);
-		notice_error(recipe_set_bind_blocks(roles->bindings->recipes, &recipes->numbers, "names",
-						    module->object, &names->hooks));
+		notice_error(recipe_set_bind_blocks(roles->bindings->recipes, &recipes->numbers,
+						    "names", module->object, &names->hooks));
 		if (names->hooks.count)
 			names->data = data_pointers_of(module->object);
 	}
@@ -98,9 +101,11 @@ static void apply(const struct frame_rules *rules, struct frame *frame)
 	}
 }
 
-void roles_mark_native(struct roles *roles, struct module *module, uint64_t start, struct frame *frame)
+void roles_mark_native(struct roles *roles, struct module *module, uint64_t start,
+		       struct frame *frame)
 {
-	const struct module_recipes *recipes = map_pointer(&roles->bindings->recipes_of, module->number);
+	const struct module_recipes *recipes =
+		map_pointer(&roles->bindings->recipes_of, module->number);
 	if (!recipes)
 		return;
 	if (module->object && start && frame->kind == FRAME_NATIVE)

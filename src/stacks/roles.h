@@ -12,7 +12,8 @@ struct roles {
 };
 
 // `start` is that of the frame's function. Its new texts last as long as its module.
-void roles_mark_native(struct roles *roles, struct module *module, uint64_t start, struct frame *frame);
+void roles_mark_native(struct roles *roles, struct module *module, uint64_t start,
+		       struct frame *frame);
 // For a frame that a recipe has yielded, or a perf map named.
 void roles_mark_named(const struct roles *roles, struct frame *frame);
 void roles_forget(struct roles *roles, const struct module *module);

@@ -26,20 +26,23 @@ static bool bound(struct label_values *values, struct label *label)
 		return true;
 	}
 	if ((*count)++ == MAX_LABEL_VALUES)
-		notice(NOTICE_WARNING, "the label '%s' has more than %d values; the rest count as other",
+		notice(NOTICE_WARNING,
+		       "the label '%s' has more than %d values; the rest count as other",
 		       label->key, MAX_LABEL_VALUES);
 	label->value = "other";
 	return true;
 }
 
-void runtime_labels_add(struct label_values *values, const struct process *process, struct label_list *given, struct labels *labels)
+void runtime_labels_add(struct label_values *values, const struct process *process,
+			struct label_list *given, struct labels *labels)
 {
 	size_t kept = 0;
 	vec_for_each(label, given) {
 		uint64_t number;
 		if (process && starts_with(label->key, OTEL_PREFIX) &&
 		    text_to_number(label->key + strlen(OTEL_PREFIX), UINT8_MAX, &number))
-			label->key = otel_keys_find(&values->otel_keys, process, number) ?: label->key;
+			label->key =
+				otel_keys_find(&values->otel_keys, process, number) ?: label->key;
 		if (streq(label->key, "thread")) {
 			const char *kernels = labels->thread ?: "";
 			labels->thread = label->value;

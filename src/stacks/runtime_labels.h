@@ -1,7 +1,7 @@
 // stacks/runtime_labels.h: the labels that recipes and --tag give a sample.
 //
-// A label such as a request's id can have a new value at every sample, and each makes new stacks. So
-// a key keeps its first values in a profile, and the rest are "other".
+// A label such as a request's id can have a new value at every sample, and each makes new stacks.
+// So a key keeps its first values in a profile, and the rest are "other".
 #pragma once
 
 #include "profile/profile.h"
@@ -16,7 +16,8 @@ struct label_values {
 	struct otel_keys otel_keys;
 };
 
-// Joins `given` with the labels of the stack's source, which then point into it. A "thread" label is
-// the runtime's name for the thread. `process` may be NULL.
-void runtime_labels_add(struct label_values *values, const struct process *process, struct label_list *given, struct labels *labels);
+// Joins `given` with the labels of the stack's source, which then point into it. A "thread" label
+// is the runtime's name for the thread. `process` may be NULL.
+void runtime_labels_add(struct label_values *values, const struct process *process,
+			struct label_list *given, struct labels *labels);
 void label_values_drop(struct label_values *values);

@@ -73,10 +73,12 @@ def profile(program, profiler, folder):
         port = free.getsockname()[1]
     options = {"cwd": folder, "env": {
         **os.environ, "PORT": str(port), "SERVED": str(SERVED), "PYTHONDONTWRITEBYTECODE": "1",
-        "AT": str(program.home() if program.home else ""), "TRUESTACK_CACHE_DIR": f"{folder}/cache"}}
+        "AT": str(program.home() if program.home else ""),
+        "TRUESTACK_CACHE_DIR": f"{folder}/cache"}}
     run(*shell(program.prepare), **options)
     if not program.load:
-        return run(*profiler, "--", *shell(f"exec >printed 2>&1; {program.command}\ntouch finished"),
+        return run(*profiler, "--",
+                   *shell(f"exec >printed 2>&1; {program.command}\ntouch finished"),
                    **options).stderr
 
     log = pathlib.Path(folder, "log")
@@ -120,10 +122,12 @@ def reaches_a_root(chain):
 
 def whole_with_perf(program):
     """With the 8 KiB of stack that `--call-graph dwarf` copies."""
-    record = ["perf", "record", "-qNo", "perf.data", "-e", "cpu-clock", "-F", RATE, "--call-graph", "dwarf"]
+    record = ["perf", "record", "-qNo", "perf.data", "-e", "cpu-clock", "-F", RATE, "--call-graph",
+              "dwarf"]
     with profiled(program, record) as (folder, _):
         in_its_root = program.home and (program.home() / "run").exists()
-        text = run("perf", "script", "-f", "--no-inline", "--max-stack=1024", "-F", "tid,ip,sym,dso",
+        text = run("perf", "script", "-f", "--no-inline", "--max-stack=1024", "-F",
+                   "tid,ip,sym,dso",
                    *(["--symfs", program.home()] if in_its_root else []), cwd=folder,
                    timeout=600).stdout
     chains = [re.findall(r"^\t +[0-9a-f]+ ([^@\n]*).* \((.*)\)$", sample, re.MULTILINE)

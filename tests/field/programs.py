@@ -26,7 +26,7 @@ class Program:
 def debian_13(package):
     """`$AT/run COMMAND` then runs a command in that root.
 
-    No interpreter can be foreseen there, so its first tenth of a second is marked. Those run longer.
+    No interpreter can be foreseen there, so its first moments are marked. Those run longer.
     """
     return lambda: debian_folder("trixie", package)
 
@@ -104,14 +104,17 @@ COMPILED = [
     Program("git", "git init -q; git add python; git -c user.name=a -c user.email=a@localhost "
             "commit -qm first; git gc -q", prepare="cp -r /usr/lib/python3.11 python"),
     Program("sqlite3", "sqlite3 file 'create table t as select value, hex(randomblob(9)) x from "
-            "generate_series(1, 1000000); create index i on t(x); select count(distinct x) from t'"),
+            "generate_series(1, 1000000); create index i on t(x); "
+            "select count(distinct x) from t'"),
     Program("brotli", "brotli -q 10 text", prepare=BIG_TEXT),
     Program("jq", "jq -n '[range(300000) | {key: tostring, value: .}] | from_entries | length'"),
     Program("gawk", "gawk '{ for (i = 1; i <= NF; i++) n[tolower($i)]++ }'" + " text" * 12,
             prepare=BIG_TEXT),
     Program("ripgrep (Rust)", repeated(8, r"rg -c '\w{9}\s+\w{9}' /usr/include")),
-    Program("ripgrep with PCRE2", repeated(8, r"rg -Pc '(\w{4})\s+\w+.*\1' text"), prepare=BIG_TEXT),
-    Program("gofmt (Go 1.19)", "/usr/lib/go-1.19/bin/gofmt -l /usr/share/go-1.19/src/{net,runtime}"),
+    Program("ripgrep with PCRE2", repeated(8, r"rg -Pc '(\w{4})\s+\w+.*\1' text"),
+            prepare=BIG_TEXT),
+    Program("gofmt (Go 1.19)",
+            "/usr/lib/go-1.19/bin/gofmt -l /usr/share/go-1.19/src/{net,runtime}"),
     Program("go build (1.26)", "GOCACHE=$PWD/go CGO_ENABLED=0 $AT/go build fmt",
             home=conda_forge("go-nocgo=1.26")),
 ]
@@ -154,7 +157,8 @@ SERVERS = [
     postgresql("PostgreSQL, Debian 13", f"$AT/run {AS_NOBODY} /usr/lib/postgresql/17/bin",
                home=debian_13("postgresql-17 util-linux dash")),
     Program("Redis", REDIS, load=REDIS_LOAD, in_ci=True),
-    Program("Redis, Debian 13", f"LC_ALL=C $AT/run {REDIS}", load=REDIS_LOAD, home=debian_13("redis-server")),
+    Program("Redis, Debian 13", f"LC_ALL=C $AT/run {REDIS}", load=REDIS_LOAD,
+            home=debian_13("redis-server")),
     Program("memcached", "memcached -u nobody -l 127.0.0.1 -p $PORT",
             load="perl $SERVED/memcached_load.pl $PORT"),
     Program("nginx with TLS and gzip", NGINX,
@@ -172,7 +176,8 @@ SERVERS = [
             prepare=f"{CERTIFICATE}; " + FILL_IN.format("$SERVED"), ready="[ -S fpm.socket ]",
             load=http("/words.php", "https"), script_frame="count_words"),
     Program("jwebserver (Java 25)", "$AT/../lib/jvm/bin/jwebserver -p $PORT -o none",
-            prepare="echo text >page.html", load=http("/page.html", options="-H 'Connection: close'"),
+            prepare="echo text >page.html", load=http("/page.html",
+                                                      options="-H 'Connection: close'"),
             home=conda_forge("openjdk=25"), script_frame="sun.net.httpserver"),
     Program("an HTTP server on Node", "node $SERVED/shop.js $PORT", load=http("/"),
             script_frame="shop.js"),

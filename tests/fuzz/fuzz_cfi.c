@@ -24,9 +24,14 @@ static void build(const struct arch *arch, const uint8_t *data, size_t size)
 		stubs_claim_plt(&builder, gap);
 		stubs_claim_system_calls(&builder, gap);
 		stubs_claim_entry(&builder, gap, true);
-		scan_reachable(&builder, gap, &gap->address, 1);
-		scan_function(&builder, gap);
+		if (size % 2)
+			scan_function(&builder, gap);
 	}
+	gaps.count = 0;
+	table_builder_gaps(&builder, &gaps);
+	AUTO(scan_hints) struct scan_hints hints = {0};
+	vec_push(&hints.entries, CODE);
+	scan_gaps(&builder, &gaps, &hints);
 	AUTO(unwind_table) struct unwind_table *table = table_builder_finish(&builder);
 	AUTO(unwind_table) struct unwind_table *copy = NULL;
 	if (!succeeded(unwind_table_from_image(table->image, table->image_size, &copy)))

@@ -17,7 +17,7 @@ static void read_variables(const struct function *function)
 		struct location_context context = {function->ranges, function->range_count};
 		location_emit_value(&emitter, &context, *variable, (struct location_part){0, 8},
 				    emit_take_slot(&emitter), emit_new_label(&emitter));
-		location_odds(*variable, function->entry, true);
+		location_odds(*variable, function->entry, true, false);
 		AUTO(buffer) struct buffer text = {0};
 		type_spell((*variable)->type, (*variable)->name, &text);
 	}

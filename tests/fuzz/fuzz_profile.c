@@ -27,14 +27,14 @@ static void write_as(const char *name, const struct profile *profile, enum view 
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static const char *const formats[] = {"pprof", "folded", "txt",
-					      "svg",   "html",	 "speedscope"};
+	static const char *const formats[] = {"pprof", "folded",     "txt",    "svg",
+					      "html",  "speedscope", "firefox"};
 	AUTO(profile) struct profile *profile = NULL;
 	struct read_options options = read_options;
 	options.event = size % 5 ? NULL : "cpu_core/cycles/P";
 	options.sample_type = size % 7 ? NULL : size % 2 ? "samples" : "alloc_objects";
 	if (succeeded(profile_read(data, size, &options, &profile)))
 		for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
-			write_as(formats[i], profile, size % (VIEW_NATIVE + 1));
+			write_as(formats[i], profile, size % VIEW_COUNT);
 	return 0;
 }

@@ -6,7 +6,8 @@
 
 // Each function counts its argument down.
 __asm__(".pushsection .text\n"
-	".macro function name\n .p2align 4\n .globl \\name\n .type \\name, @function\n\\name:\n.endm\n"
+	".macro function name\n .p2align 4\n .globl \\name\n .type \\name, "
+	"@function\n\\name:\n.endm\n"
 	".macro count\n9: dec %rdi\n jg 9b\n.endm\n"
 
 	"function no_size\n"
@@ -30,7 +31,8 @@ __asm__(".pushsection .text\n"
 
 	"function sp_popped\n" // as libjpeg-turbo does
 	"	push %rbp\n mov %rsp, %rax\n sub $4, %rsp\n and $-32, %rsp\n mov %rax, (%rsp)\n"
-	"	mov %rsp, %rbp\n lea -64(%rbp), %rsp\n push %rbx\n xor %eax, %eax\n xor %ebx, %ebx\n"
+	"	mov %rsp, %rbp\n lea -64(%rbp), %rsp\n push %rbx\n xor %eax, %eax\n xor %ebx, "
+	"%ebx\n"
 	"	count\n pop %rbx\n mov %rbp, %rsp\n pop %rsp\n pop %rbp\n ret\n"
 
 	"function jump_table\n" // as dav1d and GMP do
@@ -86,7 +88,8 @@ int main(int argc, char **argv)
 	long count = seconds > 1 ? 2 : 20000;
 	while (clock() < seconds * CLOCKS_PER_SEC) {
 		for (long round = 0; round < 200000 / count; round++) {
-			for (size_t i = 0; argc == 2 && i < sizeof(counters) / sizeof(*counters); i++)
+			for (size_t i = 0; argc == 2 && i < sizeof(counters) / sizeof(*counters);
+			     i++)
 				counters[i](count + round % 2);
 			if (argc > 2)
 				misleading(count, return_address());

@@ -34,8 +34,8 @@ __attribute__((noinline)) void move_code(char *code, size_t size)
 		mmap(code, size, FLAGS(PROT_READ | PROT_EXEC), FLAGS(MAP_SHARED | MAP_FIXED), fd,
 		     0);
 #else
-	mmap(code, size, PROT_READ | PROT_WRITE, FLAGS(MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED), -1,
-	     0);
+	(void)mmap(code, size, PROT_READ | PROT_WRITE,
+		   FLAGS(MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED), -1, 0);
 	memcpy(code, copy, size);
 	mprotect(code, size, FLAGS(PROT_READ | PROT_EXEC));
 #endif

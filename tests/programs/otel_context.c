@@ -31,20 +31,20 @@ static void publish(void)
 		       &header, sizeof(header));
 }
 
-#define SPINNER(name)                                                      \
-	__attribute__((noinline)) void name(void)                          \
-	{                                                                  \
+#define SPINNER(name)                                                            \
+	__attribute__((noinline)) void name(void)                                \
+	{                                                                        \
 		for (clock_t end = clock() + CLOCKS_PER_SEC / 5; clock() < end;) \
-			for (volatile int i = 0; i < 10000; i++)           \
-				continue;                                  \
+			for (volatile int i = 0; i < 10000; i++)                 \
+				continue;                                        \
 	}
 SPINNER(in_span)
 SPINNER(while_invalid)
 
 int main(void)
 {
-	static struct thread_context context = {
-		{0xab, [15] = 1}, {0xcd, [7] = 2}, 1, 0, 15, "\0\4/old\1\0017\0\4/buy"};
+	static struct thread_context context = {{0xab, [15] = 1},	  {0xcd, [7] = 2}, 1, 0, 15,
+						"\0\4/old\1\0017\0\4/buy"};
 	publish();
 	otel_thread_ctx_v1 = &context;
 	in_span();

@@ -8,10 +8,22 @@ static inline __attribute__((always_inline)) void spin()
 			continue;
 }
 
-void scale(int) { spin(); }
-void scale(double) { spin(); }
-void shift(int) { spin(); }
-void shift(double) { spin(); }
+void scale(int)
+{
+	spin();
+}
+void scale(double)
+{
+	spin();
+}
+void shift(int)
+{
+	spin();
+}
+void shift(double)
+{
+	spin();
+}
 
 int main()
 {

@@ -41,8 +41,9 @@ KEPT static void deep(const pcre2_code *code)
 {
 	volatile char room[33000];
 	room[0] = 0;
-	matches += pcre2_match(code, (PCRE2_SPTR)subject, strlen(subject), 0, 0, found, with_stack) +
-		   room[0];
+	matches +=
+		pcre2_match(code, (PCRE2_SPTR)subject, strlen(subject), 0, 0, found, with_stack) +
+		room[0];
 }
 
 int main(int argc, char **argv)

@@ -20,7 +20,8 @@ def build(compiler, source, optimised, *flags):
     path = COMPILERS[compiler]() if compiler in COMPILERS else need(compiler)
     if compiler.startswith("go"):
         cache = pathlib.Path(harness.compiled_folder or ".").resolve() / "go"
-        run(path, "build", *([] if optimised else ["-gcflags=-N -l"]), *flags, "-o", program, source,
+        run(path, "build", *([] if optimised else ["-gcflags=-N -l"]), *flags, "-o", program,
+            source,
             env={**os.environ, "GOCACHE": str(cache), "GOPROXY": "off", "CGO_ENABLED": "0"},
             timeout=600)
     elif compiler.startswith("rust"):

@@ -44,7 +44,7 @@ def run(*command, status=0, timeout=120, text=True, **options):
 
 
 def truestack(*arguments, binary=TRUESTACK, **options):
-    """What a launcher starts cannot be foreseen, so truestack itself runs in that release's root."""
+    """What a launcher starts cannot be foreseen, so truestack too runs in that release's root."""
     for at, word in enumerate(arguments):
         if word in of_other_releases and arguments[at - 1] == "--":
             usr, *command = of_other_releases[word]

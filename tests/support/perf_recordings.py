@@ -106,7 +106,8 @@ class Stream:
         return struct.pack("<IIQ", pid, pid, self.time)
 
     def add_side_record(self, kind, pid, body, misc=0):
-        self.add(kind, body + bytes(-len(body) % 8) + self.task_and_time(pid) + struct.pack("<Q", 1),
+        self.add(kind, body + bytes(-len(body) % 8) + self.task_and_time(pid) + struct.pack("<Q",
+                                                                                            1),
                  misc)
 
     def start(self, pid, program):

@@ -125,7 +125,8 @@ class C(Language):
         return f"({{ {type.name} v = {source}; ESCAPE(v); v; }})"
 
     def use(self, type, name):
-        return self.pick(f"{self.pick('ESCAPE', 'LOOK')}({name});", f"{{ {type.name} copy = {name}; ESCAPE(copy); }}",
+        return self.pick(f"{self.pick('ESCAPE', 'LOOK')}({name});",
+                         f"{{ {type.name} copy = {name}; ESCAPE(copy); }}",
                          f"{{ {type.name} copy = {name}; ESCAPE(copy); }}", "",
                          f"{name} = {type.make()[0]}; ESCAPE({name});")
 
@@ -221,7 +222,8 @@ class Rust(Language):
         if has_names:
             fields = {f"m{i}": type for i, type in enumerate(types)}
             inside = self.record("", fields, f"{path} {{ %s }}", "{name}: {value}")
-            text = f"{name} {{ {', '.join(f'{key}: {type.name}' for key, type in fields.items())} }}"
+            members = ", ".join(f"{key}: {type.name}" for key, type in fields.items())
+            text = f"{name} {{ {members} }}"
         else:
             inside = self.record("", dict(enumerate(types)), f"{path}(%s)")
             text = f"{name}({', '.join(type.name for type in types)})"
@@ -262,13 +264,15 @@ class Rust(Language):
                 self.listed(f"&'static [{first.name}]", first, [0, 1, 3], "leak(vec![%s])"))
         if kind == "option":
             return self.one_of(f"Option<{first.name}>", [self.variant("None", "None", []),
-                                                         *[self.variant("Some", "Some", [first])] * 2])
+                                                         *[self.variant("Some", "Some",
+                                                                        [first])] * 2])
         if kind == "result":
             second = self.pick(first, self.type(depth))
             return self.one_of(f"Result<{first.name}, {second.name}>", [
                 self.variant("Ok", "Ok", [first]), self.variant("Err", "Err", [second])])
         variants = [self.variant(f"{name}::V{i}", f"V{i}", self.types(depth, (0, 1, 1, 2)) if i
-                                 else [first], self.chance(0.3)) for i in range(self.pick(1, 2, 3, 4))]
+                                 else [first], self.chance(0.3))
+                    for i in range(self.pick(1, 2, 3, 4))]
         self.declarations.append(
             f"pub enum {name} {{ {', '.join(variant.name for variant in variants)} }}")
         return self.one_of(name, variants)

@@ -23,7 +23,7 @@ def thread(number, **more):
 
 
 def spiky():
-    """Ten seconds of `steady` in one thread, and `spike` in another from the fourth to the sixth."""
+    """Ten seconds of `steady` in one thread, and `spike` in another from 4 to 6."""
     return save_timed("spiky.pb.gz", [
         *((ms, ("main", "steady"), thread(1, route="/look")) for ms in range(0, 10000, 10)),
         *((ms, ("main", "spike"), thread(2, route="/buy")) for ms in range(4000, 6000, 2))], 10)

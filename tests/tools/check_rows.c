@@ -1,4 +1,5 @@
-// Compares the rows that are read from a file's instructions with the CFI that was stripped from it.
+// Compares the rows that are read from a file's instructions with the CFI that was stripped from
+// it.
 //
 //	check_rows WITH_CFI WITHOUT_CFI [-v]
 //

@@ -3,10 +3,10 @@
 //
 //	shadow_stack [-v] STEPS -- COMMAND...
 //
-// The first thread runs freely for a moment and is then stepped for a while, over and over, until it
-// ends or has taken STEPS steps. The shadow stack has the return address of each call that was
-// stepped. Each instruction without CFI counts once, as right, unknown or wrong, by the worst of its
-// stacks. With -v, it lists those that are not right.
+// The first thread runs freely for a moment and is then stepped for a while, over and over, until
+// it ends or has taken STEPS steps. The shadow stack has the return address of each call that was
+// stepped. Each instruction without CFI counts once, as right, unknown or wrong, by the worst of
+// its stacks. With -v, it lists those that are not right.
 #include "arch/host.h"
 #include "arch/instruction.h"
 #include "base/util.h"

@@ -227,7 +227,8 @@ struct error *cfi_next_function(struct cfi_section *section, size_t *position,
 	return NULL;
 }
 
-struct error *cfi_read_header(const struct cfi_section *header, struct map *listed, struct cfi_header *ret)
+struct error *cfi_read_header(const struct cfi_section *header, struct map *listed,
+			      struct cfi_header *ret)
 {
 	struct cursor c = cursor_over(header->data, header->size);
 	unsigned word = header->arch->word_size;

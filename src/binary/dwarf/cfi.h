@@ -78,7 +78,8 @@ struct cfi_header {
 };
 
 // If `listed` is not NULL, the address of each FDE in its table becomes a key of that.
-MUST_USE struct error *cfi_read_header(const struct cfi_section *header, struct map *listed, struct cfi_header *ret);
+MUST_USE struct error *cfi_read_header(const struct cfi_section *header, struct map *listed,
+				       struct cfi_header *ret);
 // Cuts the section after the entry at offset. If there is none, cuts it at its first terminator.
 void cfi_section_end_after(struct cfi_section *section, uint64_t offset);
 

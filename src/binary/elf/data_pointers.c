@@ -16,7 +16,8 @@ static void relocate(struct data_pointers *pointers)
 	struct object_relocation slot;
 	for (size_t position = 0; object_next_relocation(pointers->object, &position, &slot);) {
 		struct symbol symbol = {0};
-		bool is_here = !*slot.symbol || object_find_symbol(pointers->object, slot.symbol, &symbol);
+		bool is_here =
+			!*slot.symbol || object_find_symbol(pointers->object, slot.symbol, &symbol);
 		if (is_here && symbol.address + (uint64_t)slot.addend)
 			map_slot(&pointers->relocated, slot.address, NULL)->number =
 				symbol.address + (uint64_t)slot.addend;
@@ -30,9 +31,11 @@ struct data_pointers data_pointers_of(struct object *object)
 	const struct object_layout *layout = object_layout(object);
 	uint64_t word = layout->arch->word_size;
 	for (size_t i = 0; i < layout->segment_count; i++) {
-		// Constant tables are relocated, and so writable, unless the file has a fixed address.
+		// Constant tables are relocated, and so writable, unless the file has a fixed
+		// address.
 		const struct object_segment *segment = &layout->segments[i];
-		bool has_pointers = segment->flags & PF_W || (!layout->is_relocatable && !(segment->flags & PF_X));
+		bool has_pointers = segment->flags & PF_W ||
+				    (!layout->is_relocatable && !(segment->flags & PF_X));
 		uint64_t size = has_pointers ? MIN(segment->file_size, MAX_SEGMENT_SIZE) : 0;
 		for (uint64_t at = -segment->address % word; at + word <= size; at += word) {
 			struct data_pointer found = {segment->address + at};
@@ -51,10 +54,12 @@ void data_pointers_drop(struct data_pointers *pointers)
 	vec_drop(&pointers->by_value);
 }
 
-bool data_pointers_read(const struct data_pointers *pointers, uint64_t address, void *out, size_t size)
+bool data_pointers_read(const struct data_pointers *pointers, uint64_t address, void *out,
+			size_t size)
 {
 	size_t available;
-	const uint8_t *bytes = address ? object_bytes_at(pointers->object, address, &available) : NULL;
+	const uint8_t *bytes =
+		address ? object_bytes_at(pointers->object, address, &available) : NULL;
 	if (!bytes)
 		return false;
 	memset(out, 0, size); // a string is read in pieces, which may pass the segment's end

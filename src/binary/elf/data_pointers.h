@@ -18,6 +18,7 @@ struct data_pointers {
 struct data_pointers data_pointers_of(struct object *object);
 void data_pointers_drop(struct data_pointers *pointers);
 
-bool data_pointers_read(const struct data_pointers *pointers, uint64_t address, void *out, size_t size);
+bool data_pointers_read(const struct data_pointers *pointers, uint64_t address, void *out,
+			size_t size);
 // The lowest address above `after` that holds the value, or 0.
 uint64_t data_pointers_find(const struct data_pointers *pointers, uint64_t value, uint64_t after);

@@ -222,7 +222,8 @@ bool relocation_read(struct object *object, struct relocation_table table, size_
 const struct object_relocations *object_named_relocations(struct object *object)
 {
 	struct object_relocation slot;
-	for (size_t at = 0; !object->has_named_relocations && object_next_relocation(object, &at, &slot);)
+	for (size_t at = 0;
+	     !object->has_named_relocations && object_next_relocation(object, &at, &slot);)
 		if (slot.symbol[0])
 			vec_push(&object->named_relocations, slot);
 	object->has_named_relocations = true;

@@ -96,7 +96,8 @@ static bool demangle(const char *name, int options, struct buffer *out)
 	if (rust_demangle_callback(name, DMGL_NO_OPTS, take_text, &demangling))
 		return true;
 	buffer_truncate(out, 0);
-	return cplus_demangle_v3_callback(name, DMGL_NO_RECURSE_LIMIT | options, take_text, &demangling);
+	return cplus_demangle_v3_callback(name, DMGL_NO_RECURSE_LIMIT | options, take_text,
+					  &demangling);
 }
 
 char *symbol_display_name(const char *name)
@@ -106,7 +107,8 @@ char *symbol_display_name(const char *name)
 	char *stem = xstrndup(name, *tail ? strlen(name) - strlen(tail) : symbol_stem_length(name));
 	AUTO(buffer) struct buffer text = {0};
 	bool is_mangled = starts_with(stem, "_Z") || starts_with(stem, "_R");
-	if (!is_mangled || strlen(stem) > MAX_MANGLED || !demangle(stem, DMGL_NO_OPTS, &text) || !text.size)
+	if (!is_mangled || strlen(stem) > MAX_MANGLED || !demangle(stem, DMGL_NO_OPTS, &text) ||
+	    !text.size)
 		return xasprintf("%s%s", stem, tail);
 	buffer_puts(&text, tail);
 	return buffer_take(&text);

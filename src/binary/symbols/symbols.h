@@ -24,8 +24,8 @@ struct symbol {
 	enum symbol_kind kind;
 	bool is_local;
 	bool is_size_inferred; // from its code, as it states none
-	bool is_exported;    // in .dynsym
-	bool is_old_version; // name@VERSION, which new programs do not link to
+	bool is_exported;      // in .dynsym
+	bool is_old_version;   // name@VERSION, which new programs do not link to
 };
 
 struct symbol_list VEC_OF(struct symbol);

@@ -74,7 +74,8 @@ static void extend_stubs(struct table_builder *builder)
 		const struct code *run = code_list_at(&builder->code, start);
 		if (!run || end - start > MAX_STUB_SIZE || next <= end || next - end > MAX_PADDING)
 			continue;
-		struct code code = code_between(run, start, end), gap = code_between(run, end, next);
+		struct code code = code_between(run, start, end),
+			    gap = code_between(run, end, next);
 		if (gap.arch->padding_length(&gap) == next - end && runs_on(&code))
 			stub->end = stub[1].start;
 	}

@@ -207,7 +207,8 @@ static struct cfi_row row_of_pushed(const struct arch *arch, const struct unwind
 		if (rule->slots[i] != RULE_SLOT_UNCHANGED)
 			row.registers[arch->callee_saved.numbers[i]] = (struct cfi_rule){
 				-(int64_t)rule->slots[i] * arch->word_size,
-				.how = rule->slots[i] == RULE_SLOT_LOST ? CFI_UNDEFINED : CFI_AT_CFA};
+				.how = rule->slots[i] == RULE_SLOT_LOST ? CFI_UNDEFINED
+									: CFI_AT_CFA};
 	return row;
 }
 

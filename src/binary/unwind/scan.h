@@ -5,9 +5,9 @@
 // where its functions start, nor where a jump through a table lands, so the state at such a place
 // is a guess. The code itself tests the guess. Here the first is confirmed and the second refuted:
 //
-//	as a function	push %rbx	CFA-16		as a function	xor %eax,%eax	CFA-8
-//			pop  %rbx	CFA-8				pop %rbx	CFA
-//			ret		at CFA-8			ret		above the CFA
+//	push %rbx	CFA-16			xor %eax,%eax	CFA-8
+//	pop  %rbx	CFA-8			pop %rbx	CFA
+//	ret		at CFA-8		ret		above the CFA
 //
 // The second is then tried as a case of a switch nearby. What no guess explains is left unknown.
 //
@@ -21,10 +21,10 @@
 struct address_list VEC_OF(uint64_t);
 
 struct scan_hints {
-	struct address_list entries; // of functions
-	struct address_list labels;  // which may be anywhere in one
+	struct address_list entries;	  // of functions
+	struct address_list labels;	  // which may be anywhere in one
 	struct address_list never_return; // functions, and stubs that lead to them
-	bool forbids_guesses;	     // so only what entries and calls lead to is claimed
+	bool forbids_guesses;		  // so only what entries and calls lead to is claimed
 };
 
 static inline void scan_hints_drop(struct scan_hints *hints)

@@ -317,7 +317,8 @@ static size_t write_functions(struct table_builder *builder, struct buffer *imag
 	vec_sort(&builder->functions, compare_extents);
 	const struct unwind_extent *others = builder->functions.items;
 	vec_for_each(claim, &builder->claims) {
-		for (; found < builder->functions.count && others[found].start <= claim->start; found++)
+		for (; found < builder->functions.count && others[found].start <= claim->start;
+		     found++)
 			buffer_append(image, &others[found], sizeof(*others));
 		struct unwind_extent extent = {claim->start, claim->end};
 		if (claim->source != CLAIM_RULE)

@@ -28,7 +28,7 @@ struct table_builder {
 	bool is_go;		   // whose CFI is silent on the registers that it overwrites
 	VEC(struct claim) claims;
 	VEC(struct unwind_extent) functions; // those that have no FDE
-	struct error *damage; // the first that was met
+	struct error *damage;		     // the first that was met
 };
 
 // code is copied; its bytes, and those of the CFI, must outlive the builder.

@@ -139,7 +139,8 @@ static __always_inline void finish_stack(struct scratch *s)
 		// Copying a stack is needed only until its table is there, so it earns a shorter
 		// rest.
 		__u64 rest = is_deferred && !s->hooked_count ? took / 2 : took * REST_FACTOR;
-		__u64 from = s->resting_until_ns > record->time_ns ? s->resting_until_ns + took : now;
+		__u64 from =
+			s->resting_until_ns > record->time_ns ? s->resting_until_ns + took : now;
 		if (took > SLOW_SAMPLE_NS)
 			s->resting_until_ns = from + rest;
 	}

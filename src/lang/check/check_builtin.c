@@ -43,7 +43,7 @@ static const struct term *check_counted(struct binder *b, const struct node *cal
 {
 	enum fetch_form form = streq(call->name, "utf8")     ? FETCH_FORM_UTF8
 			       : streq(call->name, "latin1") ? FETCH_FORM_LATIN1
-			       : streq(call->name, "hex") ? FETCH_FORM_DIGITS
+			       : streq(call->name, "hex")    ? FETCH_FORM_DIGITS
 			       : streq(call->name, "ucs2")   ? FETCH_FORM_UCS2
 							     : FETCH_FORM_UCS4;
 	const struct term *address = check_scalar(b, call->list);
@@ -86,7 +86,8 @@ static const struct term *check_find_pointer(struct binder *b, const struct node
 	if (b->block != BLOCK_NAMES || b->is_constant)
 		return binder_fail(b, call->span, "%s belongs in a names block", call->name);
 	const struct node *after = call->list->next;
-	return TERM(b, TERM_ARITHMETIC, integer_type(8, false), .op = FETCH_FIND_POINTER, .a = check_scalar(b, call->list),
+	return TERM(b, TERM_ARITHMETIC, integer_type(8, false), .op = FETCH_FIND_POINTER,
+		    .a = check_scalar(b, call->list),
 		    .b = after ? check_scalar(b, after) : term_word(b, 0));
 }
 
@@ -140,9 +141,9 @@ static const struct type *guessed_type(struct binder *b, const char *global)
 	const struct type *character = binder_base_type(b, "char");
 	uint64_t word = b->site.arch->word_size;
 	uint64_t size = object_find_symbol(b->site.object, global, &symbol) ? symbol.size : word;
-	return size > word		  ? type_create_array(b->arena, character, size)
+	return size > word ? type_create_array(b->arena, character, size)
 	       : size == word || !size || size & (size - 1) ? binder_pointer_to(b, character)
-					  : integer_type(size, true);
+							    : integer_type(size, true);
 }
 
 static const struct term *check_label(struct binder *b, const struct node *call)
@@ -151,7 +152,8 @@ static const struct term *check_label(struct binder *b, const struct node *call)
 	const struct term *value = check_expression(b, call->list->next);
 	// A stripped program's globals have no types, and a label is nearly always text.
 	if (b->is_flag && value->type == &type_unknown)
-		value = term_memory(b, guessed_type(b, value->text), address_of(b, value, call->span));
+		value = term_memory(b, guessed_type(b, value->text),
+				    address_of(b, value, call->span));
 	value = as_showable(b, value, call->list->next->span);
 	b->outputs++;
 	return TERM(b, TERM_ITEMS, &type_void, .value = YIELD_LABEL_KEY, .a = key, .b = value);

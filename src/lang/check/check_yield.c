@@ -137,8 +137,8 @@ const struct term *check_yield(struct binder *b, const struct node *call)
 	if (call->list && !call->list->next && streq(call->list->label ?: "", "pc"))
 		return check_yield_pc(b, call);
 	enum { NAME, FILE_NAME, LINE, START, NATIVE, LATER, PC, BUILTIN };
-	static const char *const labels[] = {"name",   "file",	"line", "start",
-					     "native", "later", "pc", "builtin", NULL};
+	static const char *const labels[] = {"name",  "file", "line",	 "start", "native",
+					     "later", "pc",   "builtin", NULL};
 	struct yield *yield = ARENA_NEW(b->arena, struct yield);
 	const struct term **parts[] = {&yield->name, &yield->file, &yield->line, &yield->start};
 	unsigned seen = 0, outputs = b->outputs;

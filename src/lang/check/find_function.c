@@ -187,17 +187,21 @@ static struct cfi_function function_around_marker(struct object *object, uint64_
 
 const struct term *check_find_marked(struct binder *b, const struct node *call)
 {
-	const char *name = evaluate_text(b, call->list), *marker = evaluate_text(b, call->list->next);
+	const char *name = evaluate_text(b, call->list),
+		   *marker = evaluate_text(b, call->list->next);
 	AUTO(vec) struct sdt_notes notes = {0};
 	if (b->site.object)
 		object_sdt_notes(b->site.object, &notes);
 	uint64_t last = 0;
 	vec_for_each(note, &notes) {
-		struct cfi_function function = streq(note->name, marker)
-						       ? function_around_marker(b->site.object, note->address)
-						       : (struct cfi_function){0};
+		struct cfi_function function =
+			streq(note->name, marker)
+				? function_around_marker(b->site.object, note->address)
+				: (struct cfi_function){0};
 		if (function.size && function.start != last)
-			name_function(b, name, (struct code_range){function.start, function.start + function.size});
+			name_function(b, name,
+				      (struct code_range){function.start,
+							  function.start + function.size});
 		last = function.size ? function.start : last;
 	}
 	return address_term(b, last, call->span);

@@ -12,7 +12,9 @@ static uint64_t computed_bytes(struct binder *b, const struct node *node, const 
 
 static uint64_t stated_size(struct binder *b, const struct node *size)
 {
-	return size->kind == NODE_NUMBER && size->number <= UINT32_MAX ? size->number : computed_bytes(b, size, "a size");
+	return size->kind == NODE_NUMBER && size->number <= UINT32_MAX
+		       ? size->number
+		       : computed_bytes(b, size, "a size");
 }
 
 static const struct type *lay_out_enum(struct binder *b, const struct node *node, size_t count)
@@ -70,7 +72,8 @@ static struct type_member place_field(struct binder *b, const struct node *field
 		member.bit_size = bit_width(b, field, type);
 	// A bit field follows the last one, unless it would then cross a unit of its type.
 	if (field->flags & NODE_HAS_OFFSET)
-		member.bit_offset = field->c ? computed_bytes(b, field->c, "a member's offset") * 8 : field->number;
+		member.bit_offset = field->c ? computed_bytes(b, field->c, "a member's offset") * 8
+					     : field->number;
 	else if (!member.bit_size || member.bit_offset % (alignment * 8) + member.bit_size > bits)
 		member.bit_offset = align_up(member.bit_offset, alignment * 8);
 	if (!field->b && member.bit_offset % 8)
@@ -105,8 +108,7 @@ static const struct type *lay_out_fields(struct binder *b, const struct node *no
 	b->term_count += count;
 	type->members = members;
 	type->alignment = progress.alignment;
-	type->size = node->a ? size
-			     : align_up((progress.end_bit + 7) / 8, progress.alignment);
+	type->size = node->a ? size : align_up((progress.end_bit + 7) / 8, progress.alignment);
 	return type;
 }
 

@@ -212,7 +212,7 @@ void bind_frames(struct binder *b, const struct node *frames, const char *runtim
 	const char *keyword = frames->name ?: "frames";
 	b->block = streq(keyword, "step")     ? BLOCK_STEP
 		   : streq(keyword, "sample") ? BLOCK_SAMPLE
-		   : streq(keyword, "names") ? BLOCK_NAMES
+		   : streq(keyword, "names")  ? BLOCK_NAMES
 					      : BLOCK_FRAMES;
 	bool steps_generated = false;
 	node_for_each(function, frames->list) {
@@ -229,7 +229,10 @@ void bind_frames(struct binder *b, const struct node *frames, const char *runtim
 	b->instances = &block.instances;
 	b->is_capturing = capture_entry;
 	if (b->block != BLOCK_FRAMES)
-		add_hook_of_kind(&block, b->block == BLOCK_STEP ? HOOK_STEP : b->block == BLOCK_NAMES ? HOOK_NAMES : HOOK_SAMPLE,
+		add_hook_of_kind(&block,
+				 b->block == BLOCK_STEP	   ? HOOK_STEP
+				 : b->block == BLOCK_NAMES ? HOOK_NAMES
+							   : HOOK_SAMPLE,
 				 steps_generated);
 	else if (block.instances.count)
 		(capture_entry ? add_capturing_hooks : add_hooks)(&block);

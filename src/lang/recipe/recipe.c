@@ -35,8 +35,10 @@ static bool match_holds(const struct node *match, struct object *object)
 {
 	bool wants_any = match->flags & NODE_IS_ANY;
 	node_for_each(symbol, match->list)
-		if ((match->flags & NODE_IS_TEXT ? holds_text : match->flags & NODE_IS_FILE ? is_named : object_defines)(
-			    object, symbol->name) == wants_any)
+		if ((match->flags & NODE_IS_TEXT ? holds_text
+		     : match->flags & NODE_IS_FILE
+			     ? is_named
+			     : object_defines)(object, symbol->name) == wants_any)
 			return wants_any;
 	return !wants_any;
 }
@@ -256,8 +258,9 @@ static struct error *missing_symbol(const struct recipe *recipe, const struct no
 {
 	const struct node *symbol = match->list;
 	if (match->flags & (NODE_IS_TEXT | NODE_IS_FILE))
-		return span_error(symbol->span, "runtime %s does not match: no file %s", recipe->name,
-				  match->flags & NODE_IS_TEXT ? "holds this text" : "has such a name");
+		return span_error(
+			symbol->span, "runtime %s does not match: no file %s", recipe->name,
+			match->flags & NODE_IS_TEXT ? "holds this text" : "has such a name");
 	for (size_t i = 0; i < objects.count; i++)
 		while (symbol->next && object_defines(objects.items[i], symbol->name))
 			symbol = symbol->next;

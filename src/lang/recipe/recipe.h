@@ -68,9 +68,9 @@ struct recipe_request {
 	struct object_group others;
 	struct buffer *report; // may be NULL
 	struct live_process live;
-	char **perf_map_advice;	  // may be NULL
+	char **perf_map_advice;	   // may be NULL
 	struct frame_rules *rules; // takes its rules; may be NULL
-	const char *keyword;	  // to bind only such blocks of user space's; or NULL for all others
+	const char *keyword; // to bind only such blocks of user space's; or NULL for all others
 };
 
 // Appends to *out, which the caller drops in any case.

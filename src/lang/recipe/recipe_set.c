@@ -142,8 +142,8 @@ static struct error *add_flag(struct recipe_set *set, const char *flag, struct r
 	recipe.origin = RECIPE_FLAG;
 	recipe.name = file->source.text;
 	recipe.file = file;
-	struct error *err =
-		(recipe.is_tag ? parse_tag_flag : parse_frame_flag)(arena, &file->source, &recipe.node);
+	struct error *err = (recipe.is_tag ? parse_tag_flag
+					   : parse_frame_flag)(arena, &file->source, &recipe.node);
 	if (err) {
 		err->kind = ERROR_USAGE;
 		return error_wrap(err, "%s", recipe_option(&recipe));
@@ -229,8 +229,8 @@ static void warn_unbound(const struct recipe *recipe, struct object *object,
 		       err->message);
 	else
 		notice(NOTICE_WARNING, "%s '%s' does not fit %s, whose frames stay native: %.*s",
-		       recipe->origin == RECIPE_FLAG ? recipe_option(recipe) : "the recipe", recipe->name,
-		       object_name(object),
+		       recipe->origin == RECIPE_FLAG ? recipe_option(recipe) : "the recipe",
+		       recipe->name, object_name(object),
 		       (int)strcspn(err->message, recipe->origin == RECIPE_BUILTIN ? "\n" : ""),
 		       err->message);
 }
@@ -328,9 +328,11 @@ struct error *recipe_set_bind(struct recipe_set *set, struct object *object,
 }
 
 struct error *recipe_set_bind_blocks(struct recipe_set *set, const struct recipe_numbers *recipes,
-				     const char *keyword, struct object *object, struct hook_list *out)
+				     const char *keyword, struct object *object,
+				     struct hook_list *out)
 {
-	struct recipe_request request = {.files = &set->files, .object = object, .keyword = keyword};
+	struct recipe_request request = {
+		.files = &set->files, .object = object, .keyword = keyword};
 	vec_for_each(number, recipes) {
 		const struct recipe *recipe = &set->recipes.items[*number];
 		enum recipe_verdict verdict;
@@ -358,7 +360,8 @@ struct error *recipe_set_check_used(struct recipe_set *set, struct object_group 
 		struct error *err = recipe->why_unused ? error_create(ERROR_NOT_FOUND, "%s",
 								      recipe->why_unused->message)
 						       : recipe_mismatch(recipe, objects);
-		return recipe->origin == RECIPE_FLAG ? error_wrap(err, "%s", recipe_option(recipe)) : err;
+		return recipe->origin == RECIPE_FLAG ? error_wrap(err, "%s", recipe_option(recipe))
+						     : err;
 	}
 	return NULL;
 }
@@ -401,8 +404,9 @@ struct error *recipe_set_export(struct recipe_set *set, struct object *object,
 {
 	vec_for_each(recipe, &set->recipes)
 		if (recipe->origin != RECIPE_BUILTIN)
-			TRY((recipe->origin == RECIPE_FLAG && !recipe->is_tag ? export_flag : export_one)(
-				set, recipe, object, keep, context));
+			TRY((recipe->origin == RECIPE_FLAG && !recipe->is_tag
+				     ? export_flag
+				     : export_one)(set, recipe, object, keep, context));
 	return recipe_set_check_used(set, (struct object_group){&object, 1});
 }
 

@@ -22,7 +22,8 @@ void recipe_set_add_defaults(struct recipe_set *set);
 // What --recipe, --frame and --tag name. The flags can use the files' declarations.
 MUST_USE struct error *recipe_set_add_chosen(struct recipe_set *set,
 					     const struct string_list *paths,
-					     const struct string_list *flags, const struct string_list *tags, bool capture_entry);
+					     const struct string_list *flags,
+					     const struct string_list *tags, bool capture_entry);
 MUST_USE struct error *recipe_set_add_file(struct recipe_set *set, const char *path);
 // The text is copied. Its includes are looked for beside `path`.
 MUST_USE struct error *recipe_set_add_text(struct recipe_set *set, const char *path,
@@ -81,8 +82,9 @@ MUST_USE struct error *recipe_set_bind(struct recipe_set *set, struct object *ob
 
 // Appends the hooks of their blocks with that keyword, which only user space runs.
 MUST_USE struct error *recipe_set_bind_blocks(struct recipe_set *set,
-					      const struct recipe_numbers *recipes, const char *keyword,
-					      struct object *object, struct hook_list *out);
+					      const struct recipe_numbers *recipes,
+					      const char *keyword, struct object *object,
+					      struct hook_list *out);
 
 // An error for the first --frame flag or named file that has given no hooks so far, with near
 // matches from these objects. ERROR_NOT_FOUND means that a library loaded later may still have it.

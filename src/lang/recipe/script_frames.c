@@ -212,19 +212,21 @@ static const struct stored_table *later_output(const struct decoding *d)
 	const struct yield_context *context = d->context;
 	const struct draft *draft = &d->draft;
 	const struct buffer *text = &d->decoded->text;
-	uint64_t key = hash_bytes(
-		draft->later_arguments.value, draft->later_count * sizeof(uint64_t),
-		context->later_seed + (draft->is_frameless ? context->thread_seed : 0) + (uint64_t)(draft->later - d->program->later.items));
+	uint64_t key =
+		hash_bytes(draft->later_arguments.value, draft->later_count * sizeof(uint64_t),
+			   context->later_seed + (draft->is_frameless ? context->thread_seed : 0) +
+				   (uint64_t)(draft->later - d->program->later.items));
 	key = hash_bytes(text->data + draft->text_start, text->size - draft->text_start, key);
 	uint64_t failure_key = hash_bytes(&context->period, sizeof(context->period), key);
-	if (!table_store_has(context->tables, key) && !table_store_has(context->tables, failure_key)) {
+	if (!table_store_has(context->tables, key) &&
+	    !table_store_has(context->tables, failure_key)) {
 		AUTO(buffer) struct buffer out = {0};
 		bool has_run = context->run_later(context->context, draft->later,
 						  &draft->later_arguments, &out);
 		if (!has_run)
 			take_diagnostics(d, &out);
-		table_store_add(context->tables, has_run ? key : failure_key, (const uint8_t *)buffer_text(&out),
-				has_run ? out.size : 0);
+		table_store_add(context->tables, has_run ? key : failure_key,
+				(const uint8_t *)buffer_text(&out), has_run ? out.size : 0);
 	}
 	return table_store_find(context->tables, key);
 }
@@ -299,7 +301,7 @@ static void end_frame(struct decoding *d, const struct fetch_item *item)
 			 (struct script_frame){.line = line_of(d, literal_of(d, item)),
 					       .start = as_line(d->draft.numbers[YIELD_START]),
 					       .is_native = d->draft.is_native,
- .is_builtin = d->draft.is_builtin,
+					       .is_builtin = d->draft.is_builtin,
 					       .pc = d->draft.pc});
 	}
 	d->draft = (struct draft){.text_start = decoded->text.size};

@@ -32,11 +32,11 @@ enum yield_field {
 	YIELD_END_OF_TEXT,
 	YIELD_FAILED_READ, // the literal place and spelling of the read that ended the run
 	YIELD_FAILED_ADDRESS,
-	YIELD_CACHED_FILE, // a mark in a cached name's items: the rest of them are its file
-	YIELD_LATER_LOSS,  // the literal reason for the mark, should the later call fail
-	YIELD_PC,	   // of a frame that has a name too
-	YIELD_BUILTIN,	   // a mark before YIELD_END
-	YIELD_FRAMELESS,   // the same: only the later call counts
+	YIELD_CACHED_FILE,   // a mark in a cached name's items: the rest of them are its file
+	YIELD_LATER_LOSS,    // the literal reason for the mark, should the later call fail
+	YIELD_PC,	     // of a frame that has a name too
+	YIELD_BUILTIN,	     // a mark before YIELD_END
+	YIELD_FRAMELESS,     // the same: only the later call counts
 	YIELD_CACHED_FAILED, // a mark in place of a cached name, which is to be tried again
 };
 
@@ -57,7 +57,7 @@ struct yield_context {
 	bool (*run_later)(void *context, const struct fetch_program *later,
 			  const struct registers *arguments, struct buffer *out);
 	void *context;
-	uint64_t later_seed; // differs between processes and between hooks
+	uint64_t later_seed;  // differs between processes and between hooks
 	uint64_t period;      // a later call that has failed is tried again once this has changed
 	uint64_t thread_seed; // differs between threads, and when the kernel's name for one changes
 };

@@ -188,7 +188,8 @@ static struct node *parse_match(struct parser *p)
 		node->flags |= NODE_IS_FILE | NODE_IS_ANY;
 	else
 		parser_expect(p, "symbol");
-	parse_strings(p, node, node->flags & ~NODE_IS_ANY ? "text in quotes" : "a symbol's name in quotes");
+	parse_strings(p, node,
+		      node->flags & ~NODE_IS_ANY ? "text in quotes" : "a symbol's name in quotes");
 	return node;
 }
 
@@ -219,7 +220,8 @@ static struct node *parse_rule(struct parser *p)
 static struct node *parse_frames(struct parser *p)
 {
 	struct node *node = parse_named(p, NODE_FRAMES, "a block"), **end = &node->list;
-	bool has_functions = !p->error && (streq(node->name, "frames") || streq(node->name, "step"));
+	bool has_functions =
+		!p->error && (streq(node->name, "frames") || streq(node->name, "step"));
 	for (bool goes_on = has_functions; goes_on; goes_on = parser_accept(p, ",")) {
 		struct node *function = parser_node(p, NODE_STRING);
 		enum token_kind kind = p->token.kind == TOKEN_STRING ? TOKEN_STRING : TOKEN_NAME;
@@ -291,9 +293,10 @@ static struct node *parse_runtime(struct parser *p)
 static void fail_unknown_declaration(struct parser *p)
 {
 	static const char *const keywords[] = {
-		"runtime", "match", "frames",	"when",	   "include",  "unsupported",
-		"version", "const", "function", "typedef", "extern",   "struct",
-		"union",   "enum",  "step",	"sample",  "perf_map", "name_code", "names", "plumbing", "library", "activity", "waits",
+		"runtime", "match",    "frames",   "when",     "include",  "unsupported",
+		"version", "const",    "function", "typedef",  "extern",   "struct",
+		"union",   "enum",     "step",	   "sample",   "perf_map", "name_code",
+		"names",   "plumbing", "library",  "activity", "waits",
 	};
 	if (p->error)
 		return;
@@ -342,7 +345,8 @@ static struct node *parse_declaration(struct parser *p, enum nesting nesting)
 		node = parse_runtime(p);
 	} else if (parser_accept(p, "match")) {
 		node = parse_match(p);
-	} else if (parser_at(p, "frames") || parser_at(p, "step") || parser_at(p, "sample") || parser_at(p, "names")) {
+	} else if (parser_at(p, "frames") || parser_at(p, "step") || parser_at(p, "sample") ||
+		   parser_at(p, "names")) {
 		node = parse_frames(p);
 	} else if (at_rule(p)) {
 		node = parse_rule(p);
@@ -387,8 +391,9 @@ static struct span trimmed(struct span span)
 }
 
 // frames FUNCTION { CALLEE(arguments); }
-static const struct node *block_calling(struct arena *arena, struct span function, const char *callee,
-					struct node *arguments, struct span span)
+static const struct node *block_calling(struct arena *arena, struct span function,
+					const char *callee, struct node *arguments,
+					struct span span)
 {
 	enum { FRAMES, FUNCTION, CALL, NODE_COUNT };
 	struct node *nodes = arena_alloc(arena, NODE_COUNT * sizeof(*nodes));
@@ -425,15 +430,18 @@ static const char *lone_colon(const char *text)
 	return text;
 }
 
-struct error *parse_tag_flag(struct arena *arena, const struct source *source, const struct node **ret)
+struct error *parse_tag_flag(struct arena *arena, const struct source *source,
+			     const struct node **ret)
 {
 	struct span all = {source, 0, source->size};
 	const char *text = source->text, *equals = strchr(text, '=');
 	const char *colon = equals ? lone_colon(equals) : NULL;
 	struct span key = trimmed((struct span){source, 0, colon ? equals - text : 0});
-	struct span function = colon ? trimmed((struct span){source, equals + 1 - text, colon - text}) : key;
+	struct span function =
+		colon ? trimmed((struct span){source, equals + 1 - text, colon - text}) : key;
 	if (key.start == key.end || function.start == function.end)
-		return span_error(all, "expected KEY=FUNC:EXPR, as in 'query=PortalRun:debug_query_string'");
+		return span_error(
+			all, "expected KEY=FUNC:EXPR, as in 'query=PortalRun:debug_query_string'");
 	const struct node *expression;
 	all.start = colon + 1 - text;
 	TRY(expression_parse(arena, all, &expression));

@@ -233,7 +233,8 @@ static void put_frame(const char *text, bool json, struct buffer *out)
 void render_stack(const struct profile *profile, struct profile_entry stack,
 		  const struct render_style *style, struct buffer *out)
 {
-	AUTO(stack_text) struct stack_text text = stack_text_of(profile, stack, &style->stacks, false);
+	AUTO(stack_text)
+	struct stack_text text = stack_text_of(profile, stack, &style->stacks, false);
 	if (style->json)
 		buffer_putc(out, '[');
 	for (size_t i = 0, count = text.frames.count; i < count; i++)

@@ -25,14 +25,16 @@ static void trial_drop(struct trial *trial)
 // The program only sets a flag.
 static struct error *load(struct trial *trial, enum bpf_attach_type attach_type)
 {
-	trial->map = bpf_map_create(BPF_MAP_TYPE_ARRAY, "trial", sizeof(uint32_t), sizeof(uint64_t), 1, NULL);
+	trial->map = bpf_map_create(BPF_MAP_TYPE_ARRAY, "trial", sizeof(uint32_t), sizeof(uint64_t),
+				    1, NULL);
 	if (trial->map < 0)
 		return error_from_errno(errno, "cannot create a BPF map");
 	AUTO(bpf_asm) struct bpf_asm a = {0};
 	asm_map_value(&a, BPF_REG_1, trial->map, 0);
 	asm_store_constant(&a, sizeof(uint64_t), BPF_REG_1, 0, true);
 	asm_return(&a, 0);
-	return bpf_asm_load(&a, &(struct bpf_asm_options){"trial", BPF_PROG_TYPE_KPROBE, attach_type},
+	return bpf_asm_load(&a,
+			    &(struct bpf_asm_options){"trial", BPF_PROG_TYPE_KPROBE, attach_type},
 			    &trial->program);
 }
 
@@ -69,7 +71,8 @@ struct error *trial_of_uprobe(void)
 	AUTO(fd) int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
 	if (self < 0)
 		return error_from_errno(errno, "cannot open truestack's own file");
-	struct uprobe probe = {.offset = place.offset, .program_fd = trial.program, .label = "truestack"};
+	struct uprobe probe = {
+		.offset = place.offset, .program_fd = trial.program, .label = "truestack"};
 	TRY(uprobes_attach(&(struct uprobes){{&probe, 1}},
 			   (struct uprobe_place){self, getpid(), getpid()}, &trial.links));
 	return function() ?: check_hit(&trial);

@@ -1,4 +1,5 @@
-// probe/trace/trial.h: finds out whether probes work, by setting one as `trace` would and hitting it.
+// probe/trace/trial.h: finds out whether probes work, by setting one as `trace` would and hitting
+// it.
 #pragma once
 
 #include "base/error.h"

@@ -31,7 +31,8 @@ static void thread_tables_drop(struct thread_tables *tables)
 static void add_stack(struct thread_tables *tables, uint32_t node)
 {
 	const struct tree_node *nodes = tables->tree->nodes.items;
-	for (; node != PAIR_NONE && !map_find(&tables->stack_by_node, node); node = nodes[node].caller)
+	for (; node != PAIR_NONE && !map_find(&tables->stack_by_node, node);
+	     node = nodes[node].caller)
 		vec_push(&tables->pending, node);
 	while (tables->pending.count) {
 		node = tables->pending.items[--tables->pending.count];
@@ -46,14 +47,14 @@ static void add_stack(struct thread_tables *tables, uint32_t node)
 }
 
 // Writes `"name":[...],` with the format's arguments worked out for each i below the count.
-#define PUT_COLUMN(out, name, count, ...)                 \
-	do {                                              \
-		fprintf(out, "\"%s\":[", name);           \
-		for (size_t i = 0; i < (count); i++) {    \
-			fputs(i ? "," : "", out);         \
-			fprintf(out, __VA_ARGS__);        \
-		}                                         \
-		fputs("],\n", out);                       \
+#define PUT_COLUMN(out, name, count, ...)              \
+	do {                                           \
+		fprintf(out, "\"%s\":[", name);        \
+		for (size_t i = 0; i < (count); i++) { \
+			fputs(i ? "," : "", out);      \
+			fprintf(out, __VA_ARGS__);     \
+		}                                      \
+		fputs("],\n", out);                    \
 	} while (0)
 
 // Each is "NAME=VALUE", and has that value in all rows.
@@ -85,22 +86,23 @@ static void put_frames(const struct thread_tables *tables, FILE *out)
 	fputs("\"frameTable\":{", out);
 	PUT_COLUMN(out, "func", count, "%zu", i);
 	PUT_COLUMN(out, "category", count, "%u", kind_at(tables, i));
-	end_table((const char *[]){"address=-1", "inlineDepth=0", "subcategory=0", "nativeSymbol=null",
-				   "innerWindowID=0", "implementation=null", "line=null",
-				   "column=null", NULL},
+	end_table((const char *[]){"address=-1", "inlineDepth=0", "subcategory=0",
+				   "nativeSymbol=null", "innerWindowID=0", "implementation=null",
+				   "line=null", "column=null", NULL},
 		  count, out);
 	fputs("\"funcTable\":{", out);
 	PUT_COLUMN(out, "name", count, "%zu", i);
 	// Its "JavaScript only" then shows the script frames of any language.
 	PUT_COLUMN(out, "isJS", count, "%s",
-		   kind_at(tables, i) == FRAME_SCRIPT || kind_at(tables, i) == FRAME_JIT ? "true" : "false");
+		   kind_at(tables, i) == FRAME_SCRIPT || kind_at(tables, i) == FRAME_JIT ? "true"
+											 : "false");
 	end_table((const char *[]){"relevantForJS=false", "resource=-1", "fileName=null",
 				   "lineNumber=null", "columnNumber=null", NULL},
 		  count, out);
 	fputs("\"stringArray\":[", out);
 	for (size_t i = 0; i < count; i++)
-		put_string(i ? "," : "", tables->tree->entities.items[tables->entities.items[i]].label,
-			   out);
+		put_string(i ? "," : "",
+			   tables->tree->entities.items[tables->entities.items[i]].label, out);
 	fputs("],\n", out);
 }
 
@@ -111,7 +113,8 @@ static void put_stacks(const struct thread_tables *tables, FILE *out)
 	size_t count = tables->nodes.count;
 	fputs("\"stackTable\":{\"prefix\":[", out);
 	for (size_t i = 0; i < count; i++) {
-		const union map_value *caller = map_find(&tables->stack_by_node, nodes[own[i]].caller);
+		const union map_value *caller =
+			map_find(&tables->stack_by_node, nodes[own[i]].caller);
 		fputs(i ? "," : "", out);
 		if (caller)
 			fprintf(out, "%lu", caller->number);
@@ -121,7 +124,8 @@ static void put_stacks(const struct thread_tables *tables, FILE *out)
 	fputs("],\n", out);
 	PUT_COLUMN(out, "frame", count, "%lu",
 		   map_find(&tables->frame_by_entity, nodes[own[i]].entity)->number);
-	PUT_COLUMN(out, "category", count, "%u", tables->tree->entities.items[nodes[own[i]].entity].kind);
+	PUT_COLUMN(out, "category", count, "%u",
+		   tables->tree->entities.items[nodes[own[i]].entity].kind);
 	end_table((const char *[]){"subcategory=0", NULL}, count, out);
 }
 
@@ -138,7 +142,8 @@ static void put_samples(const struct profile *profile, const struct thread_table
 		: streq(measure.unit, "bytes") ? "bytes"
 					       : "samples");
 	PUT_COLUMN(out, "stack", count, "%lu",
-		   map_find(&tables->stack_by_node, tables->tree->leaves.items[samples[i].stack])->number);
+		   map_find(&tables->stack_by_node, tables->tree->leaves.items[samples[i].stack])
+			   ->number);
 	PUT_COLUMN(out, "time", count, "%.1f",
 		   (double)(timeline_time(timeline, &samples[i]) - start_ns) / NS_PER_MS);
 	PUT_COLUMN(out, "weight", count, "%.15g", (double)samples[i].weight * scale);

@@ -79,13 +79,15 @@ static void put_groups(struct screen *screen)
 		uint32_t frame = profile_frame(
 			groups, &(struct frame){.name = name.size ? name.data : "(no label)"});
 		profile_add(groups,
-			    profile_stack(groups, profile_labels(groups, &(struct labels){0}), &frame, 1),
+			    profile_stack(groups, profile_labels(groups, &(struct labels){0}),
+					  &frame, 1),
 			    entry.weight);
 	}
 	AUTO(tree) struct tree *tree = tree_create(groups, &(struct write_options){0});
 	AUTO(vec) struct id_vec ranked = {0};
 	tree_rank(tree, RANK_BY_SELF, &ranked);
-	put_row(screen, "By %s%s", options->groups.items[0], options->groups.count > 1 ? " and more" : "");
+	put_row(screen, "By %s%s", options->groups.items[0],
+		options->groups.count > 1 ? " and more" : "");
 	for (size_t i = 0; i < MIN(ranked.count, MAX_GROUP_ROWS); i++) {
 		const struct entity *group = &tree->entities.items[ranked.items[i]];
 		put_row(screen, "%6.1f%%  %s", share(screen, group->now.self), group->label);
@@ -126,7 +128,8 @@ static void describe_idle(const struct profile *all, const struct write_options 
 	AUTO(frame_labels) struct frame_labels labels = frame_labels_for(viewed, options);
 	AUTO(hot_spots) struct hot_spots spots = hot_spots_of(viewed, &labels);
 	buffer_printf(out, "%zu idle thread%s set aside (--idle shows %s)", threads.idle_count,
-		      threads.idle_count == 1 ? " is" : "s are", threads.idle_count == 1 ? "it" : "them");
+		      threads.idle_count == 1 ? " is" : "s are",
+		      threads.idle_count == 1 ? "it" : "them");
 	if (spots.list.count)
 		buffer_printf(out, ", mostly in %s", spots.list.items->place);
 	buffer_puts(out, ".\n");

@@ -24,7 +24,7 @@ struct write_options {
 	bool is_for_people;	    // see write_is_brief()
 	bool is_in_view;	    // the profile has been through profile_in_app_view() already
 	bool keeps_idle;	    // see profile/threads.h
-	bool with_source;	    // the page has the lines of source around those that were sampled
+	bool with_source; // the page has the lines of source around those that were sampled
 };
 
 // Whether paths are short, and frames have no suffix such as _[j].

@@ -112,12 +112,14 @@ static void put_labels(struct page *page, const struct profile *profile)
 static void put_times(const struct profile *profile, FILE *out)
 {
 	AUTO(timeline) struct timeline sorted = timeline_sorted(&profile->timeline);
-	fprintf(out, ",\n\"times\":{\"originNs\":%ld,\"tickNs\":%lu,\"durationNs\":%lu,\"samples\":[",
-		sorted.origin_ns - (int64_t)profile->start_ns, sorted.tick_ns, profile->duration_ns);
+	fprintf(out,
+		",\n\"times\":{\"originNs\":%ld,\"tickNs\":%lu,\"durationNs\":%lu,\"samples\":[",
+		sorted.origin_ns - (int64_t)profile->start_ns, sorted.tick_ns,
+		profile->duration_ns);
 	uint32_t tick = 0;
 	vec_for_each(sample, &sorted.samples) {
-		fprintf(out, "%s%u,%u,%lu", comma(sample != sorted.samples.items), sample->tick - tick,
-			sample->stack, sample->weight);
+		fprintf(out, "%s%u,%u,%lu", comma(sample != sorted.samples.items),
+			sample->tick - tick, sample->stack, sample->weight);
 		tick = sample->tick;
 	}
 	fputs("]}", out);
@@ -143,15 +145,16 @@ static void put_side(struct page *page, const struct side *side, bool with_times
 	fputs("],\n\"stacks\":[", out);
 	profile_for_each(entry, side->full)
 		fprintf(out, "%s%d,%d,%u,%u,%lu", comma(entry.id), (int32_t)entry.path,
-			(int32_t)side->app->stacks.items[side->app_ids[entry.id]].first, entry.labels,
-			threads.by_stack.items[entry.id], entry.weight);
+			(int32_t)side->app->stacks.items[side->app_ids[entry.id]].first,
+			entry.labels, threads.by_stack.items[entry.id], entry.weight);
 	fputc(']', out);
 	if (with_times && profile_has_times(side->full))
 		put_times(side->full, out);
 	fputc('}', out);
 }
 
-static void put_settings(const struct profile *profile, const struct write_options *options, FILE *out)
+static void put_settings(const struct profile *profile, const struct write_options *options,
+			 FILE *out)
 {
 	struct measure measure = profile_measure(profile);
 	AUTO(buffer) struct buffer summary = {0};
@@ -175,9 +178,10 @@ static void put_data(const struct profile *profile, const struct write_options *
 		page.sides[1] = side_of(options->base);
 	page.plain = frame_labels_for(page.sides[0].full,
 				      &(struct write_options){.base = page.sides[1].full});
-	page.brief = frame_labels_for(
-		page.sides[0].app,
-		&(struct write_options){.view = VIEW_APP, .is_for_people = true, .base = page.sides[1].app});
+	page.brief = frame_labels_for(page.sides[0].app,
+				      &(struct write_options){.view = VIEW_APP,
+							      .is_for_people = true,
+							      .base = page.sides[1].app});
 	fputc('{', out);
 	put_settings(profile, options, out);
 	fputs("\"profiles\":[", out);
@@ -200,6 +204,6 @@ void html_write(const struct profile *profile, const struct write_options *optio
 	fprintf(out, "%s<style>\n%s</style>\n<script id=\"data\" type=\"application/json\">",
 		page_html, page_css);
 	put_data(profile, options, out);
-	fprintf(out, "</script>\n<script>\n%s%s%s%s%s%s%s</script>\n", model_js, tree_js, address_js,
-		graph_js, timeline_js, tables_js, page_js);
+	fprintf(out, "</script>\n<script>\n%s%s%s%s%s%s%s</script>\n", model_js, tree_js,
+		address_js, graph_js, timeline_js, tables_js, page_js);
 }

@@ -97,7 +97,8 @@ static struct error *read_strings_and_header(struct decoder *decoder)
 			vec_push(
 				&decoder->strings,
 				arena_strndup(&decoder->arena, (const char *)body.data, body.size));
-		else if (number < FIELD_SAMPLES || (number > FIELD_STRINGS && number != FIELD_TIMES))
+		else if (number < FIELD_SAMPLES ||
+			 (number > FIELD_STRINGS && number != FIELD_TIMES))
 			buffer_append(&decoder->header_fields, file.data + start, file.pos - start);
 	}
 	if (!decoder->strings.count || *decoder->strings.items[0])
@@ -326,13 +327,16 @@ static struct error *read_times(struct decoder *decoder, const void *entry)
 	const Pprof__Times *times = entry;
 	if (times->n_samples != times->n_ticks ||
 	    (times->n_weights && times->n_weights != times->n_ticks))
-		return damaged("its times do not fit their samples, of which there are", times->n_samples);
+		return damaged("its times do not fit their samples, of which there are",
+			       times->n_samples);
 	if (!decoder->times.samples.count)
-		decoder->times.tick_ns = MAX(MIN(times->tick_ns, NS_PER_SECOND << 16), TIMELINE_FINEST_TICK_NS);
+		decoder->times.tick_ns =
+			MAX(MIN(times->tick_ns, NS_PER_SECOND << 16), TIMELINE_FINEST_TICK_NS);
 	uint64_t time_ns = decoder->start_ns + (uint64_t)times->first_ns;
 	for (size_t i = 0; i < times->n_ticks; i++) {
 		if (times->samples[i] >= decoder->samples.count)
-			return damaged("there is a time for a sample that is not there:", times->samples[i]);
+			return damaged("there is a time for a sample that is not there:",
+				       times->samples[i]);
 		time_ns += times->ticks[i] * times->tick_ns;
 		timeline_add(&decoder->times, (int64_t)time_ns, times->samples[i],
 			     times->n_weights ? times->weights[i] : 1);

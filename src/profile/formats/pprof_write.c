@@ -98,8 +98,11 @@ static uint32_t string_index(struct encoder *encoder, const char *text)
 
 static uint32_t function_id(struct encoder *encoder, const struct frame *frame)
 {
-	uint32_t key[] = {string_index(encoder, frame->name), string_index(encoder, frame->file),
-			  frame->first_line, frame->role, string_index(encoder, frame->alias ?: ""),
+	uint32_t key[] = {string_index(encoder, frame->name),
+			  string_index(encoder, frame->file),
+			  frame->first_line,
+			  frame->role,
+			  string_index(encoder, frame->alias ?: ""),
 			  string_index(encoder, frame->signature ?: ""),
 			  string_index(encoder, frame->wait_cause ?: "")};
 	size_t known = encoder->functions.values.count;

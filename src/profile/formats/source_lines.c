@@ -49,7 +49,8 @@ static bool read_source(const struct profile *profile, const char *path, struct 
 		notice(NOTICE_WARNING, "%s is private, so its source is left out", path);
 	else if (profile->start_ns &&
 		 timespec_ns(status.st_mtim) > profile->start_ns + profile->duration_ns)
-		notice(NOTICE_WARNING, "%s has changed since the recording, so its source is left out", path);
+		notice(NOTICE_WARNING,
+		       "%s has changed since the recording, so its source is left out", path);
 	else
 		return succeeded(file_read_fd(fd, path, MAX_FILE_SIZE, text));
 	return false;
@@ -104,6 +105,7 @@ void source_lines_write(const struct profile *profile, FILE *out)
 	}
 	fputc('}', out);
 	if (!found)
-		notice(NOTICE_WARNING, "--source found none of the profile's files: run it where they "
-				       "are, in the folder that the program ran in");
+		notice(NOTICE_WARNING,
+		       "--source found none of the profile's files: run it where they "
+		       "are, in the folder that the program ran in");
 }

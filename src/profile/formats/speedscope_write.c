@@ -1,7 +1,7 @@
 // profile/formats/speedscope_write.c: speedscope's own file format.
 //
-// The first profile in it has all samples. Where their times are known, one for each thread follows,
-// with its samples in order. A single thread needs no second one.
+// The first profile in it has all samples. Where their times are known, one for each thread
+// follows, with its samples in order. A single thread needs no second one.
 #include "profile/formats/writers.h"
 #include "profile/threads.h"
 #include "profile/tree.h"
@@ -21,7 +21,8 @@ static void put_frames(const struct tree *tree, FILE *out)
 	vec_for_each(entity, &tree->entities) {
 		buffer_truncate(&name, 0);
 		buffer_printf(&name, "%s%s", entity->label, entity_suffixes[entity->kind]);
-		buffer_puts(&text, entity == tree->entities.items ? "\n{\"name\":" : ",\n{\"name\":");
+		buffer_puts(&text,
+			    entity == tree->entities.items ? "\n{\"name\":" : ",\n{\"name\":");
 		writer_put_json(&text, name.data);
 		buffer_putc(&text, '}');
 		writer_flush(&text, out);
@@ -57,7 +58,8 @@ static void put_profile(const struct tree *tree, const char *name, const struct 
 	buffer_puts(&text, "{\"type\":\"sampled\",\"name\":");
 	writer_put_json(&text, name);
 	buffer_printf(&text, ",\"unit\":\"%s\",\"startValue\":0,\"endValue\":%lu,\"samples\":[",
-		      measure->unit_ns || streq(measure->unit, "bytes") ? measure->unit : "none", total);
+		      measure->unit_ns || streq(measure->unit, "bytes") ? measure->unit : "none",
+		      total);
 	vec_for_each(sample, samples) {
 		buffer_puts(&text, sample == samples->items ? "\n" : ",\n");
 		put_stack(tree, sample->node, &text);
@@ -88,7 +90,8 @@ static void put_threads(const struct profile *profile, const struct tree *tree,
 		AUTO(buffer) struct buffer name = {0};
 		thread_put_name(threads->list.items[i].labels, &name);
 		fputs(threads->list.count > 1 ? ",\n" : "", out);
-		put_profile(tree, threads->list.count > 1 ? name.data : title, &measure, &samples, out);
+		put_profile(tree, threads->list.count > 1 ? name.data : title, &measure, &samples,
+			    out);
 	}
 }
 
@@ -110,7 +113,8 @@ void speedscope_write(const struct profile *profile, const struct write_options 
 		AUTO(vec) struct weighed_nodes all = {0};
 		for (uint32_t i = 0; i < tree->nodes.count; i++)
 			if (tree->nodes.items[i].now.self)
-				vec_push(&all, (struct weighed_node){i, tree->nodes.items[i].now.self});
+				vec_push(&all,
+					 (struct weighed_node){i, tree->nodes.items[i].now.self});
 		struct measure measure = profile_measure(profile);
 		put_profile(tree, title, &measure, &all, out);
 	}

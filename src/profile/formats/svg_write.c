@@ -192,14 +192,16 @@ static void put_undrawn(struct picture *picture, FILE *out)
 		if (i < counted_until[node->entity])
 			continue;
 		counted_until[node->entity] = node->end;
-		undrawn[node->entity] += picture->widths[i] < picture->narrowest ? node->now.total : 0;
+		undrawn[node->entity] +=
+			picture->widths[i] < picture->narrowest ? node->now.total : 0;
 	}
 	buffer_puts(&picture->text, "<metadata id=\"undrawn\">");
 	for (size_t i = 0; i < tree->entities.count; i++) {
 		const struct entity *entity = &tree->entities.items[i];
 		if (!undrawn[i])
 			continue;
-		buffer_printf(&picture->plain, "%.4g %.4g %s", percent_of(entity->now.total, picture->whole),
+		buffer_printf(&picture->plain, "%.4g %.4g %s",
+			      percent_of(entity->now.total, picture->whole),
 			      percent_of(undrawn[i], picture->whole), entity->label);
 		put_plain(picture);
 		buffer_putc(&picture->text, '\n');
@@ -275,7 +277,6 @@ void svg_write(const struct profile *profile, const struct write_options *option
 	put_frames(&picture, out);
 	buffer_puts(&picture.text, "</g>\n");
 	put_undrawn(&picture, out);
-	buffer_printf(&picture.text, "<script><![CDATA[\n%s]]></script>\n</svg>\n",
-		      flame_svg_js);
+	buffer_printf(&picture.text, "<script><![CDATA[\n%s]]></script>\n</svg>\n", flame_svg_js);
 	writer_flush(&picture.text, out);
 }

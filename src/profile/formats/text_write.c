@@ -160,7 +160,8 @@ static void put_branch(struct sheet *sheet, const struct branch *branch, const b
 	if (branch->forks)
 		buffer_puts(sheet->out, branch->is_last ? "└─ " : "├─ ");
 	const struct entity *entity = &sheet->tree->entities.items[node->entity];
-	buffer_printf(sheet->out, "%s%s\n", entity->label, sheet->is_brief ? "" : entity_suffixes[entity->kind]);
+	buffer_printf(sheet->out, "%s%s\n", entity->label,
+		      sheet->is_brief ? "" : entity_suffixes[entity->kind]);
 }
 
 // An only callee stands right under its caller, which keeps deep stacks on the screen.

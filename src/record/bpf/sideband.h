@@ -15,8 +15,8 @@
 
 struct sideband_ring {
 	struct perf_event_mmap_page *page; // NULL while its CPU is offline
-	uint64_t enabled_ns; // how long its event had run at the last check
-	uint64_t last_ns; // nothing was lost before this
+	uint64_t enabled_ns;		   // how long its event had run at the last check
+	uint64_t last_ns;		   // nothing was lost before this
 	bool was_full;
 };
 
@@ -26,7 +26,7 @@ struct sideband {
 	uint64_t checked_ns;
 	struct perf_events layout;
 
-	pthread_mutex_t lock; // over the next three
+	pthread_mutex_t lock;		 // over the next three
 	VEC(struct sideband_ring) rings; // by CPU
 	struct buffer records;
 	uint64_t lost_since_ns; // or 0

@@ -79,7 +79,8 @@ static bool lies_still(const struct task_record *task, bool may_be_runnable)
 	return !task->is_on_cpu && (task->is_asleep || may_be_runnable);
 }
 
-// Leaves the threads in *tasks. Adds to *stacks, by tid, the stack of each that lay still throughout.
+// Leaves the threads in *tasks. Adds to *stacks, by tid, the stack of each that lay still
+// throughout.
 static struct error *walk_still_threads(struct bpf_engine *engine, bool may_be_runnable,
 					struct buffer *tasks, struct map *stacks)
 {
@@ -90,17 +91,20 @@ static struct error *walk_still_threads(struct bpf_engine *engine, bool may_be_r
 	{
 		const struct process *process =
 			processes_find(&engine->recording->processes, (pid_t)task->thread.pid);
-		if (!process || !lies_still(task, may_be_runnable) || map_find(stacks, task->thread.tid))
+		if (!process || !lies_still(task, may_be_runnable) ||
+		    map_find(stacks, task->thread.tid))
 			continue;
 		map_slot(&switches, task->thread.tid, NULL)->number = task->switches;
-		map_slot(&walked, task->thread.tid, NULL)->number = walk_sleeper(engine, process, task);
+		map_slot(&walked, task->thread.tid, NULL)->number =
+			walk_sleeper(engine, process, task);
 	}
 	TRY(kernel_list_tasks(engine->kernel, tasks));
 	for_each_task(task, tasks)
 	{
 		const union map_value *before = map_find(&switches, task->thread.tid);
 		if (before && before->number == task->switches && lies_still(task, may_be_runnable))
-			*map_slot(stacks, task->thread.tid, NULL) = *map_find(&walked, task->thread.tid);
+			*map_slot(stacks, task->thread.tid, NULL) =
+				*map_find(&walked, task->thread.tid);
 	}
 	return NULL;
 }
@@ -148,7 +152,8 @@ static struct error *catch_running_threads(struct bpf_engine *engine, struct buf
 	uint64_t deadline = monotonic_ns() + CATCH_PATIENCE_NS;
 	for (unsigned ms = 1; find_missing(engine, tasks, first, stacks, NULL); ms++) {
 		if (ms > CATCH_ROUND_MS && monotonic_ns() > deadline) {
-			notice(NOTICE_WARNING, "%zu threads are left out: no timer met them running",
+			notice(NOTICE_WARNING,
+			       "%zu threads are left out: no timer met them running",
 			       find_missing(engine, tasks, first, stacks, NULL));
 			break;
 		}
@@ -176,6 +181,7 @@ struct error *bpf_snapshot(struct bpf_engine *engine)
 	TRY(err);
 	map_for_each(entry, &stacks)
 		if (map_find(&first, entry->key))
-			recording_add(engine->recording, (uint32_t)entry->value.number, monotonic_ns());
+			recording_add(engine->recording, (uint32_t)entry->value.number,
+				      monotonic_ns());
 	return NULL;
 }

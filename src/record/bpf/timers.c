@@ -30,7 +30,8 @@ static void count_throttling(struct bpf_engine *engine)
 	engine->sideband.throttlings.count = 0;
 	if (!had_lost && bpf_samples_throttled(engine))
 		notice(NOTICE_WARNING,
-		       "the kernel is throttling the timers, so samples are lost: lower -F, or raise "
+		       "the kernel is throttling the timers, so samples are lost: lower -F, or "
+		       "raise "
 		       "kernel.perf_event_max_sample_rate, which is %ld",
 		       procfs_sysctl("kernel/perf_event_max_sample_rate", 0));
 }
@@ -44,8 +45,8 @@ void bpf_check_timers(struct bpf_engine *engine, bool is_last)
 	AUTO(vec) struct cpu_list fresh = {0};
 	notice_error(sideband_check_cpus(&engine->sideband, &fresh));
 	vec_for_each(cpu, &fresh) {
-		notice(NOTICE_WARNING, "CPU %d has come online, and went unseen for up to %.1f s", *cpu,
-		       (double)unchecked_ns / NS_PER_SECOND);
+		notice(NOTICE_WARNING, "CPU %d has come online, and went unseen for up to %.1f s",
+		       *cpu, (double)unchecked_ns / NS_PER_SECOND);
 		if (!is_last)
 			notice_error(start_timer(engine, *cpu));
 	}

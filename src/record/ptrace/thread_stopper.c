@@ -338,7 +338,8 @@ static struct error *take(struct thread_stopper *stopper, struct process *proces
 	labels->comm = leader.name;
 	labels->thread = status.name;
 	labels->cgroup = cgroup_name(&stopper->recording->cgroup_names, 0, process->pid);
-	labels->state = occasion != FOR_TICK && visit.status.state != 'R' ? STATE_OFF_CPU : STATE_ON_CPU;
+	labels->state =
+		occasion != FOR_TICK && visit.status.state != 'R' ? STATE_OFF_CPU : STATE_ON_CPU;
 	*ret = pipeline_add(&stopper->recording->pipeline, &visit.stack).id;
 	return NULL;
 }

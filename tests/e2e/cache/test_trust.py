@@ -134,7 +134,8 @@ def test_ctrl_c_ends_the_wait_for_a_server_that_hangs(when, monkeypatch):
                 TRUESTACK, "record", "-F", 999, "-p", target.pid, "-o", "out.folded", *options,
                 stderr=terminal) as recorder:
             os.close(terminal)
-            awaited = rb"recording: \d+ s, [1-9]" if when == "recording" else b"asking for debuginfo"
+            awaited = (rb"recording: \d+ s, [1-9]" if when == "recording"
+                       else b"asking for debuginfo")
             read_until(screen, awaited)
             recorder.send_signal(signal.SIGINT)
             read_until(screen, b"interrupted while waiting for debuginfod")

@@ -50,7 +50,8 @@ def check_go(program):
                     "main.ratio%return $retval")
     assert result.args[0] == {"path": "/index", "body": [104, 105], "body_2": "hi", "r": {
         "urgent": 1, "path": "/index", "sizes": [0] * 16 + ["..."]}}
-    assert [tuple(args.values()) for args in result.args[1:8:2]] == [(6, 0), (-1, 1), (6, 0), (0, 0)]
+    assert [tuple(args.values()) for args in result.args[1:8:2]] == [(6, 0), (-1, 1), (6, 0),
+                                                                     (0, 0)]
     assert result.args[8:] == [dict(zip("abcdefghijkl", range(1, 13))),
                                {"retval": [11, 23], "l": 12}, {"retval": None}]
     assert result.stderr.count("warning") == 1 and "floating-point" in result.stderr

@@ -66,7 +66,8 @@ def test_zoom_search_and_bottom_up(browser):
     assert drawn(browser, 1) == ["load (app.pl)", "ksys_read", "memcpy"]
     assert drawn(browser, 2)[:2] == ["main", "main::__ANON__ (app.pl:30)"]
     browser.press("/", *"_read$")
-    assert browser.text("#matched") == "31.3% of 16 samples matched" and names(browser) == ["ksys_read"]
+    assert browser.text("#matched") == "31.3% of 16 samples matched"
+    assert names(browser) == ["ksys_read"]
 
 
 def test_thread_filter(browser):

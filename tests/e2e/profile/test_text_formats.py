@@ -88,7 +88,8 @@ def test_perf_script_with_two_events_and_kernel_frames():
 
 
 def test_stray_lines_never_join_two_chains():
-    chain = "".join(f"\t{address:16x} {name}\n" for address, name in ((0x12a, "f"), (0x13b, "main")))
+    chain = "".join(f"\t{address:16x} {name}\n" for address,
+                    name in ((0x12a, "f"), (0x13b, "main")))
     assert report(f"Values\n{chain}\n\n{chain}\n\n{chain}\n").stdout == "main;f 2\n"
     heading = "app 25345  3706.701490: 5 cpu-clock:\n"
     assert report(f"{heading}{chain}\n{chain}\n{heading}{chain}").stdout == "app;main;f 2\n"
@@ -116,7 +117,8 @@ node  7/8 [002]  1.200000: PERF_RECORD_LOST lost 4
     assert report(text, "--pid", 7, "--tid", 8).stdout.splitlines() == [
         "node;[incomplete: recorded without its root];schedule_[k] 12",
         "node;[unknown];__libc_start_main_impl;[libuv.so.1];(anonymous namespace)::run(char*);"
-        "std::function<void (int)>::operator()(int) const_[i];JS:*f (/a.js:1)_[j];nft_do_chain_[k] 30"]
+        "std::function<void (int)>::operator()(int) const_[i];"
+        "JS:*f (/a.js:1)_[j];nft_do_chain_[k] 30"]
     assert "42 cycles over 100.00 ms, 4 lost" in truestack("report", "-", input=text).stdout
 
 

@@ -24,7 +24,7 @@ def test_speedscope(tmp_path):
     written = truestack("report", spiky(), "--format", "speedscope", text=False).stdout
     script = tmp_path / "profile.js"
     script.write_text(
-        f"speedscope.loadFileFromBase64('in.speedscope.json', '{base64.b64encode(written).decode()}')")
+        f"speedscope.loadFileFromBase64('in.json', '{base64.b64encode(written).decode()}')")
     with chromium(tmp_path / "chromium") as browser:
         browser.open(page, f"#localProfilePath={script}")
         wait_until(lambda: "(1/3)" in browser.text("body"))

@@ -51,7 +51,8 @@ def test_the_spike():
 
 def test_the_lock():
     shown, printed = follow("Who holds the lock?")
-    wanted = [line for line in without_figures(shown) if re.search(r"shop\.py|waiting|thread", line)]
+    wanted = [line for line in without_figures(shown) if re.search(r"shop\.py|waiting|thread",
+                                                                   line)]
     assert len(wanted) > 5 and set(wanted) <= set(without_figures(printed))
 
 
@@ -73,7 +74,8 @@ def test_the_query(monkeypatch):
         run(*NOBODY, f"{home}/initdb", "-N", "-A", "trust", "--locale=C", "data")
         psql = (f"{home}/psql", "-h", folder, "-U", "nobody", "postgres")
         with running("unshare", "-m", "sh", "-c", f"mount --bind postgres {home}/postgres; exec "
-                     f"{' '.join(NOBODY)} {home}/postgres -D data -k {folder} -h '' 2>log") as server:
+                     f"{' '.join(NOBODY)} {home}/postgres -D data -k {folder} -h '' "
+                     "2>log") as server:
             wait_until(lambda: run(*psql, "-c", "", status=None).returncode == 0)
             with open("queries", "w") as queries:
                 queries.write("SELECT count(*) FROM generate_series(1, 100000);\nSELECT "

@@ -18,7 +18,8 @@ TRACE = "truestack trace --json -o out.json {} >&2 && cat out.json"
 WRITE = "dd if=/dev/zero of=written bs=123 count=2"
 TINY = ROOT / "examples" / "tiny-jit"
 CAPTURE = "--capture entry --frame 'execute_fn=real_fn_name'"
-IN_CGROUP = "mkdir -p /sys/fs/cgroup/busy; sh -c 'echo $$ >/sys/fs/cgroup/busy/cgroup.procs; exec {}'"
+IN_CGROUP = ("mkdir -p /sys/fs/cgroup/busy; "
+             "sh -c 'echo $$ >/sys/fs/cgroup/busy/cgroup.procs; exec {}'")
 NOBODY = "TRUESTACK_CACHE_DIR=/tmp/own setpriv --reuid=65534 --regid=65534 --clear-groups"
 CAPABLE = f"{NOBODY} --inh-caps=+bpf,+perfmon --ambient-caps=+bpf,+perfmon"
 SECOND_CPU = "/sys/devices/system/cpu/cpu1/online"
@@ -71,29 +72,35 @@ COMMANDS = {
     "steps": RECORD.format(f"--wall --recipe {TINY}/tiny.recipe -- ./tiny 0.5 0"),
     "i386": RECORD.format("-- ./shapes32 0.5 work"),
     "off-cpu": RECORD.format("--off-cpu -- ./waiter alternate 0.5"),
-    "dump": beside("./vm 600", "truestack dump --engine bpf --frame 'execute_fn=fn->name' -p $target"),
+    "dump": beside("./vm 600",
+                   "truestack dump --engine bpf --frame 'execute_fn=fn->name' -p $target"),
     "ptrace": RECORD.format("--engine ptrace -- ./shapes 0.5 work"),
-    "top": "script -qec 'stty rows 30 cols 100; TERM=xterm truestack top -- ./shapes 0.5 work' /dev/null",
+    "top": "script -qec 'stty rows 30 cols 100; TERM=xterm truestack top -- ./shapes 0.5 work' "
+           "/dev/null",
     "script stacks": TRACE.format("lookup --if 'name == \"paint\"' --stack "
                                   "--frame execute_fn=real_fn_name -- ./vm 1"),
     "tracepoint": TRACE.format("-k 'syscalls:sys_enter_read count' --if 'count == 1 << 20' --stack "
                                "--frame execute_fn=real_fn_name -- ./vm 1"),
-    "kernel counts": TRACE.format(f"-k 'vfs_write%return' --count-by count --hist '$duration' -- {WRITE}"),
+    "kernel counts": TRACE.format(
+        f"-k 'vfs_write%return' --count-by count --hist '$duration' -- {WRITE}"),
     "overwritten": """for wide in '' --file-wide; do cp probed app
-        truestack trace -x app 'handle*' 'tail*' many choose depth main $wide --count -o /dev/null -- \\
-            sh -c './app; cp probed_loop app; ./app 3 fork; echo status $?'; done""",
+        truestack trace -x app 'handle*' 'tail*' many choose depth main $wide --count \\
+            -o /dev/null -- sh -c './app; cp probed_loop app
+            ./app 3 fork; echo status $?'; done""",
     "first thread ends": """mkfifo lines; ./relay <lines >echoed & target=$!; exec 3>lines
         echo pass >&3; until [ -s echoed ]; do sleep 0.1; done
         truestack trace tick --json -p $target 2>log 3>&- & tracer=$!
         until grep -q Ctrl-C log; do sleep 0.2; done
-        echo >&3; echo pass >&3; sleep 3; echo >&3; echo >&3; exec 3>&-; wait $tracer; cat log >&2""",
+        echo >&3; echo pass >&3; sleep 3; echo >&3; echo >&3; exec 3>&-
+        wait $tracer; cat log >&2""",
     "doctor": "truestack doctor",
     "doctor, paranoid": with_sysctl("perf_event_paranoid", 3, f"{CAPABLE} truestack doctor"),
     "doctor, yama": with_sysctl("yama/ptrace_scope", 1, f"{NOBODY} truestack doctor"),
     "throttled": with_sysctl("perf_event_max_sample_rate", 250,
                              "truestack record -F 999 -o out.folded -- ./shapes 2 work"),
     "new cpu": RECORD.format(f"""-- sh -c 'for shape in work realigned; do
-        echo 0 >{SECOND_CPU}; echo 1 >{SECOND_CPU}; sleep 2; taskset 2 ./shapes 0.5 $shape; done'"""),
+        echo 0 >{SECOND_CPU}; echo 1 >{SECOND_CPU}; sleep 2
+        taskset 2 ./shapes 0.5 $shape; done'"""),
     # This cannot be undone.
     "doctor, lockdown": "echo confidentiality >/sys/kernel/security/lockdown; truestack doctor",
 }
@@ -109,7 +116,8 @@ def results(request):
                 for name, command in COMMANDS.items()}
     files = [compiled("vm.c", "-O0", "-g"), forms("-O2"), probed(), looper(), shapes(),
              shapes("-m32", name="shapes32"), compiled("waiter.c", "-O2", "-pthread"),
-             compiled("relay.c", "-O2", "-pthread"), compiled(TINY / "jit.c", "-g", "-O2", name="tiny")]
+             compiled("relay.c", "-O2", "-pthread"), compiled(TINY / "jit.c", "-g", "-O2",
+                                                              name="tiny")]
     return request.param, guest.run(request.param, commands, files, timeout=1800, cpus=2)
 
 
@@ -261,7 +269,8 @@ def test_an_old_kernel_gets_a_clear_message_and_ptrace():
         "bpf": "truestack record --engine bpf -- true", "trace": "truestack trace main -- ./shapes",
         "doctor": "truestack doctor"}, [shapes()])
     assert "using --engine ptrace" in old["record"].stderr
-    assert share(parse_folded(old["record"].stdout), is_complete, lambda stack: "spin" in stack) == 1
+    assert share(parse_folded(old["record"].stdout), is_complete,
+                 lambda stack: "spin" in stack) == 1
     assert "    spin\n    work\n" in old["dump"].stdout
     for said in *(old[name].stderr for name in ("record", "bpf", "trace")), old["doctor"].stdout:
         assert "BPF needs Linux 6.1 or later, and this is 5.10" in said and "libbpf" not in said

@@ -12,7 +12,8 @@ unsigned char code[] = {0x55, 0x48, 0x89, 0xe5, 0x48, 0xb8, 1, 2, 3, 4, 5, 6, 7,
 volatile int sink;
 __attribute__((noinline)) void burn(void) { for (;;) sink++; }
 int main(void) {
-    numbers = (short *)mmap(0, 3 * 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + 2048;
+    numbers = (short *)mmap(0, 3 * 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+                            -1, 0) + 2048;
     munmap(numbers - 2048, 4096);
     munmap(numbers + 2048, 4096);
     for (int i = 0; i < 2048; i++)
@@ -32,7 +33,8 @@ def build(recipe):
 def names(engine, recipe):
     build(recipe)
     with running("./p") as target:
-        stacks = record("--engine", engine, "--recipe", "p.recipe", "-d", 0.3, "-p", target.pid).stacks
+        stacks = record("--engine", engine, "--recipe", "p.recipe", "-d", 0.3, "-p",
+                        target.pid).stacks
     return set(map(script_names, stacks)) - {()}
 
 
@@ -46,16 +48,16 @@ def test_nearby_gives_what_a_plain_read_gives(engine):
                      nearby(*unaligned) != *unaligned ||
                      nearby(((u64 *)numbers)[i / 4]) != ((u64 *)numbers)[i / 4];
         }
-        yield(name: concat(wrong, " ", readable(nearby(numbers[2048])), readable(nearby(numbers[-1])),
-                           " ", nearby(numbers[5])));
+        yield(name: concat(wrong, " ", readable(nearby(numbers[2048])),
+                           readable(nearby(numbers[-1])), " ", nearby(numbers[5])));
     }""") == {("0 00 -5",)}
 
 
 def test_instruction_length():
     assert names("ptrace", """function lengths() {
         yield(name: concat(instruction_length(code), " ", instruction_length(code + 1), " ",
-                           instruction_length(code + 4), " ", instruction_length(code + 14) ?? 0, " ",
-                           instruction_length((char *)numbers + 4095)));
+                           instruction_length(code + 4), " ", instruction_length(code + 14) ?? 0,
+                           " ", instruction_length((char *)numbers + 4095)));
     }
     frames burn { yield(name: "unknown", later: lengths()); }""") == {("1 3 10 0 1",)}
 

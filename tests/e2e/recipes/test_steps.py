@@ -143,7 +143,8 @@ def test_a_live_constant_can_be_checked_on_a_running_process():
     with running(tiny(), 60) as target:
         wait_until(lambda: truestack("recipe", "check", recipe, "-p", target.pid,
                                      status=None).returncode == 0)
-        assert re.search(r"size +24 ", truestack("recipe", "check", recipe, "-p", target.pid).stdout)
+        assert re.search(r"size +24 ", truestack("recipe", "check", recipe, "-p",
+                                                 target.pid).stdout)
 
 
 @both_engines

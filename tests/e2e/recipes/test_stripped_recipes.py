@@ -69,7 +69,8 @@ def test_other_ways_to_name_a_function_without_a_symbol(way):
 
 
 def said_by(declarations, binary):
-    pathlib.Path("own.recipe").write_text(f'runtime own {{ match symbol "api_run"; {declarations} }}')
+    pathlib.Path("own.recipe").write_text(
+        f'runtime own {{ match symbol "api_run"; {declarations} }}')
     return truestack("recipe", "check", "own.recipe", "-x", binary, status=None).stderr
 
 
@@ -81,8 +82,8 @@ def test_callee_and_variable_are_found_without_their_symbols(flags):
                for value, name in re.findall(r"(\w+) \w (\w+)", run("nm", library).stdout)}
     assert f"<{address['run']} {address['table']} 0 0>" in said_by("""
         unsupported("<", (u64)find_callee("run", "api_run"), " ",
-                    (u64)find_variable("table", "api_run"), " ", (u64)find_callee("run", "none"), " ",
-                    (u64)find_variable("table", "api_idle"), ">");""", "stripped")
+                    (u64)find_variable("table", "api_run"), " ", (u64)find_callee("run", "none"),
+                    " ", (u64)find_variable("table", "api_idle"), ">");""", "stripped")
 
 
 @pytest.mark.parametrize("size, message", [

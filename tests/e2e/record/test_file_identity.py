@@ -122,7 +122,8 @@ def test_on_this_kernel(name):
                     env={**os.environ, "PATH": f"{TRUESTACK.parent}:{os.environ['PATH']}"}))
 
 
-@pytest.fixture(scope="module", params=["6.1", "6.12", pytest.param("6.18", marks=pytest.mark.wide)])
+@pytest.fixture(scope="module", params=["6.1", "6.12", pytest.param("6.18",
+                                                                    marks=pytest.mark.wide)])
 def in_guest(request):
     need("mkfs.btrfs")
     commands = {name: in_namespace(script, number) for number, (name, script)

@@ -1,4 +1,4 @@
-"""Stacks across each of Go's stack switches, against the calls that the program is known to make."""
+"""Stacks across each of Go's stack switches, against the calls that the program makes."""
 import os
 import re
 
@@ -49,9 +49,12 @@ def landmarks(stack):
     *(pytest.param(*case, "bpf", marks=pytest.mark.wide) for case in [
         ("1.19", "-buildmode=pie"), ("1.21", STRIPPED), ("1.24", STRIPPED)])])
 def test_stack_switches(version, flag, engine):
-    go = need("/usr/lib/go-1.19/bin/go") if version == "1.19" else conda(f"go-nocgo={version}") / "go"
-    run(go, "build", flag, "-o", os.path.abspath("app"), ".", cwd=PROGRAMS / "go_switches", timeout=400,
-        env={**os.environ, "GOCACHE": f"{harness.compiled_folder}/go", "GO111MODULE": "off", "CGO_ENABLED": "1",
+    go = (need("/usr/lib/go-1.19/bin/go") if version == "1.19"
+          else conda(f"go-nocgo={version}") / "go")
+    run(go, "build", flag, "-o", os.path.abspath("app"), ".", cwd=PROGRAMS / "go_switches",
+        timeout=400,
+        env={**os.environ, "GOCACHE": f"{harness.compiled_folder}/go", "GO111MODULE": "off",
+             "CGO_ENABLED": "1",
              "CC": "gcc", "CGO_LDFLAGS": "-Wl,--export-dynamic-symbol=c_*"})
     stacks = record("--engine", engine, "--", "./app").stacks
     chains = {landmarks(stack) for stack in stacks if is_complete(stack)}

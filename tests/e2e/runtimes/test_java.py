@@ -4,17 +4,14 @@ import contextlib
 import functools
 import itertools
 import json
-import os
 import pathlib
 import re
 import subprocess
-import tempfile
 import zipfile
 
 import pytest
 
 import guest
-import harness
 from harness import (PROGRAMS, RELEASE, TRUESTACK, compiled, conda, is_complete, need, needs_root,
                      parse_folded, record, run, running, script_frames, script_names, share,
                      single_step, truestack)
@@ -237,7 +234,8 @@ def test_dump_and_wall_show_a_thread_that_sleeps():
 
 
 def test_a_probe_has_the_java_frames_of_its_call():
-    result = truestack("trace", "-x", built() / "libchains.so", "call_back", "--stack", "--json", "--",
+    result = truestack("trace", "-x", built() / "libchains.so", "call_back", "--stack", "--json",
+                       "--",
                        home("debian-17") / "bin" / "java", *paths(), "Chains", "rounds", 1.5,
                        binary=RELEASE)
     stacks = [json.loads(line)["stack"] for line in result.stdout.splitlines()]
@@ -247,12 +245,14 @@ def test_a_probe_has_the_java_frames_of_its_call():
     assert len(stacks) >= 16
     for stack in stacks:
         names = [name for name in re.findall(r"Chains\.(\w+)", " ".join(stack)) if name != "java"]
-        assert names in (["main", "rounds", "round", "throughC"], ["throughC", "round", "rounds", "main"])
+        assert names in (["main", "rounds", "round", "throughC"],
+                         ["throughC", "round", "rounds", "main"])
 
 
 def test_a_launched_program_has_its_names(tmp_path, monkeypatch):
     monkeypatch.setenv("TRUESTACK_CACHE_DIR", str(tmp_path / "empty"))
-    stacks = record("--lines", "--", home("debian-17") / "bin" / "java", *paths(), "Chains", "rounds", 2,
+    stacks = record("--lines", "--", home("debian-17") / "bin" / "java", *paths(), "Chains",
+                    "rounds", 2,
                     binary=RELEASE).stacks
     assert not check_against_backtraces(stacks)
 
@@ -264,7 +264,8 @@ def test_javac_is_whole(jdk):
         names = [name for name in sources.namelist()
                  if re.fullmatch(r"java.base/java/util/concurrent/\w+\.java", name)]
         sources.extractall(members=names)
-    stacks = record("--", home(jdk) / "bin" / "javac", "-nowarn", "--patch-module", "java.base=java.base",
+    stacks = record("--", home(jdk) / "bin" / "javac", "-nowarn", "--patch-module",
+                    "java.base=java.base",
                     "-d", "out", *names, rate=499, binary=RELEASE, status=None).stacks
     assert share(stacks, is_whole) >= 0.99
     assert share(stacks, lambda stack: "com.sun.tools.javac.Main.main" in script_names(stack),
@@ -285,8 +286,9 @@ def test_an_unknown_version_gets_one_warning_and_native_frames(flags):
 
 @slow
 def test_it_works_on_the_oldest_kernel():
-    command = (f"LC_ALL=C.UTF-8 {SYSTEM_JDK}/bin/java -Djava.library.path=. -XX:+UseSerialGC Chains rounds "
-               "900 2>log & until grep -q ready log; do sleep 1; done; truestack record --engine bpf "
+    command = (f"LC_ALL=C.UTF-8 {SYSTEM_JDK}/bin/java -Djava.library.path=. -XX:+UseSerialGC "
+               "Chains rounds 900 2>log & until grep -q ready log; do sleep 1; done; "
+               "truestack record --engine bpf "
                "--lines -d 8 -p $! -o p.folded && cat backtraces && echo && cat p.folded")
     result = guest.run("6.1", {"java": command}, files=list(built().iterdir()))["java"]
     assert result.returncode == 0 and "warning: libjvm" not in result.stderr, result.stderr

@@ -4,7 +4,7 @@ import pathlib
 import shutil
 
 from harness import (PROGRAMS, RELEASE, compiled, is_complete, need, needs_root, parse_folded,
-                     record, run, script_frames, script_names, share, truestack)
+                     record, script_frames, script_names, share, truestack)
 from perf_recordings import perf_record
 
 pytestmark = needs_root
@@ -76,5 +76,3 @@ def test_node_has_named_mixed_stacks():
 
     assert share(result.stacks, is_right, is_spinning) >= 0.99
     assert any("Json" in frame for stack in result.stacks if is_spinning(stack) for frame in stack)
-
-

@@ -19,7 +19,8 @@ def members_of(layout):
         text = plainer
     found, open_types = set(), []
     for head, is_end, name in re.findall(
-            r"((?:struct|union) (?:\w+ )*\{)|(?:(\} ?\*?)|@[\d.]+ [\w ]+?[ *]+)(\w*)(?:\[\w+\]| : \d+)?;",
+            r"((?:struct|union) (?:\w+ )*\{)"
+            r"|(?:(\} ?\*?)|@[\d.]+ [\w ]+?[ *]+)(\w*)(?:\[\w+\]| : \d+)?;",
             text):
         if head:
             open_types.append((head, []))
@@ -42,7 +43,8 @@ def offsets(members, declarations, binary):
         f"has_member({whole}, {member}) ? (long)offsetof({whole}, {member}) : -1" if member else
         f"has_type({whole}) ? (long)sizeof({whole}) : -1" for whole, member in members)
     pathlib.Path("offsets.recipe").write_text(
-        f'runtime offsets {{ match symbol "main"; {declarations} unsupported("<", {values}, ">"); }}')
+        f'runtime offsets {{ match symbol "main"; {declarations} '
+        f'unsupported("<", {values}, ">"); }}')
     said = truestack("recipe", "check", "offsets.recipe", "-x", binary, status=None).stderr
     numbers = re.search(r"<([-\d ]+)>", said)
     assert numbers, said

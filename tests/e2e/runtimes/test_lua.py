@@ -100,7 +100,8 @@ def test_frames_are_those_of_the_traceback_without_symbols(version):
 @pytest.mark.parametrize("suite, version", [("bullseye", "5.3"), ("bullseye", "5.4"),
                                             ("trixie", "5.4"), ("sid", "5.5")])
 def test_other_releases_of_debian(suite, version):
-    check_places(from_debian(suite, f"lua{version}", f"lua{version}"), version, *all_places(version))
+    check_places(from_debian(suite, f"lua{version}", f"lua{version}"), version,
+                 *all_places(version))
 
 
 @pytest.mark.parametrize("version", ["5.1", "5.3", "5.4"])

@@ -15,7 +15,7 @@ import guest
 import harness
 from backtraces import check_against_backtraces, check_same, outline, warnings_about
 from harness import (PROGRAMS, compiled, conda, is_complete, need, needs_root, parse_folded, record,
-                     run, running, script_frames, script_names, share, single_step, truestack,
+                     running, script_frames, script_names, share, single_step, truestack,
                      wait_until)
 
 LUAJIT = PROGRAMS / "luajit"
@@ -226,7 +226,8 @@ def test_an_unknown_build_gets_one_warning_and_native_frames(old, new, warning):
 @pytest.mark.slow
 def test_on_the_oldest_kernel():
     start = (f"NATIVE=./native.so LUA_PATH='{LUAJIT}/?.lua' truestack record -F 199 --engine bpf "
-             f"-o out.folded -- {need('luajit')} {LUAJIT}/traces.lua 4 >/dev/null && cat out.folded")
+             f"-o out.folded -- {need('luajit')} {LUAJIT}/traces.lua 4 >/dev/null "
+             "&& cat out.folded")
     result = guest.run("6.1", {"traces": start}, files=[native()])["traces"]
     assert result.returncode == 0 and "warning" not in result.stderr, result.stderr
     assert ("main chunk", "straight", "both", "second") in {

@@ -235,7 +235,8 @@ def test_dump_shows_functions_and_lines(engine):
 @slow
 def test_a_probe_in_an_addon_has_the_functions_that_led_to_it():
     with busy_node() as pid:
-        output = truestack("trace", "--stack", "--lines", "-d", 0.4, "-p", pid, "-x", addon(), "burn",
+        output = truestack("trace", "--stack", "--lines", "-d", 0.4, "-p", pid, "-x", addon(),
+                           "burn",
                            binary=RELEASE).stdout
     assert re.search(r"working .*busy\.js:7\b(.|\n)*call_back(.|\n)*turn .*busy\.js:9\b", output)
 

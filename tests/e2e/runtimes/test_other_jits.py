@@ -53,7 +53,8 @@ def test_dotnet():
     command = ("--", home / "dotnet", "Chain.dll")
     assert "DOTNET_PerfMapEnabled=1" in record(*command, env=environment).stderr
 
-    in_own_tmp = ("--", "unshare", "--mount", "sh", "-ec", 'mount --bind . /tmp; cd /tmp; exec "$@"',
+    in_own_tmp = ("--", "unshare", "--mount", "sh", "-ec",
+                  'mount --bind . /tmp; cd /tmp; exec "$@"',
                   "sh", *command[1:])
     stacks = record(*in_own_tmp, env={**environment, "DOTNET_PerfMapEnabled": "1",
                                       "DOTNET_EnableWriteXorExecute": "0"}).stacks

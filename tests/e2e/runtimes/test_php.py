@@ -105,8 +105,8 @@ def test_frames_under_the_jit_are_those_of_the_backtrace(php, kind):
                               is_whole=is_whole_or_compiling).stacks
     assert share(stacks, lambda stack: stack[-1] == "[generated code]",
                  among=lambda stack: SPIN in script_names(stack)) > 0.5
-    assert "{main} usort zend_call_function Shop\\compare" in outlines(SPIN, stacks,
-                                                                      "zend_call_function|execute_ex")
+    assert "{main} usort zend_call_function Shop\\compare" in outlines(
+        SPIN, stacks, "zend_call_function|execute_ex")
 
 
 @each_jit

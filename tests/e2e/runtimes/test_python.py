@@ -138,16 +138,19 @@ def test_perf_trampolines_leave_no_trace(version):
 
 @pytest.mark.parametrize("version", ["debian", *slow("3.12"), *wide("3.14")])
 def test_a_greenlet_is_a_root(version):
-    python = need(DEBIAN) if version == "debian" else conda(f"python={version}", "gevent") / "python3"
+    python = need(DEBIAN) if version == "debian" else conda(f"python={version}",
+                                                            "gevent") / "python3"
     if run(python, "-c", "import greenlet", status=None).returncode:
         pytest.skip("needs python3-greenlet")
-    result = record("--lines", "--", python, PLACES.with_name("greenlets.py"), env=environment(python))
+    result = record("--lines", "--", python, PLACES.with_name("greenlets.py"),
+                    env=environment(python))
     for stack in check_against_backtraces(result):
         assert ("inner_bootstrap" in stack[1]) == (script_names(stack)[0] != "<module>"), stack
 
 
 @pytest.mark.wide
-@pytest.mark.parametrize("suite, version", [("bullseye", "3.9"), ("trixie", "3.13"), ("sid", "3.14")])
+@pytest.mark.parametrize("suite, version", [("bullseye", "3.9"), ("trixie", "3.13"),
+                                            ("sid", "3.14")])
 def test_other_releases_of_debian(suite, version):
     """That of sid is the tail-calling interpreter, in which the function itself is small."""
     name = f"python{version}"

@@ -63,10 +63,11 @@ def assert_same_as_perf(recording, output, least=50):
 
 
 # perf's unwinder gives up at random in a recording of several processes, so each is just one. clang
-# is sampled at every 8th page fault, which does not depend on the load, and lands in all its passes.
+# is sampled at every 8th page fault, whatever the load is, which lands in all its passes.
 # Its whole recording fits in the buffer, so none of it is lost.
 @pytest.mark.parametrize("command, options, least", [
-    (("/usr/bin/python3", "-c", "import json, re, decimal; [json.dumps([i]) for i in range(50000)]"),
+    (("/usr/bin/python3", "-c",
+      "import json, re, decimal; [json.dumps([i]) for i in range(50000)]"),
      (), 20),
     (("/usr/bin/perl", "-e", "my %h; $h{$_ % 999} .= sprintf '%d', $_ for 1..1000000"), (), 20),
     pytest.param(("clang", "-fintegrated-cc1", "-O2", "-c", PROGRAMS / "vm.c"),

@@ -53,7 +53,8 @@ static void find_cfa(const struct arch *arch, const struct frame_state *state, b
 		     struct frame_layout *way)
 {
 	struct frame_value linked = {FRAME_CFA, -2 * arch->word_size};
-	if (state->marks & FRAME_HAS_POINTER && frame_value_equal(state->registers[arch->fp], linked)) {
+	if (state->marks & FRAME_HAS_POINTER &&
+	    frame_value_equal(state->registers[arch->fp], linked)) {
 		way->cfa = way_from(state, WAY_IS_REGISTER, arch->fp, 0);
 		return;
 	}
@@ -90,7 +91,8 @@ static struct way find_saved(const struct arch *arch, const struct frame_state *
 	return way;
 }
 
-struct frame_layout frame_layout_of(const struct arch *arch, const struct frame_state *state, bool doubts_sp)
+struct frame_layout frame_layout_of(const struct arch *arch, const struct frame_state *state,
+				    bool doubts_sp)
 {
 	struct frame_layout way = {0};
 	if (state->marks & FRAME_OUTERMOST)

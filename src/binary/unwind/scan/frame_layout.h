@@ -1,4 +1,5 @@
-// binary/unwind/scan/frame_layout.h: how to leave a frame whose state is known, and the rule for that.
+// binary/unwind/scan/frame_layout.h: how to leave a frame whose state is known, and the rule for
+// that.
 //
 //	and  $-32,%rsp			the CFA is rax + 8
 //	mov  %rax,(%rsp)
@@ -30,7 +31,8 @@ struct frame_layout {
 };
 
 // `doubts_sp` is for a function whose returns show that something moved sp unseen.
-struct frame_layout frame_layout_of(const struct arch *arch, const struct frame_state *state, bool doubts_sp);
+struct frame_layout frame_layout_of(const struct arch *arch, const struct frame_state *state,
+				    bool doubts_sp);
 // At a return, whatever went before.
 struct frame_layout frame_layout_at_return(const struct arch *arch);
 // Whether a way to the CFA is right in this state too.

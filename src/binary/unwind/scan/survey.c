@@ -11,11 +11,31 @@ struct call_list VEC_OF(struct call {
 bool is_known_never_to_return(const char *name)
 {
 	static const char *const names[] = {
-		"abort", "exit", "_exit", "_Exit", "quick_exit", "err", "errx", "verr", "verrx",
-		"longjmp", "_longjmp", "siglongjmp", "__longjmp_chk", "pthread_exit",
-		"__assert_fail", "__stack_chk_fail", "__stack_chk_fail_local", "__chk_fail",
-		"_Unwind_Resume", "__cxa_throw", "__cxa_rethrow", "__cxa_bad_cast",
-		"__cxa_call_unexpected", "__cxa_throw_bad_array_new_length", "_ZSt9terminatev",
+		"abort",
+		"exit",
+		"_exit",
+		"_Exit",
+		"quick_exit",
+		"err",
+		"errx",
+		"verr",
+		"verrx",
+		"longjmp",
+		"_longjmp",
+		"siglongjmp",
+		"__longjmp_chk",
+		"pthread_exit",
+		"__assert_fail",
+		"__stack_chk_fail",
+		"__stack_chk_fail_local",
+		"__chk_fail",
+		"_Unwind_Resume",
+		"__cxa_throw",
+		"__cxa_rethrow",
+		"__cxa_bad_cast",
+		"__cxa_call_unexpected",
+		"__cxa_throw_bad_array_new_length",
+		"_ZSt9terminatev",
 	};
 	size_t length = strcspn(name, "@");
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
@@ -50,9 +70,9 @@ uint64_t survey_skip_padding(const struct survey *survey, const struct code *gap
 static bool instruction_is_inert(const struct arch *arch, const struct instruction *insn)
 {
 	const struct instruction_effect *effect = &insn->effect;
-	bool may_store_in_frame = effect->is_store && (effect->action == ACTION_STORE ||
-						       effect->base == arch->sp ||
-						       effect->base == arch->fp);
+	bool may_store_in_frame =
+		effect->is_store && (effect->action == ACTION_STORE || effect->base == arch->sp ||
+				     effect->base == arch->fp);
 	return insn->flow == FLOW_NEXT && !effect->written && !may_store_in_frame;
 }
 
@@ -96,13 +116,15 @@ static void find_callees_that_never_return(struct survey *survey, const struct c
 		union map_value *slot = map_slot(&tallies, call->callee, NULL);
 		memcpy(&tally, slot, sizeof(tally));
 		tally.calls++;
-		tally.dead_ends += survey_byte(survey, call->gap, call->end)->marks ||
-				   survey_skip_padding(survey, call->gap, call->end) > call->end + 1;
+		tally.dead_ends +=
+			survey_byte(survey, call->gap, call->end)->marks ||
+			survey_skip_padding(survey, call->gap, call->end) > call->end + 1;
 		memcpy(slot, &tally, sizeof(tally));
 	}
 	map_for_each(entry, &tallies) {
 		memcpy(&tally, &entry->value, sizeof(tally));
-		if (tally.calls >= MIN_CALLS_TO_JUDGE && tally.dead_ends * 10ULL >= tally.calls * 9ULL)
+		if (tally.calls >= MIN_CALLS_TO_JUDGE &&
+		    tally.dead_ends * 10ULL >= tally.calls * 9ULL)
 			map_slot(&survey->never_return, entry->key, NULL);
 	}
 }

@@ -24,7 +24,7 @@ struct code_byte {
 struct survey {
 	struct code_list gaps;
 	VEC(struct code_byte *) bytes; // for each gap
-	struct map never_return; // its keys are callees
+	struct map never_return;       // its keys are callees
 	size_t size;		       // of them all
 };
 
@@ -42,4 +42,3 @@ static inline struct code_byte *survey_byte(const struct survey *survey, const s
 
 // The first address from this one on that is named or is no padding. It may be the gap's end.
 uint64_t survey_skip_padding(const struct survey *survey, const struct code *gap, uint64_t address);
-

@@ -45,7 +45,8 @@ static bool seems_never_to_return(const struct survey *survey, const struct tria
 {
 	unsigned marks = survey_byte(survey, call->gap, call->next)->marks;
 	return call->next == call->gap->address + call->gap->size ||
-	       marks & (CODE_ENTRY | CODE_MENTIONED) || map_find(&survey->never_return, call->target) ||
+	       marks & (CODE_ENTRY | CODE_MENTIONED) ||
+	       map_find(&survey->never_return, call->target) ||
 	       (call->next > call->end && call->next % STACK_ALIGNMENT == 0 &&
 		!(marks & CODE_JUMPED_TO));
 }
@@ -138,7 +139,8 @@ static unsigned run_step(struct trial *trial, const struct trial_block *block, u
 	enum instruction_flow flow = index + 1 == block->step_count ? block->flow : FLOW_NEXT;
 	if (flow == FLOW_RETURN)
 		return 0;
-	int64_t popped = flow == FLOW_CALL && arch->has_regparm ? popped_by(trial, block->target) : 0;
+	int64_t popped =
+		flow == FLOW_CALL && arch->has_regparm ? popped_by(trial, block->target) : 0;
 	// Assembly may keep the only way to its CFA in a scratch register that its helper spares.
 	if (flow == FLOW_CALL && !frame_state_depth(arch, state) &&
 	    state->registers[arch->fp].base != FRAME_CFA) {
@@ -158,10 +160,11 @@ static unsigned run_step(struct trial *trial, const struct trial_block *block, u
 							     .source = arch->sp,
 							     .base = NO_REGISTER},
 				id);
-	if (was_popped || (state->marks & (FRAME_RETURN_POPPED | FRAME_OUTERMOST)) !=
-				  FRAME_RETURN_POPPED)
+	if (was_popped ||
+	    (state->marks & (FRAME_RETURN_POPPED | FRAME_OUTERMOST)) != FRAME_RETURN_POPPED)
 		return 0;
-	bool is_held = effect.action == ACTION_POP && !arch_is_callee_saved(arch, effect.destination);
+	bool is_held =
+		effect.action == ACTION_POP && !arch_is_callee_saved(arch, effect.destination);
 	return is_held ? FOUND_ODD : FOUND_IMPOSSIBLE;
 }
 
@@ -234,7 +237,8 @@ static bool cuts_call(struct trial *trial, struct trial_block *from, const struc
 		      const struct frame_state *state, enum edge edge)
 {
 	const struct arch *arch = to->gap->arch;
-	int32_t ours = frame_state_depth(arch, state), theirs = frame_state_depth(arch, &to->before);
+	int32_t ours = frame_state_depth(arch, state),
+		theirs = frame_state_depth(arch, &to->before);
 	if (!ours || !theirs || ours == theirs)
 		return false;
 	if (edge == EDGE_AFTER_CALL)
@@ -305,7 +309,9 @@ static unsigned judge_call(const struct trial *trial, const struct trial_block *
 	if (depth % STACK_ALIGNMENT == 0)
 		return depth ? FOUND_ALIGNED_CALL : 0;
 	bool is_compiled = call->target && !code_list_at(&trial->survey.gaps, call->target);
-	return is_compiled && depth == arch->entry_cfa_offset && !arch->has_regparm ? FOUND_MISALIGNED_CALL : 0;
+	return is_compiled && depth == arch->entry_cfa_offset && !arch->has_regparm
+		       ? FOUND_MISALIGNED_CALL
+		       : 0;
 }
 
 static void visit_block(struct trial *trial, uint32_t index)
@@ -381,11 +387,13 @@ static unsigned run_to_end(struct trial *trial)
 			findings |= block->findings;
 			// If another function follows a call that never returns, it seems to
 			// return with all of our frame still on the stack.
-			// Where arguments are on the stack, a word or two are what a callee has popped.
+			// Where arguments are on the stack, a word or two are what a callee has
+			// popped.
 			int32_t least = block->gap->arch->has_regparm ? STACK_ALIGNMENT - 4 : 1;
 			if (block->excess >= least && trial->budget > 0)
 				blame_call(trial, block,
-					   (int64_t)block->excess + block->gap->arch->entry_cfa_offset);
+					   (int64_t)block->excess +
+						   block->gap->arch->entry_cfa_offset);
 		}
 		trial->budget -= (int64_t)trial->blocks.count;
 	} while (trial->must_restart && trial->budget > 0);
@@ -423,8 +431,8 @@ unsigned trial_run_with_case(struct trial *trial)
 	return run_to_end(trial);
 }
 
-static void claim_block(struct trial *trial, const struct trial_block *block, struct frame_layout way,
-			bool doubts_sp)
+static void claim_block(struct trial *trial, const struct trial_block *block,
+			struct frame_layout way, bool doubts_sp)
 {
 	struct table_builder *builder = trial->builder;
 	const struct arch *arch = block->gap->arch;

@@ -2,12 +2,12 @@
 // speaks for and against that state. Nothing lasts unless the trial is settled.
 #pragma once
 
-#include "binary/unwind/scan/survey.h"
 #include "binary/unwind/scan/frame_layout.h"
+#include "binary/unwind/scan/survey.h"
 
 enum finding {
 	// For it:
-	FOUND_BALANCED = 1 << 0,     // a return, a tail call or settled code is reached as it should be
+	FOUND_BALANCED = 1 << 0, // a return, a tail call or settled code is reached as it should be
 	FOUND_ALIGNED_CALL = 1 << 1, // sp is aligned at a call, as the ABI wants
 	// Against it, from the least to the worst:
 	FOUND_MISALIGNED_CALL = 1 << 2, // of compiled code, with nothing pushed
@@ -49,7 +49,7 @@ struct trial {
 	struct survey survey;
 	VEC(struct settled_block) settled;
 	struct map settled_at;
-	struct map popped_by; // from a callee to the bytes of arguments that it pops
+	struct map popped_by;  // from a callee to the bytes of arguments that it pops
 	struct map written_by; // from a callee to the registers that it may change
 	int64_t budget;	       // of steps, against code that is made to be slow
 
@@ -59,7 +59,7 @@ struct trial {
 	struct map block_at;
 	VEC(uint32_t) pending, doubtful;
 	struct frame_state first_state;
-	uint64_t first_case;	 // 0, or where its indirect jumps are supposed to land
+	uint64_t first_case;	  // 0, or where its indirect jumps are supposed to land
 	uint32_t joined_function; // whose settled code it ran into, or NO_FUNCTION
 	bool must_restart;
 };
