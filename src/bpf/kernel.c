@@ -118,9 +118,23 @@ static struct error *refuse_shifted_clock(void)
 	return error_create(ERROR_UNSUPPORTED, "BPF cannot be used from inside a time namespace");
 }
 
+static void choose_resume_hook(struct kernel *kernel)
+{
+	struct kernel_options *options = &kernel->options;
+	bool has_budget = options->off_cpu && options->budget_percent % 100;
+	bool has_tracepoint =
+		has_budget && libbpf_find_vmlinux_btf_id("sched_exit_tp", BPF_TRACE_RAW_TP) > 0;
+	if (has_budget && !has_tracepoint)
+		options->prog_types |= PROG_TYPE_BIT(PROG_TYPE_PROBE);
+	bpf_program__set_autoload(kernel->bpf->progs.on_resume, has_tracepoint);
+	bpf_program__set_autoload(kernel->bpf->progs.on_resume_probe,
+				  has_budget && !has_tracepoint);
+}
+
 static struct error *configure(struct kernel *kernel)
 {
 	TRY(refuse_shifted_clock());
+	choose_resume_hook(kernel);
 	const struct kernel_options *options = &kernel->options;
 	struct sampler *bpf = kernel->bpf;
 	struct stat namespace;
@@ -132,6 +146,9 @@ static struct error *configure(struct kernel *kernel)
 		.pid_namespace = namespace.st_ino,
 		.scratches_per_cpu = kernel->maps.scratches_per_cpu,
 		.ring_size = options->ring_size,
+		.budget_percent = options->budget_percent ?: 100,
+		.counts_runnable = options->counts_runnable,
+		.weighs_by_period = options->event != NULL,
 		.in_first_namespace = namespace.st_ino == (uint32_t)FIRST_PID_NAMESPACE,
 		.takes_all = options->takes_all,
 		.takes_one = options->takes_one,
@@ -155,6 +172,7 @@ static struct error *configure(struct kernel *kernel)
 	bpf_program__set_expected_attach_type(probe.walk, kernel->maps.probe_attach_type);
 	bpf_program__set_expected_attach_type(probe.go_on, kernel->maps.probe_attach_type);
 	bpf_program__set_autoload(bpf->progs.on_switch, options->off_cpu);
+	bpf_program__set_autoload(bpf->progs.on_wakeup, options->counts_runnable);
 	return NULL;
 }
 
@@ -295,9 +313,45 @@ struct error *kernel_list_tasks(struct kernel *kernel, struct buffer *out)
 	return file_read_fd(tasks, "the list of threads", SIZE_MAX, out);
 }
 
+// Without it, every wait is walked as it begins.
+static bool follow_resumes(struct sampler *bpf)
+{
+	static const char *const names[] = {"finish_task_switch.isra.0", "finish_task_switch"};
+	if (bpf_program__autoload(bpf->progs.on_resume))
+		bpf->links.on_resume = bpf_program__attach(bpf->progs.on_resume);
+	for (size_t i = 0; i < ARRAY_SIZE(names) && !bpf->links.on_resume &&
+			   bpf_program__autoload(bpf->progs.on_resume_probe);
+	     i++)
+		bpf->links.on_resume =
+			bpf_program__attach_kprobe(bpf->progs.on_resume_probe, false, names[i]);
+	return bpf->links.on_resume;
+}
+
 struct error *kernel_follow_switches(struct kernel *kernel)
 {
-	return attach(kernel->bpf->progs.on_switch, &kernel->bpf->links.on_switch);
+	struct sampler *bpf = kernel->bpf;
+	bpf->bss->controls.walks_at_resume = follow_resumes(bpf);
+	if (kernel->options.counts_runnable)
+		TRY(attach(bpf->progs.on_wakeup, &bpf->links.on_wakeup));
+	return attach(bpf->progs.on_switch, &bpf->links.on_switch);
+}
+
+uint64_t kernel_waits_over_budget(const struct kernel *kernel)
+{
+	return kernel->bpf->bss->waits_over_budget;
+}
+
+static void use_event(struct cpu_events *timers, const struct perf_event_attr *event,
+		      unsigned rate_hz)
+{
+	timers->what = "that event";
+	timers->attr.type = event->type;
+	timers->attr.config = event->config;
+	timers->attr.exclude_user = event->exclude_user;
+	timers->attr.exclude_kernel = event->exclude_kernel;
+	timers->attr.exclude_idle = false; // few counters can
+	timers->attr.freq = true;
+	timers->attr.sample_freq = rate_hz;
 }
 
 struct error *kernel_start_timer(struct kernel *kernel, unsigned rate_hz, int cpu, int output_fd)
@@ -312,7 +366,14 @@ struct error *kernel_start_timer(struct kernel *kernel, unsigned rate_hz, int cp
 					 .use_clockid = true,
 					 .clockid = CLOCK_MONOTONIC,
 					 .exclude_idle = true};
-	TRY(cpu_events_open(&kernel->timers, cpu));
+	if (kernel->options.event)
+		use_event(&kernel->timers, kernel->options.event, rate_hz);
+	struct error *err = cpu_events_open(&kernel->timers, cpu);
+	if (err && kernel->options.event && err->kind != ERROR_PERMISSION)
+		return error_hint(err,
+				  "this machine cannot sample on it: most virtual ones have no "
+				  "counters, but page-faults works everywhere");
+	TRY(err);
 	int timer = kernel->timers.fds.items[cpu];
 	if (timer >= 0 && (ioctl(timer, PERF_EVENT_IOC_SET_BPF,
 				 bpf_program__fd(kernel->bpf->progs.timer_walk)) < 0 ||
@@ -327,8 +388,11 @@ void kernel_stop(struct kernel *kernel)
 		if (*timer >= 0)
 			ioctl(*timer, PERF_EVENT_IOC_DISABLE, 0);
 	fd_list_drop(&kernel->timers.fds);
-	if (kernel->bpf)
-		bpf_link__destroy(TAKE(kernel->bpf->links.on_switch));
+	if (!kernel->bpf)
+		return;
+	bpf_link__destroy(TAKE(kernel->bpf->links.on_switch));
+	bpf_link__destroy(TAKE(kernel->bpf->links.on_wakeup));
+	bpf_link__destroy(TAKE(kernel->bpf->links.on_resume));
 }
 
 bool kernel_drain(struct kernel *kernel)
@@ -343,6 +407,11 @@ bool kernel_drain(struct kernel *kernel)
 uint64_t kernel_stacks_lost(const struct kernel *kernel)
 {
 	return kernel->bpf->bss->stacks_lost;
+}
+
+uint64_t kernel_time_walking_ns(const struct kernel *kernel)
+{
+	return kernel->bpf->bss->time_walking_ns;
 }
 
 struct sampler_controls *kernel_controls(struct kernel *kernel)

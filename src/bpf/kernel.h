@@ -15,14 +15,17 @@ struct kernel_options {
 	unsigned prog_types; // PROG_TYPE_BIT of each walker that is needed
 	uint32_t ring_size;  // a power of two
 	bool off_cpu;
-	bool at_probes;		      // stacks are taken where programs can be preempted
-	bool at_uprobes;	      // and PROG_TYPE_PROBE is for those, not for kprobes
-	bool takes_one;		      // stack of each thread
-	bool capture_entry;	      // --capture entry
-	bool takes_all;		      // every process of the PID namespace
-	int cgroup_fd;		      // if not -1, only while they are in this cgroup
-	const struct pid_list *seeds; // these, with their descendants
-	pid_t launched;		      // this one from its exec on, with its descendants
+	bool counts_runnable;		     // the waits for a CPU too
+	unsigned budget_percent;	     // of each CPU, for walking waits; 0 for no limit
+	const struct perf_event_attr *event; // to sample on, in place of the timer; or NULL
+	bool at_probes;			     // stacks are taken where programs can be preempted
+	bool at_uprobes;		     // and PROG_TYPE_PROBE is for those, not for kprobes
+	bool takes_one;			     // stack of each thread
+	bool capture_entry;		     // --capture entry
+	bool takes_all;			     // every process of the PID namespace
+	int cgroup_fd;			     // if not -1, only while they are in this cgroup
+	const struct pid_list *seeds;	     // these, with their descendants
+	pid_t launched;			     // this one from its exec on, with its descendants
 	// Gets each record of the ring, and returns whether it has room for more.
 	bool (*receive)(void *context, const void *record, size_t size);
 	void *context;
@@ -54,6 +57,8 @@ enum bpf_prog_type prog_type_for_kernel(enum prog_type prog_type);
 MUST_USE struct error *kernel_list_tasks(struct kernel *kernel, struct buffer *out);
 
 MUST_USE struct error *kernel_follow_switches(struct kernel *kernel);
+// When waits last came too fast for their budget, or 0.
+uint64_t kernel_waits_over_budget(const struct kernel *kernel);
 // Replaces any timer that the CPU has had. When the kernel throttles it, it writes a
 // PERF_RECORD_THROTTLE with a thread and a time to the ring of output_fd, an event on that CPU.
 MUST_USE struct error *kernel_start_timer(struct kernel *kernel, unsigned rate_hz, int cpu,
@@ -62,6 +67,7 @@ void kernel_stop(struct kernel *kernel);
 // Passes on what is in the ring, on one thread at a time. Returns false if it ran out of room.
 bool kernel_drain(struct kernel *kernel);
 uint64_t kernel_stacks_lost(const struct kernel *kernel);
+uint64_t kernel_time_walking_ns(const struct kernel *kernel); // at probes and waits
 
 struct sampler_controls *kernel_controls(struct kernel *kernel);
 

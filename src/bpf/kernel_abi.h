@@ -23,6 +23,16 @@ enum {
 	PROGRAM_COUNT = 1024,
 };
 
+// Where a thread's time goes: see bpf/programs/waits.h. A time that is not known is 0.
+struct thread_clock {
+	__u64 stopped_ns, woken_ns, resumed_ns; // of its last wait
+	__u64 ran_ns;				// since its last timer sample, up to that wait
+	__u64 owed_ns;				// for short waits that were passed over
+	__u64 throttled_ns;			// its cgroups' total, when it was last looked at
+	__u8 is_passed_over, was_throttled, has_sample;
+};
+#define WAIT_MAX_THRESHOLD_NS 20000000 // a longer wait is always walked
+
 // The value of the `threads` map, which holds exactly the target's threads, by their ids in the
 // first PID namespace: the low half of bpf_get_current_pid_tgid().
 struct target_thread {
@@ -31,6 +41,7 @@ struct target_thread {
 	__u64 started_ns;
 	__u32 is_known_awake; // no wait of it has been sent since its last wake_record
 	__u32 has_stack;      // one has been taken
+	struct thread_clock clock;
 };
 
 // What a walk knows a mapped file by. It is only a hint of the content: see record/bpf/publish.h.
@@ -100,6 +111,8 @@ enum stack_flag {
 	STACK_COMPAT = 1 << 1,
 	STACK_AT_PROBE = 1 << 2,
 	STACK_COPY_IS_CUT = 1 << 3,
+	STACK_PREEMPTED = 1 << 4, // with STACK_OFF_CPU
+	STACK_RESUMED = 1 << 5, // the same: the thread runs again here, after a wait of that weight
 };
 
 #define KERNEL_MAX_FRAMES 127
@@ -110,8 +123,11 @@ enum stack_flag {
 // status is WALK_DEFERRED, a struct deferred_walk and its stack bytes come last.
 struct stack_record {
 	__u32 kind;
-	__u32 reserved;
+	__u32 was_throttled;
 	__u64 time_ns;
+	__u64 weight;	   // nanoseconds or events; 0 for one period of the timer
+	__u64 runnable_ns; // of that weight
+	__u64 resumed_ns;
 	// Records that are the same from here on are the same stack.
 	__u32 pid, tid;
 	__u64 cgroup;
@@ -144,6 +160,8 @@ struct wake_record {
 	__u32 kind;
 	__u32 tid;
 	__u64 time_ns;
+	__u64 runnable_ns; // the last part of the wait
+	__u64 was_throttled;
 };
 
 // What the task iterator writes for each of the target's threads.
@@ -151,6 +169,7 @@ struct task_record {
 	struct fetch_thread thread;
 	__u64 cgroup;
 	__u64 switches;
+	__u64 passed_over_ns; // since when it has been in a wait that was not walked, or 0
 	__u16 is_asleep, is_on_cpu;
 	__u32 kernel_count;
 	char comm[COMM_SIZE], process_comm[COMM_SIZE];
@@ -196,6 +215,7 @@ struct task_offsets {
 // What user space changes while it samples.
 struct sampler_controls {
 	__u8 has_sample_hooks;
+	__u8 walks_at_resume;
 	__u8 wakes_for_hooks; // their output has lately needed the process to be read, which cannot
 			      // wait
 };
@@ -204,5 +224,7 @@ struct sampler_settings {
 	__u64 pid_namespace; // truestack's, by inode
 	__u32 scratches_per_cpu;
 	__u32 ring_size;
+	__u32 budget_percent; // of each CPU, for walking waits
+	__u8 counts_runnable, weighs_by_period;
 	__u8 in_first_namespace, takes_all, takes_one, has_cgroup, capture_entry;
 };

@@ -12,7 +12,8 @@
 #include <math.h>
 #include <signal.h>
 
-enum { OPTION_OFF_CPU = OPTION_FIRST_LONG_ONLY, OPTION_WALL, OPTION_FORMAT };
+enum { OPTION_OFF_CPU = OPTION_FIRST_LONG_ONLY, OPTION_WALL, OPTION_FORMAT, OPTION_BUDGET };
+enum { DEFAULT_BUDGET_PERCENT = 5 };
 
 struct record_options {
 	struct target_options target;
@@ -30,6 +31,14 @@ static void record_options_drop(struct record_options *options)
 	free((char *)options->view.write.title);
 }
 
+static struct error *choose_kind(struct record_options *options, enum profile_kind kind)
+{
+	if (options->session.kind != PROFILE_CPU && options->session.kind != kind)
+		return error_create(ERROR_USAGE, "give only one of --off-cpu, --wall and -e");
+	options->session.kind = kind;
+	return NULL;
+}
+
 static struct error *take_option(struct record_options *options, int option)
 {
 	switch (option) {
@@ -42,14 +51,22 @@ static struct error *take_option(struct record_options *options, int option)
 	case OPTION_FORMAT:
 		options->format = optarg;
 		return NULL;
-	case OPTION_OFF_CPU:
-	case OPTION_WALL: {
-		enum profile_kind kind = option == OPTION_WALL ? PROFILE_WALL : PROFILE_OFF_CPU;
-		if (options->session.kind != PROFILE_CPU && options->session.kind != kind)
-			return error_create(ERROR_USAGE, "give --off-cpu or --wall, not both");
-		options->session.kind = kind;
+	case OPTION_BUDGET: {
+		uint64_t percent;
+		TRY(option_number("--budget", optarg, 1, 100, &percent));
+		options->session.budget_percent = (unsigned)percent;
 		return NULL;
 	}
+	case 'e':
+		if (options->session.event)
+			return error_create(ERROR_USAGE,
+					    "a profile is of one event, so give -e once");
+		options->session.event = optarg;
+		return choose_kind(options, PROFILE_OTHER);
+	case OPTION_OFF_CPU:
+		return choose_kind(options, PROFILE_OFF_CPU);
+	case OPTION_WALL:
+		return choose_kind(options, PROFILE_WALL);
 	default:
 		if (view_owns_option(option))
 			return view_option(&options->view, option, optarg);
@@ -66,6 +83,8 @@ static struct error *read_options(int argc, char **argv, struct record_options *
 		{"format", required_argument, NULL, OPTION_FORMAT},
 		{"off-cpu", no_argument, NULL, OPTION_OFF_CPU},
 		{"wall", no_argument, NULL, OPTION_WALL},
+		{"budget", required_argument, NULL, OPTION_BUDGET},
+		{"event", required_argument, NULL, 'e'},
 		VIEW_LONG_OPTIONS,
 		GROUP_BY_LONG_OPTION,
 		OUTPUT_LONG_OPTIONS,
@@ -77,11 +96,13 @@ static struct error *read_options(int argc, char **argv, struct record_options *
 		FLEET_LONG_OPTIONS,
 		{0},
 	};
-	struct option_reader reader = {argc, argv, "F:o:" TARGET_SHORT_OPTIONS, long_options};
+	struct option_reader reader = {argc, argv, "F:o:e:" TARGET_SHORT_OPTIONS, long_options};
 	for (int option; (option = option_next(&reader)) != OPTIONS_END;)
 		TRY(take_option(options, option));
 	TRY(reader.error);
 	TRY(target_session_options(&options->target, reader.rest, &options->session));
+	if (options->session.event && options->session.engine == ENGINE_PTRACE)
+		return error_create(ERROR_USAGE, "-e needs the BPF engine");
 	options->view.write.title = target_describe(&options->target.target);
 	return NULL;
 }
@@ -141,7 +162,8 @@ static struct error *write_profile(struct session *session, const struct record_
 static struct error *run_record(int argc, char **argv)
 {
 	AUTO(record_options)
-	struct record_options options = {.session.rate_hz = TARGET_DEFAULT_RATE};
+	struct record_options options = {.session = {.rate_hz = TARGET_DEFAULT_RATE,
+						     .budget_percent = DEFAULT_BUDGET_PERCENT}};
 	TRY(read_options(argc, argv, &options));
 	const char *path = options.output ?: DEFAULT_PROFILE_NAME;
 	const struct format *format;
@@ -195,7 +217,9 @@ const struct command record_command = {
 	"                        .txt; by default " DEFAULT_PROFILE_NAME ", and a summary is shown\n"
 	"  --format NAME         the format, whatever the file's name\n"
 	"  --off-cpu             weigh stacks by the time spent blocked\n"
-	"  --wall                running and blocked time together\n"
+	"  --wall                running, runnable and blocked time together\n"
+	"  --budget PERCENT      of each CPU, for walking waits (default 5); 100 walks every one\n"
+	"  -e, --event EVENT     sample on a perf event, such as page-faults or cycles\n"
 	VIEW_HELP
 	GROUP_BY_HELP
 	OUTPUT_HELP

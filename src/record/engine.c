@@ -5,10 +5,19 @@
 
 void recording_add(struct recording *recording, uint32_t stack, uint64_t time_ns)
 {
+	recording_add_weight(recording, stack, time_ns, 0);
+}
+
+void recording_add_weight(struct recording *recording, uint32_t stack, uint64_t time_ns,
+			  uint64_t weight)
+{
 	struct pipeline *pipeline = &recording->pipeline;
 	const struct session_listener *listener = &recording->listener;
 	const struct session_options *options = &recording->options;
-	uint64_t weight = options->kind == PROFILE_WALL ? NS_PER_SECOND / options->rate_hz : 1;
+	weight = weight ?: options->kind == PROFILE_WALL ? NS_PER_SECOND / options->rate_hz : 1;
+	if (listener->weigh)
+		weight *= listener->weigh(listener->context,
+					  stack_table_labels(&pipeline->table, stack)->tid);
 	pipeline_note_taken(pipeline, stack);
 	if (options->kind == PROFILE_EVENTS && listener->stack)
 		listener->stack(listener->context, pipeline_profile(pipeline),

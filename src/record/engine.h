@@ -7,6 +7,7 @@
 #include "record/session.h"
 #include "stacks/pipeline.h"
 
+#include <linux/perf_event.h>
 #include <poll.h>
 
 struct pollfd_list VEC_OF(struct pollfd);
@@ -45,6 +46,7 @@ struct engine_ops {
 struct recording {
 	struct session *session;
 	struct session_options options;
+	struct perf_event_attr event; // that of options.event
 	struct session_listener listener;
 	struct launch launch;
 	struct cgroup cgroup;
@@ -70,7 +72,7 @@ static inline bool recording_counts_waits(const struct recording *recording)
 static inline unsigned recording_timer_rate(const struct recording *recording)
 {
 	enum profile_kind kind = recording->options.kind;
-	return kind == PROFILE_CPU || kind == PROFILE_WALL ? recording->options.rate_hz : 0;
+	return kind == PROFILE_OFF_CPU || kind == PROFILE_EVENTS ? 0 : recording->options.rate_hz;
 }
 
 // Tries again to bind the recipes that wait for more of this process.
@@ -78,6 +80,8 @@ void recording_bind_waiting(struct recording *recording, struct process *process
 
 // Counts a stack that was taken at a timer's tick or at an event.
 void recording_add(struct recording *recording, uint32_t stack, uint64_t time_ns);
+void recording_add_weight(struct recording *recording, uint32_t stack, uint64_t time_ns,
+			  uint64_t weight); // 0 for the usual one
 
 // Walks a live thread while it does not run, and runs its hooks. The caller adds labels and kernel
 // frames.

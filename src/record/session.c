@@ -6,6 +6,7 @@
 #include "bpf/perf_event.h"
 #include "cache/cache.h"
 #include "process/live_file.h"
+#include "record/event_name.h"
 #include "record/sweep.h"
 
 #include <errno.h>
@@ -169,7 +170,7 @@ static struct error *choose_engine(struct session *session)
 	if (options->engine == ENGINE_PTRACE)
 		return ptrace_engine_create(recording, &session->engine);
 	AUTO(error) struct error *err = bpf_engine_create(recording, &session->engine);
-	if (!err || options->engine == ENGINE_BPF || options->capture_entry ||
+	if (!err || options->engine == ENGINE_BPF || options->capture_entry || options->event ||
 	    options->target->all ||
 	    (err->kind != ERROR_PERMISSION && err->kind != ERROR_UNSUPPORTED))
 		return TAKE(err);
@@ -265,9 +266,14 @@ struct error *session_create(const struct session_options *options, struct sessi
 							       .mapped = on_mapped,
 							       .ended = on_ended,
 							       .context = session}};
-	pipeline_init(&recording->pipeline, &recording->modules, &recording->bindings,
-		      profile_create(options->kind, recording_timer_rate(recording)),
+	struct profile *profile =
+		profile_create(options->kind, options->event ? 0 : recording_timer_rate(recording));
+	if (options->event)
+		profile_set_types(profile, &(struct value_type){options->event, "count"}, 1);
+	pipeline_init(&recording->pipeline, &recording->modules, &recording->bindings, profile,
 		      recording_counts_waits(recording) ? NS_PER_US : 1);
+	if (options->event)
+		TRY(event_name_parse(options->event, &recording->event));
 	TRY(find_target(session));
 	recording->modules.cache = cache_open();
 	TRY(choose_engine(session));

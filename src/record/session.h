@@ -39,6 +39,8 @@ struct session_options {
 	// PROFILE_EVENTS takes no stacks by itself: they come from probes or session_snapshot().
 	enum profile_kind kind;
 	unsigned rate_hz;
+	unsigned budget_percent; // of each CPU, for walking waits or probes' stacks; 0 for no limit
+	const char *event;	 // which a PROFILE_OTHER samples on
 	unsigned probe_prog_types; // PROG_TYPE_BIT of each type of program that will tail-call
 				   // PROGRAM_WALK
 	bool probes_kernel;
@@ -59,6 +61,8 @@ struct session_listener {
 	// profile and its ids last until the callback returns.
 	void (*stack)(void *context, const struct profile *profile, struct profile_entry stack,
 		      uint64_t time_ns);
+	// Without that, it gives the weight of a thread's stack in the profile.
+	uint64_t (*weigh)(void *context, uint32_t tid);
 	void *context;
 };
 

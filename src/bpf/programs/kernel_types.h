@@ -131,6 +131,15 @@ struct css_set {
 	struct cgroup *dfl_cgrp;
 };
 
+struct cfs_bandwidth {
+	__u64 throttled_time;
+};
+
+struct task_group {
+	struct task_group *parent;
+	struct cfs_bandwidth cfs_bandwidth;
+};
+
 struct task_struct {
 	int on_cpu;
 	unsigned __state, flags;
@@ -143,6 +152,7 @@ struct task_struct {
 	char comm[16];
 	struct css_set *cgroups;
 	struct uprobe_task *utask;
+	struct task_group *sched_task_group;
 };
 
 struct bpf_iter_meta {

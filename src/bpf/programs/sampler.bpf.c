@@ -7,6 +7,7 @@
 // Each arrow is a tail call. Steps and hooks are generated: see record/bpf/hook_program.h.
 //
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "bpf/programs/waits.h"
 #include "bpf/programs/walk.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
@@ -19,7 +20,9 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 // One that took far longer than the last was not slow: a hypervisor had taken the CPU away.
 #define MAX_LONE_SAMPLE_NS 1000000
 
-__u64 stacks_lost;
+#define REPORTED_AT_ONCE_NS 1000000 // so that CPUs seldom share a cache line
+
+__u64 stacks_lost, time_walking_ns;
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -131,6 +134,15 @@ static __always_inline void finish_stack(struct scratch *s)
 		send(record, sizeof(*record) + size,
 		     (is_deferred && !(record->flags & STACK_COMPAT)) ||
 			     (record->output_size && controls.wakes_for_hooks));
+	if (record->flags & (STACK_OFF_CPU | STACK_AT_PROBE) && !is_deferred) {
+		__u64 took = bpf_ktime_get_ns() - record->time_ns;
+		note_walk_cost(&s->budget, took);
+		s->walked_ns += took;
+		if (s->walked_ns > REPORTED_AT_ONCE_NS) {
+			__sync_fetch_and_add(&time_walking_ns, s->walked_ns);
+			s->walked_ns = 0;
+		}
+	}
 	if (s->tail_calls || is_deferred || record->user_count > 256) {
 		__u64 now = bpf_ktime_get_ns(), took = now - record->time_ns;
 		__u64 most = s->last_took_ns + MAX_LONE_SAMPLE_NS;
@@ -182,10 +194,16 @@ static __always_inline int continue_stack(void *context, void *programs, struct 
 	return 0;
 }
 
-static __always_inline int take_stack(void *context, void *programs, bool in_kernel, __u8 flags)
+static __always_inline int take_stack(void *context, void *programs, bool in_kernel, __u8 flags,
+				      __u64 weight)
 {
 	struct target_thread *ids = scope_current();
 	if (!ids || (settings.takes_one && ids->has_stack))
+		return 0;
+	// A thread that resumes is walked with interrupts on. Its next sample makes up for this
+	// one.
+	struct scratch *first = !flags && controls.walks_at_resume ? scratch_at(0) : NULL;
+	if (first && first->hooks.owner)
 		return 0;
 	struct scratch *s = flags != STACK_AT_PROBE && ring_is_crowded() ? NULL : claim_scratch();
 	__u64 now = bpf_ktime_get_ns();
@@ -195,18 +213,28 @@ static __always_inline int take_stack(void *context, void *programs, bool in_ker
 		__sync_fetch_and_add(&stacks_lost, 1);
 		return 0;
 	}
+	if (flags == STACK_AT_PROBE && settings.budget_percent < 100 &&
+	    !(weight = weigh_hit(&s->budget, now))) {
+		s->hooks.owner = 0;
+		return 0;
+	}
 	if (settings.takes_one)
 		ids->has_stack = true;
-	if (flags == STACK_OFF_CPU)
+	if (flags & STACK_OFF_CPU && !(flags & STACK_RESUMED))
 		ids->is_known_awake = false;
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct stack_record *record = &s->hooks.record;
 	*record = (struct stack_record){.kind = RECORD_STACK,
 					.time_ns = now,
+					.weight = weight,
 					.pid = ids->pid,
 					.tid = ids->tid,
 					.cgroup = bpf_get_current_cgroup_id(),
 					.flags = flags};
+	if (!flags && settings.counts_runnable)
+		record->weight = take_running_time(&ids->clock, now);
+	if (flags & STACK_RESUMED)
+		describe_passed_wait(&ids->clock, record);
 	__builtin_memcpy(record->comm, __builtin_assume_aligned(task->comm, 8), COMM_SIZE);
 	__builtin_memcpy(record->process_comm,
 			 __builtin_assume_aligned(task->group_leader->comm, 8), COMM_SIZE);
@@ -252,29 +280,50 @@ DEFINE_PROG_TYPE(raw, "raw_tp")
 DEFINE_PROG_TYPE(probe, "kprobe")
 DEFINE_PROG_TYPE(tracepoint, "tracepoint")
 
-// The context starts with the interrupted registers.
+// The context has the interrupted registers, and then the event's period.
 SEC("perf_event")
 int timer_walk(struct pt_regs *context)
 {
-	return take_stack(context, &timer_programs, host_in_kernel(context), 0);
+	__u64 period = settings.weighs_by_period ? ((__u64 *)context)[HOST_PT_REGS_WORDS] : 0;
+	return take_stack(context, &timer_programs, host_in_kernel(context), 0, period);
 }
 
 SEC("raw_tp")
 int raw_walk(void *context)
 {
-	return take_stack(context, &raw_programs, true, STACK_AT_PROBE);
+	return take_stack(context, &raw_programs, true, STACK_AT_PROBE, 0);
 }
 
 SEC("kprobe")
 int probe_walk(struct pt_regs *context)
 {
-	return take_stack(context, &probe_programs, host_in_kernel(context), STACK_AT_PROBE);
+	return take_stack(context, &probe_programs, host_in_kernel(context), STACK_AT_PROBE, 0);
 }
 
 SEC("tracepoint")
 int tracepoint_walk(void *context)
 {
-	return take_stack(context, &tracepoint_programs, true, STACK_AT_PROBE);
+	return take_stack(context, &tracepoint_programs, true, STACK_AT_PROBE, 0);
+}
+
+static __always_inline void end_wait(struct target_thread *thread, struct task_struct *task,
+				     __u64 now)
+{
+	struct thread_clock *clock = &thread->clock;
+	clock->resumed_ns = now;
+	if (!clock->woken_ns || !settings.counts_runnable)
+		clock->woken_ns = now;
+	clock->was_throttled = was_throttled(task, clock);
+	// User space may have found a wait by itself: a first one, or a long one that was passed
+	// over.
+	bool may_be_found = clock->is_passed_over ? now - clock->stopped_ns >= WAIT_MAX_THRESHOLD_NS
+						  : !clock->stopped_ns && !ring_is_crowded();
+	if (thread->is_known_awake && !may_be_found)
+		return;
+	thread->is_known_awake = true;
+	struct wake_record wake = {RECORD_WAKE, thread->tid, now, now - clock->woken_ns,
+				   clock->was_throttled};
+	send(&wake, sizeof(wake), false);
 }
 
 // Only the outgoing thread's memory can be read here, so a wait's stack is taken at its start.
@@ -283,14 +332,54 @@ int on_switch(struct bpf_raw_tracepoint_args *context)
 {
 	struct task_struct *incoming = (void *)context->args[2];
 	struct target_thread *woken = scope_find(BPF_CORE_READ(incoming, pid));
-	if (woken && !settings.takes_one && !(woken->is_known_awake && ring_is_crowded())) {
-		woken->is_known_awake = true;
-		struct wake_record wake = {RECORD_WAKE, woken->tid, bpf_ktime_get_ns()};
-		send(&wake, sizeof(wake), false);
-	}
+	struct target_thread *thread = scope_current();
+	struct scratch *s = woken || thread ? scratch_at(0) : NULL;
+	if (!s)
+		return 0;
+	__u64 now = bpf_ktime_get_ns();
+	if (woken && !settings.takes_one)
+		end_wait(woken, incoming, now);
 	struct task_struct *outgoing = bpf_get_current_task_btf();
 	bool is_preempted = (__u8)context->args[0] || !outgoing->__state;
-	if (is_preempted || (outgoing->flags & (PF_EXITING | PF_KTHREAD)))
+	if (!thread || outgoing->flags & PF_KTHREAD)
 		return 0;
-	return take_stack(context, &raw_programs, true, STACK_OFF_CPU);
+	struct thread_clock *clock = &thread->clock;
+	clock->ran_ns += clock->resumed_ns ? now - clock->resumed_ns : 0;
+	clock->is_passed_over = false;
+	if ((is_preempted && !settings.counts_runnable) || outgoing->flags & PF_EXITING)
+		return 0;
+	clock->stopped_ns = now;
+	clock->woken_ns = is_preempted ? now : 0;
+	clock->is_passed_over = !settings.takes_one && !can_walk_every_wait(&s->budget, now);
+	return clock->is_passed_over
+		       ? 0
+		       : take_stack(context, &raw_programs, true,
+				    is_preempted ? STACK_OFF_CPU | STACK_PREEMPTED : STACK_OFF_CPU,
+				    0);
+}
+
+static __always_inline int resume(void *context, void *programs)
+{
+	struct target_thread *thread = scope_find((__u32)bpf_get_current_pid_tgid());
+	struct scratch *s = thread && thread->clock.is_passed_over ? scratch_at(0) : NULL;
+	if (!s)
+		return 0;
+	struct thread_clock *clock = &thread->clock;
+	clock->is_passed_over = false;
+	__u64 weight = weigh_passed_wait(&s->budget, clock, clock->resumed_ns);
+	return weight ? take_stack(context, programs, true, STACK_OFF_CPU | STACK_RESUMED, weight)
+		      : 0;
+}
+
+SEC("raw_tp/sched_exit_tp")
+int on_resume(void *context)
+{
+	return resume(context, &raw_programs);
+}
+
+// For kernels before 6.16, which lack that tracepoint.
+SEC("kprobe")
+int on_resume_probe(void *context)
+{
+	return resume(context, &probe_programs);
 }

@@ -10,6 +10,7 @@
 
 #define MAX_NAMESPACE_LEVELS 33
 #define MAX_ANCESTORS 64
+#define MAX_CGROUP_LEVELS 12
 
 const volatile struct sampler_settings settings;
 __u32 launched_pid; // joins at its exec: until then it is a copy of truestack
@@ -67,12 +68,28 @@ static __always_inline __u32 own_id(struct task_struct *task)
 	return BPF_CORE_READ(id, nr);
 }
 
+// For how long the CPU quotas of a task's cgroups have held their threads back.
+__attribute__((noinline)) __u64 time_throttled(__u64 task_address)
+{
+	struct task_struct *task = (void *)task_address;
+	if (!bpf_core_field_exists(task->sched_task_group) ||
+	    !bpf_core_field_exists(((struct cfs_bandwidth *)0)->throttled_time))
+		return 0;
+	__u64 sum = 0;
+	struct task_group *group = BPF_CORE_READ(task, sched_task_group);
+	for (int i = 0; i < MAX_CGROUP_LEVELS && group; i++, group = BPF_CORE_READ(group, parent))
+		sum += BPF_CORE_READ(group, cfs_bandwidth.throttled_time);
+	return sum;
+}
+
 static __always_inline void scope_add(struct task_struct *task)
 {
 	struct task_struct *leader = BPF_CORE_READ(task, group_leader);
 	struct target_thread thread = {visible_id((__u64)leader), visible_id((__u64)task),
 				       own_id(leader), own_id(task),
 				       .started_ns = BPF_CORE_READ(task, start_time)};
+	if (settings.counts_runnable)
+		thread.clock.throttled_ns = time_throttled((__u64)task);
 	__u32 key = BPF_CORE_READ(task, pid);
 	if (!thread.tid)
 		bpf_map_delete_elem(&threads, &key);
@@ -192,6 +209,7 @@ int list_tasks(struct bpf_iter__task *context)
 	describe_thread(task, ids, host_is_compat(registers), &record->thread);
 	record->cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id);
 	record->switches = task->nvcsw + task->nivcsw;
+	record->passed_over_ns = ids->clock.is_passed_over ? ids->clock.stopped_ns : 0;
 	record->is_asleep = task->__state && !(task->flags & PF_EXITING);
 	record->is_on_cpu = bpf_core_field_exists(task->on_cpu) &&
 			    BPF_CORE_READ_BITFIELD_PROBED(untyped, on_cpu);

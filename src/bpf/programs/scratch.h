@@ -22,9 +22,18 @@ struct hooked_module {
 
 enum phase { PHASE_WALK, PHASE_STEP, PHASE_HOOKS };
 
+// A CPU's, for bpf/programs/waits.h. Each `until` is when its budget will have paid for the walks.
+struct wait_budget {
+	__u64 walk_ns; // what one takes
+	__u64 wanted_until_ns, spent_until_ns;
+	__u64 threshold_ns;
+	__u64 one_in; // of a probe's hits is walked
+};
+
 struct scratch {
 	struct hook_scratch hooks;
-	__u64 resting_until_ns, last_took_ns;
+	struct wait_budget budget;
+	__u64 resting_until_ns, last_took_ns, walked_ns;
 	__u32 phase, tail_calls;
 	__u32 frames_end; // in words of data
 	__u32 saved_count, callers_wanted;

@@ -298,6 +298,7 @@ static void stop(struct engine *base)
 {
 	struct bpf_engine *engine = as_bpf(base);
 	enum { MAX_DRAINS = 4 }; // probes may go on filling the ring
+	bpf_find_passed_waits(engine);
 	engine->stopped_ns = monotonic_ns();
 	kernel_stop(engine->kernel);
 	for (int i = 0; i < MAX_DRAINS && !bpf_drain_records(engine); i++)
@@ -316,6 +317,8 @@ static struct error *snapshot(struct engine *base)
 static void settle(struct engine *base, struct stack_ids *held)
 {
 	struct bpf_engine *engine = as_bpf(base);
+	if (!engine->stopped_ns)
+		bpf_find_passed_waits(engine);
 	uint64_t now = engine->stopped_ns ?: monotonic_ns();
 	if (engine->waits.by_tid.count)
 		bpf_drain_records(engine);
@@ -387,6 +390,9 @@ struct error *bpf_engine_create(struct recording *recording, struct engine **ret
 			      (has_switches ? PROG_TYPE_BIT(PROG_TYPE_RAW_TRACEPOINT) : 0),
 		.ring_size = ring_size_for(recording),
 		.off_cpu = has_switches,
+		.counts_runnable = chosen->kind == PROFILE_WALL,
+		.budget_percent = chosen->budget_percent,
+		.event = chosen->event ? &recording->event : NULL,
 		.takes_one = chosen->is_snapshot,
 		.at_uprobes = chosen->probe_prog_types && !chosen->probes_kernel,
 		.at_probes = chosen->probe_prog_types,

@@ -29,7 +29,7 @@ struct bpf_engine {
 	struct ring_reader reader;
 	uint64_t lost_since_ns, lost_until_ns; // when changes of mappings were last missed
 	uint64_t quiet_until_ns, quiet_ns; // news of other processes does not wake us until then
-	bool has_found_new_code;
+	bool has_found_new_code, has_passed_waits;
 	uint64_t ran_later_ns;
 	uint32_t modules_seen;
 	size_t global_homes_sent;
@@ -57,4 +57,6 @@ bool bpf_drain_records(struct bpf_engine *engine); // false if it left some in t
 MUST_USE struct error *bpf_find_processes(struct bpf_engine *engine);
 // Begins a wait for each thread that is already asleep.
 MUST_USE struct error *bpf_find_sleepers(struct bpf_engine *engine, uint64_t since_ns);
+// The same for those in a long wait that the kernel has passed over. Says if there can be any.
+void bpf_find_passed_waits(struct bpf_engine *engine);
 MUST_USE struct error *bpf_snapshot(struct bpf_engine *engine);

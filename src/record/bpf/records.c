@@ -167,17 +167,23 @@ static void receive_record(void *context, const void *data, size_t size)
 			listener->foreign(listener->context, data, size);
 	} else if (record->kind == RECORD_WAKE) {
 		const struct wake_record *wake = data;
-		waits_end(&engine->waits, wake->tid, wake->time_ns);
+		waits_end(&engine->waits, wake->tid,
+			  (struct wait_end){wake->time_ns, wake->runnable_ns, wake->was_throttled});
 	} else if (record->kind == RECORD_STACK_PAGE) {
 		stack_record_keep_page(data, &engine->decoded);
 	} else if (stack_record_is_whole(record, size)) {
 		uint32_t stack = stack_of(engine, record, size);
 		if (engine->snapshot)
 			map_slot(engine->snapshot, record->tid, NULL)->number = stack;
+		else if (record->flags & STACK_RESUMED)
+			waits_add(&engine->waits, record->tid, stack, record->weight,
+				  (struct wait_end){record->resumed_ns, record->runnable_ns,
+						    record->was_throttled});
 		else if (record->flags & STACK_OFF_CPU)
 			waits_begin(&engine->waits, record->tid, stack, record->time_ns);
 		else
-			recording_add(engine->recording, stack, record->time_ns);
+			recording_add_weight(engine->recording, stack, record->time_ns,
+					     record->weight);
 	}
 }
 

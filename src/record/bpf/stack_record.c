@@ -110,8 +110,9 @@ struct decoded_record stack_record_decode(const struct stack_record *record, siz
 				     .thread = storage->comm,
 				     .pid = record->pid,
 				     .tid = record->tid,
-				     .state = record->flags & STACK_OFF_CPU ? STATE_OFF_CPU
-									    : STATE_ON_CPU},
+				     .state = record->flags & STACK_PREEMPTED ? STATE_RUNNABLE
+					      : record->flags & STACK_OFF_CPU ? STATE_OFF_CPU
+									      : STATE_ON_CPU},
 			  .kernel = kernel,
 			  .kernel_count = record->kernel_count,
 			  .from_tracepoint = record->flags & (STACK_OFF_CPU | STACK_AT_PROBE),

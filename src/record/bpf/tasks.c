@@ -74,14 +74,27 @@ static uint32_t walk_sleeper(struct bpf_engine *engine, const struct process *pr
 	return pipeline_add(&recording->pipeline, &stack).id;
 }
 
-static bool lies_still(const struct task_record *task, bool may_be_runnable)
+typedef bool task_test(const struct task_record *task);
+
+static bool is_off_cpu(const struct task_record *task)
 {
-	return !task->is_on_cpu && (task->is_asleep || may_be_runnable);
+	return !task->is_on_cpu;
+}
+
+static bool is_asleep(const struct task_record *task)
+{
+	return !task->is_on_cpu && task->is_asleep && !task->passed_over_ns;
+}
+
+static bool is_in_passed_wait(const struct task_record *task)
+{
+	return !task->is_on_cpu && task->passed_over_ns &&
+	       task->passed_over_ns + WAIT_MAX_THRESHOLD_NS < monotonic_ns();
 }
 
 // Leaves the threads in *tasks. Adds to *stacks, by tid, the stack of each that lay still
 // throughout.
-static struct error *walk_still_threads(struct bpf_engine *engine, bool may_be_runnable,
+static struct error *walk_still_threads(struct bpf_engine *engine, task_test *lies_still,
 					struct buffer *tasks, struct map *stacks)
 {
 	AUTO(map) struct map switches = {0}, walked = {0};
@@ -91,8 +104,7 @@ static struct error *walk_still_threads(struct bpf_engine *engine, bool may_be_r
 	{
 		const struct process *process =
 			processes_find(&engine->recording->processes, (pid_t)task->thread.pid);
-		if (!process || !lies_still(task, may_be_runnable) ||
-		    map_find(stacks, task->thread.tid))
+		if (!process || !lies_still(task) || map_find(stacks, task->thread.tid))
 			continue;
 		map_slot(&switches, task->thread.tid, NULL)->number = task->switches;
 		map_slot(&walked, task->thread.tid, NULL)->number =
@@ -102,7 +114,7 @@ static struct error *walk_still_threads(struct bpf_engine *engine, bool may_be_r
 	for_each_task(task, tasks)
 	{
 		const union map_value *before = map_find(&switches, task->thread.tid);
-		if (before && before->number == task->switches && lies_still(task, may_be_runnable))
+		if (before && before->number == task->switches && lies_still(task))
 			*map_slot(stacks, task->thread.tid, NULL) =
 				*map_find(&walked, task->thread.tid);
 	}
@@ -113,11 +125,39 @@ struct error *bpf_find_sleepers(struct bpf_engine *engine, uint64_t since_ns)
 {
 	AUTO(buffer) struct buffer tasks = {0};
 	AUTO(map) struct map stacks = {0};
-	TRY(walk_still_threads(engine, false, &tasks, &stacks));
+	TRY(walk_still_threads(engine, is_asleep, &tasks, &stacks));
 	map_for_each(entry, &stacks)
 		waits_begin(&engine->waits, (uint32_t)entry->key, (uint32_t)entry->value.number,
 			    since_ns);
 	return NULL;
+}
+
+void bpf_find_passed_waits(struct bpf_engine *engine)
+{
+	if (!kernel_waits_over_budget(engine->kernel))
+		return;
+	if (!kernel_controls(engine->kernel)->walks_at_resume) {
+		notice(NOTICE_WARNING, "walking every wait has slowed the target: to keep within a "
+				       "budget takes kprobes, or Linux 6.16");
+		return;
+	}
+	if (!engine->has_passed_waits)
+		notice(NOTICE_INFO, "the target switches often, so its short waits were sampled");
+	engine->has_passed_waits = true;
+	AUTO(buffer) struct buffer tasks = {0};
+	AUTO(map) struct map stacks = {0};
+	notice_error(walk_still_threads(engine, is_in_passed_wait, &tasks, &stacks));
+	for_each_task(task, &tasks)
+	{
+		const union map_value *found = map_find(&stacks, task->thread.tid);
+		uint32_t stack = found ? (uint32_t)found->number : 0;
+		if (found)
+			waits_adopt(&engine->waits, task->thread.tid,
+				    task->is_asleep
+					    ? stack
+					    : waits_as_runnable(&engine->waits, stack, false),
+				    task->passed_over_ns);
+	}
 }
 
 // Of the threads that were there at first, those that still are and have no stack yet, by process.
@@ -160,7 +200,7 @@ static struct error *catch_running_threads(struct bpf_engine *engine, struct buf
 		usleep(1000);
 		bpf_drain_records(engine);
 		if (ms % CATCH_ROUND_MS == 0)
-			TRY(walk_still_threads(engine, true, tasks, stacks));
+			TRY(walk_still_threads(engine, is_off_cpu, tasks, stacks));
 	}
 	return NULL;
 }
@@ -169,7 +209,7 @@ struct error *bpf_snapshot(struct bpf_engine *engine)
 {
 	AUTO(buffer) struct buffer tasks = {0};
 	AUTO(map) struct map stacks = {0}, first = {0};
-	TRY(walk_still_threads(engine, true, &tasks, &stacks));
+	TRY(walk_still_threads(engine, is_off_cpu, &tasks, &stacks));
 	for_each_task(task, &tasks)
 	{
 		map_slot(&first, task->thread.tid, NULL);

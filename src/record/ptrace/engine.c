@@ -175,7 +175,7 @@ static void sample_thread(struct ptrace_engine *engine, struct process *process,
 	uint64_t changed_ns = engine->last_tick_ns ? now - (now - engine->last_tick_ns) / 2
 						   : MIN(engine->next_tick_ns, now);
 	if (thread->is_waiting && has_run) {
-		waits_end(&engine->waits, (uint32_t)tid, changed_ns);
+		waits_end(&engine->waits, (uint32_t)tid, (struct wait_end){changed_ns});
 		thread->is_waiting = false;
 	}
 	uint32_t stack;
@@ -196,7 +196,7 @@ static void forget_ended_threads(struct ptrace_engine *engine, uint64_t now)
 		if (((struct watched_thread *)entry->value.pointer)->seen_ns != now)
 			vec_push(&ended, (pid_t)entry->key);
 	vec_for_each(tid, &ended) {
-		waits_end(&engine->waits, (uint32_t)*tid, engine->last_tick_ns);
+		waits_end(&engine->waits, (uint32_t)*tid, (struct wait_end){engine->last_tick_ns});
 		free(map_pointer(&engine->threads, (uint64_t)*tid));
 		map_remove(&engine->threads, (uint64_t)*tid);
 		map_remove(&engine->stopper.thread_pointers, (uint64_t)*tid);

@@ -8,15 +8,6 @@
 #include "arch/arch.h"
 #include "process/procfs.h"
 
-// What /proc shows of a thread that is not running.
-struct blocked_call {
-	int64_t number; // -1 outside any system call
-	uint64_t arguments[6], sp, pc;
-	uint64_t switches; // tells the same call in a loop from the one before
-};
-
-// False if the thread is running, or has gone.
-bool blocked_call_read(pid_t tid, struct blocked_call *ret);
 bool blocked_call_restarts_exactly(const struct blocked_call *call, const struct arch *arch,
 				   pid_t tid);
 

@@ -65,10 +65,11 @@ def test_a_thread_asleep_in_a_write_has_its_script_frames_without_being_stopped(
 
 
 def test_wall_time_has_both_in_microseconds():
-    result = record("--wall", "--", waiter(), "alternate", 0.6)
+    result = record("--wall", "--group-by", "state", "--", waiter(), "alternate", 0.6)
     slept = float(result.stdout.split()[1])
     assert seconds_in(result.stacks, "nap") == pytest.approx(slept, rel=0.05)
-    assert seconds_in(result.stacks, "spin") == pytest.approx(0.3, rel=0.25)
+    on_cpu = {stack: count for stack, count in result.stacks.items() if "[state=on-cpu]" in stack}
+    assert seconds_in(on_cpu, "spin") == pytest.approx(0.3, rel=0.25)
 
 
 def test_a_wait_that_ends_while_the_ring_is_full_does_end():
@@ -85,7 +86,7 @@ def test_a_wait_that_ends_while_the_ring_is_full_does_end():
         print(time.monotonic() - began)
         os.kill(os.getppid(), signal.SIGCONT)
         time.sleep(0.3)"""
-    result = record("--off-cpu", "--", "/usr/bin/python3", "-c", script)
+    result = record("--off-cpu", "--budget", 100, "--", "/usr/bin/python3", "-c", script)
     assert " 0 lost" not in result.stderr
     assert 0 < seconds_in(result.stacks, "brief (<string>)_[j]") < float(result.stdout) + 0.2
 
