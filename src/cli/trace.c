@@ -34,6 +34,11 @@ static const char help[] =
 	"  --count               count the hits of each probe\n"
 	"  --count-by EXPR       ... and of each value of EXPR; repeatable\n"
 	"  --hist EXPR           a histogram of EXPR, in powers of two\n"
+	"  --stats EXPR          the sum, mean, percentiles and extremes of EXPR, for each key\n"
+	"  --since SPEC          $duration is the time since the thread's last hit of SPEC\n"
+	"  --slowest N           only the N hits with the longest $duration, at the end\n"
+	"  --weight EXPR         weigh the stacks of a profile by EXPR, such as a size or $duration\n"
+	"  --budget PERCENT      of each CPU, for a profile's stacks; past it, hits are sampled\n"
 	"  --stack               add the mixed stack; with a count, count each stack\n"
 	"  --json                one JSON object a line\n"
 	"  -o, --output FILE     .svg, .html, .folded, .pb.gz and .speedscope.json, or .txt with\n"
@@ -47,6 +52,7 @@ static const char help[] =
 	"  truestack trace 'sdt_python:function__entry arg2:string' -- python3 app.py\n"
 	"  truestack trace -x ./server 'handle $params req->user->id' --if 'req->size > 4096' -p 1234\n"
 	"  truestack trace 'query%return' --hist '$duration / 1000' -p 1234 -d 30\n"
+	"  truestack trace query__done --since query__start --slowest 5 -p 1234 -d 30\n"
 	"  truestack trace malloc -o malloc.svg -- perl job.pl\n"
 	"  truestack trace -k 'generic_perform_write $params' --stack -- ./backup\n";
 // clang-format on
@@ -56,12 +62,18 @@ enum {
 	OPTION_COUNT,
 	OPTION_COUNT_BY,
 	OPTION_HIST,
+	OPTION_STATS,
+	OPTION_WEIGHT,
+	OPTION_SINCE,
+	OPTION_SLOWEST,
+	OPTION_BUDGET,
 	OPTION_STACK,
 	OPTION_JSON,
 	OPTION_FILE_WIDE,
 	OPTION_BUFFER,
 };
 enum { DEFAULT_BUFFER_MB = 8, MAX_BUFFER_MB = 1024, FLUSH_INTERVAL_MS = 50 };
+enum { MAX_SLOWEST = 100000, NOTABLE_COST_PERCENT = 10 };
 
 struct trace_options {
 	struct probed_file file;
@@ -74,7 +86,9 @@ struct trace_options {
 	struct render_style style;
 	const char *output;
 	const struct format *format; // if a profile is to be written
-	uint64_t buffer_mb;
+	uint64_t buffer_mb, slowest, budget_percent;
+	int measure;	   // the option that has given query.bucket, or 0
+	const char *since; // the spec of --since
 	bool counts, with_stacks, file_wide;
 };
 
@@ -91,14 +105,21 @@ static void trace_options_drop(struct trace_options *options)
 	target_options_drop(&options->target);
 }
 
-static struct error *take_histogram(struct trace_options *options)
+static struct error *take_measure(struct trace_options *options, int option)
 {
 	struct spec *bucket = &options->query.bucket;
-	options->counts = true;
+	if (options->measure && options->measure != option)
+		return error_create(ERROR_USAGE, "give only one of --hist, --stats and --weight");
+	options->measure = option;
+	options->counts |= option != OPTION_WEIGHT;
+	options->query.keeps_value = option != OPTION_HIST;
 	if (!bucket->text)
 		TRY(spec_parse_arguments(optarg, bucket));
 	if (!streq(bucket->text, optarg) || bucket->arguments.count > 1)
-		return error_create(ERROR_USAGE, "--hist takes one expression");
+		return error_create(ERROR_USAGE, "%s takes one expression",
+				    option == OPTION_HIST    ? "--hist"
+				    : option == OPTION_STATS ? "--stats"
+							     : "--weight");
 	return NULL;
 }
 
@@ -125,7 +146,16 @@ static struct error *take_option(struct trace_options *options, int option)
 		options->counts = true;
 		return NULL;
 	case OPTION_HIST:
-		return take_histogram(options);
+	case OPTION_STATS:
+	case OPTION_WEIGHT:
+		return take_measure(options, option);
+	case OPTION_SINCE:
+		options->since = optarg;
+		return NULL;
+	case OPTION_SLOWEST:
+		return option_number("--slowest", optarg, 1, MAX_SLOWEST, &options->slowest);
+	case OPTION_BUDGET:
+		return option_number("--budget", optarg, 1, 100, &options->budget_percent);
 	case OPTION_VIEW:
 	case OPTION_LINES:
 		return view_option(&options->view, option, optarg);
@@ -154,8 +184,35 @@ static struct error *choose_format(struct trace_options *options)
 	if (options->counts)
 		return error_hint(
 			error_create(ERROR_USAGE, "%s would hold stacks, not counts by key", path),
-			"leave out --count, --count-by and --hist, or choose another name");
+			"leave out --count, --count-by, --hist and --stats, or choose another "
+			"name");
 	return NULL;
+}
+
+static struct error *settle_durations(struct trace_options *options)
+{
+	vec_for_each(spec, &options->specs) {
+		if (options->since && spec->kind == SPEC_RETURN)
+			return error_create(ERROR_USAGE,
+					    "%s has a $duration of its own, so it takes no --since",
+					    spec->text);
+		if (options->slowest && !options->since && spec->kind != SPEC_RETURN)
+			return error_hint(
+				error_create(ERROR_USAGE,
+					     "--slowest needs a duration, and %s has none",
+					     spec->text),
+				"probe FUNCTION%%return, or give --since");
+	}
+	if (options->slowest && (options->counts || options->format))
+		return error_create(ERROR_USAGE,
+				    "--slowest picks lines, so it goes with no count or profile");
+	if (!options->since)
+		return NULL;
+	struct spec *since = vec_push(&options->specs, (struct spec){0});
+	TRY(spec_parse(options->since, since));
+	options->query.since = since;
+	return since->kind == SPEC_RETURN ? error_create(ERROR_USAGE, "--since takes no %%return")
+					  : NULL;
 }
 
 static struct error *read_options(int argc, char **argv, struct trace_options *options)
@@ -168,6 +225,11 @@ static struct error *read_options(int argc, char **argv, struct trace_options *o
 		{"count", no_argument, NULL, OPTION_COUNT},
 		{"count-by", required_argument, NULL, OPTION_COUNT_BY},
 		{"hist", required_argument, NULL, OPTION_HIST},
+		{"stats", required_argument, NULL, OPTION_STATS},
+		{"weight", required_argument, NULL, OPTION_WEIGHT},
+		{"since", required_argument, NULL, OPTION_SINCE},
+		{"slowest", required_argument, NULL, OPTION_SLOWEST},
+		{"budget", required_argument, NULL, OPTION_BUDGET},
 		{"stack", no_argument, NULL, OPTION_STACK},
 		{"json", no_argument, NULL, OPTION_JSON},
 		VIEW_LONG_OPTIONS,
@@ -187,6 +249,11 @@ static struct error *read_options(int argc, char **argv, struct trace_options *o
 	if (options->keys.size)
 		TRY(spec_parse_arguments(options->keys.data, &options->query.keys));
 	TRY(choose_format(options));
+	TRY(settle_durations(options));
+	if ((options->measure == OPTION_WEIGHT || options->budget_percent) && !options->format)
+		return error_hint(
+			error_create(ERROR_USAGE, "--weight and --budget are for a profile"),
+			"name one, as with -o out.svg");
 	// The app view would hide the probed function itself, if that is a runtime's or the
 	// kernel's.
 	options->style.stacks = options->view.write;
@@ -218,6 +285,7 @@ static struct error *prepare(struct trace_options *options)
 		TRY(check_kernel(options));
 	session->kind = PROFILE_EVENTS;
 	session->engine = ENGINE_BPF;
+	session->budget_percent = (unsigned)options->budget_percent;
 	session->probes_kernel = in_kernel;
 	for (session->ring_size = 1 << 20; session->ring_size >> 20 < options->buffer_mb;)
 		session->ring_size *= 2;
@@ -242,11 +310,30 @@ static void summarize(struct session *session, const struct collector *collector
 	if (counters.undecided)
 		notice(NOTICE_WARNING, "%lu hits were left out because --if could not be evaluated",
 		       counters.undecided);
+	if (collector->unweighed)
+		notice(NOTICE_WARNING,
+		       "%lu hits weigh nothing: --weight was negative, or could not be read",
+		       collector->unweighed);
 	if (stacks_lost)
 		notice(NOTICE_WARNING, "%lu stacks were lost", stacks_lost);
 	notice(NOTICE_INFO, "%lu hit%s, %lu lost%s%s", collector->hits,
 	       collector->hits == 1 ? "" : "s", counters.lost + counters.uncounted,
 	       path ? "; wrote " : "", path ?: "");
+}
+
+// Returns whether it has said so.
+static bool warn_of_cost(const struct session *session)
+{
+	uint64_t elapsed_ns = monotonic_ns() - session_started_ns(session);
+	uint64_t percent = 100 * kernel_time_walking_ns(session_kernel(session)) /
+			   MAX(elapsed_ns, NS_PER_SECOND / 2);
+	if (percent >= NOTABLE_COST_PERCENT)
+		notice(NOTICE_WARNING,
+		       "taking stacks costs the target %lu%% of a CPU, besides the probes: narrow "
+		       "them with "
+		       "--if, or write a profile with --budget",
+		       percent);
+	return percent >= NOTABLE_COST_PERCENT;
 }
 
 static void follow(struct session *session, const struct trace_options *options,
@@ -257,9 +344,12 @@ static void follow(struct session *session, const struct trace_options *options,
 		notice(NOTICE_INFO, "tracing %zu place%s; Ctrl-C ends it",
 		       tracer_points(collector->tracer)->count,
 		       tracer_points(collector->tracer)->count == 1 ? "" : "s");
+	bool knows_cost = options->budget_percent;
 	while (!collector->write_errno &&
-	       target_poll(session, monotonic_ns() + FLUSH_INTERVAL_MS * NS_PER_MS, deadline, -1))
+	       target_poll(session, monotonic_ns() + FLUSH_INTERVAL_MS * NS_PER_MS, deadline, -1)) {
 		collector_flush(collector);
+		knows_cost = knows_cost || warn_of_cost(session);
+	}
 	tracer_stop(collector->tracer);
 	session_stop(session);
 	collector_finish(collector);
@@ -282,12 +372,26 @@ static struct error *keep_partial_output(struct error *err, struct output_file *
 		       : err;
 }
 
+static bool measures_duration(const struct trace_options *options)
+{
+	return options->measure && streq(options->query.bucket.text, "$duration");
+}
+
 static struct error *finish_output(struct session *session, struct trace_options *options,
 				   const struct collector *collector, struct output_file *file)
 {
 	if (options->format) {
 		AUTO(profile) struct profile *profile = session_take_profile(session);
 		profile->lost += tracer_counters(collector->tracer).lost;
+		if (collector->weighs) {
+			const char *weight = options->query.bucket.text;
+			profile->kind = PROFILE_OTHER;
+			profile_set_types(profile,
+					  &(struct value_type){weight, measures_duration(options)
+									       ? "nanoseconds"
+									       : "count"},
+					  1);
+		}
 		options->style.stacks.title = options->specs.items[0].text;
 		return profile_save(profile, options->format, &options->style.stacks, file);
 	}
@@ -326,7 +430,8 @@ static struct error *run_trace(int argc, char **argv)
 		.task = options.with_stacks ? PROGRAM_SENDS_WITH_STACK
 			: options.counts    ? PROGRAM_COUNTS
 					    : PROGRAM_SENDS,
-		.counts = options.counts,
+		.counts = options.counts || options.measure,
+		.has_stats = options.measure == OPTION_STATS,
 		.file_wide = options.file_wide,
 		.ring_size = options.session.ring_size,
 	};
@@ -338,9 +443,12 @@ static struct error *run_trace(int argc, char **argv)
 			: options.counts ? COLLECT_COUNTS
 					 : COLLECT_LINES,
 		.with_stacks = options.with_stacks,
+		.weighs = options.measure == OPTION_WEIGHT,
+		.most_slowest = options.slowest,
 		.style = options.style,
 		.out = file.stream,
-		.counts = {options.style.json, options.query.bucket.text},
+		.counts = {options.style.json, options.measure == OPTION_HIST,
+			   options.measure == OPTION_STATS, measures_duration(&options)},
 	};
 	struct session_listener listener = collector_listen(&collector);
 	session_listen(session, &listener);

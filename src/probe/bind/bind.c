@@ -24,6 +24,7 @@ struct probe_binder {
 	struct probe *probe;
 	VEC(struct verdict) verdicts;
 	size_t next_verdict; // at the site in hand
+	bool keeps_value;    // the same
 };
 
 static void binder_drop(struct probe_binder *b)
@@ -192,9 +193,13 @@ static void add_arguments(struct probe_binder *b, struct probe_scope *scope,
 			judge(b, err ? spec_underline(spec, argument->span, err) : NULL);
 			continue;
 		}
-		if (!judge(b, (spec == &b->query->bucket ? column_of_bucket : column_of_value)(
-				      scope, &written, b->probe, &column)))
+		if (!judge(b, (spec != &b->query->bucket ? column_of_value
+			       : b->query->keeps_value
+				       ? column_of_measure
+				       : column_of_bucket)(scope, &written, b->probe, &column)))
 			column_of_nothing(false, &column);
+		else if (spec == &b->query->bucket)
+			b->keeps_value = b->query->keeps_value;
 		add_column(b, columns, column);
 	}
 }
@@ -209,10 +214,20 @@ static void add_filter(struct probe_binder *b, struct probe_scope *scope, struct
 	point->filter = column.program;
 }
 
+static enum span_role span_role_of(const struct probe_binder *b)
+{
+	return b->spec == b->query->since ? SPAN_STARTS : b->query->since ? SPAN_ENDS : SPAN_NONE;
+}
+
 static void add_query(struct probe_binder *b, struct probe_scope *scope, struct probe_point *point)
 {
+	point->span = span_role_of(b);
+	if (point->span == SPAN_STARTS)
+		return;
+	b->keeps_value = false;
 	add_arguments(b, scope, &b->query->keys, &point->keys);
 	add_arguments(b, scope, &b->query->bucket, &point->keys);
+	point->keeps_value = b->keeps_value;
 	if (b->query->filter)
 		add_filter(b, scope, point);
 }
@@ -279,6 +294,7 @@ static void bind_site(struct probe_binder *b, const struct probe_site *site)
 	AUTO(arena) struct arena arena = {0};
 	struct probe_scope scope;
 	probe_scope_init(&scope, b->binary, site, b->spec->kind == SPEC_RETURN, &arena);
+	scope.ends_span = span_role_of(b) == SPAN_ENDS;
 	struct probe_point point = {
 		.address = site->tracepoint ? site->tracepoint->id : site->address,
 		.semaphore = site->note ? usable_semaphore(b->binary->object, site) : 0,
@@ -345,6 +361,7 @@ static struct error *bind_stored(struct probe_binary *binary, const struct spec 
 		struct probe_scope scope;
 		probe_scope_init(&scope, binary, &site, point->is_return, &arena);
 		scope.bound = &point->arguments;
+		scope.ends_span = span_role_of(&b) == SPAN_ENDS;
 		b.next_verdict = 0;
 		add_query(&b, &scope, point);
 	}

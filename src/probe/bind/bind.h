@@ -7,9 +7,11 @@
 
 // What `trace` asks of every probe, beside its arguments. A zeroed one asks nothing.
 struct probe_query {
-	const char *filter; // --if, or NULL
-	struct spec keys;   // the arguments of --count-by
-	struct spec bucket; // the one argument of --hist, or none
+	const char *filter;	  // --if, or NULL
+	struct spec keys;	  // the arguments of --count-by
+	struct spec bucket;	  // the one argument of --hist, --stats or --weight, or none
+	bool keeps_value;	  // it is not that of --hist
+	const struct spec *since; // the probe from which the others' $duration counts, or NULL
 };
 
 // An expression that means nothing at some of the spec's places is unavailable there, with a

@@ -559,8 +559,29 @@ static void emit_bucket(struct emitter *e, fetch_slot bucket, fetch_slot value, 
 	emit_bind(e, done);
 }
 
-struct error *column_of_bucket(struct probe_scope *scope, const struct written *written,
-			       struct probe *probe, struct column *ret)
+// The same, with 32 buckets to a power of two. The lowest bit is the sign.
+static void emit_fine_bucket(struct emitter *e, fetch_slot bucket, fetch_slot value)
+{
+	fetch_slot size = emit_take_slot(e);
+	fetch_label is_positive = emit_new_label(e);
+	emit_binary_constant(e, FETCH_SHIFT_RIGHT, bucket, value, 63);
+	emit_move(e, size, value);
+	emit_jump_if(e, FETCH_JUMP_EQUAL, bucket, 0, is_positive);
+	emit_binary_constant(e, FETCH_MULTIPLY, size, size, -1);
+	emit_bind(e, is_positive);
+	for (int bits = 32; bits; bits /= 2) {
+		fetch_label is_less = emit_new_label(e);
+		emit_jump_if(e, FETCH_JUMP_LESS, size, 32LL << bits, is_less);
+		emit_binary_constant(e, FETCH_SHIFT_RIGHT, size, size, bits);
+		emit_binary_constant(e, FETCH_ADD, bucket, bucket, 64LL * bits);
+		emit_bind(e, is_less);
+	}
+	emit_binary(e, FETCH_ADD, bucket, bucket, size);
+	emit_binary(e, FETCH_ADD, bucket, bucket, size);
+}
+
+static struct error *column_of_number(struct probe_scope *scope, const struct written *written,
+				      struct probe *probe, bool keeps_value, struct column *ret)
 {
 	AUTO(builder) struct column_builder b = {scope, written, probe};
 	struct emitter *e = &b.emitter;
@@ -576,12 +597,37 @@ struct error *column_of_bucket(struct probe_scope *scope, const struct written *
 				 ? wanted.format == SPEC_SIGNED
 				 : type_resolve(expression_type(term) ?: &type_void)->is_signed;
 	emit_extend(e, value, wanted.bits ?: 64, is_signed);
-	emit_bucket(e, bucket, value, is_signed);
+	struct fetch_insn put_value = {FETCH_EMIT_NUMBER, .form = FETCH_FORM_SIGNED, .a = value};
+	if (keeps_value && !is_signed) // it would pass for a negative one
+		emit(e, (struct fetch_insn){FETCH_JUMP_LESS, .is_signed = true, .a = value,
+					    .b = FETCH_CONSTANT, .target = fail});
+	if (keeps_value)
+		emit_fine_bucket(e, bucket, value);
+	else
+		emit_bucket(e, bucket, value, is_signed);
 	emit(e, (struct fetch_insn){FETCH_EMIT_NUMBER, .form = FETCH_FORM_UNSIGNED, .a = bucket});
+	if (keeps_value)
+		emit(e, put_value);
 	emit_end(e, FETCH_DONE);
 	emit_bind(e, fail);
 	emit_mark(&b, COLUMN_VALUE, FETCH_FORM_UNAVAILABLE, 0);
+	if (keeps_value) {
+		emit_constant(e, value, 0);
+		emit(e, put_value);
+	}
 	return finish(&b, ret);
+}
+
+struct error *column_of_bucket(struct probe_scope *scope, const struct written *written,
+			       struct probe *probe, struct column *ret)
+{
+	return column_of_number(scope, written, probe, false, ret);
+}
+
+struct error *column_of_measure(struct probe_scope *scope, const struct written *written,
+				struct probe *probe, struct column *ret)
+{
+	return column_of_number(scope, written, probe, true, ret);
 }
 
 struct error *column_of_condition(struct probe_scope *scope, const struct written *written,

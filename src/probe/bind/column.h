@@ -17,6 +17,9 @@ MUST_USE struct error *column_of_value(struct probe_scope *scope, const struct w
 				       struct probe *probe, struct column *ret);
 MUST_USE struct error *column_of_bucket(struct probe_scope *scope, const struct written *written,
 					struct probe *probe, struct column *ret);
+// Puts out a fine bucket, or the mark of what cannot be read; and then the value, or 0.
+MUST_USE struct error *column_of_measure(struct probe_scope *scope, const struct written *written,
+					 struct probe *probe, struct column *ret);
 MUST_USE struct error *column_of_condition(struct probe_scope *scope, const struct written *written,
 					   struct probe *probe, struct column *ret);
 

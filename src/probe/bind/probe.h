@@ -50,6 +50,9 @@ struct column {
 };
 struct columns VEC_OF(struct column);
 
+// With --since, one probe starts a span of a thread's time, and any other ends it.
+enum span_role { SPAN_NONE, SPAN_STARTS, SPAN_ENDS };
+
 struct probe_point {
 	const char *label;	   // as `trace` shows it
 	const char *group, *event; // as tracefs names it
@@ -58,10 +61,17 @@ struct probe_point {
 	const char *symbol;	   // in the kernel, a probe is at a symbol plus an offset
 	uint64_t symbol_offset;
 	bool is_return, is_tracepoint, is_go;
+	bool keeps_value; // its last column is from column_of_measure()
+	enum span_role span;
 	struct columns arguments;
-	struct columns keys;	     // --count-by, then the bucket of --hist
+	struct columns keys;	     // --count-by, then the bucket of --hist or --stats
 	struct fetch_program filter; // ends with FETCH_DONE or FETCH_REJECTED; may be empty
 };
+
+static inline bool point_has_duration(const struct probe_point *point)
+{
+	return point->is_return || point->span == SPAN_ENDS;
+}
 
 // A FETCH_FORM_ENUM item's detail is an index into the probe's enums.
 struct probe_enum VEC_OF(struct type_enumerator);

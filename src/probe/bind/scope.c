@@ -269,13 +269,14 @@ static struct error *supply_at_return(struct probe_scope *scope, const char *nam
 				      struct supplied_name *ret)
 {
 	struct register_part part;
-	if (!scope->is_return)
+	bool is_duration = streq(name, "$duration");
+	if (!scope->is_return && !(is_duration && scope->ends_span))
 		return error_hint(
 			error_create(ERROR_FAILED, "%s is known only when a call returns", name),
-			"probe FUNCTION%%return");
+			"probe FUNCTION%%return%s", is_duration ? ", or give --since" : "");
 	if (streq(name, "$retval"))
 		return supply_result(scope, &result_of(scope)->variable, ret);
-	if (streq(name, "$duration"))
+	if (is_duration)
 		return supply_register(number_type(scope, 8, false), HIT_EXTRAS, EXTRA_DURATION,
 				       ret);
 	if (!arch_find_register(scope->context.arch, name + 1, &part) || part.shift)

@@ -17,7 +17,7 @@ struct probe_scope {
 	struct probe_binary *binary;
 	const struct probe_site *site;
 	struct arena *arena;
-	bool is_return, is_go;
+	bool is_return, is_go, ends_span;
 	struct sdt_arguments marker;
 	struct expression_site context;
 	const struct columns *bound; // if set, arguments from the cache, which can be used by name

@@ -19,13 +19,53 @@ static void write_lines(struct collector *c)
 	buffer_truncate(&c->lines, 0);
 }
 
+static int by_slowness(const void *a, const void *b)
+{
+	return COMPARE(((const struct slow_hit *)b)->duration_ns,
+		       ((const struct slow_hit *)a)->duration_ns);
+}
+
+// The kernel is told what a hit has to beat, so that it sends and walks no other.
+static void keep_slowest(struct collector *c)
+{
+	vec_sort(&c->slowest, by_slowness);
+	while (c->slowest.count > c->most_slowest)
+		free(c->slowest.items[--c->slowest.count].line);
+	if (c->slowest.count && c->slowest.count == c->most_slowest)
+		tracer_require_duration(c->tracer, vec_last(&c->slowest)->duration_ns);
+}
+
+static void add_slow_hit(struct collector *c, const struct live_point *live,
+			 const struct hit_record *record, size_t size, const char *stack)
+{
+	if (!record->duration_ns)
+		return;
+	AUTO(buffer) struct buffer line = {0};
+	c->layout.has_heading = true;
+	render_hit(live, record, size, stack, c->style.json, &c->layout, &line);
+	vec_push(&c->slowest, (struct slow_hit){record->duration_ns, TAKE(line.data)});
+	if (c->slowest.count >= 2 * c->most_slowest)
+		keep_slowest(c);
+}
+
+static void write_slowest(struct collector *c)
+{
+	keep_slowest(c);
+	if (c->slowest.count && !c->style.json)
+		render_heading(&c->layout, &c->lines);
+	vec_for_each(hit, &c->slowest)
+		buffer_puts(&c->lines, hit->line);
+}
+
 static void complete(struct collector *c, const struct hit_record *record, size_t size,
 		     const char *stack)
 {
 	const struct live_point *live = tracer_points(c->tracer)->items[record->point];
 	if (c->task == COLLECT_COUNTS)
 		return counts_add(&c->counts, counts_find(&c->counts, live, record, size, stack),
-				  1);
+				  tally_of_hit(live, record, size));
+	if (c->most_slowest)
+		return add_slow_hit(c, live, record, size, stack);
 	render_hit(live, record, size, stack, c->style.json, &c->layout, &c->lines);
 	if (c->lines.size >= WRITE_AT_BYTES)
 		write_lines(c);
@@ -75,6 +115,27 @@ static void on_stack(void *context, const struct profile *profile, struct profil
 	complete_waiting(c, 0);
 }
 
+static void note_weight(struct collector *c, const struct live_point *live,
+			const struct hit_record *record, size_t size)
+{
+	struct fetch_output output = {(const uint8_t *)(record + 1), size - sizeof(*record)};
+	struct fetch_item bucket;
+	const uint8_t *payload;
+	int64_t value = tally_of_hit(live, record, size).least;
+	c->unweighed += value < 0 || !fetch_output_next(&output, &bucket, &payload) ||
+			bucket.form != FETCH_FORM_UNSIGNED;
+	uint64_t *weight = &map_slot(&c->weights, record->tid, NULL)->number;
+	*weight = (record->shares_trap ? *weight : 0) + (uint64_t)MAX(value, 0);
+}
+
+static uint64_t weight_of_stack(void *context, uint32_t tid)
+{
+	struct collector *c = context;
+	uint64_t weight = map_slot(&c->weights, tid, NULL)->number;
+	map_remove(&c->weights, tid);
+	return weight;
+}
+
 static void on_record(void *context, const void *data, size_t size)
 {
 	struct collector *c = context;
@@ -92,6 +153,8 @@ static void on_record(void *context, const void *data, size_t size)
 		return;
 	}
 	c->hits++;
+	if (c->weighs)
+		note_weight(c, points->items[record->point], record, size);
 	if (c->task == COLLECT_NOTHING)
 		return;
 	// A hit that took its time first but was sent second was still under way at the other's
@@ -119,6 +182,7 @@ struct session_listener collector_listen(struct collector *c)
 	return (struct session_listener){.processes = tracer_listener(c->tracer),
 					 .foreign = on_record,
 					 .stack = c->task == COLLECT_NOTHING ? NULL : on_stack,
+					 .weigh = c->weighs ? weight_of_stack : NULL,
 					 .context = c};
 }
 
@@ -132,11 +196,13 @@ void collector_flush(struct collector *c)
 void collector_finish(struct collector *c)
 {
 	complete_waiting(c, UINT64_MAX);
+	write_slowest(c);
 	write_lines(c);
 	map_for_each(entry, &c->keys) {
-		uint64_t hits = tracer_count(c->tracer, entry->key), index = entry->value.number;
-		counts_add(&c->counts, (struct count_index){index >> 32, (uint32_t)index}, hits);
-		c->hits += hits;
+		struct tally tally = tracer_count(c->tracer, entry->key);
+		uint64_t index = entry->value.number;
+		counts_add(&c->counts, (struct count_index){index >> 32, (uint32_t)index}, tally);
+		c->hits += tally.hits;
 	}
 	if (c->task == COLLECT_COUNTS)
 		counts_write(&c->counts, c->out);
@@ -150,6 +216,10 @@ void collector_drop(struct collector *c)
 	}
 	vec_drop(&c->waiting);
 	buffer_drop(&c->lines);
+	vec_for_each(hit, &c->slowest)
+		free(hit->line);
+	vec_drop(&c->slowest);
+	map_drop(&c->weights);
 	map_drop(&c->keys);
 	counts_drop(&c->counts);
 }

@@ -6,7 +6,7 @@
 
 enum collector_task {
 	COLLECT_LINES,	 // a line for each hit
-	COLLECT_COUNTS,	 // --count, --count-by and --hist
+	COLLECT_COUNTS,	 // --count, --count-by, --hist and --stats
 	COLLECT_NOTHING, // the stacks go to the session's profile
 };
 
@@ -15,6 +15,8 @@ struct collector {
 	struct tracer *tracer;
 	enum collector_task task;
 	bool with_stacks;
+	bool weighs;	     // the stacks of COLLECT_NOTHING, by the value that their points keep
+	size_t most_slowest; // if not 0, only that many lines are written, at the end
 	struct render_style style;
 	FILE *out;
 	struct counts counts;
@@ -31,7 +33,13 @@ struct collector {
 		char *stack; // NULL until it comes, or is known to be lost
 	}) waiting;
 	size_t first_waiting;
-	struct map keys; // of the kernel's counts -> a struct count_index
+	VEC(struct slow_hit {
+		uint64_t duration_ns;
+		char *line;
+	}) slowest;
+	struct map weights; // by tid: that of its hits since its last stack
+	uint64_t unweighed; // hits whose weight was negative, or could not be read
+	struct map keys;    // of the kernel's counts -> a struct count_index
 };
 
 // Call it just before the session starts.

@@ -5,13 +5,24 @@
 
 enum { BUCKET_UNKNOWN = BUCKET_COUNT, BAR_WIDTH = 40 };
 
-static uint32_t take_bucket(struct fetch_output *output)
+static uint32_t take_bucket(struct fetch_output *output, bool is_fine)
 {
 	struct fetch_item item;
 	const uint8_t *payload;
 	if (!fetch_output_next(output, &item, &payload) || item.form != FETCH_FORM_UNSIGNED)
-		return BUCKET_UNKNOWN;
-	return MIN(*payload, BUCKET_UNKNOWN);
+		return is_fine ? STATS_UNKNOWN : BUCKET_UNKNOWN;
+	uint32_t bucket;
+	memcpy(&bucket, payload, sizeof(bucket));
+	return is_fine ? bucket : MIN(bucket, BUCKET_UNKNOWN);
+}
+
+struct tally tally_of_hit(const struct live_point *live, const struct hit_record *record,
+			  size_t size)
+{
+	int64_t value = 0;
+	if (live->point->keeps_value && size >= sizeof(*record) + KEPT_VALUE_SIZE)
+		memcpy(&value, (const char *)record + size - sizeof(value), sizeof(value));
+	return (struct tally){1, (uint64_t)value, value, value};
 }
 
 struct count_index counts_find(struct counts *counts, const struct live_point *live,
@@ -22,8 +33,8 @@ struct count_index counts_find(struct counts *counts, const struct live_point *l
 	AUTO(buffer) struct buffer text = {0};
 	(counts->json ? text_put_json : text_put_printable)(&text, label, strlen(label));
 	buffer_putc(&text, '\0');
-	render_columns(live, live->columns->count - counts->has_buckets, &output, counts->json,
-		       &text);
+	render_columns(live, live->columns->count - (counts->has_buckets || counts->has_stats),
+		       &output, counts->json, &text);
 	buffer_putc(&text, '\0');
 	if (stack)
 		buffer_puts(&text, *stack	  ? stack
@@ -36,15 +47,17 @@ struct count_index counts_find(struct counts *counts, const struct live_point *l
 								     ? xcalloc(BUCKET_COUNT + 1,
 									       sizeof(uint64_t))
 								     : NULL});
-	return (struct count_index){id, take_bucket(&output)};
+	return (struct count_index){id, take_bucket(&output, counts->has_stats)};
 }
 
-void counts_add(struct counts *counts, struct count_index index, uint64_t hits)
+void counts_add(struct counts *counts, struct count_index index, struct tally tally)
 {
 	struct count_group *group = &counts->groups.items[index.group];
-	group->total += hits;
+	group->total += tally.hits;
 	if (group->buckets)
-		group->buckets[index.bucket] += hits;
+		group->buckets[index.bucket] += tally.hits;
+	if (counts->has_stats)
+		stats_add(&group->stats, index.bucket, tally);
 }
 
 struct group_text {
@@ -87,12 +100,14 @@ static void write_json_buckets(const uint64_t *buckets, FILE *out)
 	fprintf(out, "],\"unknown\":%lu", buckets[BUCKET_UNKNOWN]);
 }
 
-static void write_json(struct group_text text, const struct count_group *group, FILE *out)
+static void write_json(struct group_text text, struct count_group *group, bool has_stats, FILE *out)
 {
 	fprintf(out, "{\"probe\":%s,\"key\":{%s},\"count\":%lu", text.label, text.key,
 		group->total);
 	if (group->buckets)
 		write_json_buckets(group->buckets, out);
+	if (has_stats)
+		stats_write_json(&group->stats, out);
 	fprintf(out, "%s%s}\n", *text.stack ? ",\"stack\":" : "", text.stack);
 }
 
@@ -141,20 +156,24 @@ void counts_write(struct counts *counts, FILE *out)
 		if (!group->total)
 			break;
 		if (counts->json) {
-			write_json(text, group, out);
+			write_json(text, group, counts->has_stats, out);
 			continue;
 		}
 		fprintf(out, "%10lu  %-*s%s%s\n%s", group->total, *text.key ? label_width : 0,
 			text.label, *text.key ? "  " : "", text.key, text.stack);
 		if (group->buckets)
 			write_histogram(group->buckets, out);
+		if (counts->has_stats)
+			stats_write_text(&group->stats, counts->are_durations, out);
 	}
 }
 
 void counts_drop(struct counts *counts)
 {
-	vec_for_each(group, &counts->groups)
+	vec_for_each(group, &counts->groups) {
 		free(group->buckets);
+		stats_drop(&group->stats);
+	}
 	vec_drop(&counts->groups);
 	interner_drop(&counts->texts);
 }

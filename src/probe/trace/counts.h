@@ -3,15 +3,17 @@
 
 #include "base/map.h"
 #include "probe/trace/render.h"
+#include "probe/trace/stats.h"
 
-// Set the first two members; zero the rest.
+// Set the flags; zero the rest.
 struct counts {
-	bool json, has_buckets;
+	bool json, has_buckets, has_stats, are_durations;
 	struct interner texts; // of each group: its label, key and stack, with a NUL after each
 	VEC(struct count_group {
 		uint32_t id;
 		uint64_t total;
 		uint64_t *buckets; // BUCKET_COUNT, and one for values that could not be read
+		struct stats stats;
 	}) groups;
 };
 
@@ -23,7 +25,10 @@ struct count_index {
 // `stack` is from render_stack(), or NULL.
 struct count_index counts_find(struct counts *counts, const struct live_point *live,
 			       const struct hit_record *record, size_t size, const char *stack);
-void counts_add(struct counts *counts, struct count_index index, uint64_t hits);
+void counts_add(struct counts *counts, struct count_index index, struct tally tally);
+// The tally of one hit. It is zeroed, but for that, unless its point keeps a value.
+struct tally tally_of_hit(const struct live_point *live, const struct hit_record *record,
+			  size_t size);
 
 // The most frequent come first. Nothing can be added afterwards.
 void counts_write(struct counts *counts, FILE *out);

@@ -33,7 +33,16 @@ struct hit_counters {
 	uint64_t uncounted; // for lack of room in the map of counts
 	uint64_t undecided; // the filter could not be evaluated
 	uint64_t is_over;   // set from outside: hits no longer count
+	uint64_t least_ns;  // the same: those with a shorter duration do not
 };
+
+// The value of the map of counts. Only --stats has more than the first member.
+struct tally {
+	uint64_t hits, sum;
+	int64_t least, most;
+};
+// The value that a point with keeps_value puts out last.
+#define KEPT_VALUE_SIZE (sizeof(struct fetch_item) + sizeof(int64_t))
 
 // A value that an entry keeps for its exit: a register, or an argument on the stack.
 struct kept_value {

@@ -46,7 +46,8 @@ struct error *hit_maps_counters(struct hit_maps *maps, int *ret)
 
 struct error *hit_maps_counts(struct hit_maps *maps, int *ret)
 {
-	return find_map(maps, MAP_COUNTS, sizeof(uint64_t), ret);
+	return find_map(maps, MAP_COUNTS, maps->has_stats ? sizeof(struct tally) : sizeof(uint64_t),
+			ret);
 }
 
 struct error *hit_maps_calls(struct hit_maps *maps, uint32_t size, int *ret)

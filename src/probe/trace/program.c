@@ -125,6 +125,26 @@ static bool has_result(const struct program_writer *w)
 	return w->action->exit && w->action->exit->kind == EXIT_RETURN;
 }
 
+// r2 is the time of the start.
+static void fill_duration(struct program_writer *w, uint32_t extras)
+{
+	struct bpf_asm *a = w->a;
+	asm_load(a, WORD, R1, STATE, IN_SCRATCH(record.time_ns));
+	asm_alu(a, BPF_SUB, R1, R2);
+	asm_store(a, WORD, STATE, IN_SCRATCH(record.duration_ns), R1);
+	asm_store(a, WORD, FRAMES, frame_register(HIT_EXTRAS, EXTRA_DURATION), R1);
+	set_known(w, HIT_EXTRAS, extras | REGISTER_BIT(EXTRA_DURATION));
+}
+
+static void fill_from_span(struct program_writer *w, uint32_t extras)
+{
+	bpf_label done = asm_label(w->a);
+	asm_load(w->a, WORD, R2, STACK, LOCAL(call.time_ns));
+	asm_jump_if_constant(w->a, R2, BPF_JEQ, 0, done);
+	fill_duration(w, extras);
+	asm_bind(w->a, done);
+}
+
 // What only an entry that was seen can give: the arguments, and the duration.
 static void fill_from_call(struct program_writer *w, uint32_t extras)
 {
@@ -137,13 +157,8 @@ static void fill_from_call(struct program_writer *w, uint32_t extras)
 		writer_copy_word(a, FRAMES, frame_register(HIT_OWN, i), STACK,
 				 LOCAL(call.kept) + i * WORD);
 	set_known(w, HIT_OWN, REGISTER_BIT(w->live->kept_count) - 1);
-	if (has_result(w)) {
-		asm_load(a, WORD, R1, STATE, IN_SCRATCH(record.time_ns));
-		asm_alu(a, BPF_SUB, R1, R2);
-		asm_store(a, WORD, STATE, IN_SCRATCH(record.duration_ns), R1);
-		asm_store(a, WORD, FRAMES, frame_register(HIT_EXTRAS, EXTRA_DURATION), R1);
-		set_known(w, HIT_EXTRAS, extras | REGISTER_BIT(EXTRA_DURATION));
-	}
+	if (has_result(w))
+		fill_duration(w, extras);
 	asm_bind(a, done);
 }
 
@@ -186,6 +201,8 @@ static void fill_frames(struct program_writer *w, const struct fetch_program *pr
 				has_result(w) ? registers_read(program, HIT_RESULT) : 0);
 	} else {
 		fill_live_frame(w, HIT_OWN, registers_read(program, HIT_OWN));
+		if (w->live->point->span == SPAN_ENDS)
+			fill_from_span(w, extras);
 	}
 	if (reads_input(program, FETCH_INPUT_BIAS))
 		fill_bias(w);
@@ -275,6 +292,8 @@ static void make_key(struct program_writer *w)
 	bpf_label again = asm_label(a), done = asm_label(a);
 	hash_point(w);
 	asm_load(a, WORD, R3, STATE, IN_STATE(output_size));
+	if (w->live->point->keeps_value)
+		asm_alu_constant(a, BPF_SUB, R3, KEPT_VALUE_SIZE);
 	asm_set(a, R2, 0);
 	asm_bind(a, again);
 	asm_jump_if_constant(a, R2, BPF_JGE, (int32_t)w->live->most_output, done);
@@ -289,18 +308,62 @@ static void make_key(struct program_writer *w)
 	asm_store(a, WORD, STATE, IN_SCRATCH(record.key), R0);
 }
 
+// Makes the tally on the stack one of no hits, whose extremes are the value that was put out last.
+static void begin_tally(struct program_writer *w)
+{
+	struct bpf_asm *a = w->a;
+	bpf_label done = asm_label(a);
+	asm_set(a, R1, 0);
+	asm_store(a, WORD, STACK, LOCAL(tally.hits), R1);
+	asm_store(a, WORD, STACK, LOCAL(tally.sum), R1);
+	if (w->live->point->keeps_value) {
+		asm_load(a, WORD, R2, STATE, IN_STATE(output_size));
+		asm_alu_constant(a, BPF_SUB, R2, WORD);
+		asm_jump_if_constant(a, R2, BPF_JGT, (int32_t)w->live->most_output, done);
+		asm_alu(a, BPF_ADD, R2, OUTPUT);
+		asm_load(a, WORD, R1, R2, 0);
+	}
+	asm_bind(a, done);
+	asm_store(a, WORD, STACK, LOCAL(tally.least), R1);
+	asm_store(a, WORD, STACK, LOCAL(tally.most), R1);
+}
+
+// r2 points at the tally, and r3 is the value. Another CPU may be at it too.
+static void move_extreme(struct bpf_asm *a, int offset, int is_within)
+{
+	enum { TRIES = 4 };
+	bpf_label done = asm_label(a);
+	asm_load(a, WORD, R0, R2, offset);
+	for (int i = 0; i < TRIES; i++) {
+		asm_jump_if(a, R3, is_within, R0, done);
+		asm_move(a, R1, R0);
+		asm_atomic(a, BPF_CMPXCHG, R2, offset, R3);
+		asm_jump_if(a, R0, BPF_JEQ, R1, done);
+	}
+	asm_bind(a, done);
+}
+
+static void add_value(struct bpf_asm *a)
+{
+	asm_move(a, R2, R0);
+	asm_load(a, WORD, R3, STACK, LOCAL(tally.least));
+	asm_atomic(a, BPF_ADD, R2, offsetof(struct tally, sum), R3);
+	move_extreme(a, offsetof(struct tally, least), BPF_JSGE);
+	move_extreme(a, offsetof(struct tally, most), BPF_JSLE);
+}
+
 static void count_hit(struct program_writer *w, bpf_label lost, bpf_label done)
 {
 	struct bpf_asm *a = w->a;
 	bpf_label found = asm_label(a);
 	make_key(w);
+	begin_tally(w);
 	asm_lookup(a, w->counts, STATE, IN_SCRATCH(record.key));
 	asm_jump_if_constant(a, R0, BPF_JNE, 0, found);
 	send_record(w, HIT_NEW_KEY, lost);
-	asm_store_constant(a, WORD, STACK, LOCAL(key), 0);
 	asm_map(a, R1, w->counts);
 	asm_address(a, R2, STATE, IN_SCRATCH(record.key));
-	asm_address(a, R3, STACK, LOCAL(key));
+	asm_address(a, R3, STACK, LOCAL(tally));
 	asm_set(a, R4, BPF_NOEXIST);
 	asm_call(a, BPF_FUNC_map_update_elem);
 	asm_lookup(a, w->counts, STATE, IN_SCRATCH(record.key));
@@ -310,6 +373,16 @@ static void count_hit(struct program_writer *w, bpf_label lost, bpf_label done)
 	asm_bind(a, found);
 	asm_set(a, R1, 1);
 	asm_atomic(a, BPF_ADD, R0, 0, R1);
+	if (w->maps->has_stats)
+		add_value(a);
+}
+
+static void pass_over_quick_hit(struct program_writer *w, bpf_label release)
+{
+	asm_map_value(w->a, R1, w->counters, offsetof(struct hit_counters, least_ns));
+	asm_load(w->a, WORD, R1, R1, 0);
+	asm_load(w->a, WORD, R2, STATE, IN_SCRATCH(record.duration_ns));
+	asm_jump_if(w->a, R2, BPF_JLT, R1, release);
 }
 
 static void deliver(struct program_writer *w, bpf_label release)
@@ -319,6 +392,8 @@ static void deliver(struct program_writer *w, bpf_label release)
 	asm_jump_if_constant(a, R0, BPF_JEQ, FETCH_REJECTED, release);
 	asm_jump_if_constant(a, R0, BPF_JEQ, FETCH_FAILED, undecided);
 	asm_jump_if_constant(a, R0, BPF_JNE, FETCH_DONE, lost);
+	if (w->options->task != PROGRAM_COUNTS && point_has_duration(w->live->point))
+		pass_over_quick_hit(w, release);
 	if (w->options->task == PROGRAM_COUNTS)
 		count_hit(w, lost, release);
 	else
@@ -365,11 +440,13 @@ static struct error *hit(struct program_writer *w, bpf_label done)
 	TRY(hit_maps_scratches(w->maps, IN_SCRATCH(output) + w->output_room, &w->scratches));
 	if (exit)
 		call_copy(w, done);
+	else if (w->live->point->span == SPAN_ENDS)
+		span_end(w);
 	else if (w->options->task == PROGRAM_COUNTS && !w->live->columns->count &&
 		 !w->live->point->filter.insns.count)
 		count_plain_hit(w, done);
 	claim_scratch(w, acts ? busy : done);
-	if (acts && (exit || w->options->task != PROGRAM_COUNTS)) {
+	if (acts && (point_has_duration(w->live->point) || w->options->task != PROGRAM_COUNTS)) {
 		asm_call(a, BPF_FUNC_ktime_get_ns);
 		asm_store(a, WORD, STATE, IN_SCRATCH(record.time_ns), R0);
 		asm_store_constant(a, WORD, STATE, IN_SCRATCH(record.duration_ns), 0);
@@ -398,7 +475,11 @@ static struct error *act(struct program_writer *w)
 		TRY(hit_maps_calls(w->maps,
 				   offsetof(struct call, kept) + w->live->kept_count * WORD,
 				   &w->calls));
-	if (!is_return || (exit && exit->kind >= EXIT_RETURN))
+	else if (w->live->point->span)
+		TRY(hit_maps_calls(w->maps, WORD, &w->calls));
+	if (w->live->point->span == SPAN_STARTS)
+		span_start(w);
+	else if (!is_return || (exit && exit->kind >= EXIT_RETURN))
 		TRY(hit(w, done));
 	else if (w->options->task != PROGRAM_TOUCHES)
 		(exit ? call_follow : call_enter)(w, done);

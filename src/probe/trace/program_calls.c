@@ -118,3 +118,39 @@ void call_copy(struct program_writer *w, bpf_label skip)
 		writer_copy_word(w->a, STACK, LOCAL(call) + at, R0, at);
 	asm_bind(w->a, copied);
 }
+
+static void make_span_key(struct program_writer *w)
+{
+	struct bpf_asm *a = w->a;
+	asm_load(a, WORD, R2, STACK, LOCAL(thread));
+	writer_copy_word(a, STACK, LOCAL(call_key.owner), R2, offsetof(struct target_thread, pid));
+	writer_copy_word(a, STACK, LOCAL(call_key.depth), R2,
+			 offsetof(struct target_thread, started_ns));
+	asm_store_constant(a, WORD, STACK, LOCAL(call_key.point), -1);
+}
+
+void span_start(struct program_writer *w)
+{
+	struct bpf_asm *a = w->a;
+	make_span_key(w);
+	asm_call(a, BPF_FUNC_ktime_get_ns);
+	asm_store(a, WORD, STACK, LOCAL(call.time_ns), R0);
+	asm_map(a, R1, w->calls);
+	asm_address(a, R2, STACK, LOCAL(call_key));
+	asm_address(a, R3, STACK, LOCAL(call.time_ns));
+	asm_set(a, R4, BPF_ANY);
+	asm_call(a, BPF_FUNC_map_update_elem);
+}
+
+void span_end(struct program_writer *w)
+{
+	bpf_label done = asm_label(w->a);
+	make_span_key(w);
+	asm_store_constant(w->a, WORD, STACK, LOCAL(call.time_ns), 0);
+	asm_lookup(w->a, w->calls, STACK, LOCAL(call_key));
+	asm_jump_if_constant(w->a, R0, BPF_JEQ, 0, done);
+	writer_copy_word(w->a, STACK, LOCAL(call.time_ns), R0, 0);
+	if (w->options->task != PROGRAM_TOUCHES)
+		call_forget(w);
+	asm_bind(w->a, done);
+}

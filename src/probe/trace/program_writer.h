@@ -28,7 +28,10 @@ struct locals {
 	uint64_t key, cookie, thread, has_sent;
 	uint8_t translation[TRANSLATE_STACK_BYTES];
 	struct call_key call_key;
-	struct call call;
+	union {
+		struct call call;
+		struct tally tally; // a new one, once the call has been dealt with
+	};
 };
 
 #define LOCAL(member) ((int)offsetof(struct locals, member) - (int)sizeof(struct locals))
@@ -64,3 +67,7 @@ void call_follow(struct program_writer *w, bpf_label done); // through a tail ca
 // Copies it to the stack. A function's own return counts even if the call began before the trace.
 void call_copy(struct program_writer *w, bpf_label skip);
 void call_forget(struct program_writer *w);
+
+// The same for the spans of --since, of which a thread has one at a time.
+void span_start(struct program_writer *w);
+void span_end(struct program_writer *w); // copies its time to the call on the stack, or 0

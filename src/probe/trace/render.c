@@ -258,10 +258,10 @@ static void put_json_hit(const struct live_point *live, const struct hit_record 
 	put_name(out, live->point->label, true);
 	buffer_puts(out, ",\"args\":{");
 	render_columns(live, live->columns->count, output, true, out);
-	buffer_puts(out, live->point->is_return ? "},\"duration_ns\":" : "}");
-	if (live->point->is_return && record->duration_ns)
+	buffer_puts(out, point_has_duration(live->point) ? "},\"duration_ns\":" : "}");
+	if (point_has_duration(live->point) && record->duration_ns)
 		put_unsigned(out, record->duration_ns);
-	else if (live->point->is_return)
+	else if (point_has_duration(live->point))
 		buffer_puts(out,
 			    record->kind == HIT_TAIL_CALL ? "null,\"tail_call\":true" : "null");
 	if (stack) {
@@ -279,16 +279,29 @@ static void put_left(struct buffer *out, const char *text, size_t size, int widt
 	memset(buffer_extend(out, blanks), ' ', blanks);
 }
 
-static void put_duration(struct buffer *out, uint64_t ns)
+void render_duration(uint64_t ns, struct buffer *out)
 {
 	uint64_t unit = ns >= NS_PER_SECOND ? NS_PER_SECOND
 			: ns >= NS_PER_MS   ? NS_PER_MS
 					    : NS_PER_US;
-	buffer_putc(out, '(');
 	put_unsigned(out, ns / unit);
 	buffer_putc(out, '.');
 	put_padded(out, ns % unit / (unit / 1000), 3, '0');
-	buffer_puts(out, unit == NS_PER_SECOND ? " s)" : unit == NS_PER_MS ? " ms)" : " us)");
+	buffer_puts(out, unit == NS_PER_SECOND ? " s" : unit == NS_PER_MS ? " ms" : " us");
+}
+
+static void put_duration(struct buffer *out, uint64_t ns)
+{
+	buffer_putc(out, '(');
+	render_duration(ns, out);
+	buffer_putc(out, ')');
+}
+
+void render_heading(struct hit_layout *layout, struct buffer *out)
+{
+	buffer_printf(out, "%11s %-*s %*s %*s %-*s ARGUMENTS\n", "TIME", COMM_WIDTH, "COMM",
+		      ID_WIDTH, "PID", ID_WIDTH, "TID", layout->label_width, "PROBE");
+	layout->has_heading = true;
 }
 
 static void put_text_hit(const struct live_point *live, const struct hit_record *record,
@@ -298,9 +311,7 @@ static void put_text_hit(const struct live_point *live, const struct hit_record 
 	uint64_t since = record->time_ns - MIN(layout->start_ns, record->time_ns);
 	layout->label_width = MAX(layout->label_width, (int)strlen(label));
 	if (!layout->has_heading)
-		buffer_printf(out, "%11s %-*s %*s %*s %-*s ARGUMENTS\n", "TIME", COMM_WIDTH, "COMM",
-			      ID_WIDTH, "PID", ID_WIDTH, "TID", layout->label_width, "PROBE");
-	layout->has_heading = true;
+		render_heading(layout, out);
 	put_padded(out, since / NS_PER_SECOND, 4, ' ');
 	buffer_putc(out, '.');
 	put_padded(out, since % NS_PER_SECOND / NS_PER_US, 6, '0');

@@ -22,6 +22,8 @@ void render_columns(const struct live_point *live, size_t count, struct fetch_ou
 void render_stack(const struct profile *profile, struct profile_entry stack,
 		  const struct render_style *style, struct buffer *out);
 
+void render_duration(uint64_t ns, struct buffer *out); // "1.250 ms"
+
 // The sizes of text's columns. They only grow.
 struct hit_layout {
 	uint64_t start_ns;
@@ -29,6 +31,7 @@ struct hit_layout {
 	bool has_heading;
 };
 
+void render_heading(struct hit_layout *layout, struct buffer *out);
 // Appends a line. `stack` is from render_stack(), or NULL where none was asked for.
 void render_hit(const struct live_point *live, const struct hit_record *record, size_t size,
 		const char *stack, bool json, struct hit_layout *layout, struct buffer *out);

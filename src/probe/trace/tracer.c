@@ -335,9 +335,9 @@ struct error *tracer_create(const struct tracer_options *options, struct session
 	t->is_found = xcalloc(options->specs->count, sizeof(*t->is_found));
 	t->kernel = session_kernel(session);
 	t->uprobes = session_probes(session);
-	t->loader = (struct trap_loader){
-		.maps = {kernel_maps(t->kernel), options->ring_size, monotonic_ns()},
-		.task = options->task};
+	t->loader = (struct trap_loader){.maps = {kernel_maps(t->kernel), options->ring_size,
+						  monotonic_ns(), options->has_stats},
+					 .task = options->task};
 	TRY(map_counters(t));
 	if (options->binary)
 		TRY(bind_named_file(t, session));
@@ -401,10 +401,15 @@ struct hit_counters tracer_counters(const struct tracer *tracer)
 	return *tracer->counters;
 }
 
-uint64_t tracer_count(struct tracer *tracer, uint64_t key)
+void tracer_require_duration(struct tracer *tracer, uint64_t least_ns)
+{
+	tracer->counters->least_ns = least_ns;
+}
+
+struct tally tracer_count(struct tracer *tracer, uint64_t key)
 {
 	int fd;
-	uint64_t count = 0;
+	struct tally count = {0};
 	if (succeeded(hit_maps_counts(&tracer->loader.maps, &fd)))
 		bpf_map_lookup_elem(fd, &key, &count);
 	return count;

@@ -20,6 +20,7 @@ struct tracer_options {
 	const char *file_name;	     // the target's own files of this path or name are probed too
 	enum program_task task;
 	bool counts; // the points put out their keys
+	bool has_stats;
 	bool file_wide;
 	uint32_t ring_size;
 };
@@ -43,4 +44,6 @@ void tracer_stop(struct tracer *tracer);
 void tracer_report_unused(const struct tracer *tracer); // after the session has stopped
 struct hit_counters tracer_counters(const struct tracer *tracer);
 // What the kernel has counted under a HIT_NEW_KEY record's key.
-uint64_t tracer_count(struct tracer *tracer, uint64_t key);
+struct tally tracer_count(struct tracer *tracer, uint64_t key);
+// From now on, a hit that has a shorter duration, or none, is passed over.
+void tracer_require_duration(struct tracer *tracer, uint64_t least_ns);
