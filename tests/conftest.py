@@ -1,4 +1,5 @@
 import os
+import re
 
 import pytest
 
@@ -22,6 +23,16 @@ def private_environment(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """An interpreter that is named by its version has to be downloaded, which is slow."""
+    for item in items:
+        values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        if (re.search(r"test_(python|ruby|php|perl|labels)\.py", item.nodeid)
+                and any(re.fullmatch(r"\d\.\d+t?", str(value)) for value in values)):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.hookimpl(hookwrapper=True)

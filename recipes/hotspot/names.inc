@@ -7,11 +7,22 @@ function class_identity(struct ConstantPool *pool) {
            (u64)pool->length << 48;
 }
 
-function symbol_text(struct Symbol *symbol) { return utf8(symbol->body, symbol->length); }
+// A class that has been unloaded can still look whole, after malloc has taken its names back.
+function check_symbol(struct Symbol *symbol) {
+    for (i = 0; i < symbol->length || !i; i++)
+        if ((u8)symbol->body[i] < ' ' || !symbol->length)
+            fail();
+}
+
+function symbol_text(struct Symbol *symbol) {
+    check_symbol(symbol);
+    return utf8(symbol->body, symbol->length);
+}
 
 // "com/shop/Till$$Lambda$14+0x0000000800c01000" is shown as "com.shop.Till$$Lambda", since the number
 // and the address differ from run to run.
 function class_name(struct Symbol *symbol) {
+    check_symbol(symbol);
     text = (char *)symbol->body;
     start = 0;
     for (i = 0; i < symbol->length; i++) {

@@ -3,8 +3,11 @@
 #include "base/util.h"
 #include "cli/target.h"
 #include "cli/view_options.h"
+#include "process/mutex_owner.h"
 #include "profile/labels.h"
 #include "profile/stack_text.h"
+
+#include <fnmatch.h>
 
 enum { OPTION_JSON = OPTION_FIRST_LONG_ONLY };
 enum { MAX_NAMED_THREADS = 6 }; // of those that share a stack
@@ -13,6 +16,7 @@ struct dumped_thread {
 	const struct labels *labels;
 	struct stack_text stack;
 	uint64_t group; // the same for threads that would be printed alike
+	pid_t owner;	// of the mutex that it waits for, or 0
 };
 
 struct dump {
@@ -35,6 +39,22 @@ static bool is_shown_label(const struct label *label)
 	return !streq(label->key, LABEL_KERNEL_THREAD);
 }
 
+// Nothing but the C library and the kernel may lie inside that call: a signal's handler would not.
+static bool waits_for_mutex(const struct profile *profile, struct profile_entry stack)
+{
+	AUTO(vec) struct id_vec frames = {0};
+	profile_path_frames(profile, stack.path, &frames);
+	vec_for_each(id, &frames) {
+		const struct frame *frame = profile_frame_at(profile, *id);
+		if (frame->kind != FRAME_KERNEL &&
+		    fnmatch("*/lib[cp][.t-]*", frame->module, 0) != 0)
+			break;
+		if (fnmatch("*pthread_mutex_*lock*", frame->name, 0) == 0)
+			return true;
+	}
+	return false;
+}
+
 static void add_thread(void *context, const struct profile *profile, struct profile_entry stack,
 		       uint64_t time_ns)
 {
@@ -48,6 +68,9 @@ static void add_thread(void *context, const struct profile *profile, struct prof
 		.labels = labels,
 		.stack = stack_text_of(profile, stack, &dump->view.write, true),
 		.group = (uint64_t)labels->pid << 8 | labels->state};
+	if (labels->state == STATE_OFF_CPU && waits_for_mutex(profile, stack))
+		thread.owner = mutex_owner_awaited_by((pid_t)labels->pid, (pid_t)labels->tid);
+	thread.group = hash_bytes(&thread.owner, sizeof(thread.owner), thread.group);
 	vec_for_each(frame, &thread.stack.frames)
 		thread.group = hash_bytes(*frame, strlen(*frame), thread.group);
 	for (size_t i = 0; i < labels->other_count; i++)
@@ -85,6 +108,8 @@ static void put_heading(struct buffer *text, const struct thread_list *group)
 	buffer_puts(text, " of process ");
 	put_name(text, labels->pid, labels->comm);
 	buffer_printf(text, ", %s", labels->state == STATE_OFF_CPU ? "waiting" : "running");
+	if (group->items[0]->owner)
+		buffer_printf(text, " for a mutex that thread %d holds", group->items[0]->owner);
 	for (size_t i = 0; i < labels->other_count; i++) {
 		if (is_shown_label(&labels->others[i])) {
 			buffer_putc(text, ' ');
@@ -123,6 +148,32 @@ static void put_groups(const struct dump *dump, struct buffer *text)
 	}
 }
 
+// The threads were looked at one after another, so a cycle counts only if it is still there.
+static void put_deadlocks(const struct dump *dump, struct buffer *text)
+{
+	AUTO(map) struct map owners = {0}, first_met_from = {0};
+	vec_for_each(thread, &dump->threads)
+		if (thread->owner &&
+		    thread->owner == mutex_owner_awaited_by((pid_t)thread->labels->pid,
+							    (pid_t)thread->labels->tid))
+			map_slot(&owners, thread->labels->tid, NULL)->number =
+				(uint64_t)thread->owner;
+	vec_for_each(thread, &dump->threads) {
+		uint64_t tid = thread->labels->tid;
+		for (; map_find(&owners, tid) && !map_find(&first_met_from, tid);
+		     tid = map_find(&owners, tid)->number)
+			map_slot(&first_met_from, tid, NULL)->pointer = thread;
+		if (map_pointer(&first_met_from, tid) != thread)
+			continue;
+		buffer_printf(text, "\ndeadlock: thread %lu", tid);
+		for (uint64_t at = tid, count = 0; !count || at != tid; count++) {
+			at = map_find(&owners, at)->number;
+			buffer_printf(text, "%s waits for %lu", count ? ", which" : "", at);
+		}
+		buffer_putc(text, '\n');
+	}
+}
+
 static void put_json(struct buffer *text, const char *before, const char *string)
 {
 	buffer_puts(text, before);
@@ -136,6 +187,8 @@ static void put_json_line(const struct dumped_thread *thread, struct buffer *tex
 	put_json(text, ",\"comm\":", labels->comm);
 	put_json(text, ",\"thread\":", labels->thread);
 	put_json(text, ",\"state\":", thread_state_names[labels->state]);
+	if (thread->owner)
+		buffer_printf(text, ",\"mutex_owner\":%d", thread->owner);
 	buffer_puts(text, ",\"labels\":{");
 	for (size_t i = 0; i < labels->other_count; i++) {
 		put_json(text, i ? "," : "", labels->others[i].key);
@@ -195,8 +248,10 @@ static struct error *run_dump(int argc, char **argv)
 	if (dump.json)
 		vec_for_each(thread, &dump.threads)
 			put_json_line(thread, &text);
-	else
+	else {
 		put_groups(&dump, &text);
+		put_deadlocks(&dump, &text);
+	}
 	fputs(buffer_text(&text), stdout);
 	fflush(stdout);
 	return session_finish(session);

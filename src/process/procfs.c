@@ -228,3 +228,24 @@ bool procfs_read_memory(pid_t pid, uint64_t address, void *out, size_t size)
 	struct iovec here = {out, size}, there = {(void *)(uintptr_t)address, size};
 	return process_vm_readv(pid, &here, 1, &there, 1, 0) == (ssize_t)size;
 }
+
+bool blocked_call_read(pid_t tid, struct blocked_call *ret)
+{
+	AUTO(heap) char *path = xasprintf("/proc/%d/syscall", tid);
+	AUTO(buffer) struct buffer text = {0};
+	if (!succeeded(file_read(path, 1024, &text)))
+		return false;
+	char *at;
+	*ret = (struct blocked_call){.number = strtoll(buffer_text(&text), &at, 10)};
+	if (at == buffer_text(&text))
+		return false;
+	for (size_t i = 0; ret->number >= 0 && i < ARRAY_SIZE(ret->arguments); i++)
+		ret->arguments[i] = strtoull(at, &at, 16);
+	ret->sp = strtoull(at, &at, 16);
+	ret->pc = strtoull(at, &at, 16);
+	struct task_status status;
+	if (!succeeded(procfs_status(tid, &status)))
+		return false;
+	ret->switches = status.switches;
+	return true;
+}

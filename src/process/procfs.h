@@ -33,6 +33,16 @@ struct task_status {
 // Takes a process or a thread.
 MUST_USE struct error *procfs_status(pid_t tid, struct task_status *ret);
 
+// What /proc shows of a thread that is not running.
+struct blocked_call {
+	int64_t number; // -1 outside any system call
+	uint64_t arguments[6], sp, pc;
+	uint64_t switches; // tells the same call in a loop from the one before
+};
+
+// False if the thread is running, or has gone.
+bool blocked_call_read(pid_t tid, struct blocked_call *ret);
+
 // These append to *out. A process that is gone has no threads.
 void procfs_processes(struct pid_list *out);
 void procfs_threads(pid_t pid, struct pid_list *out);

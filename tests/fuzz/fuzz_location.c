@@ -12,7 +12,8 @@ static void lower(const struct arch *arch, struct cursor bytes)
 	struct location_op ops[MAX_OPS];
 	struct location_piece piece = {0, LOCATION_WHOLE, false, ops};
 	while (cursor_left(&bytes) && piece.op_count < MAX_OPS) {
-		ops[piece.op_count].code = cursor_u8(&bytes) % LOCATION_OPCODE_COUNT;
+		ops[piece.op_count].code =
+			cursor_u8(&bytes) % LOCATION_EXIT_REGISTER; // as files can have
 		ops[piece.op_count++].value = cursor_sleb(&bytes);
 	}
 	AUTO(emitter) struct emitter emitter = {0};

@@ -64,11 +64,10 @@ static void try_as_source(const char *text, struct cursor input)
 	succeeded(recipe_set_add_text(set, "input", (const char *)input.data, input.size));
 	succeeded(recipe_set_add_text(set, "block", block, strlen(block)));
 	succeeded(recipe_set_add_frame(set, flag, false));
-	struct binding binding = {0};
+	AUTO(binding) struct binding binding = {0};
 	if (succeeded(recipe_set_bind(set, binary(), (struct object_group){0},
 				      (struct live_process){0}, &binding)))
 		run_hooks(&binding.hooks, input);
-	hook_list_drop(&binding.hooks);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -31,8 +31,10 @@ static void map_program(const char *path)
 					  bias + s->address + s->file_size, s->offset,
 					  mapped_open_file(file));
 	vec_for_each(hook, &bindings_of(&bindings, module)->list)
-		vec_push(&hooked_places,
-			 bias + (hook->ranges.items[0].start + hook->ranges.items[0].end) / 2);
+		if (hook->ranges.count)
+			vec_push(&hooked_places,
+				 bias + (hook->ranges.items[0].start + hook->ranges.items[0].end) /
+						 2);
 }
 
 static void set_up(void)

@@ -47,6 +47,8 @@ static uint64_t limit_after(const struct raw_symbol *symbol, const struct raw_sy
 static void infer_in_section(const struct code *section, struct raw_symbols *symbols,
 			     bool has_all_names, uint64_t *bytes_read)
 {
+	if (!symbols->list.count)
+		return;
 	struct raw_symbol *end = symbols->list.items + symbols->list.count;
 	uint64_t covered = 0;
 	for (struct raw_symbol *first = symbols->list.items, *next; first < end; first = next) {

@@ -22,6 +22,8 @@ IN_CGROUP = ("mkdir -p /sys/fs/cgroup/busy; "
              "sh -c 'echo $$ >/sys/fs/cgroup/busy/cgroup.procs; exec {}'")
 NOBODY = "TRUESTACK_CACHE_DIR=/tmp/own setpriv --reuid=65534 --regid=65534 --clear-groups"
 CAPABLE = f"{NOBODY} --inh-caps=+bpf,+perfmon --ambient-caps=+bpf,+perfmon"
+QUOTA = ("cd /sys/fs/cgroup; echo +cpu >cgroup.subtree_control; mkdir tight; "
+         "echo 20000 100000 >tight/cpu.max; echo $$ >tight/cgroup.procs; cd - >/dev/null")
 SECOND_CPU = "/sys/devices/system/cpu/cpu1/online"
 
 
@@ -71,6 +73,11 @@ COMMANDS = {
                           + RECORD.format("-a -d 1") + "'",
     "steps": RECORD.format(f"--wall --recipe {TINY}/tiny.recipe -- ./tiny 0.5 0"),
     "i386": RECORD.format("-- ./shapes32 0.5 work"),
+    "hot waits": RECORD.format("--wall --budget 1 -- sh -c 'exec ./switching >&2'"),
+    "quota": RECORD.format("--wall --view app -- sh -c '" + QUOTA + "; exec ./shapes 0.3 work'"),
+    "page faults": RECORD.format("-e page-faults -- ./shapes 0.1 work"),
+    "latency": TRACE.format(
+        "sdt_shop:done --since sdt_shop:start --stats '$duration' -- ./latency"),
     "off-cpu": RECORD.format("--off-cpu -- ./waiter alternate 0.5"),
     "dump": beside("./vm 600",
                    "truestack dump --engine bpf --frame 'execute_fn=fn->name' -p $target"),
@@ -116,6 +123,7 @@ def results(request):
                 for name, command in COMMANDS.items()}
     files = [compiled("vm.c", "-O0", "-g"), forms("-O2"), probed(), looper(), shapes(),
              shapes("-m32", name="shapes32"), compiled("waiter.c", "-O2", "-pthread"),
+             compiled("switching.c", "-O2", "-pthread"), compiled("latency.c", "-O2", "-g"),
              compiled("relay.c", "-O2", "-pthread"), compiled(TINY / "jit.c", "-g", "-O2",
                                                               name="tiny")]
     return request.param, guest.run(request.param, commands, files, timeout=1800, cpus=2)
@@ -147,6 +155,26 @@ def test_native_stacks(results, name, caller, callee):
     stacks = parse_folded(output(results, name))
     assert share(stacks, lambda stack: stack[1] == "_start", lambda stack: callee in stack) == 1
     assert any(caller in stack and callee in stack for stack in stacks)
+
+
+def test_waits_keep_to_their_budget_and_add_up(results):
+    stacks = parse_folded(output(results, "hot waits"))
+    said = results[1]["hot waits"].stderr
+    assert "short waits were sampled" in said
+    in_main = sum(count for stack, count in stacks.items() if "main" in stack)
+    assert in_main / 1e6 == pytest.approx(float(re.search(r"all ([\d.]+)", said)[1]), rel=0.1)
+
+
+def test_a_quota_is_told_from_a_busy_host(results):
+    stacks = parse_folded(output(results, "quota"))
+    assert share(stacks, lambda stack: stack[-1] == "[waiting: CPU quota]_[k]",
+                 lambda stack: "spin" in stack) > 0.6
+
+
+def test_events_and_spans(results):
+    assert sum(parse_folded(output(results, "page faults")).values()) > 10
+    stats, = parse_lines(output(results, "latency"))
+    assert (stats["count"], stats["unknown"]) == (1001, 1) and stats["max"] >= 90.7e6
 
 
 def test_dump_and_top(results):
@@ -252,7 +280,8 @@ def test_programs_are_well_below_the_verifiers_limit(results):
     (ROOT / "build" / f"verifier-{kernel}.txt").write_text(
         "".join(f"{part:7.2%} {key}\n" for key, part in sorted(worst.items())))
     assert max(worst.values()) < 0.5
-    assert {key.split()[-1] for key in worst} == {name[:15] for name in all_programs()}
+    unused = "on_resume_probe" if kernel == "6.18" else "on_resume"
+    assert {key.split()[-1] for key in worst} == {name[:15] for name in all_programs() - {unused}}
 
 
 def all_programs():

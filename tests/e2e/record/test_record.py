@@ -34,8 +34,9 @@ def functions(stacks):
 
 
 def is_sampling(pid):
-    """Whether truestack has reached its loop, where it waits in ppoll."""
-    return pathlib.Path(f"/proc/{pid}/syscall").read_text().startswith("271 ")
+    """Whether truestack has reached its loop, where it waits in ppoll or, if busy, for a tracee."""
+    return pathlib.Path(f"/proc/{pid}/syscall").read_text().split()[0] in ("271", "61", "128",
+                                                                           "247")
 
 
 @contextlib.contextmanager

@@ -226,7 +226,7 @@ def test_a_virtual_thread_is_on_its_carrier_or_marked_as_cut(jdk):
 def test_dump_and_wall_show_a_thread_that_sleeps():
     with chains("debian-17", "sleep") as pid:
         waits = record("--wall", "-d", 0.3, "-p", pid, binary=RELEASE).stacks
-        dumped = truestack("dump", "-p", pid, binary=RELEASE).stdout
+        dumped = truestack("dump", "--view", "mixed", "-p", pid, binary=RELEASE).stdout
     assert ("Chains.main", "Chains.sleep", "java.lang.Thread.sleep") in map(script_names, waits)
     assert all(map(is_whole, waits))
     assert re.search(r"JVM_Sleep.*\n.*Thread.sleep .*\n.*Chains.sleep .*\n.*Chains.main ", dumped)

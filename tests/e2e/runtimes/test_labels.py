@@ -129,3 +129,26 @@ def test_a_mistake_is_reported_before_the_command_runs(option, value, said):
                        10 ** 6, status=None, timeout=30)
     assert result.returncode and said in result.stderr
     assert not pathlib.Path("truestack.pb.gz").exists()
+
+
+@pytest.mark.parametrize("version", ["stripped", "3.12", "3.14", *slow("3.8", "3.13", "3.15"),
+                                     *wide("3.9", "3.10", "debian")])
+def test_the_gil_has_a_holder_even_if_that_blocks(version):
+    """A function of PyDLL is called without letting go of it."""
+    python = test_python.interpreter(version.replace("stripped", "debian"))
+    if version == "stripped":
+        run("objcopy", "--strip-all", "-R", ".note.gnu.build-id", "-R", ".gnu_debuglink", python,
+            python := "./python3")
+    stacks = record("--wall", "--group-by", "gil", "--", python, "-c", """if True:
+        import ctypes, os, threading, time
+        def idle(): time.sleep(5)
+        def victim():
+            while True: pass
+        def culprit(): ctypes.PyDLL(None).usleep(400000)
+        for target in idle, victim: threading.Thread(target=target).start()
+        time.sleep(0.02); culprit(); os._exit(0)""").stacks
+    for function, label, least in ("culprit", "held", 0.9), ("victim", "wanted", 0.7):
+        assert share(stacks, lambda stack: stack[1] == f"[gil={label}]",
+                     lambda stack: function in script_names(stack)) > least
+    assert share(stacks, lambda stack: "gil=" not in stack[1],
+                 lambda stack: "idle" in script_names(stack)) > 0.9

@@ -185,7 +185,13 @@ def test_nginx_keeps_its_own_frames_below(engine):
     with nginx_under_load() as master:
         worker = pathlib.Path(f"/proc/{master.pid}/task/{master.pid}/children").read_text().strip()
         stacks = record("--engine", engine, "-d", 1.5, "-p", worker).stacks
-    assert share(stacks, is_whole) >= 0.99
+
+    def was_walked(stack):
+        """The ptrace engine leaves a thread alone in a call that a stop would disturb."""
+        return "[incomplete: thread not stopped]" not in stack
+
+    assert share(stacks, was_walked) >= (0.8 if engine == "ptrace" else 1)
+    assert share(stacks, is_whole, was_walked) >= 0.99
     for stack in filter(is_complete, stacks):
         assert "ngx_process_events_and_timers" in stack
         assert "price" not in script_names(stack) or "ngx_http_lua_run_thread" in stack

@@ -75,10 +75,11 @@ static struct error *bind(const char *declarations, const char *body, struct hoo
 			       declarations, body);
 	AUTO(recipe_set) struct recipe_set *set = recipe_set_create();
 	TRY(recipe_set_add_text(set, "t.recipe", text, strlen(text)));
-	struct binding binding = {0};
+	AUTO(binding) struct binding binding = {0};
 	struct error *err = recipe_set_bind(set, self, (struct object_group){0},
 					    (struct live_process){0}, &binding);
 	*ret = binding.hooks;
+	binding.hooks = (struct hook_list){0};
 	return err;
 }
 
@@ -420,7 +421,7 @@ TEST(a_module_that_is_not_loaded_yet_is_waited_for)
 		"runtime t { frames subject { yield(name: @var(\"x\", \"liblater\")); } }";
 	AUTO(recipe_set) struct recipe_set *set = recipe_set_create();
 	struct object_group group = {&self, 1};
-	struct binding binding = {0};
+	AUTO(binding) struct binding binding = {0};
 	assert_ok(recipe_set_add_text(set, "t.recipe", text, strlen(text)));
 	assert_ok(recipe_set_bind(set, self, group, (struct live_process){0}, &binding));
 	assert_true(binding.wants_more_modules && !binding.hooks.count);

@@ -142,14 +142,30 @@ static bool try_as_case(struct scan *scan, const struct hole *hole, uint32_t fun
 	return false;
 }
 
+static bool has_indirect_jumps(const struct scan *scan, uint32_t function)
+{
+	return function != NO_FUNCTION && scan->functions.items[function].count;
+}
+
+// A function that only passes its arguments on has no frame to confirm it. But its address is
+// taken, and it is no label if the code around it jumps to none.
+static bool is_trampoline(const struct scan *scan, const struct hole *hole)
+{
+	const struct trial *trial = &scan->trial;
+	return trial->blocks.count == 1 && trial->blocks.items[0].flow == FLOW_INDIRECT_JUMP &&
+	       hole->start % FUNCTION_ALIGNMENT == 0 &&
+	       survey_byte(&trial->survey, hole->gap, hole->start)->marks & CODE_MENTIONED &&
+	       !has_indirect_jumps(scan, hole->before) && !has_indirect_jumps(scan, hole->after);
+}
+
 static bool try_hole(struct scan *scan, const struct hole *hole)
 {
 	struct trial *trial = &scan->trial;
 	unsigned found = trial_run(trial, hole->start, &scan->at_entry);
 	bool may_be_function = !(found & (FOUND_AGAINST | FOUND_MISALIGNED_CALL));
-	bool is_inside = hole->before == hole->after && hole->before != NO_FUNCTION &&
-			 scan->functions.items[hole->before].count;
-	if (may_be_function && (found & FOUND_BALANCED || (found && !is_inside))) {
+	bool is_inside = hole->before == hole->after && has_indirect_jumps(scan, hole->before);
+	if (may_be_function &&
+	    (found & FOUND_BALANCED || (found && !is_inside) || is_trampoline(scan, hole))) {
 		accept(scan, is_inside ? hole->before : NO_FUNCTION, false);
 		return true;
 	}
