@@ -150,6 +150,8 @@ function yield_innermost(struct Block *b, struct Method *entered) {
         yield_interpreted(entered, 0, class_identity(entered->const_method->constants));
 }
 
+function is_only_for_java(char *stub) { return starts_with(stub, "I2C") || starts_with(stub, "Safepoint"); }
+
 step $generated {
     u64 cache[CODE_CACHE_WORDS];
     u64 first[FRAME_WORDS];
@@ -190,7 +192,7 @@ step $generated {
         if (start != IN_WHOLE_FRAME)
             yield_innermost(b, entered);
         if (start == IN_STUB && !is_nmethod(b) && !in_code_cache(cache, frame[PC]) &&
-            !(starts_with(blob_name(b), "I2C") ?? false) && // only Java calls an adapter
+            !(is_only_for_java(blob_name(b)) ?? false) &&
             call_target(frame[PC]) != NO_CALL)
             caller(pc: frame[PC], sp: frame[SP], fp: frame[FP]);
         if (start == IN_STUB && b->frame_words > 0 && in_interpreter(cache, frame[PC]) &&

@@ -99,13 +99,13 @@ struct prog_type_parts {
 
 static struct prog_type_parts parts_of(const struct sampler *bpf, enum prog_type prog_type)
 {
-#define PARTS(name)                                                                           \
-	{                                                                                     \
-		bpf->progs.name##_walk, bpf->progs.name##_continue, bpf->maps.name##_programs \
-	}
-	return (struct prog_type_parts[]){PARTS(timer), PARTS(raw), PARTS(probe),
-					  PARTS(tracepoint)}[prog_type];
-#undef PARTS
+	return (struct prog_type_parts[]){
+		{bpf->progs.timer_walk, bpf->progs.timer_continue, bpf->maps.timer_programs},
+		{NULL, bpf->progs.raw_continue, bpf->maps.raw_programs}, // only the scheduler's own
+		{bpf->progs.probe_walk, bpf->progs.probe_continue, bpf->maps.probe_programs},
+		{bpf->progs.tracepoint_walk, bpf->progs.tracepoint_continue,
+		 bpf->maps.tracepoint_programs},
+	}[prog_type];
 }
 
 // The kernel's times would not be those of truestack's own clock.
@@ -163,8 +163,10 @@ static struct error *configure(struct kernel *kernel)
 	for (enum prog_type prog_type = 0; prog_type < PROG_TYPE_COUNT; prog_type++) {
 		struct prog_type_parts parts = parts_of(bpf, prog_type);
 		bool is_needed = options->prog_types & PROG_TYPE_BIT(prog_type);
-		bpf_program__set_autoload(parts.walk, is_needed && (prog_type == PROG_TYPE_TIMER ||
-								    options->at_probes));
+		if (parts.walk)
+			bpf_program__set_autoload(
+				parts.walk,
+				is_needed && (prog_type == PROG_TYPE_TIMER || options->at_probes));
 		bpf_program__set_autoload(parts.go_on, is_needed);
 	}
 	kernel->maps.probe_attach_type = options->at_uprobes ? uprobe_attach_type() : 0;
@@ -192,7 +194,7 @@ static struct error *fill_maps(struct kernel *kernel)
 				       ? bpf_map__fd(parts.programs)
 				       : -1;
 		kernel->maps.programs[prog_type] = programs;
-		if (bpf_program__autoload(parts.walk))
+		if (parts.walk && bpf_program__autoload(parts.walk))
 			TRY(set_element(programs, PROGRAM_WALK, bpf_program__fd(parts.walk)));
 		if (programs >= 0)
 			TRY(set_element(programs, PROGRAM_CONTINUE, bpf_program__fd(parts.go_on)));

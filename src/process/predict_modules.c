@@ -96,6 +96,14 @@ static bool add_from_loader_cache(struct library_search *search, const char *nam
 	return false;
 }
 
+// Debian's loader has its own folder built in, so it needs no cache.
+static bool add_from_beside_loader(struct library_search *search, const char *name)
+{
+	AUTO(heap)
+	char *loader = realpath(object_linkage(search->program->object)->interpreter, NULL);
+	return loader && add_from_folders(search, dirname(loader), search->program, name);
+}
+
 // In the dynamic linker's order.
 static bool add_library(struct library_search *search, const struct module *owner, const char *name)
 {
@@ -107,7 +115,7 @@ static bool add_library(struct library_search *search, const struct module *owne
 				  add_from_folders(search, inherited, search->program, name))) ||
 	       add_from_folders(search, getenv("LD_LIBRARY_PATH"), search->program, name) ||
 	       add_from_folders(search, own->runpath, owner, name) ||
-	       add_from_loader_cache(search, name) ||
+	       add_from_loader_cache(search, name) || add_from_beside_loader(search, name) ||
 	       add_from_folders(search, "/lib64:/usr/lib64:/lib:/usr/lib", owner, name);
 }
 

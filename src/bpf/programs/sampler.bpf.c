@@ -288,12 +288,6 @@ int timer_walk(struct pt_regs *context)
 	return take_stack(context, &timer_programs, host_in_kernel(context), 0, period);
 }
 
-SEC("raw_tp")
-int raw_walk(void *context)
-{
-	return take_stack(context, &raw_programs, true, STACK_AT_PROBE, 0);
-}
-
 SEC("kprobe")
 int probe_walk(struct pt_regs *context)
 {

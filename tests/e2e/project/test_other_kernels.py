@@ -79,8 +79,9 @@ COMMANDS = {
     "latency": TRACE.format(
         "sdt_shop:done --since sdt_shop:start --stats '$duration' -- ./latency"),
     "off-cpu": RECORD.format("--off-cpu -- ./waiter alternate 0.5"),
-    "dump": beside("./vm 600",
-                   "truestack dump --engine bpf --frame 'execute_fn=fn->name' -p $target"),
+    "dump": beside("./vm 600", """for _ in $(seq 20); do # it may be between two scripts
+        truestack dump --engine bpf --view mixed --frame 'execute_fn=fn->name' -p $target >dumped
+        ! grep -q script_ dumped || break; done; cat dumped"""),
     "ptrace": RECORD.format("--engine ptrace -- ./shapes 0.5 work"),
     "top": "script -qec 'stty rows 30 cols 100; TERM=xterm truestack top -- ./shapes 0.5 work' "
            "/dev/null",

@@ -186,7 +186,9 @@ def test_it_is_right_at_every_instruction(jdk, tier):
     rounds, *flags = TIERS[tier]
     stacks = single_step("--lines", "--", native_part(name="chains"),
                          home(jdk) / "lib" / "server" / "libjvm.so", "stepped", rounds, *paths(),
-                         "-Xbatch", "-XX:+UseSerialGC", "-XX:+DisplayVMOutputToStderr", *flags)
+                         "-Xbatch", "-XX:+UseSerialGC", "-XX:+DisplayVMOutputToStderr",
+                         "-XX:+UnlockDiagnosticVMOptions", "-XX:GuaranteedSafepointInterval=0",
+                         *flags)
     assert sum(stacks.values()) > 500
     check_against_backtraces(stacks, whole=1)
 

@@ -86,10 +86,14 @@ function visit(place) {
   place();
 }
 
+// A profiler needs a moment for an addon that has just been loaded, and to read the last names.
+const pause = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 300);
 if (isMainThread) {
+  pause();
   for (const place of places)
     visit(place);
   new Worker(__filename, { argv: process.argv.slice(2) });
 } else {
   visit(function inWorker() { return inner() + 1; });
+  pause();
 }

@@ -2,6 +2,7 @@
 #
 # A backtrace is a line of frames, as a profile shows them under --lines, with tabs between.
 require ARGV[0]
+sleep 0.15 # a profiler needs a moment for an extension that has just been loaded
 $stdout.sync = true
 MILLISECONDS = 20
 
