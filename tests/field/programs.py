@@ -133,7 +133,7 @@ SCRIPTS = [
             script_frame="Pod::Simple"),
     Program("rdoc (Ruby)", f"ruby3.1 {RDOC.format('rubygems')}", script_frame="rdoc/parser",
             in_ci=True),
-    Program("rdoc (Ruby with YJIT, Debian 13)", f"$AT/run ruby3.3 --yjit {RDOC.format('..')}",
+    Program("rdoc (Ruby with YJIT, Debian 13)", f"$AT/run ruby3.3 --yjit {RDOC.format('../3.3.0')}",
             home=debian_13("ruby3.3"), script_frame="rdoc/parser"),
     Program("php-parse (PHP)", f"php-parse --pretty-print {PHP_PARSE}", script_frame="PhpParser"),
     Program("preg_match (PHP with its JIT, Debian 13)", "$AT/run php8.4 -n -d "

@@ -174,7 +174,7 @@ function fillMenus() {
 	for (const { text } of threadMenu) byId("thread").add(new Option(text));
 	const valuesOf = (key) => [...new Set(profile.labels.map((labels) => labels.get(key)))].filter(Boolean);
 	const STATES = { "on-cpu": "Running", "off-cpu": "Waiting", runnable: "Waiting for a CPU", suspended: "Suspended tasks" };
-	byId("state").append(new Option("Running and waiting", ""), ...valuesOf("state").map((state) => new Option(STATES[state], state)));
+	byId("state").append(new Option("Every state", ""), ...valuesOf("state").map((state) => new Option(STATES[state], state)));
 	byId("state").hidden = valuesOf("state").length < 2;
 	const keys = [...new Set([...profile.keys.filter((key) => key !== "comm" && key !== "incomplete"), ...data.groups])];
 	byId("group").append(new Option("No grouping", ""), ...keys.map((key) => new Option(`By ${key}`, key)));
