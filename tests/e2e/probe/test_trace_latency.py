@@ -59,6 +59,7 @@ def test_a_profile_is_weighed_by_an_expression():
     assert "500 hits weigh nothing" in said
 
 
+@pytest.mark.slow
 def test_a_budget_samples_the_stacks_and_keeps_their_total():
     def total(*options):
         said = truestack("trace", "tick", *options, "--buffer", 256, "-o", "out.pb.gz", "--",

@@ -105,6 +105,7 @@ def test_hostile_names_and_an_empty_profile(browser):
     assert browser.text("#details") == "There are no samples."
 
 
+@pytest.mark.slow
 def test_a_large_profile_puts_little_on_the_page(browser):
     chance, functions = random.Random(1), [f"f{i}" for i in range(3000)]
     show(browser, save("large", "".join(f"p;{';'.join(chance.choices(functions, k=3))};g{i} 1\n"

@@ -39,6 +39,7 @@ def first_ranked(text):
 
 
 @pytest.mark.parametrize("question", ["Which endpoint is slow?", "Did my fix help?"])
+@pytest.mark.slow
 def test_the_first_row_is_the_answer(question):
     shown, printed = follow(question)
     assert first_ranked(printed) == first_ranked(shown)

@@ -185,6 +185,7 @@ def build_go(*flags):
     run("strip", "-o", "stripped", "full")
 
 
+@pytest.mark.slow
 def test_damage_to_gos_table_is_survived():
     build_go()
     whole = pathlib.Path("stripped").read_bytes()
@@ -200,6 +201,7 @@ def test_damage_to_gos_table_is_survived():
 
 
 @pytest.mark.parametrize("flags", [(), ("-buildmode=pie",), ("-ldflags=-linkmode=external",)])
+@pytest.mark.slow
 def test_a_stripped_go_program_has_the_stacks_of_the_unstripped_one(flags):
     build_go(*flags)
     chain = ("runtime.goexit", "runtime.main", "main.main", *["main.descend"] * 20, "main.spin")

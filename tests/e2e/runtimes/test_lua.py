@@ -171,6 +171,7 @@ def stepped_chain(stack):
 
 
 @each_version
+@pytest.mark.slow
 def test_no_instruction_has_a_wrong_stack(version, monkeypatch):
     monkeypatch.setenv("LUA_CPATH", environment(version)["LUA_CPATH"])
     stacks = single_step("--", stripped(version), LUA / "stepped.lua")

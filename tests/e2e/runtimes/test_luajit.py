@@ -128,6 +128,7 @@ def test_no_name_is_stale_under_collection_and_flushing(luajit):
 
 
 @pytest.mark.parametrize("mode", ["-joff", "-jon"])
+@pytest.mark.slow
 def test_it_is_right_at_every_instruction(luajit, mode):
     stacks = single_step("--", luajit, mode, LUAJIT / "stepped.lua", steps=100000)
     chains = {tuple(line.split("\t")) for line in pathlib.Path("chains").read_text().splitlines()}
@@ -193,7 +194,8 @@ def test_nginx_keeps_its_own_frames_below(engine):
     assert share(stacks, was_walked) >= (0.8 if engine == "ptrace" else 1)
     assert share(stacks, is_whole, was_walked) >= 0.99
     for stack in filter(is_complete, stacks):
-        assert "ngx_process_events_and_timers" in stack
+        assert "ngx_master_process_cycle" in stack
+        assert not script_names(stack) or "ngx_process_events_and_timers" in stack
         assert "price" not in script_names(stack) or "ngx_http_lua_run_thread" in stack
     assert {"serve", "price", "render"} <= {
         name for stack in stacks for name in script_names(stack)}

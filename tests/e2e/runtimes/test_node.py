@@ -124,6 +124,7 @@ CALLS = {"", "all", "all leaf", "all tooMany", "all tooFew", "all tooFew leaf", 
         ("installed", "interpreter"), ("installed", "OptimizeFunctionOnNextCall"),
         ("18", "OptimizeFunctionOnNextCall"), ("26", "CompileBaseline"),
         ("26", "OptimizeMaglevOnNextCall")])])
+@pytest.mark.slow
 def test_no_caller_is_skipped_at_any_instruction(version, tier):
     stacks = single_step("--", node_of(version), "--allow-natives-syntax", "--expose-gc",
                          "--single-threaded", "--no-lazy-feedback-allocation", NODE / "stepped.js",

@@ -196,6 +196,7 @@ def test_release_that_states_other_offsets_is_refused():
 
 
 @pytest.mark.parametrize("version", ["debian", "3.14"])
+@pytest.mark.slow
 def test_no_stack_is_torn(version):
     left = ("<module>", "left_1", "left_2", "left_3")
     right = ("<module>", "right_1", "right_2", "right_3")

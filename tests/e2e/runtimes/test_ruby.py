@@ -156,6 +156,7 @@ def test_layouts_that_do_not_fit_give_no_frames():
 @pytest.mark.parametrize("build, flags", [
     ("debian", ()), *(pytest.param(*case, marks=pytest.mark.wide) for case in [
         ("bullseye", ()), ("trixie", ()), ("3.4", ("--yjit",))])])
+@pytest.mark.slow
 def test_real_program_has_all_its_frames(build, flags):
     shutil.copy(pathlib.Path(setting(need(DEBIAN), "rubylibdir"), "optparse.rb"), ".")
     stacks = record("--", interpreter(build), *flags, "-rrdoc/rdoc", "-e",
