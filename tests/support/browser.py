@@ -114,7 +114,12 @@ class Firefox:
             self.call("WebDriver:Navigate", url=url)
 
     def evaluate(self, expression):
-        return self.call("WebDriver:ExecuteScript", script=f"return {expression}", args=[])["value"]
+        """Only a script of the page's own can see its constants."""
+        return json.loads(self.call("WebDriver:ExecuteScript", args=[expression], script="""
+            const script = document.createElement("script");
+            script.text = `document.body.dataset.value = JSON.stringify(${arguments[0]})`;
+            document.body.append(script);
+            return document.body.dataset.value;""")["value"])
 
 
 @contextlib.contextmanager

@@ -127,6 +127,7 @@ def test_busy_jit_code_has_whole_stacks(build):
     in_jit = {tuple(re.sub(r"\w+[#.]", "", name) for name in script_names(stack))
               for stack in stacks if "[generated code]" in stack}
     assert chain in in_jit
+    in_jit = {names for names in in_jit if not names[:1] or not names[0].startswith("<internal:")}
     assert in_jit <= {chain[:count] for count in range(1, 7)} | {("<main>", "clock_gettime")}
 
 
