@@ -152,7 +152,7 @@ def test_a_greenlet_is_a_root(version):
 @pytest.mark.parametrize("suite, version", [("bullseye", "3.9"), ("trixie", "3.13"),
                                             ("sid", "3.14")])
 def test_other_releases_of_debian(suite, version):
-    """That of sid is the tail-calling interpreter, in which the function itself is small."""
+    """In that of sid, nearly all of the interpreter's loop is a cold part with no symbol."""
     name = f"python{version}"
     symbols = run("nm", "-DS", debian_folder(suite, name) / "usr" / "bin" / name).stdout
     assert (int(re.search(rf"(\w+) T {EVAL}\n", symbols)[1], 16) < 4096) == (suite == "sid")
