@@ -86,7 +86,7 @@ def test_a_pid_brings_its_threads_and_descendants_and_no_others(engine):
     tree = f"{shapes()} 30 thread & read go; {shapes()} 30 child"
     stranger = running(shapes(), 30, "realigned")
     with running("sh", "-c", tree, stdin=subprocess.PIPE) as target, stranger:
-        with recording("--engine", engine, "-d", 1, "-p", target.pid) as profiler:
+        with recording("-F", 199, "--engine", engine, "-d", 1, "-p", target.pid) as profiler:
             target.stdin.close()
             assert profiler.wait(30) == 0
     assert functions(recorded()) & {"thread_main", "child", "realigned"} == {"thread_main", "child"}
