@@ -237,7 +237,9 @@ def test_a_launched_command_inherits_what_truestack_was_given():
 def test_a_storm_of_tasks(engine, mode):
     result = record("--engine", engine, "--", waiter(), mode)
     assert result.stdout.startswith("slept") and "exited" not in result.stderr
-    assert engine == "ptrace" or share(result.stacks, is_complete) >= 0.99
+    # A thread that has yet to run may have no page of stack, and is then marked.
+    assert engine == "ptrace" or share(result.stacks, is_complete,
+                                       lambda stack: "ret_from_fork_[k]" not in stack) >= 0.99
 
 
 @both_engines
