@@ -97,6 +97,13 @@ static uint32_t block_at(struct trial *trial, const struct code *gap, uint64_t a
 	return (uint32_t)trial->blocks.count - 1;
 }
 
+// Reading a callee costs about one step for every four bytes of its code.
+static void charge_for(struct trial *trial, const struct code_reach *reach)
+{
+	vec_for_each(range, &reach->ranges)
+		trial->budget -= (int64_t)(range->end - range->start) / 4;
+}
+
 static uint64_t written_by(struct trial *trial, uint64_t callee)
 {
 	bool is_new;
@@ -108,8 +115,7 @@ static uint64_t written_by(struct trial *trial, uint64_t callee)
 		AUTO(code_reach) struct code_reach reach = {0};
 		code_reach_find(code, callee, REACH_INTO_CALLS, &reach);
 		written->number = reach.written;
-		vec_for_each(range, &reach.ranges)
-			trial->budget -= (int64_t)(range->end - range->start) / 4;
+		charge_for(trial, &reach);
 	}
 	return written->number;
 }
@@ -124,8 +130,7 @@ static int64_t popped_by(struct trial *trial, uint64_t callee)
 		AUTO(code_reach) struct code_reach reach = {0};
 		code_reach_find(code, callee, REACH_OVER_CALLS, &reach);
 		popped->number = reach.popped;
-		vec_for_each(range, &reach.ranges)
-			trial->budget -= (int64_t)(range->end - range->start) / 4;
+		charge_for(trial, &reach);
 	}
 	return (int64_t)popped->number;
 }
