@@ -140,6 +140,8 @@ def output(results, name):
 def test_frames_by_expression(results, name):
     """A call has no name yet in its first instructions, and may lack one if it began unprobed."""
     stacks = parse_folded(output(results, name))
+    assert share(stacks, is_complete) > 0.9
+    assert share(stacks, script_names, lambda stack: "main" in stack) > 0.5
     chains = {("script", "load", "parse", "read_chunk"), ("script", "render", "layout"),
               ("script", "render", "paint")}
     assert share(stacks, lambda stack: is_complete(stack) and any(
