@@ -35,20 +35,24 @@ function label_from_map(struct map *map) {
 struct pairs { struct string *strings; u64 count; };
 const has_map = find_function("runtime.hashGrow") != NULL;
 
+function label_goroutine(g) {
+    labels = labels_at && g ? *(void **)((u64)g + labels_at) : NULL;
+    if (!labels)
+        return;
+    if (has_map) {
+        label_from_map(*(struct map **)labels);
+    } else {
+        pairs = (struct pairs *)labels;
+        for (i = 0; i < pairs->count && i < MAX_LABELS; i++)
+            label_pair(&pairs->strings[2 * i], &pairs->strings[2 * i + 1]);
+    }
+}
+
 when labels_at {
     sample {
         g = this_g() ?? (struct g *)0;
         if (g && (goroutine() ?? NULL)) // on the system's stack, it works for this one
             g = goroutine();
-        labels = g ? *(void **)((u64)g + labels_at) : NULL;
-        if (!labels)
-            return;
-        if (has_map) {
-            label_from_map(*(struct map **)labels);
-        } else {
-            pairs = (struct pairs *)labels;
-            for (i = 0; i < pairs->count && i < MAX_LABELS; i++)
-                label_pair(&pairs->strings[2 * i], &pairs->strings[2 * i + 1]);
-        }
+        label_goroutine(g);
     }
 }

@@ -12,6 +12,7 @@
 #define HOST_SP X86_64_SP
 #define HOST_FP X86_64_BP
 #define HOST_LINK NO_REGISTER
+#define HOST_RETURN_ADDRESS_SIZE 8 // on the stack, at a function's entry
 #define HOST_CALLEE_SAVED X86_64_CALLEE_SAVED
 #define HOST_UNSIGNED_BITS (~0ULL)
 #define HOST_PT_REGS_WORDS 21
@@ -24,6 +25,7 @@
 
 #include <sys/types.h>
 
+#define HOST_SYSTEM_CALL_PREFIX "__x64_sys_" // of the kernel's functions
 #define ARCH_HOST (&arch_x86_64)
 #define ARCH_HOST_COMPAT (&arch_i386)
 

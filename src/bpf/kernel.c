@@ -173,6 +173,11 @@ static struct error *configure(struct kernel *kernel)
 	struct prog_type_parts probe = parts_of(bpf, PROG_TYPE_PROBE);
 	bpf_program__set_expected_attach_type(probe.walk, kernel->maps.probe_attach_type);
 	bpf_program__set_expected_attach_type(probe.go_on, kernel->maps.probe_attach_type);
+	bpf_program__set_expected_attach_type(bpf->progs.on_allocator,
+					      kernel->maps.probe_attach_type);
+	bpf_program__set_autoload(bpf->progs.on_allocator, options->at_allocators);
+	bpf_map__set_max_entries(bpf->maps.live_blocks,
+				 options->at_allocators ? MAX_LIVE_BLOCKS : 1);
 	bpf_program__set_autoload(bpf->progs.on_switch, options->off_cpu);
 	bpf_program__set_autoload(bpf->progs.on_wakeup, options->counts_runnable);
 	return NULL;
@@ -414,6 +419,22 @@ uint64_t kernel_stacks_lost(const struct kernel *kernel)
 uint64_t kernel_time_walking_ns(const struct kernel *kernel)
 {
 	return kernel->bpf->bss->time_walking_ns;
+}
+
+int kernel_allocator_program(const struct kernel *kernel)
+{
+	return bpf_program__fd(kernel->bpf->progs.on_allocator);
+}
+
+struct allocation_counters kernel_allocation_counters(const struct kernel *kernel)
+{
+	return kernel->bpf->bss->allocations;
+}
+
+void kernel_forget_block(const struct kernel *kernel, struct block_key key)
+{
+	if (bpf_map_delete_elem(bpf_map__fd(kernel->bpf->maps.live_blocks), &key) == 0)
+		__atomic_sub_fetch(&kernel->bpf->bss->allocations.live_blocks, 1, __ATOMIC_RELAXED);
 }
 
 struct sampler_controls *kernel_controls(struct kernel *kernel)

@@ -20,6 +20,7 @@ struct kernel_options {
 	const struct perf_event_attr *event; // to sample on, in place of the timer; or NULL
 	bool at_probes;			     // stacks are taken where programs can be preempted
 	bool at_uprobes;		     // and PROG_TYPE_PROBE is for those, not for kprobes
+	bool at_allocators;		     // those uprobes are on an allocator
 	bool takes_one;			     // stack of each thread
 	bool capture_entry;		     // --capture entry
 	bool takes_all;			     // every process of the PID namespace
@@ -68,6 +69,11 @@ void kernel_stop(struct kernel *kernel);
 bool kernel_drain(struct kernel *kernel);
 uint64_t kernel_stacks_lost(const struct kernel *kernel);
 uint64_t kernel_time_walking_ns(const struct kernel *kernel); // at probes and waits
+
+// For the uprobes on an allocator: see bpf/programs/allocations.h.
+int kernel_allocator_program(const struct kernel *kernel);
+struct allocation_counters kernel_allocation_counters(const struct kernel *kernel);
+void kernel_forget_block(const struct kernel *kernel, struct block_key key);
 
 struct sampler_controls *kernel_controls(struct kernel *kernel);
 

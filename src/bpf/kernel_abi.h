@@ -33,6 +33,17 @@ struct thread_clock {
 };
 #define WAIT_MAX_THRESHOLD_NS 20000000 // a longer wait is always walked
 
+// A thread's calls of its allocator: see bpf/programs/allocations.h.
+struct allocating {
+	__u64 sp, pc;		     // at the entry of the call that it is in; sp is 0 outside one
+	__u64 operation, address;    // of that call: what it does, and its first argument
+	__u64 size, weight;	     // the weight is 0 unless it is sampled
+	__u64 entered_ns;	     // or 0 if it is neither sampled nor timed
+	__u64 interval, left, point; // bytes: of this stretch, to its end, and to its sampled byte
+	__u64 sampled_ns;
+	__u32 nested, hits;
+};
+
 // The value of the `threads` map, which holds exactly the target's threads, by their ids in the
 // first PID namespace: the low half of bpf_get_current_pid_tgid().
 struct target_thread {
@@ -42,6 +53,7 @@ struct target_thread {
 	__u32 is_known_awake; // no wait of it has been sent since its last wake_record
 	__u32 has_stack;      // one has been taken
 	struct thread_clock clock;
+	struct allocating allocating;
 };
 
 // What a walk knows a mapped file by. It is only a hint of the content: see record/bpf/publish.h.
@@ -104,6 +116,7 @@ enum record_kind {
 	RECORD_WAKE,
 	RECORD_STACK_PAGE,
 	RECORD_FIRST_FOREIGN = 16, // for whoever else writes to the ring
+	RECORD_ALLOCATION = 64,
 };
 
 enum stack_flag {
@@ -164,6 +177,46 @@ struct wake_record {
 	__u64 was_throttled;
 };
 
+// What a probed function of an allocator does. It is the probe's cookie.
+enum allocator_operation {
+	ALLOCATOR_MALLOC,	  // (size)
+	ALLOCATOR_MEMALIGN,	  // (alignment, size)
+	ALLOCATOR_POSIX_MEMALIGN, // (&block, alignment, size)
+	ALLOCATOR_CALLOC,	  // (count, size)
+	ALLOCATOR_REALLOC,	  // (block, size)
+	ALLOCATOR_REALLOCARRAY,	  // (block, count, size)
+	ALLOCATOR_MMAP,
+	ALLOCATOR_MREMAP,
+	ALLOCATOR_FREE, // this and the next have no result to wait for
+	ALLOCATOR_MUNMAP,
+	// Probes at the end of a call.
+	ALLOCATOR_RETURNED,  // the kernel's return probe
+	ALLOCATOR_RETURNING, // a return instruction
+	ALLOCATOR_LEAVING,   // a tail call that cannot be followed
+};
+
+struct block_key {
+	__u64 pid, address;
+};
+
+#define MAX_LIVE_BLOCKS (1 << 18)
+
+struct allocation_record {
+	__u32 kind, operation;
+	__u32 pid, tid;
+	__u64 entered_ns; // the weight of the stack record that came for this call
+	__u64 address, size;
+	__u64 weight;	   // the bytes that it stands for
+	__u64 old_address; // of mremap
+	__u64 is_followed; // so its free will be told
+};
+
+struct allocation_counters {
+	__u64 hits;		     // of all probes
+	__u64 timed_ns, timed_calls; // from the probe at an entry to that at its end
+	__u64 live_blocks, unfollowed;
+};
+
 // What the task iterator writes for each of the target's threads.
 struct task_record {
 	struct fetch_thread thread;
@@ -214,7 +267,7 @@ struct task_offsets {
 
 // What user space changes while it samples.
 struct sampler_controls {
-	__u8 has_sample_hooks;
+	__u8 has_runtimes, has_sample_hooks;
 	__u8 walks_at_resume;
 	__u8 wakes_for_hooks; // their output has lately needed the process to be read, which cannot
 			      // wait

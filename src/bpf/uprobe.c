@@ -1,5 +1,6 @@
 #include "bpf/uprobe.h"
 
+#include "arch/host.h"
 #include "base/file.h"
 #include "base/notice.h"
 #include "base/util.h"
@@ -7,12 +8,13 @@
 #include "bpf/obstacle.h"
 
 #include <bpf/bpf.h>
+#include <bpf/btf.h>
 #include <errno.h>
 #include <sys/syscall.h>
 
 #define UPROBE_TYPE_PATH "/sys/bus/event_source/devices/uprobe/type"
 #define ATTACH_UPROBE_MULTI ((enum bpf_attach_type)48)
-enum { SEMAPHORE_SHIFT = 32 };
+enum { SEMAPHORE_SHIFT = 32, IS_RETURN_PROBE = 1 }; // the same flag for an event and for a link
 
 // The part of union bpf_attr that the oldest supported headers lack.
 struct multi_link_request {
@@ -58,6 +60,23 @@ enum bpf_attach_type uprobe_attach_type(void)
 	return shares_links == YES ? ATTACH_UPROBE_MULTI : 0;
 }
 
+static bool has_system_call(const struct btf *types, const char *name)
+{
+	AUTO(heap) char *function = xasprintf(HOST_SYSTEM_CALL_PREFIX "%s", name);
+	AUTO(heap) char *body = xasprintf("__do_sys_%s", name);
+	return btf__find_by_name_kind(types, function, BTF_KIND_FUNC) > 0 ||
+	       btf__find_by_name_kind(types, body, BTF_KIND_FUNC) > 0;
+}
+
+bool uprobe_returns_are_harmless(void)
+{
+	struct btf *types = btf__load_vmlinux_btf();
+	bool are =
+		types && (!has_system_call(types, "uretprobe") || has_system_call(types, "uprobe"));
+	btf__free(types);
+	return are;
+}
+
 struct attachment {
 	struct uprobe_place place;
 	char *path; // by descriptor, it is the file that was analysed, even if that has been
@@ -82,7 +101,8 @@ static struct error *open_event(const struct attachment *to, const struct uprobe
 					    "this kernel has no uprobes (CONFIG_UPROBE_EVENTS)")
 			       : err;
 	struct perf_event_attr attr = {.type = (uint32_t)strtoul(buffer_text(&type), NULL, 10),
-				       .config = probe->semaphore_offset << SEMAPHORE_SHIFT,
+				       .config = probe->semaphore_offset << SEMAPHORE_SHIFT |
+						 (probe->is_return ? IS_RETURN_PROBE : 0),
 				       .uprobe_path = (uintptr_t)to->path,
 				       .probe_offset = probe->offset};
 	*ret = to->place.pid ? perf_event_open(&attr, to->place.tid, -1)
@@ -120,6 +140,7 @@ static struct error *attach_shared(const struct attachment *to, const struct upr
 					    .semaphore_offsets = (uintptr_t)semaphores,
 					    .cookies = (uintptr_t)cookies,
 					    .count = count,
+					    .flags = probes->is_return ? IS_RETURN_PROBE : 0,
 					    .pid = to->place.pid});
 	if (link < 0)
 		return refusal(probes);
@@ -131,7 +152,8 @@ static size_t run_length(const struct uprobes *probes, size_t start)
 {
 	size_t end = start + 1;
 	while (uprobe_attach_type() && end < probes->list.count &&
-	       probes->list.items[end].program_fd == probes->list.items[start].program_fd)
+	       probes->list.items[end].program_fd == probes->list.items[start].program_fd &&
+	       probes->list.items[end].is_return == probes->list.items[start].is_return)
 		end++;
 	return end - start;
 }

@@ -6,11 +6,17 @@
 
 #include "bpf/perf_event.h"
 
+#include <stdbool.h>
+
 #include <linux/bpf.h>
 
 // How to load a program for a uprobe. From Linux 6.10 many uprobes can share one link, which is
 // also far quicker to remove than a perf event.
 enum bpf_attach_type uprobe_attach_type(void);
+
+// Linux 6.11 made a return probe a system call, which a seccomp filter can punish. That was mended
+// by the time of 6.18, which can be told.
+bool uprobe_returns_are_harmless(void);
 
 struct uprobe {
 	uint64_t address;		   // link-time
@@ -18,6 +24,7 @@ struct uprobe {
 	int program_fd;
 	uint64_t cookie; // for bpf_get_attach_cookie()
 	const char *label;
+	bool is_return; // the kernel's return probe: only for a function that cannot throw
 };
 
 // Those of one content of a file. Of two at one address, the later runs first.

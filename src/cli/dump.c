@@ -9,7 +9,7 @@
 
 #include <fnmatch.h>
 
-enum { OPTION_JSON = OPTION_FIRST_LONG_ONLY };
+enum { OPTION_JSON = OPTION_FIRST_LONG_ONLY, OPTION_TASKS };
 enum { MAX_NAMED_THREADS = 6 }; // of those that share a stack
 
 struct dumped_thread {
@@ -21,7 +21,7 @@ struct dumped_thread {
 
 struct dump {
 	struct view_options view;
-	bool json;
+	bool json, has_tasks;
 	struct profile *labels; // only holds those
 	VEC(struct dumped_thread) threads;
 };
@@ -84,14 +84,16 @@ static int by_process_and_thread(const void *left, const void *right)
 {
 	const struct labels *a = ((const struct dumped_thread *)left)->labels;
 	const struct labels *b = ((const struct dumped_thread *)right)->labels;
-	return a->pid != b->pid ? COMPARE(a->pid, b->pid) : COMPARE(a->tid, b->tid);
+	// Tasks have no tid, and come after their process's threads.
+	return COMPARE(a->pid, b->pid) ?: COMPARE(a->tid - 1, b->tid - 1) ?: strverscmp(a->thread, b->thread);
 }
 
 static void put_name(struct buffer *text, uint32_t id, const char *name)
 {
-	buffer_printf(text, "%u (", id);
+	if (id)
+		buffer_printf(text, "%u (", id);
 	text_put_printable(text, name, strlen(name));
-	buffer_putc(text, ')');
+	buffer_puts(text, id ? ")" : "");
 }
 
 struct thread_list VEC_OF(const struct dumped_thread *);
@@ -99,15 +101,19 @@ struct thread_list VEC_OF(const struct dumped_thread *);
 static void put_heading(struct buffer *text, const struct thread_list *group)
 {
 	const struct labels *labels = group->items[0]->labels;
+	bool is_task = labels->state == STATE_SUSPENDED;
 	if (group->count > 1)
-		buffer_printf(text, "%zu threads", group->count);
+		buffer_printf(text, "%zu %s", group->count, is_task ? "tasks" : "threads");
 	else {
-		buffer_puts(text, "thread ");
+		buffer_puts(text, is_task ? "task " : "thread ");
 		put_name(text, labels->tid, labels->thread);
 	}
 	buffer_puts(text, " of process ");
 	put_name(text, labels->pid, labels->comm);
-	buffer_printf(text, ", %s", labels->state == STATE_OFF_CPU ? "waiting" : "running");
+	buffer_printf(text, ", %s",
+		      is_task			       ? "suspended"
+		      : labels->state == STATE_OFF_CPU ? "waiting"
+						       : "running");
 	if (group->items[0]->owner)
 		buffer_printf(text, " for a mutex that thread %d holds", group->items[0]->owner);
 	for (size_t i = 0; i < labels->other_count; i++) {
@@ -190,8 +196,11 @@ static void put_json_line(const struct dumped_thread *thread, struct buffer *tex
 	if (thread->owner)
 		buffer_printf(text, ",\"mutex_owner\":%d", thread->owner);
 	buffer_puts(text, ",\"labels\":{");
+	bool is_task = labels->state == STATE_SUSPENDED;
+	if (is_task)
+		put_json(text, "\"task\":", labels->thread);
 	for (size_t i = 0; i < labels->other_count; i++) {
-		put_json(text, i ? "," : "", labels->others[i].key);
+		put_json(text, i || is_task ? "," : "", labels->others[i].key);
 		put_json(text, ":", labels->others[i].value);
 	}
 	buffer_puts(text, "},\"stack\":[");
@@ -207,6 +216,7 @@ static struct error *read_options(int argc, char **argv, struct target_options *
 	static const struct option long_options[] = {
 		{"pid", required_argument, NULL, 'p'},
 		{"json", no_argument, NULL, OPTION_JSON},
+		{"tasks", no_argument, NULL, OPTION_TASKS},
 		VIEW_LONG_OPTIONS,
 		RECIPE_LONG_OPTIONS,
 		TAG_LONG_OPTION,
@@ -217,6 +227,8 @@ static struct error *read_options(int argc, char **argv, struct target_options *
 	for (int option; (option = option_next(&reader)) != OPTIONS_END;) {
 		if (option == OPTION_JSON)
 			dump->json = true;
+		else if (option == OPTION_TASKS)
+			dump->has_tasks = true;
 		else if (view_owns_option(option))
 			TRY(view_option(&dump->view, option, optarg));
 		else
@@ -236,6 +248,7 @@ static struct error *run_dump(int argc, char **argv)
 	struct session_options options = {.kind = PROFILE_EVENTS, .is_snapshot = true};
 	TRY(read_options(argc, argv, &target, &dump));
 	TRY(target_session_options(&target, NULL, &options));
+	options.samples_tasks = dump.has_tasks;
 	AUTO(session) struct session *session = NULL;
 	TRY(session_create(&options, &session));
 	session_listen(session, &(struct session_listener){.stack = add_thread, .context = &dump});
@@ -270,6 +283,7 @@ const struct command dump_command = {
 	"  --view VIEW           app (default), which prints equal stacks once; mixed, script or\n"
 	"                        native\n"
 	"  --json                one JSON object for each thread; the default view is mixed\n"
+	"  --tasks               suspended asyncio tasks, greenlets and goroutines too\n"
 	"  --lines               files and lines of native frames too\n"
 	RECIPE_HELP
 	TAG_HELP

@@ -116,7 +116,7 @@ struct error *fleet_create(struct fleet_options *options, const char *path,
 {
 	TRY(check_options(options));
 	*ret = NULL;
-	if (!options->push.url && !options->rotate)
+	if (!fleet_is_wanted(options))
 		return NULL;
 	options->interval = options->interval ?: DEFAULT_INTERVAL;
 	AUTO(fleet) struct fleet *fleet = NEW(struct fleet);

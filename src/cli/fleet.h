@@ -61,6 +61,11 @@ static inline bool fleet_owns_option(int option)
 	return option >= OPTION_PUSH && option <= OPTION_CREDENTIALS;
 }
 
+static inline bool fleet_is_wanted(const struct fleet_options *options)
+{
+	return options->push.url || options->rotate;
+}
+
 MUST_USE struct error *fleet_option(struct fleet_options *options, int option, const char *value);
 void fleet_options_drop(struct fleet_options *options);
 

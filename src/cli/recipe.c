@@ -107,13 +107,15 @@ static void put_hook(const struct hook *hook, struct buffer *out)
 	static const char *const keywords[] = {[HOOK_FRAMES] = "frames ",
 					       [HOOK_STEP] = "step ",
 					       [HOOK_SAMPLE] = "",
-					       [HOOK_NAMES] = ""};
+					       [HOOK_NAMES] = "",
+					       [HOOK_TASKS] = ""};
 	bool is_once = hook->kind == HOOK_SAMPLE || fetch_program_pauses(&hook->program);
 	buffer_printf(out, "%s%s: %zu instructions, run %s\n", keywords[hook->kind], hook->function,
 		      hook->program.insns.count,
-		      hook->kind == HOOK_NAMES ? "once for each function"
-		      : is_once		       ? "once for each stack"
-					       : "at each frame");
+		      hook->kind == HOOK_NAMES	 ? "once for each function"
+		      : hook->kind == HOOK_TASKS ? "from time to time"
+		      : is_once			 ? "once for each stack"
+						 : "at each frame");
 }
 
 // Sets *is_used if a recipe has a use for the file.
@@ -127,13 +129,14 @@ static struct error *explain(struct recipe_set *set, struct object *object,
 	recipe_set_explain(set, NULL);
 	vec_for_each(hook, &binding.hooks)
 		put_hook(hook, &report);
-	AUTO(hook_list) struct hook_list names = {0};
-	err = err ?: recipe_set_bind_blocks(set, &binding.recipes, "names", object, &names);
-	vec_for_each(hook, &names)
+	AUTO(hook_list) struct hook_list others = {0};
+	err = err ?: recipe_set_bind_blocks(set, &binding.recipes, "names", object, live, &others);
+	err = err ?: recipe_set_bind_blocks(set, &binding.recipes, "tasks", object, live, &others);
+	vec_for_each(hook, &others)
 		put_hook(hook, &report);
 	print_lines(&report);
 	fflush(stdout);
-	*is_used |= binding.hooks.count || binding.perf_map_advice;
+	*is_used |= binding.hooks.count || others.count || binding.perf_map_advice;
 	if (!err && binding.wants_process)
 		err = error_hint(
 			error_create(ERROR_FAILED,

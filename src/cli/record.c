@@ -5,14 +5,25 @@
 #include "cli/fleet.h"
 #include "cli/target.h"
 #include "cli/view_options.h"
+#include "probe/alloc/alloc_profiler.h"
+#include "probe/alloc/heaps.h"
 #include "profile/advice.h"
 #include "profile/export/save.h"
+#include "profile/merge.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <signal.h>
 
-enum { OPTION_OFF_CPU = OPTION_FIRST_LONG_ONLY, OPTION_WALL, OPTION_FORMAT, OPTION_BUDGET };
+enum {
+	OPTION_OFF_CPU = OPTION_FIRST_LONG_ONLY,
+	OPTION_WALL,
+	OPTION_FORMAT,
+	OPTION_BUDGET,
+	OPTION_TASKS,
+	OPTION_ALLOC,
+	OPTION_SAMPLE_TYPE
+};
 enum { DEFAULT_BUDGET_PERCENT = 5 };
 
 struct record_options {
@@ -21,6 +32,8 @@ struct record_options {
 	struct session_options session;
 	struct view_options view;
 	const char *output, *format;
+	bool has_sample_type;
+	int sample_type; // which of the values of --alloc
 };
 
 static void record_options_drop(struct record_options *options)
@@ -34,7 +47,8 @@ static void record_options_drop(struct record_options *options)
 static struct error *choose_kind(struct record_options *options, enum profile_kind kind)
 {
 	if (options->session.kind != PROFILE_CPU && options->session.kind != kind)
-		return error_create(ERROR_USAGE, "give only one of --off-cpu, --wall and -e");
+		return error_create(ERROR_USAGE,
+				    "give only one of --off-cpu, --wall, --alloc and -e");
 	options->session.kind = kind;
 	return NULL;
 }
@@ -63,6 +77,18 @@ static struct error *take_option(struct record_options *options, int option)
 					    "a profile is of one event, so give -e once");
 		options->session.event = optarg;
 		return choose_kind(options, PROFILE_OTHER);
+	case OPTION_TASKS:
+		options->session.samples_tasks = true;
+		return NULL;
+	case OPTION_ALLOC:
+		return choose_kind(options, PROFILE_EVENTS);
+	case OPTION_SAMPLE_TYPE: {
+		const char *names[ALLOC_VALUE_COUNT + 1] = {0};
+		for (size_t i = 0; i < ALLOC_VALUE_COUNT; i++)
+			names[i] = alloc_value_types[i].name;
+		options->has_sample_type = true;
+		return option_choice("--sample-type", optarg, names, &options->sample_type);
+	}
 	case OPTION_OFF_CPU:
 		return choose_kind(options, PROFILE_OFF_CPU);
 	case OPTION_WALL:
@@ -75,6 +101,34 @@ static struct error *take_option(struct record_options *options, int option)
 	}
 }
 
+static bool records_memory(const struct record_options *options)
+{
+	return options->session.kind == PROFILE_EVENTS;
+}
+
+static struct error *check_options(struct record_options *options)
+{
+	struct session_options *session = &options->session;
+	const struct fleet_options *fleet = &options->fleet;
+	if ((session->event || records_memory(options)) && session->engine == ENGINE_PTRACE)
+		return error_create(ERROR_USAGE, "%s needs the BPF engine",
+				    session->event ? "-e" : "--alloc");
+	if (session->samples_tasks && session->kind != PROFILE_WALL && session->kind != PROFILE_CPU)
+		return error_create(ERROR_USAGE, "--tasks goes with --wall");
+	// A running task shows those that await it in any case.
+	session->samples_tasks &= session->kind == PROFILE_WALL;
+	if (options->has_sample_type && (!records_memory(options) || fleet_is_wanted(fleet)))
+		return error_create(ERROR_USAGE,
+				    "--sample-type goes with --alloc, for a single file");
+	if (records_memory(options) && fleet_is_wanted(fleet) && fleet->has_output &&
+	    !fleet->rotate)
+		return error_create(ERROR_USAGE, "memory in use does not add up over intervals: "
+						 "leave out -o, or add --rotate");
+	if (records_memory(options))
+		alloc_profiler_prepare(session);
+	return NULL;
+}
+
 static struct error *read_options(int argc, char **argv, struct record_options *options)
 {
 	static const struct option long_options[] = {
@@ -83,6 +137,9 @@ static struct error *read_options(int argc, char **argv, struct record_options *
 		{"format", required_argument, NULL, OPTION_FORMAT},
 		{"off-cpu", no_argument, NULL, OPTION_OFF_CPU},
 		{"wall", no_argument, NULL, OPTION_WALL},
+		{"tasks", no_argument, NULL, OPTION_TASKS},
+		{"alloc", no_argument, NULL, OPTION_ALLOC},
+		{"sample-type", required_argument, NULL, OPTION_SAMPLE_TYPE},
 		{"budget", required_argument, NULL, OPTION_BUDGET},
 		{"event", required_argument, NULL, 'e'},
 		VIEW_LONG_OPTIONS,
@@ -101,8 +158,7 @@ static struct error *read_options(int argc, char **argv, struct record_options *
 		TRY(take_option(options, option));
 	TRY(reader.error);
 	TRY(target_session_options(&options->target, reader.rest, &options->session));
-	if (options->session.event && options->session.engine == ENGINE_PTRACE)
-		return error_create(ERROR_USAGE, "-e needs the BPF engine");
+	TRY(check_options(options));
 	options->view.write.title = target_describe(&options->target.target);
 	return NULL;
 }
@@ -143,17 +199,32 @@ static void summarize(const struct session *session, const char *path)
 	       counts.lost, path ? "; wrote " : "", path ?: "");
 }
 
+// A leak is what people look for, so what is still in use is shown after what was allocated.
+static void print_summary(const struct profile *profile, const struct write_options *options)
+{
+	view_print_summary(profile, options, stderr);
+	if (profile->value_count != ALLOC_VALUE_COUNT)
+		return;
+	AUTO(profile) struct profile *in_use = profile_of_value(profile, INUSE_SPACE);
+	fputc('\n', stderr);
+	view_print_summary(in_use, options, stderr);
+}
+
 static struct error *write_profile(struct session *session, const struct record_options *options,
 				   const struct format *format, struct output_file *file)
 {
 	AUTO(profile) struct profile *profile = session_take_profile(session);
 	notice(NOTICE_PROGRESS, "%s", "");
+	if (options->has_sample_type) {
+		AUTO(profile) struct profile *all = profile;
+		profile = profile_of_value(all, (size_t)options->sample_type);
+	}
 	view_options_check(&options->view, profile);
 	struct view_options for_people = options->view;
 	view_options_settle(&for_people, true);
 	AUTO(buffer) struct buffer advice = {0};
 	if (!options->output)
-		view_print_summary(profile, &for_people.write, stderr);
+		print_summary(profile, &for_people.write);
 	else if (profile_put_idle_advice(profile, &advice))
 		notice(NOTICE_INFO, "%.*s", (int)advice.size - 1, advice.data);
 	return profile_save(profile, format, &options->view.write, file);
@@ -181,6 +252,9 @@ static struct error *run_record(int argc, char **argv)
 	AUTO(session) struct session *session = NULL;
 	interrupts_catch();
 	TRY(session_create(&options.session, &session));
+	AUTO(alloc_profiler) struct alloc_profiler *memory = NULL;
+	if (records_memory(&options))
+		TRY(alloc_profiler_create(session, &memory));
 	signal(SIGXFSZ, SIG_IGN); // only now that the command has been forked
 	signal(SIGPIPE, SIG_IGN);
 	if (interrupts_seen() && session_launch(session))
@@ -188,6 +262,8 @@ static struct error *run_record(int argc, char **argv)
 	TRY(session_start(session));
 	sample(session, &options, fleet);
 	target_report_launch(session);
+	if (memory)
+		alloc_profiler_report(memory);
 
 	if (fleet)
 		fleet_submit(fleet, session_take_profile(session));
@@ -218,6 +294,10 @@ const struct command record_command = {
 	"  --format NAME         the format, whatever the file's name\n"
 	"  --off-cpu             weigh stacks by the time spent blocked\n"
 	"  --wall                running, runnable and blocked time together\n"
+	"  --tasks               with --wall, suspended asyncio tasks, greenlets and goroutines too\n"
+	"  --alloc               bytes allocated, and bytes still in use at the end\n"
+	"  --sample-type TYPE    with --alloc, keep only alloc_space, alloc_objects, inuse_space\n"
+	"                        or inuse_objects\n"
 	"  --budget PERCENT      of each CPU, for walking waits (default 5); 100 walks every one\n"
 	"  -e, --event EVENT     sample on a perf event, such as page-faults or cycles\n"
 	VIEW_HELP

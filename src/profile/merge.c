@@ -97,6 +97,18 @@ void profile_add_all(struct profile *into, const struct profile *from, const boo
 	into->lost = add_weights(into->lost, from->lost);
 }
 
+struct profile *profile_of_value(const struct profile *profile, size_t index)
+{
+	struct profile *one = profile_create_like(profile);
+	profile_set_types(one, &profile->types[index], 1);
+	AUTO(copier) struct copier copier = copier_between(one, profile);
+	profile_for_each_valued(entry, profile) copier_add(&copier, &entry, entry.values[index]);
+	if (!index)
+		copier_add_times(&copier);
+	one->lost = profile->lost;
+	return one;
+}
+
 void profile_scale(struct profile **profile, double scale)
 {
 	if (scale == 1)
@@ -113,7 +125,9 @@ static uint64_t clip(const struct profile *profile, const struct timed_sample *s
 	int64_t start = timeline_time(&profile->timeline, sample);
 	double unit_ns = (double)profile_span_unit_ns(profile);
 	*time_ns = MAX(start, from_ns);
-	if (!unit_ns)
+	// The weight of a sample of tasks is that of many at once, and not its length.
+	uint32_t labels = profile->stacks.items[sample->stack].second;
+	if (!unit_ns || profile_labels_at(profile, labels)->state == STATE_SUSPENDED)
 		return start >= from_ns && start < to_ns ? sample->weight : 0;
 	double first = MAX((double)(from_ns - start) / unit_ns, 0);
 	double end = MIN((double)(to_ns - start) / unit_ns, (double)sample->weight);

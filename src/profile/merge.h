@@ -28,6 +28,9 @@ void copier_drop(struct copier *copier);
 // Adds the stacks of `from`, with their weights times `scale`. `wanted`, by stack, may be NULL.
 void profile_add_all(struct profile *into, const struct profile *from, const bool *wanted,
 		     double scale);
+// A copy whose weights are that one of its values.
+NEVER_NULL struct profile *profile_of_value(const struct profile *profile, size_t index);
+
 // Replaces *profile with one whose weights are `scale` times as large.
 void profile_scale(struct profile **profile, double scale);
 

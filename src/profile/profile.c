@@ -161,8 +161,9 @@ bool profile_next(const struct profile *profile, struct profile_entry *entry)
 						.path = stack.first,
 						.labels = stack.second,
 						.weight = values[0],
-						.values = values};
-		if (entry->weight)
+						.values = values,
+						.takes_any_value = entry->takes_any_value};
+		if (values_have_any(values, entry->takes_any_value ? profile->value_count : 1))
 			return true;
 	}
 	return false;

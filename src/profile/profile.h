@@ -148,6 +148,13 @@ static inline uint64_t add_weights(uint64_t a, uint64_t b)
 	return a + b < a ? UINT64_MAX : a + b;
 }
 
+static inline bool values_have_any(const uint64_t *values, size_t count)
+{
+	while (count && !values[count - 1])
+		count--;
+	return count;
+}
+
 // Whether the time of every sample is known.
 static inline bool profile_has_times(const struct profile *profile)
 {
@@ -168,12 +175,17 @@ struct profile_entry {
 	uint32_t id, path, labels;
 	uint64_t weight;
 	const uint64_t *values; // the weight comes first; they last until a stack is added
+	bool takes_any_value;	// set this to also be given the stacks that have only other values
 };
 
 // Moves a zeroed entry through the stacks that have weight.
 bool profile_next(const struct profile *profile, struct profile_entry *entry);
 #define profile_for_each(entry, profile) \
 	for (struct profile_entry entry = {0}; profile_next(profile, &(entry));)
+
+#define profile_for_each_valued(entry, profile)                      \
+	for (struct profile_entry entry = {.takes_any_value = true}; \
+	     profile_next(profile, &(entry));)
 
 struct id_vec VEC_OF(uint32_t);
 // Replaces the contents of *frames with the path's frames, leaf first.

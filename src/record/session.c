@@ -8,6 +8,7 @@
 #include "process/live_file.h"
 #include "record/event_name.h"
 #include "record/sweep.h"
+#include "record/task_timer.h"
 
 #include <errno.h>
 #include <sys/resource.h>
@@ -21,6 +22,7 @@ struct session {
 	struct recording recording;
 	struct engine *engine;
 	struct sweeper sweeper;
+	struct task_timer tasks;
 	struct module_list predicted;
 	struct fd_list exits;  // a pidfd for each named process that is still there
 	struct error *failure; // the first mistake in a --frame or --recipe
@@ -259,6 +261,7 @@ struct error *session_create(const struct session_options *options, struct sessi
 	AUTO(session) struct session *session = NEW(struct session);
 	struct recording *recording = &session->recording;
 	recording->session = session;
+	session->tasks.recording = recording;
 	recording->options = *options;
 	recording->bindings.recipes = options->recipes;
 	recording->processes = (struct processes){.modules = &recording->modules,
@@ -294,6 +297,7 @@ void session_destroy(struct session *session)
 	struct recording *recording = &session->recording;
 	if (session->engine)
 		session->engine->ops->destroy(session->engine);
+	task_timer_drop(&session->tasks);
 	launch_drop(&recording->launch);
 	pipeline_drop(&recording->pipeline);
 	bindings_drop(&recording->bindings);
@@ -379,6 +383,7 @@ struct error *session_start(struct session *session)
 	session->predicted.count = 0;
 	session->taken_ns = session->started_ns;
 	session->sweeper.due_ns = session->started_ns + FIRST_SWEEP_NS;
+	task_timer_start(&session->tasks, session->started_ns);
 	vec_for_each(
 		file,
 		&session->recording.modules.files) // one that was predicted gets its time from now
@@ -400,7 +405,8 @@ static bool wait_for_news(struct session *session, uint64_t deadline, int wake_f
 	size_t callers = fds.count;
 	uint64_t due = session->engine->ops->prepare_wait(session->engine, &fds),
 		 now = monotonic_ns();
-	uint64_t wait = MAX(MIN(MIN(due, session->sweeper.due_ns), deadline), now) - now;
+	due = MIN(due, MIN(session->sweeper.due_ns, session->tasks.due_ns));
+	uint64_t wait = MAX(MIN(due, deadline), now) - now;
 	struct timespec timeout = {(time_t)(wait / NS_PER_SECOND), (long)(wait % NS_PER_SECOND)};
 	bool goes_on = ppoll(fds.items, fds.count, &timeout, NULL) >= 0;
 	for (size_t i = 0; i < callers; i++)
@@ -417,6 +423,8 @@ void session_poll(struct session *session, int timeout_ms, int wake_fd)
 		now = monotonic_ns();
 		if (now >= session->sweeper.due_ns)
 			sweeper_run(&session->sweeper, now);
+		if (now >= session->tasks.due_ns)
+			task_timer_run(&session->tasks, now);
 	}
 }
 
@@ -439,6 +447,7 @@ void session_stop(struct session *session)
 {
 	session->engine->ops->stop(session->engine);
 	session->stopped_ns = monotonic_ns();
+	task_timer_stop(&session->tasks);
 	setpriority(PRIO_PROCESS, 0, session->niceness);
 	session->recording.pipeline.namer.awaits_downloads = true;
 }
@@ -446,15 +455,23 @@ void session_stop(struct session *session)
 struct error *session_snapshot(struct session *session)
 {
 	session->recording.pipeline.shows_prints = true;
-	return session->engine->ops->snapshot(session->engine);
+	TRY(session->engine->ops->snapshot(session->engine));
+	if (session->recording.options.samples_tasks)
+		task_timer_snapshot(&session->tasks);
+	return NULL;
+}
+
+static uint64_t count_lost(const struct session *session)
+{
+	return session->engine->ops->lost(session->engine) + session->tasks.dropped;
 }
 
 struct profile *session_take_profile(struct session *session)
 {
 	uint64_t now = session->stopped_ns ?: monotonic_ns();
-	sweeper_flush(&session->sweeper);
+	sweeper_flush(&session->sweeper, true);
 	struct profile *profile = pipeline_take(&session->recording.pipeline);
-	uint64_t lost = session->engine->ops->lost(session->engine);
+	uint64_t lost = count_lost(session);
 	profile->duration_ns = session->taken_ns ? now - session->taken_ns : 0;
 	profile->start_ns =
 		clock_ns(CLOCK_REALTIME) - (monotonic_ns() - now) - profile->duration_ns;
@@ -471,7 +488,7 @@ struct session_counts session_counts(const struct session *session)
 	return (struct session_counts){
 		.samples = counts->samples,
 		.complete = counts->complete,
-		.lost = session->engine->ops->lost(session->engine),
+		.lost = count_lost(session),
 		.named_share = counts->frames > 0 ? counts->named_frames / counts->frames : 0};
 }
 

@@ -19,6 +19,7 @@ struct cache;
 struct kernel;
 struct process_probes;
 struct session;
+struct stack_ids;
 
 // Exactly one of these.
 struct target {
@@ -40,10 +41,11 @@ struct session_options {
 	enum profile_kind kind;
 	unsigned rate_hz;
 	unsigned budget_percent; // of each CPU, for walking waits or probes' stacks; 0 for no limit
+	bool samples_tasks;	 // the suspended ones too, in a PROFILE_WALL or a snapshot
 	const char *event;	 // which a PROFILE_OTHER samples on
 	unsigned probe_prog_types; // PROG_TYPE_BIT of each type of program that will tail-call
 				   // PROGRAM_WALK
-	bool probes_kernel;
+	bool probes_kernel, probes_allocators;
 	bool is_snapshot;   // it is for session_snapshot()
 	uint32_t ring_size; // a power of two; 0 for one that suits the rate
 	// Probes are taken out after this long, or once the descriptor is readable, even if the
@@ -63,6 +65,12 @@ struct session_listener {
 		      uint64_t time_ns);
 	// Without that, it gives the weight of a thread's stack in the profile.
 	uint64_t (*weigh)(void *context, uint32_t tid);
+	// With this, it is the listener that counts stacks: each comes with its id in the pipeline,
+	// and its record's weight.
+	void (*taken)(void *context, uint32_t tid, uint32_t stack, uint64_t weight);
+	// Appends the ids that it holds, before they change. It may first count what ends a
+	// profile.
+	void (*settle)(void *context, bool ends_profile, struct stack_ids *held);
 	void *context;
 };
 

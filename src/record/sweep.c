@@ -21,11 +21,13 @@ static void withdraw(struct sweeper *sweeper, struct module *module)
 		sweeper->engine->ops->module_unused(sweeper->engine, module);
 }
 
-void sweeper_flush(struct sweeper *sweeper)
+void sweeper_flush(struct sweeper *sweeper, bool ends_profile)
 {
 	struct recording *recording = sweeper->recording;
 	AUTO(vec) struct stack_ids held = {0};
 	sweeper->engine->ops->settle(sweeper->engine, &held);
+	if (recording->listener.settle)
+		recording->listener.settle(recording->listener.context, ends_profile, &held);
 	pipeline_flush(&recording->pipeline, &held);
 
 	AUTO(vec) struct module_list unused = {0};
@@ -112,5 +114,5 @@ void sweeper_run(struct sweeper *sweeper, uint64_t now_ns)
 	}
 	sweeper->due_ns = now_ns + (is_pending ? PROMPT_INTERVAL_NS : INTERVAL_NS);
 	if (unused > MAX_UNUSED_MODULES || recording->pipeline.jits.ended_count > MAX_ENDED_JITS)
-		sweeper_flush(sweeper);
+		sweeper_flush(sweeper, false);
 }

@@ -17,4 +17,4 @@ struct sweeper {
 
 void sweeper_run(struct sweeper *sweeper, uint64_t now_ns);
 // Names what has been counted, and forgets the modules that were kept only for that.
-void sweeper_flush(struct sweeper *sweeper);
+void sweeper_flush(struct sweeper *sweeper, bool ends_profile);

@@ -92,18 +92,20 @@ static void decode_run(struct pass *pass, const struct run *run)
 {
 	const struct raw_stack *stack = pass->stack;
 	struct interleaving *out = pass->out;
-	const struct hook *hook = bindings_hook(pass->context->bindings, run->hook);
+	const struct hook *hook = run->hook == RAW_STACK_TASK_HOOK
+					  ? stack->task
+					  : bindings_hook(pass->context->bindings, run->hook);
 	if (!hook || (run->depth >= stack->native_count && run->depth != FETCH_BEYOND_DEPTH))
 		return;
 	pass->has_run_live |= hook->kind == HOOK_FRAMES &&
 			      (run->depth < stack->live_count || run->depth == FETCH_BEYOND_DEPTH);
 	if (hook->kind == HOOK_STEP)
 		vec_push(run->outcome == FETCH_DONE ? &pass->declined : &pass->claimed, run->depth);
-	pass->module = pass->context->bindings->by_number.items[run->hook]->module;
 	struct script_frames *decoded = &out->scratch;
 	struct yield_context context = {
 		.tables = pass->context->tables, .read_file_text = read_file_text, .context = pass};
 	if (stack->process && hook->program.later.count) {
+		pass->module = pass->context->bindings->by_number.items[run->hook]->module;
 		context.run_later = run_later;
 		context.later_seed =
 			hash_bytes(&run->hook, sizeof(run->hook), stack->process->space_number);
@@ -247,7 +249,7 @@ static void align_hook(struct pass *pass, uint32_t number)
 {
 	const struct hook *hook = bindings_hook(pass->context->bindings, number);
 	size_t live = pass->stack->live_count;
-	if (!fetch_program_pauses(&hook->program))
+	if (!hook || !fetch_program_pauses(&hook->program))
 		return;
 	bool may_be_shifted =
 		pass->out->unclaimed_depth < live && has_segment_from(pass, number, live);

@@ -31,6 +31,13 @@ void pipeline_init(struct pipeline *pipeline, struct modules *modules,
 	stack_table_init(&pipeline->table, profile);
 }
 
+void pipeline_set_types(struct pipeline *pipeline, const struct value_type *types, size_t count)
+{
+	pipeline_profile(pipeline)->kind = PROFILE_OTHER;
+	profile_set_types(pipeline_profile(pipeline), types, count);
+	profile_set_types(pipeline->table.parts, types, count);
+}
+
 void pipeline_drop(struct pipeline *pipeline)
 {
 	stack_table_drop(&pipeline->table);
@@ -325,7 +332,7 @@ void pipeline_flush(struct pipeline *pipeline, const struct stack_ids *held)
 	struct moved_stack *moves = xcalloc(pipeline->table.stacks.count, sizeof(*moves));
 	for (uint32_t stack = 0; stack < pipeline->table.stacks.count; stack++) {
 		struct sample sum = stack_table_sum(&pipeline->table, stack);
-		if (!sum.values[0])
+		if (!values_have_any(sum.values, MAX_VALUES))
 			continue;
 		struct profile_entry named = pipeline_name(pipeline, stack);
 		count_names(pipeline, named.path, sum.values[0]);

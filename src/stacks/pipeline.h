@@ -42,6 +42,8 @@ struct pipeline {
 // The pipeline must not move.
 void pipeline_init(struct pipeline *pipeline, struct modules *modules,
 		   const struct bindings *bindings, struct profile *profile, uint64_t weight_unit);
+// Makes its profiles ones of these values. Call it before the first stack is added.
+void pipeline_set_types(struct pipeline *pipeline, const struct value_type *types, size_t count);
 void pipeline_drop(struct pipeline *pipeline); // a zeroed one is fine
 
 struct added_stack {

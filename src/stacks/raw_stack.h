@@ -19,6 +19,9 @@ struct native_frames VEC_OF(struct native_frame);
 
 #define KERNEL_CODE_UNNAMED 0 // as an address: some code of a kernel that is not the running one
 
+struct hook;
+#define RAW_STACK_TASK_HOOK UINT32_MAX
+
 // All frames are innermost first. It owns nothing.
 struct raw_stack {
 	struct labels labels;
@@ -32,4 +35,5 @@ struct raw_stack {
 	enum walk_status status;
 	const void *output; // of the hooks
 	size_t output_size;
+	const struct hook *task; // what RAW_STACK_TASK_HOOK stands for in that; may be NULL
 };

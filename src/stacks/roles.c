@@ -69,7 +69,8 @@ static const char *builtin_name(struct roles *roles, struct module *module,
 	if (!names) {
 		names = slot->pointer = NEW(struct function_names);
 		notice_error(recipe_set_bind_blocks(roles->bindings->recipes, &recipes->numbers,
-						    "names", module->object, &names->hooks));
+						    "names", module->object,
+						    (struct live_process){0}, &names->hooks));
 		if (names->hooks.count)
 			names->data = data_pointers_of(module->object);
 	}

@@ -39,12 +39,17 @@ static bool has_table(void *context, uint64_t key)
 	return table_store_has(input->context.tables, key);
 }
 
+void hook_output_begin_run(struct buffer *out, uint32_t hook, uint32_t depth)
+{
+	struct fetch_item start = {FETCH_FIELD_RUN, FETCH_FORM_UNSIGNED, sizeof(uint64_t), hook};
+	buffer_append(out, &start, sizeof(start));
+	buffer_put_le(out, depth, sizeof(uint64_t));
+}
+
 static enum fetch_outcome run_once(const struct hook *hook, uint32_t number,
 				   struct interpreter_state *state, struct fetch_run *run)
 {
-	struct fetch_item start = {FETCH_FIELD_RUN, FETCH_FORM_UNSIGNED, sizeof(uint64_t), number};
-	buffer_append(run->out, &start, sizeof(start));
-	buffer_put_le(run->out, run->frames[run->index].depth, sizeof(uint64_t));
+	hook_output_begin_run(run->out, number, run->frames[run->index].depth);
 	enum fetch_outcome outcome = fetch_interpret(&hook->program, state, run);
 	struct fetch_item end = {FETCH_FIELD_OUTCOME, FETCH_FORM_MARK, 0, outcome};
 	if (outcome != FETCH_DONE)

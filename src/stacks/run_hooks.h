@@ -24,6 +24,8 @@ struct hook_input {
 	bool is_complete;     // and through no generated code, which may have hidden a frame
 };
 
+void hook_output_begin_run(struct buffer *out, uint32_t hook, uint32_t depth);
+
 // Appends to *out. On a mere copy of a stack, hooks that pause are left out: what they follow has
 // changed since.
 void run_hooks(const struct hook_input *input, struct buffer *out);

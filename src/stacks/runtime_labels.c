@@ -43,12 +43,16 @@ void runtime_labels_add(struct label_values *values, const struct process *proce
 		    text_to_number(label->key + strlen(OTEL_PREFIX), UINT8_MAX, &number))
 			label->key =
 				otel_keys_find(&values->otel_keys, process, number) ?: label->key;
-		if (streq(label->key, "thread")) {
+		bool is_id = streq(label->key, "task_id");
+		if (values->names_tasks && labels->state == STATE_SUSPENDED &&
+		    (is_id || streq(label->key, "task"))) {
+			labels->thread = label->value;
+		} else if (streq(label->key, "thread")) {
 			const char *kernels = labels->thread ?: "";
 			labels->thread = label->value;
 			if (!streq(kernels, label->value))
 				given->items[kept++] = (struct label){LABEL_KERNEL_THREAD, kernels};
-		} else if (!label_key_is_common(label->key) && bound(values, label)) {
+		} else if (!is_id && !label_key_is_common(label->key) && bound(values, label)) {
 			given->items[kept++] = *label;
 		}
 	}

@@ -14,6 +14,7 @@ struct label_values {
 	struct map counts; // by key
 	struct map seen;   // by key and value
 	struct otel_keys otel_keys;
+	bool names_tasks; // a suspended one is a thread, named by its "task" or "task_id" label
 };
 
 // Joins `given` with the labels of the stack's source, which then point into it. A "thread" label

@@ -43,6 +43,13 @@ struct task_struct___x86 {
 #define host_in_kernel(pt_regs) ((__s64)(pt_regs)->ip < 0)
 #define host_is_compat(pt_regs) ((__u16)(pt_regs)->cs == HOST_COMPAT_CS)
 #define host_user_sp(pt_regs) ((pt_regs)->sp)
+#define host_user_pc(pt_regs) ((pt_regs)->ip)
+#define host_argument(pt_regs, n)   \
+	((n) == 0   ? (pt_regs)->di \
+	 : (n) == 1 ? (pt_regs)->si \
+	 : (n) == 2 ? (pt_regs)->dx \
+		    : (pt_regs)->cx)
+#define host_result(pt_regs) ((pt_regs)->ax)
 // Differs between address spaces. The first needs a pointer whose type the verifier knows.
 #define host_space_id(mm) (((struct mm_struct___x86 *)(mm))->context.ctx_id)
 #define host_vdso(mm) ((__u64)BPF_CORE_READ((struct mm_struct___x86 *)(mm), context.vdso))

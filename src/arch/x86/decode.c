@@ -275,6 +275,9 @@ bool x86_decode(const struct code *code, uint64_t address, struct instruction *r
 	if (ret->flow == FLOW_INDIRECT_JUMP)
 		ret->jumps_through = x86_operand(d.arch, &d.operands[0], next);
 	find_effect(&d, code, ret);
+	ret->is_emulated = instruction_jumps_directly(ret) ||
+			   (ret->effect.action == ACTION_PUSH &&
+			    ret->effect.source != NO_REGISTER && insn->length <= 2);
 	return true;
 }
 

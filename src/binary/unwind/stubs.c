@@ -71,25 +71,22 @@ static uint32_t signal_rule(struct rule_set *rules, int offset)
 }
 
 // Both threads return from the system call into this code. The child, whose result is 0, has no
-// return address on its stack, and is given 0.
+// return address, and its stack may have no page yet.
 static uint32_t clone_rule(struct rule_set *rules)
 {
 	const struct arch *arch = rules->arch;
+	// clang-format off
 	const uint8_t return_address[] = {
-		DW_OP_breg0 + arch->sp,
-		0,
-		DW_OP_deref,
-		DW_OP_breg0 + arch->result,
-		0,
-		DW_OP_lit0,
-		DW_OP_ne,
-		DW_OP_mul,
+		DW_OP_breg0 + arch->result, 0, DW_OP_bra, 4, 0,
+		DW_OP_lit0, DW_OP_skip, 3, 0,
+		DW_OP_breg0 + arch->sp, 0, DW_OP_deref,
 	};
+	// clang-format on
 	struct cfi_row row = cfi_row_of_call(arch, arch->sp, arch->entry_cfa_offset);
 	row.registers[arch->pc] = (struct cfi_rule){.expression = return_address,
 						    .expression_size = sizeof(return_address),
 						    .how = CFI_IS_EXPRESSION};
-	return rule_set_add_row(rules, &row, RULE_FROM_PROLOGUE);
+	return rule_set_add_row(rules, &row, RULE_FROM_PROLOGUE | RULE_MAY_BE_ROOT);
 }
 
 static void claim_sigreturn(struct table_builder *builder, const struct code *gap,

@@ -35,6 +35,7 @@ struct mapping_finder {
 	__u32 sequence, version;
 
 	__u64 mm;
+	__u64 range_last; // of the mapping, or the gap between two, that find_vma() has come to
 	__u32 cached_count, next_victim;
 	struct code_mapping found;
 	struct file_key file; // of the last mapping that was not cached
@@ -60,6 +61,9 @@ __attribute__((noinline)) __u64 maple_child(struct mapping_finder *finder, __u64
 		if (last >= address || (i && !last))
 			break;
 	}
+	__u64 last = finder->node[(pivots + i) % MAPLE_NODE_WORDS];
+	if (pivots + i < slots && last >= address)
+		finder->range_last = last;
 	return finder->node[(slots + i) % MAPLE_NODE_WORDS];
 }
 
@@ -72,6 +76,7 @@ __attribute__((noinline)) __u64 find_vma(struct mapping_finder *finder, __u64 ad
 		return VMA_UNSURE;
 	struct mm_struct *mm = (void *)finder->mm;
 	__u64 node = (__u64)BPF_CORE_READ(mm, mm_mt.ma_root);
+	finder->range_last = ~0ULL;
 	for (int level = 0; level < MAPLE_MAX_LEVELS && node; level++) {
 		bool is_leaf =
 			(node >> 3 & 15) == bpf_core_enum_value(enum maple_type, maple_leaf_64);

@@ -9,7 +9,6 @@
 #define MAX_RETURN_PROBES 64 // in one thread, as the kernel allows
 #define TRAMPOLINE_SIZE 32
 #define TRAMPOLINE_MAX_PUSHED 24
-#define RETURN_ADDRESS_SIZE (HOST_LINK == NO_REGISTER ? 8 : 0) // on the stack at entry
 
 static __always_inline void find_return_probes(struct scratch *s, struct task_struct *task)
 {
@@ -31,7 +30,7 @@ __attribute__((noinline)) int pass_return_probe(struct scratch *s)
 	__u64 slack = s->walker.interrupted ? TRAMPOLINE_MAX_PUSHED : 0;
 	struct return_instance *call = (void *)s->return_probes;
 	for (int i = 0; i < MAX_RETURN_PROBES && call; i++, call = BPF_CORE_READ(call, next)) {
-		__u64 cfa = BPF_CORE_READ(call, stack) + RETURN_ADDRESS_SIZE;
+		__u64 cfa = BPF_CORE_READ(call, stack) + HOST_RETURN_ADDRESS_SIZE;
 		if (cfa - registers[HOST_SP] > slack)
 			continue;
 		registers[HOST_PC] = BPF_CORE_READ(call, orig_ret_vaddr);
@@ -45,7 +44,7 @@ __attribute__((noinline)) int pass_return_probe(struct scratch *s)
 // Puts the true return addresses into a copy of the stack from `start`, which ends the output.
 __attribute__((noinline)) int undo_return_probes(struct scratch *s, __u64 start)
 {
-	if (!s || !RETURN_ADDRESS_SIZE || !bpf_core_type_exists(struct return_instance))
+	if (!s || !HOST_RETURN_ADDRESS_SIZE || !bpf_core_type_exists(struct return_instance))
 		return 0;
 	__u64 size = s->hooks.record.stack_size, first = s->hooks.state.output_size - size;
 	struct return_instance *call = (void *)s->return_probes;

@@ -7,6 +7,7 @@
 // Each arrow is a tail call. Steps and hooks are generated: see record/bpf/hook_program.h.
 //
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "bpf/programs/allocations.h"
 #include "bpf/programs/waits.h"
 #include "bpf/programs/walk.h"
 
@@ -298,6 +299,43 @@ SEC("tracepoint")
 int tracepoint_walk(void *context)
 {
 	return take_stack(context, &tracepoint_programs, true, STACK_AT_PROBE, 0);
+}
+
+// A block's end is told before its memory is given back, and so before any other can have it.
+SEC("kprobe")
+int on_allocator(struct pt_regs *context)
+{
+	struct target_thread *thread = scope_current();
+	if (!thread)
+		return 0;
+	struct allocating *own = &thread->allocating;
+	if (++own->hits % HITS_AT_ONCE == 0)
+		__sync_fetch_and_add(&allocations.hits, HITS_AT_ONCE);
+
+	__u64 operation = bpf_get_attach_cookie(context);
+	struct allocation_record record = {RECORD_ALLOCATION, ALLOCATOR_FREE, thread->pid,
+					   thread->tid, .address = host_argument(context, 0)};
+	bool has_news = false;
+	if (operation >= ALLOCATOR_RETURNED) {
+		has_news = end_call(own, context, operation, &record);
+	} else if (operation == ALLOCATOR_MUNMAP) {
+		record.operation = operation;
+		record.size = host_argument(context, 1);
+		has_news = true;
+	} else if (operation == ALLOCATOR_FREE || operation == ALLOCATOR_REALLOC ||
+		   operation == ALLOCATOR_REALLOCARRAY) {
+		has_news = forget_block(thread, record.address);
+	}
+	if (has_news)
+		send(&record, sizeof(record), false);
+	if (operation >= ALLOCATOR_FREE || !begin_call(own, context, operation))
+		return 0;
+	// As for a wait's end, the rest of the ring is kept for the ends of blocks.
+	if (!ring_is_crowded())
+		return take_stack(context, &probe_programs, false, STACK_AT_PROBE, own->entered_ns);
+	own->weight = own->entered_ns = 0;
+	__sync_fetch_and_add(&stacks_lost, 1);
+	return 0;
 }
 
 static __always_inline void end_wait(struct target_thread *thread, struct task_struct *task,

@@ -45,6 +45,7 @@ struct scratch {
 	struct hooked_module hooked[MAX_HOOKED_MODULES];
 	struct file_key stopped_in;
 	__u64 copy_from, copy_end;
+	__u64 searched_until;			// for runtimes, among the mappings
 	__u64 return_probes, return_trampoline; // see return_probes.h; 0 if the thread has none
 	struct walker walker;
 	struct mapping_finder finder;

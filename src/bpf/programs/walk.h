@@ -209,24 +209,52 @@ __attribute__((noinline)) int rewind_trap(struct scratch *s)
 	return 0;
 }
 
-// Script frames cannot be read after the interrupt, so the interpreter is asked for them even
-// where the native walk stopped short of it, or may have skipped it. Until user space has listed a
-// process's runtimes, its program is the likeliest.
-__attribute__((noinline)) int add_runtimes(struct scratch *s)
+#define MAX_SEARCHED_RANGES 512
+
+static __always_inline __u32 wanted_runtimes(const struct scratch *s)
 {
-	if (!s)
-		return 0;
-	struct mm_struct *mm = (void *)s->finder.mm;
-	__u32 wanted = MODULE_SAMPLES | (s->hooks.walk_is_partial ? MODULE_RESUMES : 0);
-	if (!load_runtimes(s))
-		s->runtimes = (struct process_runtimes){.code = {BPF_CORE_READ(mm, start_code)},
-							.flags = {wanted}};
-	for (int i = 0; i < MAX_RUNTIMES; i++)
-		if (s->runtimes.flags[i] & wanted &&
-		    find_code(&s->finder, s->runtimes.code[i]) == WALK_GOING_ON &&
-		    s->finder.found.module.flags & wanted)
-			add_hooked_module(s);
+	return MODULE_SAMPLES | (s->hooks.walk_is_partial ? MODULE_RESUMES : 0);
+}
+
+__attribute__((noinline)) int add_runtime_at(struct scratch *s, __u64 address)
+{
+	if (s && find_code(&s->finder, address) == WALK_GOING_ON &&
+	    s->finder.found.module.flags & wanted_runtimes(s))
+		add_hooked_module(s);
 	return 0;
+}
+
+static long search_next_range(__u32 index, struct scratch **context)
+{
+	(void)index;
+	struct scratch *s = *context;
+	__u64 address = s->searched_until, result = find_vma(&s->finder, address);
+	struct vm_area_struct *vma = (void *)result;
+	s->searched_until = s->finder.range_last + 1;
+	if (result > VMA_UNSURE && BPF_CORE_READ(vma, vm_flags) & VM_EXEC)
+		add_runtime_at(s, address);
+	return !s->searched_until;
+}
+
+// Script frames cannot be read after the interrupt, so the interpreter is asked for them even
+// where the native walk stopped short of it, or may have skipped it.
+//
+// User space may not have listed the process's runtimes yet. A walk that it has to finish is dear
+// anyway, and searches all mappings. For any other, the program is the likeliest.
+static __always_inline void add_runtimes(struct scratch *s)
+{
+	struct mm_struct *mm = (void *)s->finder.mm;
+	struct scratch *context = s;
+	s->searched_until = 0;
+	if (load_runtimes(s)) {
+		for (int i = 0; i < MAX_RUNTIMES; i++)
+			if (s->runtimes.flags[i] & wanted_runtimes(s))
+				add_runtime_at(s, s->runtimes.code[i]);
+	} else if (s->hooks.record.status == WALK_DEFERRED && controls.has_runtimes) {
+		bpf_loop(MAX_SEARCHED_RANGES, search_next_range, &context, 0);
+	} else {
+		add_runtime_at(s, BPF_CORE_READ(mm, start_code));
+	}
 }
 
 // A thread's control block lies just above its stack.

@@ -56,7 +56,16 @@ struct scope {
 	size_t name_count;
 };
 
-enum block_kind { BLOCK_FRAMES, BLOCK_STEP, BLOCK_SAMPLE, BLOCK_NAMES, BLOCK_LATER };
+// From BLOCK_LATER on, they run in user space on a live process. BLOCK_TASK is what task() calls.
+enum block_kind {
+	BLOCK_FRAMES,
+	BLOCK_STEP,
+	BLOCK_SAMPLE,
+	BLOCK_NAMES,
+	BLOCK_LATER,
+	BLOCK_TASKS,
+	BLOCK_TASK
+};
 
 // The body being checked.
 struct activation {

@@ -24,13 +24,21 @@ static const struct term *check_nearby(struct binder *b, const struct node *call
 	return term;
 }
 
+static const struct term *fail_in_kernel(struct binder *b, const struct node *call)
+{
+	if (b->block >= BLOCK_LATER && !b->is_constant)
+		return NULL;
+	return binder_fail(b, call->span,
+			   "%s belongs in a function that later: calls, or in a tasks block",
+			   call->name);
+}
+
 static const struct term *check_instruction_length(struct binder *b, const struct node *call)
 {
-	if (b->block != BLOCK_LATER || b->is_constant)
-		return binder_fail(b, call->span, "%s belongs in a function that later: calls",
-				   call->name);
-	return TERM(b, TERM_ARITHMETIC, integer_type(8, false), .op = FETCH_INSTRUCTION_LENGTH,
-		    .a = check_scalar(b, call->list), .b = term_word(b, b->site.arch->elf_machine));
+	return fail_in_kernel(b, call)
+		       ?: TERM(b, TERM_ARITHMETIC, integer_type(8, false),
+			       .op = FETCH_INSTRUCTION_LENGTH, .a = check_scalar(b, call->list),
+			       .b = term_word(b, b->site.arch->elf_machine));
 }
 
 static const struct term *check_fail(struct binder *b,
@@ -55,13 +63,6 @@ static const struct term *check_counted(struct binder *b, const struct node *cal
 	return TERM(b, TERM_COUNTED, .a = address, .b = size, .detail = form);
 }
 
-static const struct term *fail_unless_later(struct binder *b, const struct node *call)
-{
-	if (b->block == BLOCK_LATER && !b->is_constant)
-		return NULL;
-	return binder_fail(b, call->span, "%s belongs in a function that later: calls", call->name);
-}
-
 static const struct term *check_count_lines(struct binder *b, const struct node *call)
 {
 	const struct term *text = check_expression(b, call->list);
@@ -69,14 +70,14 @@ static const struct term *check_count_lines(struct binder *b, const struct node 
 		return binder_fail(
 			b, call->list->span,
 			"this has to be utf8(p, n), latin1(p, n), ucs2(p, n) or ucs4(p, n)");
-	return fail_unless_later(b, call)
+	return fail_in_kernel(b, call)
 		       ?: TERM(b, TERM_LINE_COUNT, integer_type(8, false), .a = text,
 			       .b = check_scalar(b, call->list->next));
 }
 
 static const struct term *check_is_in_file(struct binder *b, const struct node *call)
 {
-	return fail_unless_later(b, call)
+	return fail_in_kernel(b, call)
 		       ?: TERM(b, TERM_IS_IN_FILE, integer_type(4, true),
 			       .a = check_scalar(b, call->list));
 }
@@ -183,6 +184,13 @@ static const struct term *check_hide(struct binder *b,
 {
 	b->outputs++;
 	return TERM(b, TERM_MARK, &type_void, .value = YIELD_HIDE);
+}
+
+static const struct term *check_reverse(struct binder *b, const struct node *call)
+{
+	const struct term *count = as_integer(b, check_expression(b, call->list), call->list->span);
+	b->outputs++;
+	return TERM(b, TERM_ITEMS, &type_void, .value = YIELD_REVERSE, .a = count);
 }
 
 static const struct term *check_append(struct binder *b, const struct node *call)
@@ -327,6 +335,8 @@ static const struct builtin {
 	{"hide", check_hide, 0, 0, true},
 	{"label", check_label, 2, 2, true},
 	{"later", check_later_statement, 1, 1, true},
+	{"task", check_later_statement, 1, 1, true},
+	{"reverse", check_reverse, 1, 1, true},
 	{"print", check_print, 1, MANY, true},
 	{"append", check_append, 1, MANY},
 	{"unsupported", check_unsupported, 0, MANY},

@@ -192,10 +192,12 @@ const struct term *check_later_call(struct binder *b, const struct node *call,
 {
 	const struct declaration *declaration =
 		call->kind == NODE_CALL ? declaration_find(&b->declarations, call->name) : NULL;
-	if (!declaration || declaration->node->kind != NODE_FUNCTION || b->block == BLOCK_LATER)
+	if (!declaration || declaration->node->kind != NODE_FUNCTION || b->block == BLOCK_LATER ||
+	    b->block == BLOCK_TASK)
 		return binder_fail(b, call->span,
-				   "later: takes a call of one of the recipe's functions, and "
-				   "cannot be nested");
+				   "%s takes a call of one of the recipe's functions, and "
+				   "cannot be nested",
+				   b->block >= BLOCK_TASKS ? "task" : "later:");
 	AUTO(vec) struct argument_list received = {0};
 	unsigned sent = 0;
 	node_for_each(argument, call->list) {
@@ -211,7 +213,7 @@ const struct term *check_later_call(struct binder *b, const struct node *call,
 				   FETCH_MAX_LATER_ARGUMENTS);
 	enum block_kind block = b->block;
 	unsigned outputs = b->outputs;
-	b->block = BLOCK_LATER;
+	b->block = block == BLOCK_TASKS ? BLOCK_TASK : BLOCK_LATER;
 	const struct term *body =
 		inline_call(b, declaration->node, received.items, received.count, call->span);
 	b->block = block;

@@ -5,7 +5,7 @@
 static const struct term *end_step(struct binder *b, const struct node *call, struct sequence steps,
 				   enum fetch_outcome outcome)
 {
-	if (b->block != BLOCK_STEP)
+	if (b->block != BLOCK_STEP && (b->block != BLOCK_TASK || outcome == FETCH_AT_ROOT))
 		return binder_fail(b, call->span, "%s belongs in a step block", call->name);
 	b->outputs++;
 	sequence_add(b, &steps, TERM(b, TERM_END, &type_void, .value = outcome));

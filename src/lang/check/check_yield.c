@@ -114,8 +114,12 @@ static void check_later(struct binder *b, const struct node *node, struct yield 
 	yield->later_arguments = arguments.first;
 }
 
+// This also checks task().
 const struct term *check_later_statement(struct binder *b, const struct node *call)
 {
+	if (streq(call->name, "task") != (b->block >= BLOCK_TASKS))
+		return binder_fail(b, call->span, "%s belongs %s a tasks block", call->name,
+				   b->block >= BLOCK_TASKS ? "outside" : "in");
 	struct yield *yield = ARENA_NEW(b->arena, struct yield);
 	yield->name = TERM(b, TERM_LITERAL, .text = "");
 	yield->is_frameless = true;
@@ -134,6 +138,10 @@ static const struct term *check_yield_pc(struct binder *b, const struct node *ca
 
 const struct term *check_yield(struct binder *b, const struct node *call)
 {
+	if (b->block == BLOCK_TASKS)
+		return binder_fail(
+			b, call->span,
+			"in a tasks block, yield belongs in a function that task() calls");
 	if (call->list && !call->list->next && streq(call->list->label ?: "", "pc"))
 		return check_yield_pc(b, call);
 	enum { NAME, FILE_NAME, LINE, START, NATIVE, LATER, PC, BUILTIN };

@@ -205,15 +205,24 @@ static void add_hook_of_kind(struct block *block, enum hook_kind kind, bool step
 		hook->function ?: xstrdup(steps_generated ? GENERATED_CODE : block->node->name);
 }
 
+static const struct block_type {
+	const char *keyword;
+	enum block_kind block;
+	enum hook_kind hook;
+} block_types[] = {
+	{"frames", BLOCK_FRAMES, HOOK_FRAMES}, {"step", BLOCK_STEP, HOOK_STEP},
+	{"sample", BLOCK_SAMPLE, HOOK_SAMPLE}, {"names", BLOCK_NAMES, HOOK_NAMES},
+	{"tasks", BLOCK_TASKS, HOOK_TASKS},
+};
+
 void bind_frames(struct binder *b, const struct node *frames, const char *runtime,
 		 bool capture_entry, struct hook_list *out)
 {
 	struct block block = {b, frames, runtime, .out = out};
-	const char *keyword = frames->name ?: "frames";
-	b->block = streq(keyword, "step")     ? BLOCK_STEP
-		   : streq(keyword, "sample") ? BLOCK_SAMPLE
-		   : streq(keyword, "names")  ? BLOCK_NAMES
-					      : BLOCK_FRAMES;
+	const struct block_type *type = block_types;
+	while (!streq(type->keyword, frames->name ?: "frames"))
+		type++;
+	b->block = type->block;
 	bool steps_generated = false;
 	node_for_each(function, frames->list) {
 		if (!streq(function->name, GENERATED_CODE))
@@ -229,11 +238,7 @@ void bind_frames(struct binder *b, const struct node *frames, const char *runtim
 	b->instances = &block.instances;
 	b->is_capturing = capture_entry;
 	if (b->block != BLOCK_FRAMES)
-		add_hook_of_kind(&block,
-				 b->block == BLOCK_STEP	   ? HOOK_STEP
-				 : b->block == BLOCK_NAMES ? HOOK_NAMES
-							   : HOOK_SAMPLE,
-				 steps_generated);
+		add_hook_of_kind(&block, type->hook, steps_generated);
 	else if (block.instances.count)
 		(capture_entry ? add_capturing_hooks : add_hooks)(&block);
 	b->instances = NULL;

@@ -16,6 +16,8 @@ enum hook_kind {
 	HOOK_STEP,   // during the walk, where it may give the caller's registers
 	HOOK_SAMPLE, // once for each stack of a process that has the file; it has no ranges
 	HOOK_NAMES,  // once for each function that is sampled, on the file's own data
+	HOOK_TASKS,  // from time to time, on a live process; each of its later programs reads one
+		     // task
 };
 
 struct hook {

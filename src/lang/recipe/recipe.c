@@ -186,7 +186,10 @@ static void read_include(struct recipe_reading *r, const struct recipe_file *fro
 // Blocks that the kernel never runs are bound only when they are needed.
 static void read_block(struct recipe_reading *r, const struct node *node)
 {
-	const char *keyword = node->name && streq(node->name, "names") ? node->name : NULL;
+	const char *keyword =
+		node->name && (streq(node->name, "names") || streq(node->name, "tasks"))
+			? node->name
+			: NULL;
 	if (streq(keyword ?: "", r->request.keyword ?: ""))
 		vec_push(&r->blocks, node);
 	r->has_other_blocks |= keyword != NULL;

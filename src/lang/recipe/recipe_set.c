@@ -302,7 +302,7 @@ static struct error *bind_one(struct recipe_set *set, struct recipe *recipe,
 	if (err)
 		return judge(recipe, request.object, verdict, err);
 	if (stored || verdict == RECIPE_BOUND) {
-		recipe->is_used |= hooks.count || rules.count;
+		recipe->is_used |= hooks.count || rules.count || recipe_has_block(recipe, "tasks");
 		if (recipe->origin != RECIPE_FLAG)
 			vec_push(&ret->recipes, (uint32_t)(recipe - set->recipes.items));
 		vec_append(&ret->rules, rules.items, rules.count);
@@ -329,10 +329,10 @@ struct error *recipe_set_bind(struct recipe_set *set, struct object *object,
 
 struct error *recipe_set_bind_blocks(struct recipe_set *set, const struct recipe_numbers *recipes,
 				     const char *keyword, struct object *object,
-				     struct hook_list *out)
+				     struct live_process live, struct hook_list *out)
 {
 	struct recipe_request request = {
-		.files = &set->files, .object = object, .keyword = keyword};
+		.files = &set->files, .object = object, .live = live, .keyword = keyword};
 	vec_for_each(number, recipes) {
 		const struct recipe *recipe = &set->recipes.items[*number];
 		enum recipe_verdict verdict;

@@ -84,7 +84,7 @@ MUST_USE struct error *recipe_set_bind(struct recipe_set *set, struct object *ob
 MUST_USE struct error *recipe_set_bind_blocks(struct recipe_set *set,
 					      const struct recipe_numbers *recipes,
 					      const char *keyword, struct object *object,
-					      struct hook_list *out);
+					      struct live_process live, struct hook_list *out);
 
 // An error for the first --frame flag or named file that has given no hooks so far, with near
 // matches from these objects. ERROR_NOT_FOUND means that a library loaded later may still have it.

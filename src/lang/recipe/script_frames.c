@@ -22,6 +22,10 @@ struct draft {
 	uint64_t pc;
 };
 
+struct reversal {
+	size_t first, end;
+};
+
 struct decoding {
 	struct script_frames *decoded;
 	const struct fetch_program *program;
@@ -31,6 +35,7 @@ struct decoding {
 	bool in_label_value;
 	struct buffer *open_text; // the labels or what is printed, while one lacks its end
 	size_t open_text_start;
+	VEC(struct reversal) reversals; // of frames
 };
 
 static uint64_t number_in(const struct fetch_item *item, const uint8_t *payload)
@@ -199,7 +204,7 @@ static void take_diagnostics(const struct decoding *d, const struct buffer *item
 	struct fetch_output output = {(const uint8_t *)items->data, items->size};
 	struct fetch_item item;
 	for (const uint8_t *payload; fetch_output_next(&output, &item, &payload);)
-		if (item.field >= YIELD_PRINT)
+		if (item.field >= YIELD_PRINT && item.field <= YIELD_FAILED_ADDRESS)
 			take_item(&inner, &item, payload);
 	end_text(&inner, false);
 }
@@ -391,8 +396,14 @@ static void take_item(struct decoding *d, const struct fetch_item *item, const u
 	case YIELD_KEEP:
 		d->decoded->keep_native = true;
 		break;
+	case YIELD_REVERSE: {
+		size_t end = d->decoded->frames.count;
+		vec_push(&d->reversals,
+			 (struct reversal){end - MIN(end, number_in(item, payload)), end});
+		break;
+	}
 	case YIELD_RETRACT:
-		d->decoded->frames.count = 0;
+		d->decoded->frames.count = d->reversals.count = 0;
 		d->nameless_count = 0;
 		buffer_truncate(&d->decoded->text, 0);
 		*draft = (struct draft){0};
@@ -412,6 +423,15 @@ static void point_at_text(struct script_frames *decoded)
 		frame->name = next;
 		frame->file = frame->name + strlen(frame->name) + 1;
 		next = frame->file + strlen(frame->file) + 1;
+	}
+}
+
+static void reverse_frames(struct script_frame *frames, struct reversal range)
+{
+	for (; range.first + 1 < range.end; range.first++, range.end--) {
+		struct script_frame first = frames[range.first];
+		frames[range.first] = frames[range.end - 1];
+		frames[range.end - 1] = first;
 	}
 }
 
@@ -471,6 +491,9 @@ void script_frames_decode(struct script_frames *decoded, const struct fetch_prog
 	}
 	end_text(&d, false);
 	point_at_text(decoded);
+	vec_for_each(range, &d.reversals)
+		reverse_frames(decoded->frames.items, *range);
+	vec_drop(&d.reversals);
 	decoded->keep_native |= d.nameless_count;
 	// The native frame can stand for a lone script frame, but not for a gap in a chain.
 	if (d.nameless_count && (decoded->frames.count || d.nameless_count > 1))

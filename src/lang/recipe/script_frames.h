@@ -38,6 +38,7 @@ enum yield_field {
 	YIELD_BUILTIN,	     // a mark before YIELD_END
 	YIELD_FRAMELESS,     // the same: only the later call counts
 	YIELD_CACHED_FAILED, // a mark in place of a cached name, which is to be tried again
+	YIELD_REVERSE,	     // how many of the latest frames were given outermost first
 };
 
 struct script_frame {

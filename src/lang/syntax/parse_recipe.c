@@ -216,7 +216,8 @@ static struct node *parse_rule(struct parser *p)
 }
 
 // frames = ( "frames" | "step" ) function { "," function }
-//          [ "paired" ( "innermost" | "outermost" ) ] block | ( "sample" | "names" ) block
+//          [ "paired" ( "innermost" | "outermost" ) ] block
+//        | ( "sample" | "names" | "tasks" ) block
 static struct node *parse_frames(struct parser *p)
 {
 	struct node *node = parse_named(p, NODE_FRAMES, "a block"), **end = &node->list;
@@ -296,7 +297,7 @@ static void fail_unknown_declaration(struct parser *p)
 		"runtime", "match",    "frames",   "when",     "include",  "unsupported",
 		"version", "const",    "function", "typedef",  "extern",   "struct",
 		"union",   "enum",     "step",	   "sample",   "perf_map", "name_code",
-		"names",   "plumbing", "library",  "activity", "waits",
+		"names",   "plumbing", "library",  "activity", "waits",	   "tasks",
 	};
 	if (p->error)
 		return;
@@ -337,8 +338,10 @@ static struct node *parse_declaration(struct parser *p, enum nesting nesting)
 		parser_fail(p, p->token.span, "a runtime cannot be inside another block");
 	if (parser_at(p, "match") && nesting != IN_RUNTIME)
 		parser_fail(p, p->token.span, "match belongs directly inside runtime NAME { }");
-	if (parser_at(p, "names") && nesting != IN_RUNTIME)
-		parser_fail(p, p->token.span, "names belongs directly inside runtime NAME { }");
+	bool is_for_user_space = parser_at(p, "names") || parser_at(p, "tasks");
+	if (is_for_user_space && nesting != IN_RUNTIME)
+		parser_fail(p, p->token.span, "%s belongs directly inside runtime NAME { }",
+			    token_text(&p->token, p->arena));
 	parser_descend(p);
 	struct node *node;
 	if (parser_accept(p, "runtime")) {
@@ -346,7 +349,7 @@ static struct node *parse_declaration(struct parser *p, enum nesting nesting)
 	} else if (parser_accept(p, "match")) {
 		node = parse_match(p);
 	} else if (parser_at(p, "frames") || parser_at(p, "step") || parser_at(p, "sample") ||
-		   parser_at(p, "names")) {
+		   is_for_user_space) {
 		node = parse_frames(p);
 	} else if (at_rule(p)) {
 		node = parse_rule(p);

@@ -6,24 +6,22 @@
 #include "probe/bind/probe_site.h"
 #include "probe/bind/python_quirk.h"
 #include "probe/bind/stored.h"
-#include "record/bpf/process_probes.h"
+#include "probe/trace/probed_files.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 struct tracer {
 	struct tracer_options options;
 	struct cache *cache;
-	const struct kernel *kernel;
 	struct trap_loader loader;
 	struct hit_counters *counters; // shared with the kernel
 	VEC(struct probe *) probes;
 	struct live_points points;
 	bool *is_found;	  // for each spec
 	struct map traps; // by the hash of a content; NULL if it has none
-	struct map files; // by inode_key(): an open file that has traps
+	struct probed_files files;
 	struct process_probes *uprobes;
 	bool has_seen_file;    // a process has mapped one that has traps
 	bool is_running;       // so trouble is a warning, and no longer the end
@@ -141,34 +139,14 @@ static struct error *bind_file(struct tracer *t, struct probe_binary *binary,
 	return err;
 }
 
-// A uprobe belongs to the inode below any overlay, which containers of one image share. Setting it
-// through each of them would count every hit several times.
-static uint64_t inode_key(const struct tracer *t, const struct open_file *file)
-{
-	struct file_key key;
-	struct stat status = {0};
-	if (kernel_identify(t->kernel, file->fd, &key))
-		return hash_bytes(&key.inode, sizeof(key.inode), file->module->content_hash);
-	fstat(file->fd, &status);
-	return hash_bytes(&status.st_ino, sizeof(status.st_ino), file->module->content_hash);
-}
-
-// Notes a file whose content is bound. *key is 0 if there is nothing to set in a single process.
-static struct error *add_file(struct tracer *t, struct open_file *file, uint64_t *key)
+// Notes a file whose content is bound, and sets its probes in that process unless pid is 0.
+static struct error *add_file(struct tracer *t, struct open_file *file, pid_t pid)
 {
 	const struct traps *traps = map_pointer(&t->traps, file->module->content_hash);
-	*key = 0;
-	if (!traps || !open_file_is_current(file))
+	if (!traps)
 		return NULL;
-	bool is_new;
-	uint64_t inode = inode_key(t, file);
-	union map_value *slot = map_slot(&t->files, inode, &is_new);
-	if (t->options.file_wide)
-		return is_new ? process_probes_add(t->uprobes, 0, inode, file, &traps->uprobes)
-			      : NULL;
-	slot->pointer = slot->pointer ?: file;
-	*key = inode;
-	return NULL;
+	return t->options.file_wide ? probed_files_add_everywhere(&t->files, file, &traps->uprobes)
+				    : probed_files_add(&t->files, file, &traps->uprobes, pid);
 }
 
 // libc, libc.so.6 and /usr/lib/libc.so.6 all name the last.
@@ -198,7 +176,7 @@ static struct error *bind_module(struct tracer *t, const struct module *module,
 static bool is_wanted(const struct tracer *t, const struct open_file *file)
 {
 	return map_pointer(&t->traps, file->module->content_hash) &&
-	       (is_named_file(t, file->module) || map_find(&t->files, inode_key(t, file)));
+	       (is_named_file(t, file->module) || probed_files_have(&t->files, file));
 }
 
 static struct error *not_found(const struct tracer *t, const struct module_list *modules,
@@ -220,11 +198,10 @@ static struct error *search_modules(struct tracer *t, const struct module_list *
 	const struct target *target = t->options.target;
 	size_t count = t->options.specs->count;
 	AUTO(heap) struct error **failures = xcalloc(count, sizeof(void *));
-	uint64_t key;
 	vec_for_each(module, modules) {
 		note_trouble(t, bind_module(t, *module, failures));
 		if ((*module)->source && is_wanted(t, (*module)->source))
-			note_trouble(t, add_file(t, (*module)->source, &key));
+			note_trouble(t, add_file(t, (*module)->source, 0));
 	}
 	for (size_t i = 0; i < count; i++) {
 		if (t->is_found[i] && names_line(&t->options.specs->items[i]))
@@ -244,47 +221,27 @@ static struct error *search_modules(struct tracer *t, const struct module_list *
 
 // Processes
 
-static void attach_file(struct tracer *t, pid_t pid, uint64_t key, struct open_file *file)
-{
-	if (!file || file->is_rewritten)
-		return;
-	const struct traps *traps = map_pointer(&t->traps, file->module->content_hash);
-	note_trouble(t, process_probes_add(t->uprobes, pid, key, file, &traps->uprobes));
-}
-
-// A probe in a file that is not mapped yet is set the moment that it is. On a whole host, that
-// would be many probes for nothing.
 static void on_started(void *context, struct process *process)
 {
 	struct tracer *t = context;
-	if (t->options.target->command || t->options.target->pids.count)
-		map_for_each(entry, &t->files)
-			attach_file(t, process->pid, entry->key, entry->value.pointer);
+	note_trouble(t, probed_files_start(&t->files, process->pid));
 }
 
 static void on_mapped(void *context, struct process *process, const struct mapping *mapping)
 {
 	struct tracer *t = context;
-	uint64_t key = 0;
 	struct error *err = bind_module(t, mapping->module, NULL);
-	if (!err && mapping->file && is_wanted(t, mapping->file)) {
-		t->has_seen_file = true;
-		err = add_file(t, mapping->file, &key);
-	}
-	if (err)
+	if (err) {
 		notice_error(error_wrap(err, "%s is not probed", mapping->module->path));
-	if (key)
-		attach_file(t, process->pid, key, mapping->file);
+	} else if (mapping->file && is_wanted(t, mapping->file)) {
+		t->has_seen_file = true;
+		note_trouble(t, add_file(t, mapping->file, process->pid));
+	}
 }
 
 static void on_closing(void *context, struct open_file *file)
 {
-	struct tracer *t = context;
-	if (!map_pointer(&t->traps, file->module->content_hash))
-		return;
-	uint64_t key = inode_key(t, file);
-	if (map_pointer(&t->files, key) == file)
-		map_remove(&t->files, key);
+	probed_files_close(&((struct tracer *)context)->files, file);
 }
 
 struct process_listener tracer_listener(struct tracer *tracer)
@@ -321,9 +278,8 @@ static struct error *bind_named_file(struct tracer *t, struct session *session)
 	if (binary->in_kernel)
 		return NULL;
 	struct open_file *file;
-	uint64_t key;
 	TRY(session_hold_file(session, binary->object, &file));
-	return add_file(t, file, &key);
+	return add_file(t, file, 0);
 }
 
 struct error *tracer_create(const struct tracer_options *options, struct session *session,
@@ -333,10 +289,11 @@ struct error *tracer_create(const struct tracer_options *options, struct session
 	t->options = *options;
 	t->cache = session_cache(session);
 	t->is_found = xcalloc(options->specs->count, sizeof(*t->is_found));
-	t->kernel = session_kernel(session);
+	t->files.session = session;
 	t->uprobes = session_probes(session);
-	t->loader = (struct trap_loader){.maps = {kernel_maps(t->kernel), options->ring_size,
-						  monotonic_ns(), options->has_stats},
+	t->loader = (struct trap_loader){.maps = {kernel_maps(session_kernel(session)),
+						  options->ring_size, monotonic_ns(),
+						  options->has_stats},
 					 .task = options->task};
 	TRY(map_counters(t));
 	if (options->binary)
@@ -370,7 +327,7 @@ void tracer_destroy(struct tracer *t)
 		munmap(t->counters, sizeof(*t->counters));
 	trap_loader_drop(&t->loader);
 	map_drop(&t->traps);
-	map_drop(&t->files);
+	probed_files_drop(&t->files);
 	vec_drop(&t->points);
 	vec_drop(&t->probes);
 	error_destroy(t->trouble);

@@ -46,6 +46,14 @@ static void put_spot(struct screen *screen, const struct hot_spot *spot, bool wi
 		put_row(screen, "%11sfrom %s", "", spot->callers);
 }
 
+static const char *question_of(const struct profile *profile)
+{
+	struct measure measure = profile_measure(profile);
+	return starts_with(measure.type, "alloc_")   ? "Where memory was allocated"
+	       : starts_with(measure.type, "inuse_") ? "Where the memory still in use was allocated"
+						     : "Where the time went";
+}
+
 static void put_hot_spots(struct screen *screen, unsigned rows)
 {
 	AUTO(frame_labels)
@@ -59,7 +67,8 @@ static void put_hot_spots(struct screen *screen, unsigned rows)
 		has_own |= spots.list.items[count].is_own;
 	}
 	if (count)
-		put_row(screen, "Where the time went%s", has_own ? ", by your own code" : "");
+		put_row(screen, "%s%s", question_of(screen->profile),
+			has_own ? ", by your own code" : "");
 	for (size_t i = 0; i < count; i++)
 		put_spot(screen, &spots.list.items[i], 1 + count + i < rows);
 }

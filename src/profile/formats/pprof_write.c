@@ -392,8 +392,7 @@ static void emit_times(struct encoder *encoder)
 	const struct profile *profile = encoder->profile;
 	AUTO(heap) uint32_t *indexes = xcalloc(profile->stacks.count, sizeof(uint32_t));
 	uint32_t written = 0;
-	profile_for_each(entry, profile)
-		indexes[entry.id] = written++;
+	profile_for_each_valued(entry, profile) indexes[entry.id] = written++;
 	AUTO(timeline) struct timeline sorted = timeline_sorted(&profile->timeline);
 	for (size_t at = 0; at < sorted.samples.count; at += TIMES_IN_PIECE)
 		emit_some_times(encoder, &sorted, sorted.samples.items + at,
@@ -410,8 +409,7 @@ size_t pprof_encode(const struct profile *profile, const char *title, FILE *out)
 	emit_header(&encoder, title);
 	find_path_ends(&encoder);
 	put_program_first(&encoder);
-	profile_for_each(entry, profile)
-		emit_sample(&encoder, &entry);
+	profile_for_each_valued(entry, profile) emit_sample(&encoder, &entry);
 	emit_mappings(&encoder);
 	if (profile_has_times(profile))
 		emit_times(&encoder);

@@ -45,7 +45,8 @@ const profiles = data.profiles.map(({ full, app, keys, labels, threads, stacks, 
 	keys,
 	labels: labels.map(([mayBeFrame, ...values]) => {
 		const byKey = new Map(keys.map((key, i) => [key, data.strings[values[i]]]));
-		return { mayBeFrame, get: (key) => byKey.get(key) ?? "", waits: byKey.get("state") !== "on-cpu" };
+		return { mayBeFrame, get: (key) => byKey.get(key) ?? "", waits: byKey.get("state") !== "on-cpu",
+			isInstant: byKey.get("state") === "suspended" };
 	}),
 	threads: threads.map(([name, isIdle]) => ({ name: data.strings[name], isIdle })),
 	count: stacks.length / 5,
@@ -87,10 +88,11 @@ function filtered(profile, { where, thread, state, idle }, weights = profile.wei
 		(showsIdle || !profile.threads[profile.threadOf(stack)].isIdle) ? weight : 0);
 }
 
-function weightsBetween({ times, count }, [from, to]) {
+function weightsBetween(profile, [from, to]) {
+	const { times, count } = profile;
 	const { starts, stacks, weights, unit } = times, sums = new Float64Array(count);
 	for (let i = 0; i < times.count && starts[i] < to; i++) {
-		if (unit) {
+		if (unit && !profile.labels[profile.labelsOf(stacks[i])].isInstant) {
 			const part = Math.min((to - starts[i]) / unit, weights[i]) - Math.max((from - starts[i]) / unit, 0);
 			sums[stacks[i]] += Math.max(Math.round(part), 0);
 		} else if (starts[i] >= from) {

@@ -69,8 +69,8 @@ class Timeline {
 		for (let i = 0; i < count; i++) {
 			const stack = stacks[i];
 			if (!this.weights[stack]) continue;
-			const own = byThread[profile.threadOf(stack)], waits = +profile.labels[profile.labelsOf(stack)].waits;
-			const from = starts[i] * perSecond, length = weights[i] * unit * perSecond;
+			const own = byThread[profile.threadOf(stack)], labels = profile.labels[profile.labelsOf(stack)];
+			const waits = +labels.waits, from = starts[i] * perSecond, length = labels.isInstant ? 0 : weights[i] * unit * perSecond;
 			for (let slot = Math.min(Math.floor(from), slots - 1); slot < slots && slot <= from + length; slot++) {
 				const part = length ? Math.max(Math.min(slot + 1, from + length) - Math.max(slot, from), 0) / length : 1;
 				if (own) own[2 * slot + waits] += weights[i] * part;

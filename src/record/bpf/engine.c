@@ -395,6 +395,7 @@ struct error *bpf_engine_create(struct recording *recording, struct engine **ret
 		.event = chosen->event ? &recording->event : NULL,
 		.takes_one = chosen->is_snapshot,
 		.at_uprobes = chosen->probe_prog_types && !chosen->probes_kernel,
+		.at_allocators = chosen->probes_allocators,
 		.at_probes = chosen->probe_prog_types,
 		.capture_entry = chosen->capture_entry,
 		.takes_all = is_host_wide(recording),

@@ -2,7 +2,7 @@
 //
 //	engine.c	its life, and keeping the kernel's modules in step with the processes
 //	records.c	from the ring's records to counted stacks
-//	tasks.c		threads that were there before, those that are asleep, and snapshots
+//	threads.c	threads that were there before, those that are asleep, and snapshots
 //	timers.c	the sampling timers
 #pragma once
 

@@ -177,6 +177,7 @@ static struct error *put_hooks(struct publisher *publisher, const struct module_
 			module->step_sites |= 1U << (hook - hooks->list.items);
 	}
 	module->flags = module_flags_of(hooks);
+	kernel_controls(publisher->kernel)->has_runtimes |= module->flags != 0;
 	kernel_controls(publisher->kernel)->has_sample_hooks |= hooks->has_samples;
 	return NULL;
 }

@@ -175,6 +175,8 @@ static void receive_record(void *context, const void *data, size_t size)
 		uint32_t stack = stack_of(engine, record, size);
 		if (engine->snapshot)
 			map_slot(engine->snapshot, record->tid, NULL)->number = stack;
+		else if (listener->taken)
+			listener->taken(listener->context, record->tid, stack, record->weight);
 		else if (record->flags & STACK_RESUMED)
 			waits_add(&engine->waits, record->tid, stack, record->weight,
 				  (struct wait_end){record->resumed_ns, record->runnable_ns,

@@ -237,9 +237,9 @@ def test_a_launched_command_inherits_what_truestack_was_given():
 def test_a_storm_of_tasks(engine, mode):
     result = record("--engine", engine, "--", waiter(), mode)
     assert result.stdout.startswith("slept") and "exited" not in result.stderr
-    # A thread that has yet to run may have no page of stack, and is then marked.
+    # While the kernel copies a page of the stack after a fork, nothing can read it.
     assert engine == "ptrace" or share(result.stacks, is_complete,
-                                       lambda stack: "ret_from_fork_[k]" not in stack) >= 0.99
+                                       lambda stack: "do_wp_page_[k]" not in stack) >= 0.99
 
 
 @both_engines

@@ -131,6 +131,24 @@ def test_a_mistake_is_reported_before_the_command_runs(option, value, said):
     assert not pathlib.Path("truestack.pb.gz").exists()
 
 
+@pytest.mark.parametrize("build", ["debian", *slow("2.7", "3.3", "4.0"), *wide("3.2", "3.4")])
+def test_rubys_lock_is_held_or_wanted(build):
+    """The extension's spin does not let go of it."""
+    stacks = record("--wall", "--group-by", "gil", "--", test_ruby.interpreter(build),
+                    "-r", test_ruby.extension(build), "-e", """
+        def idle; sleep 5; end
+        def victim; loop {}; end
+        def culprit; spin(400); end
+        Thread.new { idle }; Thread.new { victim }
+        sleep 0.02; culprit; exit!(0)""").stacks
+
+    def among(function):
+        return lambda stack: any(name.endswith(function) for name in script_names(stack))
+    assert share(stacks, lambda stack: stack[1] == "[gil=held]", lambda stack: "burn" in stack) == 1
+    assert share(stacks, lambda stack: stack[1] == "[gil=wanted]", among("victim")) > 0.4
+    assert share(stacks, lambda stack: "gil=" not in stack[1], among("idle")) > 0.7
+
+
 @pytest.mark.parametrize("version", ["stripped", "3.12", "3.14", *slow("3.8", "3.13", "3.15"),
                                      *wide("3.9", "3.10", "debian")])
 def test_the_gil_has_a_holder_even_if_that_blocks(version):

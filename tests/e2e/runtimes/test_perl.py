@@ -267,6 +267,16 @@ def test_short_script(perl):
     assert share(result.stacks, lambda stack: "main::work" in script_names(stack)) > 0.5
 
 
+@pytest.mark.parametrize("perl", [NEWEST], indirect=True)
+def test_a_foreseen_library_needs_no_word_from_user_space(perl):
+    """truestack stands still while the script starts, and calls a module that it has not seen."""
+    script = (f"kill -STOP $PPID; {perl} -MTime::HiRes=clock -e "
+              "'sub work { 1 while clock() < 0.1 } work(); kill CONT, $ARGV[0]; sleep 1' $PPID")
+    stacks = record("--", "sh", "-c", script, rate=499).stacks
+    assert share(stacks, lambda stack: is_whole(stack) and "main::work" in script_names(stack),
+                 among=lambda stack: any("HiRes_clock" in frame for frame in stack)) == 1
+
+
 def test_a_script_that_a_shell_starts_is_whole_from_its_first_sample():
     result = record("--", "sh", "-c", "pod2man /usr/share/perl/5.36/Pod/Man.pm page.3", rate=4999)
     assert share(result.stacks, is_whole, among=in_interpreter) >= 0.99

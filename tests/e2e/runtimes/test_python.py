@@ -9,7 +9,7 @@ import pytest
 
 from backtraces import (check_against_backtraces, check_each_instruction, outline,
                         share_with_all_frames, warnings_about)
-from harness import (PROGRAMS, compiled, conda, is_complete, need, needs_root, record, run,
+from harness import (PROGRAMS, ROOT, compiled, conda, is_complete, need, needs_root, record, run,
                      script_frames, script_names, share)
 from releases import debian_folder, from_debian, slow, wide
 
@@ -28,6 +28,8 @@ def interpreter(version):
         return need(DEBIAN)
     if version == "debug":
         return need(DEBIAN + "d")
+    if version == "tail-calling":
+        return run(ROOT / "scripts" / "tail-calling-python", timeout=1200).stdout.strip()
     extra = ["python-freethreading"] * version.endswith("t")
     return conda(f"python={version.rstrip('t')}", *extra) / "python3"
 
@@ -62,7 +64,7 @@ def check_places(command, env, *places, options=()):
     return spinning
 
 
-@pytest.mark.parametrize("version", ["debian", *VERSIONS, *slow("3.8")])
+@pytest.mark.parametrize("version", ["debian", *VERSIONS, *slow("3.8"), *wide("tail-calling")])
 def test_frames_are_those_of_the_traceback(version):
     python = interpreter(version)
     stacks = check_places(python, environment(python))
@@ -72,7 +74,7 @@ def test_frames_are_those_of_the_traceback(version):
 
 @pytest.mark.parametrize("version", [
     pytest.param(version, marks=[] if version in ("debian", "3.12") else pytest.mark.slow)
-    for version in ["debian", *VERSIONS]])
+    for version in ["debian", *VERSIONS]] + wide("tail-calling"))
 def test_half_pushed_frames_are_skipped(version):
     for stack in check_each_instruction(interpreter(version), "-S", STEPPED, at_least=0.999):
         assert outline(stack, ("work ", "key "), "min_max") in ("", "s", "sn", "sns")

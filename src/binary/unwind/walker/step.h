@@ -138,7 +138,7 @@ WALKER_INLINE enum walk_status walker_step(struct walker *w)
 		w->frame.value[target_pc(&w->target)] &= target_unsigned_bits(&w->target);
 	w->interrupted = w->rule.flags & RULE_SIGNAL_FRAME;
 	if (!w->frame.value[target_pc(&w->target)] && !w->interrupted && w->rule.kind != RULE_NONE)
-		return WALK_ZERO_RETURN_ADDRESS;
+		return w->rule.flags & RULE_MAY_BE_ROOT ? WALK_COMPLETE : WALK_ZERO_RETURN_ADDRESS;
 	if (w->frame.value[target_sp(&w->target)] <= sp && ++w->descents > WALK_MAX_DESCENTS)
 		return WALK_STACK_LOOPS;
 	return WALK_GOING_ON;

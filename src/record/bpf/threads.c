@@ -1,4 +1,4 @@
-// record/bpf/tasks.c: threads that were there before the recording, those that are asleep, and
+// record/bpf/threads.c: threads that were there before the recording, those that are asleep, and
 // snapshots of all. None is ever stopped.
 //
 // While a thread is off its CPU, its registers lie still in the kernel, so it is walked from
