@@ -78,7 +78,7 @@ function attribute(struct object *object, name) {
     if (version >= 311 && offset <= 0 && (!word || version == 312 && word & 1)) {
         keys = shared_keys(object);
         values = version == 311 ? ((void **)object)[-4] :
-                 version == 312 ? (void *)(word + 1) : (void *)((char *)object + head + values_at);
+                 version == 312 ? (void *)(word + 1) : (void *)((char *)object + object->type->size + values_at);
     } else {
         keys = dict->keys;
         values = dict->values ? (void *)((char *)dict->values + values_at) : NULL;

@@ -43,7 +43,7 @@ static const struct hook_list *hooks_of(struct task_timer *timer, const struct p
 	return slot->pointer;
 }
 
-static void add_sources(struct task_timer *timer, const struct process *process, uint64_t now_ns)
+static void add_sources(struct task_timer *timer, const struct process *process)
 {
 	vec_for_each(mapping, &process->space) {
 		const struct hook_list *hooks = hooks_of(timer, process, mapping);
@@ -55,8 +55,7 @@ static void add_sources(struct task_timer *timer, const struct process *process,
 						     .space_number = process->space_number,
 						     .module = mapping->module->number,
 						     .hook = hook,
-						     .looked_ns =
-							     timer->searched_ns / 2 + now_ns / 2};
+						     .looked_ns = timer->searched_ns};
 			slot->pointer = slot->pointer ?: xmemdup(&source, sizeof(source));
 		}
 	}
@@ -89,7 +88,7 @@ static void search(struct task_timer *timer, uint64_t now_ns)
 {
 	forget(timer);
 	map_for_each(entry, &timer->recording->processes.by_pid)
-		add_sources(timer, entry->value.pointer, now_ns);
+		add_sources(timer, entry->value.pointer);
 	timer->searched_ns = now_ns;
 }
 
@@ -129,6 +128,8 @@ static void sample(struct task_timer *timer, struct task_source *source)
 	source->looked_ns = monotonic_ns();
 	AUTO(task_look) struct task_look look = {0};
 	size_t stride = look_at(timer, source, is_asked ? MAX_READ : MAX_READ_UNASKED, &look);
+	if (!source->has_tasks) // they came at some time during a long rest
+		since_ns += (source->looked_ns - since_ns) / 2;
 	source->has_tasks = look.starts.count;
 	if (!is_asked) {
 		timer->found_unasked += look.stacks.count * stride;

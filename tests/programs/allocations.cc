@@ -124,6 +124,8 @@ WAY leak()
 
 int main(int argc, char **)
 {
+	static char output[BUFSIZ]; // or the first function to print would allocate it
+	setvbuf(stdout, output, _IOFBF, sizeof(output));
 	if (argc > 1) // until truestack is there
 		getchar();
 	by_malloc();

@@ -7,11 +7,14 @@ import subprocess
 
 import pytest
 
-from harness import (RELEASE, TRUESTACK, compiled, conda, is_complete, need, needs_root, parse_folded, record, run,
-                     running, script_names, share, truestack, wait_until)
+from harness import (RELEASE, TRUESTACK, compiled, conda, is_complete, need, needs_root,
+                     parse_folded, record, run, running, script_names, share, truestack, wait_until)
 
 pytestmark = needs_root
-LIBRARIES = {"jemalloc": "libjemalloc.so.2", "tcmalloc": "libtcmalloc_minimal.so.4", "mimalloc": "libmimalloc.so.2"}
+LIBRARIES = {
+    "jemalloc": "libjemalloc.so.2", "tcmalloc": "libtcmalloc_minimal.so.4",
+    "mimalloc": "libmimalloc.so.2"
+}
 # A sample stands for up to 512 KiB.
 SLACK = 6 << 20
 LEAKY = """if True:
@@ -32,25 +35,32 @@ def program(allocator="glibc"):
     linked = ["-Wl,--no-as-needed", f"-l:{LIBRARIES[allocator]}"] if allocator in LIBRARIES else []
     if linked and LIBRARIES[allocator] not in run("ldconfig", "-p").stdout:
         pytest.skip(f"needs {LIBRARIES[allocator]}")
-    return compiled("allocations.cc", "-O2", "-pthread", *linked, *["-static"] * (allocator == "static"), cc="g++")
+    return compiled("allocations.cc", "-O2", "-pthread", *linked,
+                    *["-static"] * (allocator == "static"), cc="g++")
 
 
 def values(sample_type, *files):
-    return parse_folded(truestack("report", "--format", "folded", "--sample-type", sample_type, *files).stdout)
+    return parse_folded(
+        truestack("report", "--format", "folded", "--sample-type", sample_type, *files).stdout)
 
 
 def in_function(stacks, name):
-    return sum(count for stack, count in stacks.items() if name in stack or name in script_names(stack))
+    return sum(count for stack, count in stacks.items()
+               if name in stack or name in script_names(stack))
 
 
 def check_account(account):
-    truth = {name: (int(allocated), int(in_use)) for name, allocated, in_use in map(str.split, account.splitlines())}
+    truth = {
+        name: (int(allocated), int(in_use))
+        for name, allocated, in_use in map(str.split, account.splitlines())
+    }
     allocated, in_use = values("alloc_space"), values("inuse_space")
     assert len(truth) >= 8 and share(allocated, is_complete) > 0.99
     for name, expected in truth.items():
         # Each function runs once, so only its first and last stretch of bytes are left to chance.
         assert in_function(allocated, name) == pytest.approx(expected[0], abs=2 << 20), name
-        assert in_function(in_use, name) == pytest.approx(expected[1], abs=SLACK if expected[1] else 8192), name
+        assert in_function(in_use, name) == pytest.approx(expected[1],
+                                                          abs=SLACK if expected[1] else 8192), name
     assert in_function(values("alloc_objects"), "by_malloc") == pytest.approx(40000, rel=0.05)
     assert in_function(values("inuse_objects"), "leak") == pytest.approx(16000, rel=0.05)
 
@@ -65,9 +75,12 @@ def test_each_way_to_allocate_counts_once(allocator):
 
 
 def test_a_process_that_is_already_running():
-    with running(program(), "wait", stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as target:
-        with running(TRUESTACK, "record", "--alloc", "-p", target.pid, stderr=subprocess.PIPE, text=True) as profiler:
-            wait_until(lambda: pathlib.Path(f"/proc/{profiler.pid}/syscall").read_text().startswith("271 "))
+    with running(program(), "wait", stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                 text=True) as target:
+        with running(TRUESTACK, "record", "--alloc", "-p", target.pid, stderr=subprocess.PIPE,
+                     text=True) as profiler:
+            wait_until(lambda: pathlib.Path(f"/proc/{profiler.pid}/syscall").read_text().startswith(
+                "271 "))
             account = target.communicate("\n")[0]
             said = profiler.communicate()[1]
     check_account(account)
@@ -76,7 +89,8 @@ def test_a_process_that_is_already_running():
 
 
 def test_a_leak_of_a_tenth_is_at_the_top_with_its_script_frames():
-    stacks = record("--alloc", "--sample-type", "inuse_space", "--", "/usr/bin/python3", "-c", LEAKY).stacks
+    stacks = record("--alloc", "--sample-type", "inuse_space", "--", "/usr/bin/python3", "-c",
+                    LEAKY).stacks
     assert script_names(max(stacks, key=stacks.get)) == ("<module>", "remember")
     assert in_function(stacks, "remember") == pytest.approx(4000 * 10033, rel=0.3)
     assert in_function(stacks, "parse") == 0
@@ -84,7 +98,8 @@ def test_a_leak_of_a_tenth_is_at_the_top_with_its_script_frames():
 
 def test_each_interval_has_all_that_is_in_use():
     script = "import time\ndef load(): return bytes(50 << 20)\nkept = load(); time.sleep(1.2)"
-    truestack("record", "--alloc", "--rotate", "--interval", 0.5, "-o", "part.pb.gz", "--", "/usr/bin/python3", "-c", script)
+    truestack("record", "--alloc", "--rotate", "--interval", 0.5, "-o", "part.pb.gz", "--",
+              "/usr/bin/python3", "-c", script)
     parts = sorted(pathlib.Path().glob("part-*"))
     assert in_function(values("alloc_space", *parts), "load") == pytest.approx(50 << 20, rel=0.01)
     assert sum(in_function(values("inuse_space", part), "load") >= 50 << 20 for part in parts) >= 2
@@ -98,16 +113,18 @@ def test_a_stripped_allocator_is_named():
         assert "page-faults" in truestack("record", "--alloc", "-p", target.pid, status=1).stderr
 
 
-@pytest.mark.parametrize("options, said", [
-    (["--alloc", "--wall"], "only one"), (["--alloc", "--engine", "ptrace"], "BPF"),
-    (["--sample-type", "inuse_space"], "goes with --alloc"), (["--alloc", "--sample-type", "inuse"], "inuse_space")])
+@pytest.mark.parametrize("options, said", [(["--alloc", "--wall"], "only one"),
+                                           (["--alloc", "--engine", "ptrace"], "BPF"),
+                                           (["--sample-type", "inuse_space"], "goes with --alloc"),
+                                           (["--alloc", "--sample-type", "inuse"], "inuse_space")])
 def test_a_mistake_is_refused(options, said):
     assert said in truestack("record", *options, "--", "true", status=2).stderr
 
 
 @pytest.mark.slow
 def test_a_full_table_is_said_and_counted():
-    said = truestack("record", "--alloc", "--", compiled("endless_heap.c", "-O2"), binary=RELEASE).stderr
+    said = truestack("record", "--alloc", "--", compiled("endless_heap.c", "-O2"),
+                     binary=RELEASE).stderr
     missing = int(re.search(r"was full, so (\d+) sampled ones are missing", said)[1])
     lost = int(re.search(r"(\d+) lost", said.splitlines()[-1])[1])
     assert in_function(values("inuse_objects"), "je_malloc") + missing + lost == 400000
@@ -119,12 +136,19 @@ def test_totals_are_those_of_heaptrack():
     run(need("heaptrack"), "-o", "peer", program())
     sizes = {}
     for kind in "allocations", "leaked":
-        run("heaptrack_print", "--flamegraph-cost-type", kind, "-F", "peer.folded", "-H", "sizes", next(pathlib.Path().glob("peer.[gz]*")))
+        run("heaptrack_print", "--flamegraph-cost-type", kind, "-F", "peer.folded", "-H", "sizes",
+            next(pathlib.Path().glob("peer.[gz]*")))
         sizes[kind] = sum(parse_folded(pathlib.Path("peer.folded").read_text()).values())
-    allocated = sum(int(size) * int(count) for size, count in map(str.split, pathlib.Path("sizes").read_text().splitlines()))
+    allocated = sum(
+        int(size) * int(count)
+        for size, count in map(str.split,
+                               pathlib.Path("sizes").read_text().splitlines()))
     truestack("record", "--alloc", "--", program())
-    ours = {kind: sum(count for stack, count in values(kind).items() if "by_mmap" not in stack and "main" in stack)
-            for kind in ("alloc_space", "alloc_objects", "inuse_space")}
+    ours = {
+        kind: sum(count for stack, count in values(kind).items()
+                  if "by_mmap" not in stack and "main" in stack)
+        for kind in ("alloc_space", "alloc_objects", "inuse_space")
+    }
     print(ours, allocated, sizes)
     assert ours == pytest.approx({"alloc_space": allocated, "alloc_objects": sizes["allocations"],
                                   "inuse_space": sizes["leaked"]}, rel=0.1)
@@ -137,6 +161,7 @@ def test_totals_are_those_of_memray():
     run(python, "-m", "memray", "run", "-o", "peer.bin", "leaky.py")
     run(python, "-m", "memray", "stats", "--json", "-o", "peer.json", "peer.bin")
     truestack("record", "--alloc", "--", python, "leaky.py")
-    ours, peers = sum(values("alloc_space").values()), json.loads(pathlib.Path("peer.json").read_text())["total_bytes_allocated"]
+    ours, peers = sum(values("alloc_space").values()), json.loads(
+        pathlib.Path("peer.json").read_text())["total_bytes_allocated"]
     print(ours, peers)
     assert ours == pytest.approx(peers, rel=0.1)

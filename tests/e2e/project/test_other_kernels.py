@@ -76,6 +76,8 @@ COMMANDS = {
     "hot waits": RECORD.format("--wall --budget 1 -- sh -c 'exec ./switching >&2'"),
     "quota": RECORD.format("--wall --view app -- sh -c '" + QUOTA + "; exec ./shapes 0.3 work'"),
     "page faults": RECORD.format("-e page-faults -- ./shapes 0.1 work"),
+    "memory": RECORD.format("--alloc --sample-type inuse_space -- python3 -ISc 'import os\n"
+                            "def load(): return bytes(9 << 20)\nkept = load(); os._exit(0)'"),
     "latency": TRACE.format(
         "sdt_shop:done --since sdt_shop:start --stats '$duration' -- ./latency"),
     "off-cpu": RECORD.format("--off-cpu -- ./waiter alternate 0.5"),
@@ -178,6 +180,12 @@ def test_events_and_spans(results):
     assert sum(parse_folded(output(results, "page faults")).values()) > 10
     stats, = parse_lines(output(results, "latency"))
     assert (stats["count"], stats["unknown"]) == (1001, 1) and stats["max"] >= 90.7e6
+
+
+def test_memory_in_use(results):
+    stacks = parse_folded(output(results, "memory"))
+    assert sum(count for stack, count in stacks.items()
+               if "load" in script_names(stack)) == pytest.approx(9 << 20, rel=0.01)
 
 
 def test_dump_and_top(results):

@@ -9,8 +9,8 @@ import pytest
 
 import test_go
 import test_python
-from harness import (PROGRAMS, RELEASE, compiled, conda, is_complete, needs_root, parse_folded, record, run,
-                     running, script_frames, script_names, truestack)
+from harness import (PROGRAMS, RELEASE, compiled, conda, is_complete, needs_root, parse_folded,
+                     record, run, running, script_frames, script_names, truestack)
 from releases import slow, wide
 
 pytestmark = needs_root
@@ -55,7 +55,8 @@ def test_each_suspended_task_has_its_chain_of_awaits(loop):
         expected = json.loads(target.stdout.readline())
         tasks = dump_tasks(target.pid)
     assert len(expected) >= 14
-    assert {task["labels"]["task"]: list(script_frames(task["stack"])) for task in tasks} == expected
+    assert {task["labels"]["task"]: list(script_frames(task["stack"]))
+            for task in tasks} == expected
     assert all(is_complete(task["stack"]) for task in tasks)
 
 
@@ -93,13 +94,16 @@ def test_of_many_tasks_a_part_is_read_and_weighed_up():
         target.stdout.readline()
         truestack("record", "--wall", "--tasks", "-d", 2, "-p", target.pid)
         shown = truestack("dump", "--tasks", "-p", target.pid)
-    assert re.findall(r"^(\d+) tasks of", shown.stdout, re.MULTILINE) in (["1000", "9000"], ["9000", "1000"])
+    assert re.findall(r"^(\d+) tasks of", shown.stdout,
+                      re.MULTILINE) in (["1000", "9000"], ["9000", "1000"])
     assert "other" not in shown.stderr
 
     def report(*options):
-        return parse_folded(truestack("report", "--format", "folded", "--group-by", "state", *options).stdout)
+        return parse_folded(
+            truestack("report", "--format", "folded", "--group-by", "state", *options).stdout)
     stacks = report()
-    assert seconds_in(stacks, "common") + seconds_in(stacks, "rare") == pytest.approx(20000, rel=0.1)
+    assert seconds_in(stacks, "common") + seconds_in(stacks, "rare") == pytest.approx(
+        20000, rel=0.1)
     assert 0.03 < seconds_in(stacks, "rare") / seconds_in(stacks, "common") < 0.25
     halves = seconds_in(report("--to", 1), "common") + seconds_in(report("--from", 1), "common")
     assert halves == pytest.approx(seconds_in(stacks, "common"))
@@ -114,12 +118,15 @@ def test_wall_suggests_the_flag_only_where_there_are_tasks():
 
 @pytest.mark.parametrize("version", ["debian", *slow("3.12"), *wide("3.9", "3.14")])
 def test_greenlets(version):
-    with hanging(python_with(version, "gevent"), TASKS.with_name("sleeping_greenlets.py"), 600) as target:
+    with hanging(python_with(version, "gevent"), TASKS.with_name("sleeping_greenlets.py"),
+                 600) as target:
         expected = json.loads(target.stdout.readline())
         tasks = dump_tasks(target.pid)
-        stacks = record("--wall", "--tasks", "--group-by", "state", "-d", 1, "-p", target.pid).stacks
+        stacks = record("--wall", "--tasks", "--group-by", "state", "-d", 1, "-p",
+                        target.pid).stacks
     assert sorted(list(script_frames(task["stack"])) for task in tasks) == sorted(expected)
-    assert seconds_in(stacks, "sleeper") == pytest.approx(2 * seconds_in(stacks, "through_c"), rel=0.2)
+    assert seconds_in(stacks, "sleeper") == pytest.approx(2 * seconds_in(stacks, "through_c"),
+                                                          rel=0.2)
     assert 0.8 < seconds_in(stacks, "through_c") < 1.5
 
 
@@ -132,15 +139,20 @@ def test_goroutines(version, flags):
     with hanging("./app") as target:
         account = target.stdout.read()
         tasks = {task["labels"]["task"]: task for task in dump_tasks(target.pid)}
-        stacks = record("--wall", "--tasks", "--view", "app", "--group-by", "state", "-d", 0.5, "-p", target.pid).stacks
-    for name, text in re.findall(r"^(goroutine \d+) \[(?!running).*?\n(.*?)\n(?:\n|\Z)", account, re.M | re.S):
+        stacks = record("--wall", "--tasks", "--view", "app", "--group-by", "state", "-d", 0.5,
+                        "-p", target.pid).stacks
+    for name, text in re.findall(r"^(goroutine \d+) \[(?!running).*?\n(.*?)\n(?:\n|\Z)", account,
+                                 re.M | re.S):
         own = re.findall(r"^(main\.[\w.]+)\(", text, re.MULTILINE)[::-1]
         stack = [frame.removesuffix("_[i]") for frame in tasks.pop(name)["stack"]]
         assert [frame for frame in stack if frame.startswith("main.") and "wrap" not in frame
                 and frame in own] == own and own and is_complete(stack)
     assert "main.main" in tasks["goroutine 1"]["stack"]
-    assert not any(frame.startswith("main.sleeper") for task in tasks.values() for frame in task["stack"])
-    assert seconds_in(stacks, "main.sleeper") == pytest.approx(4 * seconds_in(stacks, "main.locker"), rel=0.01)
+    assert not any(
+        frame.startswith("main.sleeper") for task in tasks.values() for frame in task["stack"])
+    assert seconds_in(stacks,
+                      "main.sleeper") == pytest.approx(4 * seconds_in(stacks, "main.locker"),
+                                                       rel=0.01)
     assert {stack[-1] for stack in stacks if "main.receiver" in stack} == {"[waiting: channel]_[k]"}
     assert not any("runtime.forcegchelper" in stack for stack in stacks)
 
@@ -161,7 +173,10 @@ def test_a_recipe_of_ones_own_and_a_task_that_keeps_changing():
     }""")
     with hanging(compiled("coroutines.c", "-O2", "-g")) as target:
         target.stdout.readline()
-        tasks = {task["labels"]["task"]: task["stack"] for task in dump_tasks(target.pid, "--recipe", "own.recipe")}
+        tasks = {
+            task["labels"]["task"]: task["stack"]
+            for task in dump_tasks(target.pid, "--recipe", "own.recipe")
+        }
         result = record("--wall", "--tasks", "--recipe", "own.recipe", "-d", 1, "-p", target.pid)
     assert tasks["first"] == ["serve (own:3)_[j]", "read (own:3)_[j]"]
     assert tasks["second"] == ["idle (own:7)_[j]"]

@@ -125,7 +125,8 @@ async def not_yet_awaiting():
 
 
 def report():
-    print(json.dumps({task.get_name(): frames_of(task) for task in asyncio.all_tasks()}), flush=True)
+    print(json.dumps({task.get_name(): frames_of(task)
+                      for task in asyncio.all_tasks()}), flush=True)
 
 
 async def every_way():
@@ -151,12 +152,12 @@ async def quick():
 async def serving():
     waited = {slow: 0, quick: 0}
 
-    async def client():
-        for endpoint in [slow, quick, quick, quick] * 10:
+    async def client(first):
+        for endpoint in ([slow, quick, quick, quick] * 15)[first:]:
             start = time.monotonic()
             await endpoint()
             waited[endpoint] += time.monotonic() - start
-    await asyncio.gather(*(client() for _ in range(4)))
+    await asyncio.gather(*(client(first) for first in range(4)))
     print(json.dumps({endpoint.__name__: seconds for endpoint, seconds in waited.items()}))
 
 
