@@ -52,6 +52,11 @@ static _Thread_local struct download *worker_download;
 
 static void load_library(void)
 {
+#ifdef TRUESTACK_STATIC
+	notice(NOTICE_WARNING,
+	       "DEBUGINFOD_URLS is ignored: the static program has no client for it. "
+	       "'truestack cache' can bring debuginfo from another machine");
+#else
 	void *handle = dlopen("libdebuginfod.so.1", RTLD_NOW);
 	if (!handle) {
 		notice(NOTICE_WARNING, "DEBUGINFOD_URLS is ignored: %s", dlerror());
@@ -61,6 +66,7 @@ static void load_library(void)
 					  dlsym(handle, "debuginfod_end"),
 					  dlsym(handle, "debuginfod_find_debuginfo"),
 					  dlsym(handle, "debuginfod_set_progressfn")};
+#endif
 }
 
 struct downloads *downloads_create(void)

@@ -36,7 +36,7 @@ static void dump_drop(struct dump *dump)
 
 static bool is_shown_label(const struct label *label)
 {
-	return !streq(label->key, LABEL_KERNEL_THREAD);
+	return !streq(label->key, LABEL_KERNEL_THREAD) && !streq(label->key, "container_id");
 }
 
 // Nothing but the C library and the kernel may lie inside that call: a signal's handler would not.
@@ -217,6 +217,7 @@ static struct error *read_options(int argc, char **argv, struct target_options *
 		{"pid", required_argument, NULL, 'p'},
 		{"json", no_argument, NULL, OPTION_JSON},
 		{"tasks", no_argument, NULL, OPTION_TASKS},
+		CGROUP_LONG_OPTIONS,
 		VIEW_LONG_OPTIONS,
 		RECIPE_LONG_OPTIONS,
 		TAG_LONG_OPTION,
@@ -235,7 +236,7 @@ static struct error *read_options(int argc, char **argv, struct target_options *
 			TRY(target_option(target, option, optarg));
 	}
 	TRY(reader.error);
-	if (!target->target.pids.count || reader.rest)
+	if (!(target->target.pids.count || target->target.cgroup) || reader.rest)
 		return error_create(ERROR_USAGE, "dump looks at a running process: give -p PID");
 	view_options_settle(&dump->view, !dump->json);
 	return NULL;
@@ -253,9 +254,9 @@ static struct error *run_dump(int argc, char **argv)
 	TRY(session_create(&options, &session));
 	session_listen(session, &(struct session_listener){.stack = add_thread, .context = &dump});
 	TRY(session_snapshot(session));
+	AUTO(heap) char *described = target_describe(&target.target);
 	if (!dump.threads.count)
-		return error_create(ERROR_FAILED, "process %d has no thread with a user stack",
-				    target.target.pids.items[0]);
+		return error_create(ERROR_FAILED, "%s has no thread with a user stack", described);
 	vec_sort(&dump.threads, by_process_and_thread);
 	AUTO(buffer) struct buffer text = {0};
 	if (dump.json)
@@ -279,7 +280,8 @@ const struct command dump_command = {
 	"Shows where a hung program and its descendants are. With BPF, no thread is stopped.\n"
 	"\n"
 	"options:\n"
-	"  -p, --pid PID[,PID]   the processes\n"
+	"  -p, --pid PID[,PID]   the processes, by id or by name\n"
+	CGROUP_HELP
 	"  --view VIEW           app (default), which prints equal stacks once; mixed, script or\n"
 	"                        native\n"
 	"  --json                one JSON object for each thread; the default view is mixed\n"

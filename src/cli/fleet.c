@@ -15,7 +15,7 @@ static const double SHORTEST_INTERVAL = 0.1;
 
 struct fleet {
 	struct export_thread *exporter;
-	struct push *push;
+	VEC(struct push *) servers;
 	struct rotation files;
 	bool rotates;
 	struct output_file whole_file; // open if the whole run is wanted in one file
@@ -35,8 +35,16 @@ struct error *fleet_option(struct fleet_options *options, int option, const char
 		options->rotate = true;
 		break;
 	case OPTION_PUSH:
-		options->push.url = value;
+		options->push_url = value;
 		break;
+	case OPTION_OTLP:
+		options->otlp_url = value;
+		break;
+	case OPTION_DROP_LABEL:
+		vec_push(&options->push.dropped_labels, value);
+		break;
+	case OPTION_MAX_SERIES:
+		return option_number("--max-series", value, 2, MAX_KEPT, &options->push.max_series);
 	case OPTION_SERVICE:
 		options->push.service = value;
 		break;
@@ -55,25 +63,28 @@ struct error *fleet_option(struct fleet_options *options, int option, const char
 void fleet_options_drop(struct fleet_options *options)
 {
 	vec_drop(&options->push.labels);
+	vec_drop(&options->push.dropped_labels);
 }
 
 static struct error *check_options(const struct fleet_options *options)
 {
 	const struct push_options *push = &options->push;
-	if (!push->url &&
-	    (push->service || push->labels.count || push->tenant || push->credentials_path))
-		return error_create(
-			ERROR_USAGE,
-			"--service, --label, --tenant and --credentials go with --push");
+	bool sends = options->push_url || options->otlp_url;
+	if (!sends && (push->service || push->labels.count || push->dropped_labels.count ||
+		       push->tenant || push->credentials_path))
+		return error_create(ERROR_USAGE, "--service, --label, --drop-label, --tenant and "
+						 "--credentials go with --push or --otlp");
+	if (push->max_series && !options->push_url)
+		return error_create(ERROR_USAGE, "--max-series goes with --push");
 	if (options->keep && !options->rotate)
 		return error_create(ERROR_USAGE, "--keep goes with --rotate");
-	if (options->interval && !push->url && !options->rotate)
-		return error_create(ERROR_USAGE, "--interval goes with --push or --rotate");
+	if (options->interval && !fleet_is_wanted(options))
+		return error_create(ERROR_USAGE, "--interval goes with --push, --otlp or --rotate");
 	if (options->interval && options->interval < SHORTEST_INTERVAL)
 		return error_create(ERROR_USAGE, "--interval is at least %g seconds",
 				    SHORTEST_INTERVAL);
-	if (push->url && options->interval > MAX_PUSH_INTERVAL)
-		return error_create(ERROR_USAGE, "with --push, --interval is at most %d seconds",
+	if (sends && options->interval > MAX_PUSH_INTERVAL)
+		return error_create(ERROR_USAGE, "for a server, --interval is at most %d seconds",
 				    MAX_PUSH_INTERVAL);
 	return NULL;
 }
@@ -81,8 +92,8 @@ static struct error *check_options(const struct fleet_options *options)
 static void accept_profile(void *context, const struct profile *profile)
 {
 	struct fleet *fleet = context;
-	if (fleet->push)
-		push_enqueue(fleet->push, profile);
+	vec_for_each(server, &fleet->servers)
+		push_enqueue(*server, profile);
 	struct error *err = fleet->rotates ? rotation_write(&fleet->files, profile) : NULL;
 	fleet->unwritten += err != NULL;
 	notice_error(err);
@@ -97,16 +108,24 @@ static void accept_profile(void *context, const struct profile *profile)
 static uint64_t work(void *context)
 {
 	struct fleet *fleet = context;
-	return fleet->push ? push_step(fleet->push) : EXPORT_THREAD_IDLE;
+	uint64_t wait_ns = EXPORT_THREAD_IDLE;
+	vec_for_each(server, &fleet->servers) {
+		uint64_t own_ns = push_step(*server);
+		wait_ns = MIN(wait_ns, own_ns);
+	}
+	return wait_ns;
 }
 
-static struct error *create_push(struct push_options options, struct push **ret)
+static struct error *add_server(struct fleet *fleet, const struct push_protocol *protocol,
+				const char *url, const struct fleet_options *chosen)
 {
-	options.service = options.service ?: "truestack";
+	struct push_options options = chosen->push;
+	options.service = options.service ?: chosen->is_host_wide ? NULL : "truestack";
 	options.tenant = options.tenant ?: getenv("TRUESTACK_PUSH_TENANT");
 	options.credentials = getenv(CREDENTIALS_VARIABLE);
-	TRY(push_create(&options, ret));
-	unsetenv(CREDENTIALS_VARIABLE);
+	struct push *server;
+	TRY(push_create(protocol, url, &options, &server));
+	vec_push(&fleet->servers, server);
 	return NULL;
 }
 
@@ -127,8 +146,12 @@ struct error *fleet_create(struct fleet_options *options, const char *path,
 		TRY(rotation_check(&fleet->files));
 	else if (options->has_output)
 		TRY(output_file_open(path, &fleet->whole_file));
-	if (options->push.url)
-		TRY(create_push(options->push, &fleet->push));
+	if (options->push_url)
+		TRY(add_server(fleet, &protocol_pyroscope, options->push_url, options));
+	if (options->otlp_url)
+		TRY(add_server(fleet, &protocol_otlp, options->otlp_url, options));
+	if (fleet->servers.count)
+		unsetenv(CREDENTIALS_VARIABLE);
 	TRY(export_thread_start((struct destination){accept_profile, work, fleet},
 				&fleet->exporter));
 	*ret = TAKE(fleet);
@@ -146,8 +169,8 @@ void fleet_submit(struct fleet *fleet, struct profile *profile)
 
 static void stop_exporter(struct fleet *fleet)
 {
-	if (fleet->push && fleet->exporter)
-		push_hurry(fleet->push);
+	vec_for_each(server, &fleet->servers)
+		push_hurry(*server);
 	export_thread_stop(TAKE(fleet->exporter));
 }
 
@@ -160,8 +183,15 @@ struct error *fleet_finish(struct fleet *fleet)
 		fleet->unwritten += err != NULL;
 		notice_error(err);
 	}
-	if (fleet->push)
-		TRY(push_finish(fleet->push));
+	for (uint64_t wait_ns; (wait_ns = work(fleet)) != EXPORT_THREAD_IDLE;)
+		usleep((useconds_t)(wait_ns / NS_PER_US));
+	struct error *failure = NULL;
+	vec_for_each(server, &fleet->servers) {
+		struct error *err = push_finish(*server);
+		notice_error(failure ? err : NULL);
+		failure = failure ?: err;
+	}
+	TRY(failure);
 	if (fleet->unwritten)
 		return error_create(ERROR_FAILED, "%zu profiles could not be written",
 				    fleet->unwritten);
@@ -173,7 +203,9 @@ void fleet_destroy(struct fleet *fleet)
 	if (!fleet)
 		return;
 	stop_exporter(fleet);
-	push_destroy(fleet->push);
+	vec_for_each(server, &fleet->servers)
+		push_destroy(*server);
+	vec_drop(&fleet->servers);
 	output_file_drop(&fleet->whole_file);
 	profile_destroy(fleet->whole);
 	free(fleet);

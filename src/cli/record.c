@@ -159,6 +159,7 @@ static struct error *read_options(int argc, char **argv, struct record_options *
 	TRY(reader.error);
 	TRY(target_session_options(&options->target, reader.rest, &options->session));
 	TRY(check_options(options));
+	options->fleet.is_host_wide = options->target.target.all;
 	options->view.write.title = target_describe(&options->target.target);
 	return NULL;
 }
@@ -314,6 +315,7 @@ const struct command record_command = {
 	"  truestack record -p 1234 -d 30 --wall -o slow.html\n"
 	"  truestack record --frame 'execute_fn=fn->name' -o vm.svg -- ./vm\n"
 	"  truestack record --tag 'query=PortalRun:debug_query_string' --group-by query -p 1234\n"
+	"  truestack record --container web -d 30\n"
 	"  truestack record -a --push http://localhost:4040\n",
 	.run = run_record,
 };

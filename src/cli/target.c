@@ -2,6 +2,7 @@
 
 #include "base/notice.h"
 #include "base/util.h"
+#include "process/workload.h"
 
 #include <sys/wait.h>
 
@@ -14,11 +15,33 @@ bool target_owns_option(int option)
 	       (option >= OPTION_CGROUP && option <= OPTION_ENGINE);
 }
 
+static struct error *add_named(struct target *target, const char *name)
+{
+	size_t before = target->pids.count;
+	procfs_processes_named(name, &target->pids);
+	if (target->pids.count == before)
+		return error_hint(error_create(ERROR_USAGE, "no process is named %s", name),
+				  "-p takes process ids, or the name that 'ps -e' shows");
+	return NULL;
+}
+
 static struct error *add_pids(struct target *target, const char *list)
 {
+	if (list[strspn(list, "0123456789-, \t\r\n")])
+		return add_named(target, list);
 	AUTO(vec) struct option_ids ids = {0};
 	TRY(option_ids("-p", list, &ids));
 	vec_append(&target->pids, ids.items, ids.count);
+	return NULL;
+}
+
+static struct error *add_workload(struct target_options *options, int option, const char *name)
+{
+	if (options->target.cgroup)
+		return error_create(ERROR_USAGE, "give only one container, unit or cgroup");
+	TRY((option == OPTION_UNIT ? workload_find_unit
+				   : workload_find_container)(name, &options->found_cgroup));
+	options->target.cgroup = options->found_cgroup;
 	return NULL;
 }
 
@@ -36,6 +59,9 @@ struct error *target_option(struct target_options *options, int option, const ch
 	case OPTION_CGROUP:
 		options->target.cgroup = value;
 		return NULL;
+	case OPTION_CONTAINER:
+	case OPTION_UNIT:
+		return add_workload(options, option, value);
 	case OPTION_FRAME:
 		vec_push(&options->frames, value);
 		return NULL;
@@ -82,9 +108,11 @@ struct error *target_session_options(struct target_options *options, char **comm
 	target->command = command && *command ? command : NULL;
 	int given = !!target->command + !!target->pids.count + !!target->cgroup + target->all;
 	if (given != 1)
-		return error_create(ERROR_USAGE,
-				    "give %s target: -- COMMAND, -p PID, --cgroup PATH or -a",
-				    given ? "only one" : "a");
+		return error_create(
+			ERROR_USAGE,
+			"give %s target: -- COMMAND, -p PID, --container NAME, --unit NAME, "
+			"--cgroup PATH or -a",
+			given ? "only one" : "a");
 	if (options->capture_entry && !options->frames.count)
 		return error_create(ERROR_USAGE, "--capture entry needs a --frame to evaluate");
 	TRY(read_recipes(options));
@@ -102,6 +130,7 @@ struct error *target_session_options(struct target_options *options, char **comm
 void target_options_drop(struct target_options *options)
 {
 	vec_drop(&options->target.pids);
+	free(options->found_cgroup);
 	vec_drop(&options->frames);
 	vec_drop(&options->tags);
 	vec_drop(&options->recipe_files);

@@ -12,6 +12,8 @@
 
 enum {
 	OPTION_CGROUP = OPTION_FIRST_LONG_ONLY + 256,
+	OPTION_CONTAINER,
+	OPTION_UNIT,
 	OPTION_FRAME,
 	OPTION_CAPTURE,
 	OPTION_RECIPE,
@@ -25,7 +27,11 @@ enum {
 	{"pid", required_argument, NULL, 'p'},              \
 	{"all", no_argument, NULL, 'a'},                    \
 	{"duration", required_argument, NULL, 'd'},         \
-	{"cgroup", required_argument, NULL, OPTION_CGROUP}
+	CGROUP_LONG_OPTIONS
+#define CGROUP_LONG_OPTIONS                                       \
+	{"cgroup", required_argument, NULL, OPTION_CGROUP},       \
+	{"container", required_argument, NULL, OPTION_CONTAINER}, \
+	{"unit", required_argument, NULL, OPTION_UNIT}
 #define RECIPE_LONG_OPTIONS                                 \
 	{"frame", required_argument, NULL, OPTION_FRAME},   \
 	{"recipe", required_argument, NULL, OPTION_RECIPE}
@@ -33,10 +39,14 @@ enum {
 #define CAPTURE_LONG_OPTION {"capture", required_argument, NULL, OPTION_CAPTURE}
 #define ENGINE_LONG_OPTION {"engine", required_argument, NULL, OPTION_ENGINE}
 
+#define CGROUP_HELP                                                                       \
+	"  --container NAME      a container, by name or id; or a pod, or POD/CONTAINER\n" \
+	"  --unit NAME           a systemd unit\n"                                        \
+	"  --cgroup PATH         the processes of a cgroup, and of those below it\n"
 #define TARGET_HELP                                                                       \
 	"  -- COMMAND...         launch it, and follow its descendants\n"                 \
-	"  -p, --pid PID[,PID]   running processes, with their descendants\n"             \
-	"  --cgroup PATH         the processes of a cgroup, and of those below it\n"      \
+	"  -p, --pid PID[,PID]   running processes, by id or by name, and descendants\n"  \
+	CGROUP_HELP                                                                       \
 	"  -a, --all             every process of this PID namespace\n"                   \
 	"  -d, --duration SECS   stop after this long; a launched command runs on\n"
 #define RECIPE_HELP                                                                       \
@@ -53,7 +63,8 @@ enum {
 // A zeroed one has no options yet.
 struct target_options {
 	struct target target;
-	double duration; // seconds; 0 for no limit
+	char *found_cgroup; // of a container or a unit
+	double duration;    // seconds; 0 for no limit
 	struct string_list frames, tags, recipe_files;
 	bool capture_entry;
 	enum engine_choice engine;

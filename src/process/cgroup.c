@@ -53,6 +53,11 @@ bool cgroup_contains(const struct cgroup *cgroup, pid_t pid)
 	       (length == 1 || name[length] == '\0' || name[length] == '/');
 }
 
+bool cgroup_is_removed(const struct cgroup *cgroup)
+{
+	return faccessat(cgroup->fd, "cgroup.procs", F_OK, 0) < 0 && errno == ENOENT;
+}
+
 void cgroup_drop(struct cgroup *cgroup)
 {
 	if (cgroup->name)
@@ -73,22 +78,7 @@ static char *name_by_handle(uint64_t id)
 	return fd < 0 ? NULL : name_of_folder(fd, mount);
 }
 
-const char *cgroup_name(struct cgroup_names *names, uint64_t id, pid_t pid)
+char *cgroup_name(uint64_t id, pid_t pid)
 {
-	const char *known = map_pointer(&names->by_id, id);
-	if (known)
-		return known;
-	AUTO(heap) char *name = (id ? name_by_handle(id) : NULL) ?: procfs_cgroup(pid);
-	if (!name)
-		return "";
-	known = interned_data(&names->names, intern_string(&names->names, name));
-	if (id)
-		map_slot(&names->by_id, id, NULL)->pointer = (void *)known;
-	return known;
-}
-
-void cgroup_names_drop(struct cgroup_names *names)
-{
-	map_drop(&names->by_id);
-	interner_drop(&names->names);
+	return (id ? name_by_handle(id) : NULL) ?: procfs_cgroup(pid);
 }

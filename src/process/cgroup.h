@@ -1,7 +1,6 @@
 // process/cgroup.h: cgroup v2 folders, their members and their names.
 #pragma once
 
-#include "base/map.h"
 #include "process/procfs.h"
 
 struct cgroup {
@@ -12,14 +11,9 @@ struct cgroup {
 // path is a folder of the cgroup v2 file system, or a name as /proc/PID/cgroup shows it.
 MUST_USE struct error *cgroup_open(const char *path, struct cgroup *ret);
 bool cgroup_contains(const struct cgroup *cgroup, pid_t pid); // at any depth
-void cgroup_drop(struct cgroup *cgroup);		      // a zeroed one is fine
+bool cgroup_is_removed(const struct cgroup *cgroup);
+void cgroup_drop(struct cgroup *cgroup); // a zeroed one is fine
 
-// A zeroed one is empty.
-struct cgroup_names {
-	struct map by_id;
-	struct interner names;
-};
-
-// The name of the cgroup with that id (0 for any), which pid is or was in; "" if it is unknown.
-const char *cgroup_name(struct cgroup_names *names, uint64_t id, pid_t pid);
-void cgroup_names_drop(struct cgroup_names *names);
+// The name of the cgroup with that id (0 for any), which pid is or was in, or NULL. The caller
+// frees it.
+char *cgroup_name(uint64_t id, pid_t pid);

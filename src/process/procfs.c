@@ -126,6 +126,21 @@ void procfs_threads(pid_t pid, struct pid_list *out)
 	list_numbers(path, out);
 }
 
+void procfs_processes_named(const char *name, struct pid_list *out)
+{
+	AUTO(vec) struct pid_list all = {0};
+	procfs_processes(&all);
+	vec_for_each(pid, &all) {
+		AUTO(buffer) struct buffer words = {0};
+		struct task_status status;
+		// A kernel thread and a zombie have no words.
+		if (*pid != getpid() && procfs_command_line(*pid, &words) && words.size &&
+		    succeeded(procfs_status(*pid, &status)) &&
+		    (streq(status.name, name) || streq(path_basename(words.data), name)))
+			vec_push(out, *pid);
+	}
+}
+
 void procfs_add_descendants(struct pid_list *pids)
 {
 	AUTO(vec) struct pid_list all = {0};
@@ -188,6 +203,20 @@ uint64_t procfs_start_time(pid_t pid)
 bool procfs_command_line(pid_t pid, struct buffer *out)
 {
 	return succeeded(read_entry(pid, "cmdline", out));
+}
+
+void procfs_environment(pid_t pid, struct buffer *out)
+{
+	error_destroy(read_entry(pid, "environ", out));
+}
+
+const char *environment_find(const struct buffer *environment, const char *name)
+{
+	for (size_t at = 0; at < environment->size; at += strlen(environment->data + at) + 1)
+		if (starts_with(environment->data + at, name) &&
+		    environment->data[at + strlen(name)] == '=')
+			return environment->data + at + strlen(name) + 1;
+	return NULL;
 }
 
 long procfs_sysctl(const char *name, long otherwise)

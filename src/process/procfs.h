@@ -46,6 +46,8 @@ bool blocked_call_read(pid_t tid, struct blocked_call *ret);
 // These append to *out. A process that is gone has no threads.
 void procfs_processes(struct pid_list *out);
 void procfs_threads(pid_t pid, struct pid_list *out);
+// Those whose name, or the file name of whose first word, is this. Ours is left out.
+void procfs_processes_named(const char *name, struct pid_list *out);
 // Appends the descendants of the processes in the list.
 void procfs_add_descendants(struct pid_list *pids);
 
@@ -56,7 +58,9 @@ bool procfs_has_ended(pid_t pid); // all its threads have, even if its parent ha
 uint64_t procfs_page_faults(pid_t pid);
 uint64_t procfs_start_time(pid_t pid); // in nanoseconds since the epoch; 0 if unknown
 bool procfs_command_line(pid_t pid, struct buffer *out); // NUL after each word
-long procfs_sysctl(const char *name, long otherwise);	 // its path below /proc/sys
+void procfs_environment(pid_t pid, struct buffer *out);	 // the same, as it was at the exec
+const char *environment_find(const struct buffer *environment, const char *name); // or NULL
+long procfs_sysctl(const char *name, long otherwise); // its path below /proc/sys
 char *procfs_cgroup(pid_t pid);	 // its cgroup v2 path, or NULL; the caller frees it
 char *procfs_cgroup_mount(void); // where cgroup v2 is, or NULL; the caller frees it
 int procfs_open_root(pid_t pid); // a directory for file_open_regular(), or -1

@@ -14,7 +14,7 @@ struct label_text {
 
 // Whether it is one of the fields of struct labels.
 bool label_key_is_common(const char *key);
-// "" if there is none. The result may lie in `room`.
+// "" if there is none. The result may lie in `room`, which only pid and tid need.
 const char *labels_value(const struct labels *labels, const char *key, struct label_text *room);
 // Appends the keys that some stack has a value for: those of every source first, then the others.
 void profile_label_keys(const struct profile *profile, struct string_list *out);

@@ -90,7 +90,7 @@ void profile_add_all(struct profile *into, const struct profile *from, const boo
 {
 	AUTO(copier) struct copier copier = copier_between(into, from);
 	double carry = 0.5;
-	profile_for_each(entry, from)
+	profile_for_each_valued(entry, from)
 		if (!wanted || wanted[entry.id])
 			copier_add(&copier, &entry, scaled(entry.weight, scale, &carry));
 	copier_add_times(&copier);
@@ -102,7 +102,8 @@ struct profile *profile_of_value(const struct profile *profile, size_t index)
 	struct profile *one = profile_create_like(profile);
 	profile_set_types(one, &profile->types[index], 1);
 	AUTO(copier) struct copier copier = copier_between(one, profile);
-	profile_for_each_valued(entry, profile) copier_add(&copier, &entry, entry.values[index]);
+	profile_for_each_valued(entry, profile)
+		copier_add(&copier, &entry, entry.values[index]);
 	if (!index)
 		copier_add_times(&copier);
 	one->lost = profile->lost;

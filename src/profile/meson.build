@@ -5,6 +5,10 @@ generated += custom_target(input: 'formats/pprof.proto', output: ['pprof.pb-c.c'
   command: [find_program('protoc-c'), '--proto_path', meson.current_source_dir() / 'formats',
     '--c_out=@OUTDIR@', 'pprof.proto'])
 
+generated += custom_target(input: 'export/otlp.proto', output: ['otlp.pb-c.c', 'otlp.pb-c.h'],
+  command: [find_program('protoc-c'), '--proto_path', meson.current_source_dir() / 'export',
+    '--c_out=@OUTDIR@', 'otlp.proto'])
+
 embed = [find_program('embed'), '@OUTPUT@', '@INPUT@']
 generated += custom_target(input: ['web/flame_svg.css', 'web/flame_svg.js'],
   output: 'svg_assets.h', command: embed)

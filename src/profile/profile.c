@@ -72,6 +72,7 @@ uint32_t profile_frame(struct profile *profile, const struct frame *frame)
 	own.role = frame->role;
 	own.alias = profile_string(profile, frame->alias);
 	own.signature = profile_string(profile, frame->signature);
+	own.runtime = profile_string(profile, frame->runtime);
 	own.wait_cause = profile_string(profile, frame->wait_cause);
 	return intern(&profile->frames, &own, sizeof(own));
 }

@@ -46,6 +46,7 @@ struct frame {
 	uint8_t role;
 	const char *alias;	// its name in the app view: a builtin's, or that of its activity
 	const char *signature;	// "(int) const", to tell it from its overloads
+	const char *runtime;	// the recipe that gave it; files do not store this
 	const char *wait_cause; // what a thread that blocks inside it waits for: "sleep"
 };
 

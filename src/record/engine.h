@@ -5,6 +5,7 @@
 #include "process/cgroup.h"
 #include "process/walk.h"
 #include "record/session.h"
+#include "record/workload_labels.h"
 #include "stacks/pipeline.h"
 
 #include <linux/perf_event.h>
@@ -54,7 +55,7 @@ struct recording {
 	struct processes processes;
 	struct bindings bindings;
 	struct pipeline pipeline;
-	struct cgroup_names cgroup_names;
+	struct workload_labels workloads;
 };
 
 struct recording *session_recording(struct session *session);

@@ -304,7 +304,7 @@ void session_destroy(struct session *session)
 	processes_drop(&recording->processes);
 	modules_drop(&recording->modules);
 	cache_destroy(recording->modules.cache);
-	cgroup_names_drop(&recording->cgroup_names);
+	workload_labels_drop(&recording->workloads);
 	cgroup_drop(&recording->cgroup);
 	fd_list_drop(&session->exits);
 	vec_drop(&session->predicted);
@@ -433,6 +433,8 @@ bool session_target_has_ended(struct session *session)
 	const struct target *target = session->recording.options.target;
 	if (target->command)
 		return launch_has_ended(&session->recording.launch);
+	if (target->cgroup)
+		return cgroup_is_removed(&session->recording.cgroup);
 	for (size_t i = session->exits.count; i--;) {
 		struct pollfd exited = {session->exits.items[i], POLLIN, 0};
 		if (poll(&exited, 1, 0) > 0) {

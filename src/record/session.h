@@ -98,7 +98,7 @@ uint64_t session_started_ns(const struct session *session); // by the monotonic 
 // Handles what comes until timeout_ms have passed, a signal arrives, the target ends, or wake_fd
 // (unless it is -1) is readable.
 void session_poll(struct session *session, int timeout_ms, int wake_fd);
-// A launched command has, or all that -p named.
+// A launched command has, or all that -p named; or the cgroup has been removed.
 bool session_target_has_ended(struct session *session);
 void session_stop(struct session *session);
 

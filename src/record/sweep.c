@@ -99,6 +99,7 @@ void sweeper_run(struct sweeper *sweeper, uint64_t now_ns)
 	struct recording *recording = sweeper->recording;
 	bool is_pending = processes_sweep(&recording->processes);
 	modules_release_roots(&recording->modules);
+	workload_labels_forget_unused(&recording->workloads, now_ns);
 	reread_some(sweeper);
 	map_for_each(entry, &recording->processes.by_pid)
 		recording_bind_waiting(recording, entry->value.pointer);

@@ -109,12 +109,11 @@ static size_t look_at(struct task_timer *timer, struct task_source *source, size
 	if (!look->starts.count || !succeeded(procfs_status(source->pid, &status)))
 		return 1;
 
-	look->labels =
-		(struct labels){.comm = status.name,
-				.thread = "[tasks]",
-				.cgroup = cgroup_name(&recording->cgroup_names, 0, source->pid),
-				.pid = (uint32_t)source->pid,
-				.state = STATE_SUSPENDED};
+	look->labels = (struct labels){.comm = status.name,
+				       .thread = "[tasks]",
+				       .pid = (uint32_t)source->pid,
+				       .state = STATE_SUSPENDED};
+	workload_labels_set(&recording->workloads, 0, source->pid, &look->labels);
 	size_t stride = (look->starts.count - 1) / most + 1;
 	task_look_read(look, (size_t)random() % stride, stride);
 	return stride;

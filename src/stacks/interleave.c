@@ -78,6 +78,7 @@ static void keep_frames(struct pass *pass, const struct hook *hook,
 									: FRAME_SCRIPT,
 				      .name = *script->name ? script->name : "[generated code]",
 				      .file = script->file,
+				      .runtime = script->is_native ? NULL : hook->runtime,
 				      .line = script->line,
 				      .first_line = script->start,
 				      .role = script->is_builtin ? ROLE_LIBRARY : ROLE_ORDINARY};

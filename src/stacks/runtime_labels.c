@@ -33,6 +33,15 @@ static bool bound(struct label_values *values, struct label *label)
 	return true;
 }
 
+// A target cannot say that it is in another container.
+static bool is_taken(const struct labels *labels, const char *key)
+{
+	for (size_t i = 0; i < labels->other_count; i++)
+		if (streq(labels->others[i].key, key))
+			return true;
+	return label_key_is_common(key);
+}
+
 void runtime_labels_add(struct label_values *values, const struct process *process,
 			struct label_list *given, struct labels *labels)
 {
@@ -52,7 +61,7 @@ void runtime_labels_add(struct label_values *values, const struct process *proce
 			labels->thread = label->value;
 			if (!streq(kernels, label->value))
 				given->items[kept++] = (struct label){LABEL_KERNEL_THREAD, kernels};
-		} else if (!is_id && !label_key_is_common(label->key) && bound(values, label)) {
+		} else if (!is_id && !is_taken(labels, label->key) && bound(values, label)) {
 			given->items[kept++] = *label;
 		}
 	}

@@ -8,7 +8,7 @@
 enum { WRITE_AT_BYTES = 1 << 16, WIDEST_LABEL = 40 };
 // A stack is sent microseconds after its hit, unless the thread is preempted or the stack is lost.
 #define STACK_PATIENCE_NS (2 * NS_PER_SECOND)
-enum { MAX_WAITING = 1 << 16 };
+enum { MAX_WAITING = 1 << 16, MAX_LABELLED_PROCESSES = 1024 };
 
 // Ctrl-C interrupts a write to a slow reader, which is still to get all the lines.
 static void write_lines(struct collector *c)
@@ -57,6 +57,30 @@ static void write_slowest(struct collector *c)
 		buffer_puts(&c->lines, hit->line);
 }
 
+static void forget_labels(struct collector *c)
+{
+	map_drop(&c->labels_by_pid);
+	interner_drop(&c->labels);
+	workload_labels_drop(&c->workloads);
+}
+
+// A hit has no cgroup, so /proc is asked, once for each process.
+static const char *labels_of(struct collector *c, uint32_t pid)
+{
+	if (c->labels_by_pid.count == MAX_LABELLED_PROCESSES)
+		forget_labels(c);
+	bool is_new;
+	union map_value *id = map_slot(&c->labels_by_pid, pid, &is_new);
+	if (is_new) {
+		struct labels labels = {0};
+		AUTO(buffer) struct buffer text = {0};
+		workload_labels_set(&c->workloads, 0, (pid_t)pid, &labels);
+		render_labels(&labels, &text);
+		id->number = intern_string(&c->labels, buffer_text(&text));
+	}
+	return interned_data(&c->labels, (uint32_t)id->number);
+}
+
 static void complete(struct collector *c, const struct hit_record *record, size_t size,
 		     const char *stack)
 {
@@ -64,6 +88,8 @@ static void complete(struct collector *c, const struct hit_record *record, size_
 	if (c->task == COLLECT_COUNTS)
 		return counts_add(&c->counts, counts_find(&c->counts, live, record, size, stack),
 				  tally_of_hit(live, record, size));
+	if (c->style.json)
+		c->layout.labels = labels_of(c, record->pid);
 	if (c->most_slowest)
 		return add_slow_hit(c, live, record, size, stack);
 	render_hit(live, record, size, stack, c->style.json, &c->layout, &c->lines);
@@ -219,6 +245,7 @@ void collector_drop(struct collector *c)
 	vec_for_each(hit, &c->slowest)
 		free(hit->line);
 	vec_drop(&c->slowest);
+	forget_labels(c);
 	map_drop(&c->weights);
 	map_drop(&c->keys);
 	counts_drop(&c->counts);

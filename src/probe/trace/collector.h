@@ -3,6 +3,7 @@
 
 #include "probe/trace/counts.h"
 #include "probe/trace/tracer.h"
+#include "record/workload_labels.h"
 
 enum collector_task {
 	COLLECT_LINES,	 // a line for each hit
@@ -37,6 +38,9 @@ struct collector {
 		uint64_t duration_ns;
 		char *line;
 	}) slowest;
+	struct workload_labels workloads;
+	struct interner labels; // as JSON
+	struct map labels_by_pid;
 	struct map weights; // by tid: that of its hits since its last stack
 	uint64_t unweighed; // hits whose weight was negative, or could not be read
 	struct map keys;    // of the kernel's counts -> a struct count_index

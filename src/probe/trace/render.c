@@ -243,8 +243,20 @@ void render_stack(const struct profile *profile, struct profile_entry stack,
 		buffer_putc(out, ']');
 }
 
+void render_labels(const struct labels *labels, struct buffer *out)
+{
+	for (size_t i = 0; i < labels->other_count; i++) {
+		buffer_puts(out, i ? "," : ",\"labels\":{");
+		put_name(out, labels->others[i].key, true);
+		buffer_putc(out, ':');
+		put_name(out, labels->others[i].value, true);
+	}
+	buffer_puts(out, labels->other_count ? "}" : "");
+}
+
 static void put_json_hit(const struct live_point *live, const struct hit_record *record,
-			 struct fetch_output *output, const char *stack, struct buffer *out)
+			 struct fetch_output *output, const char *stack, const char *labels,
+			 struct buffer *out)
 {
 	buffer_puts(out, "{\"time_ns\":");
 	put_unsigned(out, record->time_ns);
@@ -264,6 +276,7 @@ static void put_json_hit(const struct live_point *live, const struct hit_record 
 	else if (point_has_duration(live->point))
 		buffer_puts(out,
 			    record->kind == HIT_TAIL_CALL ? "null,\"tail_call\":true" : "null");
+	buffer_puts(out, labels);
 	if (stack) {
 		buffer_puts(out, ",\"stack\":");
 		buffer_puts(out, *stack ? stack : "null");
@@ -339,7 +352,7 @@ void render_hit(const struct live_point *live, const struct hit_record *record, 
 {
 	struct fetch_output output = {(const uint8_t *)(record + 1), size - sizeof(*record)};
 	if (json)
-		return put_json_hit(live, record, &output, stack, out);
+		return put_json_hit(live, record, &output, stack, layout->labels ?: "", out);
 	put_text_hit(live, record, &output, layout, out);
 	if (stack)
 		buffer_puts(out, *stack ? stack : "        [stack lost]\n");

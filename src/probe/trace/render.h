@@ -22,6 +22,9 @@ void render_columns(const struct live_point *live, size_t count, struct fetch_ou
 void render_stack(const struct profile *profile, struct profile_entry stack,
 		  const struct render_style *style, struct buffer *out);
 
+// Appends a member of a JSON object, if there are other labels than the common ones.
+void render_labels(const struct labels *labels, struct buffer *out);
+
 void render_duration(uint64_t ns, struct buffer *out); // "1.250 ms"
 
 // The sizes of text's columns. They only grow.
@@ -29,6 +32,7 @@ struct hit_layout {
 	uint64_t start_ns;
 	int label_width;
 	bool has_heading;
+	const char *labels; // of the next hit, from render_labels(); may be NULL
 };
 
 void render_heading(struct hit_layout *layout, struct buffer *out);

@@ -5,6 +5,7 @@
 #include <ctype.h>
 #include <curl/curl.h>
 #include <dlfcn.h>
+#include <nss.h>
 
 enum { CONNECT_SECONDS = 10, REQUEST_SECONDS = 30 };
 
@@ -20,20 +21,42 @@ struct http {
 	__typeof__(curl_slist_free_all) *slist_free_all;
 };
 
-static bool load_functions(struct http *http, void *library)
-{
+#ifdef TRUESTACK_STATIC
+#define OPEN(file) (void *)(file)
+#define LOAD(name) (http->name = curl_##name)
+#else
+#define OPEN(file) dlopen(file, RTLD_NOW)
 #define LOAD(name) (http->name = dlsym(library, "curl_" #name))
-	return LOAD(easy_init) && LOAD(easy_cleanup) && LOAD(easy_setopt) && LOAD(easy_perform) &&
-	       LOAD(easy_getinfo) && LOAD(easy_strerror) && LOAD(slist_append) &&
-	       LOAD(slist_free_all);
-#undef LOAD
+#endif
+
+static bool load_functions(struct http *http)
+{
+	void *library = OPEN("libcurl.so.4") ?: OPEN("libcurl-gnutls.so.4");
+	return library && LOAD(easy_init) && LOAD(easy_cleanup) && LOAD(easy_setopt) &&
+	       LOAD(easy_perform) && LOAD(easy_getinfo) && LOAD(easy_strerror) &&
+	       LOAD(slist_append) && LOAD(slist_free_all);
+}
+
+// NULL for those that libcurl was built to use. The static program may be on any distribution.
+static const char *certificate_authorities(void)
+{
+	const char *chosen = getenv("CURL_CA_BUNDLE");
+#ifdef TRUESTACK_STATIC
+	static const char *const usual[] = {"/etc/ssl/certs/ca-certificates.crt",
+					    "/etc/pki/tls/certs/ca-bundle.crt",
+					    "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"};
+	for (size_t i = 0; !chosen && i < ARRAY_SIZE(usual); i++)
+		chosen = access(usual[i], R_OK) == 0 ? usual[i] : NULL;
+#endif
+	return chosen;
 }
 
 static size_t keep_start_of_reply(char *data, size_t size, size_t count, void *context)
 {
 	struct http_reply *reply = context;
-	strncat(reply->text, data,
-		MIN(size * count, sizeof(reply->text) - 1 - strlen(reply->text)));
+	size_t part = MIN(size * count, sizeof(reply->body) - 1 - reply->size);
+	memcpy(reply->body + reply->size, data, part);
+	reply->size += part;
 	return size * count;
 }
 
@@ -48,8 +71,12 @@ static int is_past_deadline(void *context, curl_off_t to_receive, curl_off_t rec
 struct error *http_create(struct http **ret)
 {
 	AUTO(heap) struct http *http = NEW(struct http);
-	void *library = dlopen("libcurl.so.4", RTLD_NOW) ?: dlopen("libcurl-gnutls.so.4", RTLD_NOW);
-	if (!library || !load_functions(http, library))
+#ifdef TRUESTACK_STATIC
+	// The host's other ways to find a name are shared libraries, for another C library than
+	// ours.
+	__nss_configure_lookup("hosts", "files dns");
+#endif
+	if (!load_functions(http))
 		return error_hint(
 			error_create(ERROR_UNSUPPORTED, "cannot load libcurl: %s", dlerror()),
 			"install the package libcurl4");
@@ -63,8 +90,9 @@ struct error *http_create(struct http **ret)
 	http->easy_setopt(handle, CURLOPT_WRITEFUNCTION, keep_start_of_reply);
 	http->easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, is_past_deadline);
 	http->easy_setopt(handle, CURLOPT_NOPROGRESS, 0L);
-	if (getenv("CURL_CA_BUNDLE"))
-		http->easy_setopt(handle, CURLOPT_CAINFO, getenv("CURL_CA_BUNDLE"));
+	const char *authorities = certificate_authorities();
+	if (authorities)
+		http->easy_setopt(handle, CURLOPT_CAINFO, authorities);
 	*ret = TAKE(http);
 	return NULL;
 }
@@ -80,8 +108,9 @@ struct error *http_post(struct http *http, const struct http_request *request,
 			struct http_reply *ret)
 {
 	struct curl_slist *headers = NULL;
-	for (const char *const *header = request->headers; *header; header++)
-		headers = http->slist_append(headers, *header);
+	for (size_t i = 0; i < request->header_count; i++)
+		if (request->headers[i])
+			headers = http->slist_append(headers, request->headers[i]);
 	struct http_reply reply = {0};
 	CURL *handle = http->handle;
 	http->easy_setopt(handle, CURLOPT_URL, request->url);
@@ -102,7 +131,6 @@ struct error *http_post(struct http *http, const struct http_request *request,
 	http->easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &reply.status);
 	http->easy_getinfo(handle, CURLINFO_RETRY_AFTER, &retry_after);
 	reply.retry_after_seconds = (uint64_t)MAX(retry_after, 0);
-	reply.text[strcspn(reply.text, "\r\n")] = '\0';
 	*ret = reply;
 	return NULL;
 }

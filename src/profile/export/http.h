@@ -1,7 +1,7 @@
 // profile/export/http.h: POST through libcurl.
 //
 // The library is loaded on first use: with its TLS and LDAP libraries it would otherwise add to
-// the start-up time and memory of every command.
+// the start-up time and memory of every command. The static program has a small one linked in.
 #pragma once
 
 #include "base/buffer.h"
@@ -13,8 +13,9 @@ struct http;
 
 struct http_request {
 	const char *url;
-	const char *const *headers; // ends with NULL
-	const char *login;	    // "user:password", or NULL
+	const char *const *headers; // any may be NULL
+	size_t header_count;
+	const char *login; // "user:password", or NULL
 	const struct buffer *body;
 	const _Atomic uint64_t *deadline_ns; // monotonic, or 0; another thread may set it meanwhile
 };
@@ -22,7 +23,8 @@ struct http_request {
 struct http_reply {
 	long status;
 	uint64_t retry_after_seconds;
-	char text[200]; // the start of its body
+	char body[1024]; // its start, and then a NUL
+	size_t size;
 };
 
 MUST_USE struct error *http_create(struct http **ret);

@@ -288,7 +288,7 @@ static void emit_sample(struct encoder *encoder, const struct profile_entry *ent
 	add_label(encoder, &sample, "thread", labels->thread, 0);
 	add_label(encoder, &sample, "cgroup", labels->cgroup, 0);
 	add_label(encoder, &sample, "incomplete", labels->incomplete, 0);
-	if (labels->state != STATE_ON_CPU || profile->kind == PROFILE_WALL)
+	if (labels->state != STATE_ON_CPU || streq(profile_measure(profile).type, "wall"))
 		add_label(encoder, &sample, "state", thread_state_names[labels->state], 0);
 	for (size_t i = 0; i < labels->other_count; i++)
 		add_label(encoder, &sample, labels->others[i].key, labels->others[i].value, 0);
@@ -312,6 +312,8 @@ static void emit_header(struct encoder *encoder, const char *title)
 		period = value_type(encoder, "cpu", "nanoseconds");
 	else if (profile->period_ns)
 		period = value_type(encoder, measure.type, "nanoseconds");
+	else if (starts_with(measure.type, "alloc_")) // as viewers know it from Go
+		period = value_type(encoder, "space", "bytes");
 	Pprof__ValueType others[MAX_VALUES], *types[MAX_VALUES + 1] = {&own};
 	for (size_t i = 1; i < profile->value_count; i++) {
 		others[i] = value_type(encoder, profile->types[i].name, profile->types[i].unit);
@@ -392,7 +394,8 @@ static void emit_times(struct encoder *encoder)
 	const struct profile *profile = encoder->profile;
 	AUTO(heap) uint32_t *indexes = xcalloc(profile->stacks.count, sizeof(uint32_t));
 	uint32_t written = 0;
-	profile_for_each_valued(entry, profile) indexes[entry.id] = written++;
+	profile_for_each_valued(entry, profile)
+		indexes[entry.id] = written++;
 	AUTO(timeline) struct timeline sorted = timeline_sorted(&profile->timeline);
 	for (size_t at = 0; at < sorted.samples.count; at += TIMES_IN_PIECE)
 		emit_some_times(encoder, &sorted, sorted.samples.items + at,
@@ -409,7 +412,8 @@ size_t pprof_encode(const struct profile *profile, const char *title, FILE *out)
 	emit_header(&encoder, title);
 	find_path_ends(&encoder);
 	put_program_first(&encoder);
-	profile_for_each_valued(entry, profile) emit_sample(&encoder, &entry);
+	profile_for_each_valued(entry, profile)
+		emit_sample(&encoder, &entry);
 	emit_mappings(&encoder);
 	if (profile_has_times(profile))
 		emit_times(&encoder);

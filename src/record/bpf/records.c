@@ -123,11 +123,12 @@ static struct added_stack add_record(struct bpf_engine *engine, const struct sta
 	struct decoded_record decoded =
 		stack_record_decode(record, size, &recording->modules, &engine->decoded);
 	decoded.stack.process = process;
-	decoded.stack.labels.cgroup =
-		cgroup_name(&recording->cgroup_names, record->cgroup, (pid_t)record->pid);
+	bool has_final_labels = workload_labels_set(&recording->workloads, record->cgroup,
+						    (pid_t)record->pid, &decoded.stack.labels);
 	if (decoded.walk)
 		decoded.stack = finish_record(engine, process, &decoded, record);
 	struct added_stack added = pipeline_add(&recording->pipeline, &decoded.stack);
+	added.is_repeatable &= has_final_labels;
 	if (added.has_frameless_code && !decoded.walk)
 		bpf_engine_list_runtimes(engine, process);
 	return added;

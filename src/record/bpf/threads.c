@@ -66,7 +66,7 @@ static uint32_t walk_sleeper(struct bpf_engine *engine, const struct process *pr
 		stack.status = WALK_COMPLETE;
 	stack.labels.comm = task->process_comm;
 	stack.labels.thread = task->comm;
-	stack.labels.cgroup = cgroup_name(&recording->cgroup_names, task->cgroup, process->pid);
+	workload_labels_set(&recording->workloads, task->cgroup, process->pid, &stack.labels);
 	stack.labels.state = task->is_asleep ? STATE_OFF_CPU : STATE_ON_CPU;
 	stack.kernel = (const uint64_t *)task->kernel;
 	stack.kernel_count = MIN(task->kernel_count, KERNEL_MAX_FRAMES);

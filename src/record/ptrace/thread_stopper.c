@@ -337,7 +337,7 @@ static struct error *take(struct thread_stopper *stopper, struct process *proces
 	struct labels *labels = &visit.stack.labels;
 	labels->comm = leader.name;
 	labels->thread = status.name;
-	labels->cgroup = cgroup_name(&stopper->recording->cgroup_names, 0, process->pid);
+	workload_labels_set(&stopper->recording->workloads, 0, process->pid, labels);
 	labels->state =
 		occasion != FOR_TICK && visit.status.state != 'R' ? STATE_OFF_CPU : STATE_ON_CPU;
 	*ret = pipeline_add(&stopper->recording->pipeline, &visit.stack).id;

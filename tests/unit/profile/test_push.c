@@ -77,7 +77,7 @@ static struct server push_profile(unsigned count, int name_length, unsigned dept
 	setenv("no_proxy", "*", true);
 	AUTO(heap) char *url = xasprintf("http://127.0.0.1:%d", ntohs(address.sin_port));
 	AUTO(push) struct push *push = NULL;
-	assert_ok(push_create(&(struct push_options){url, "test"}, &push));
+	assert_ok(push_create(&protocol_pyroscope, url, &(struct push_options){"test"}, &push));
 	push_enqueue(push, profile);
 	while (push_step(push) == 0)
 		;
@@ -95,7 +95,7 @@ TEST(many_stacks_are_split)
 
 TEST(a_large_body_is_split)
 {
-	assert_in_range(push_profile(1000, 5000, 1).most_text, 1, 4 << 20);
+	assert_in_range(push_profile(1000, 5000, 1).most_text, 1, 1 << 20);
 }
 
 TEST(a_deep_stack_is_cut_and_marked)
