@@ -1,7 +1,7 @@
 # The short way into the Meson build. Each target installs the Debian packages that it lacks.
 PYTEST = /usr/bin/python3 -m pytest -n 2 --dist loadfile
 
-.PHONY: all demo sanitized test test-slow test-wide field fuzzers fuzz lint bench clean
+.PHONY: all static demo sanitized test test-slow test-wide field fuzzers fuzz lint bench clean
 
 all:
 	@scripts/install-packages build
@@ -25,18 +25,24 @@ test: all sanitized
 	@$(PYTEST) -m 'not slow and not wide'
 
 test-slow: all sanitized
-	@scripts/install-packages slow
+	@scripts/install-packages slow static
 	@$(PYTEST) -m 'slow and not wide'
 
 # More versions and programs than CI has time for.
 test-wide: all sanitized
-	@scripts/install-packages slow wide
+	@scripts/install-packages slow static wide
 	@$(PYTEST) -m wide
 
 # Real programs from packages, beside perf. FIELD='Redis nginx' picks some.
 field: all
 	@scripts/install-packages test slow field
 	@tests/field/run $(FIELD)
+
+# One file for each machine, which needs nothing of its host.
+MACHINES = x86_64 aarch64
+static:
+	@scripts/install-packages build static
+	@for machine in $(MACHINES); do scripts/build-static $$machine || exit; done
 
 fuzzers:
 	@scripts/install-packages build fuzz

@@ -7,6 +7,11 @@ add_project_arguments(
   '-Wshadow', '-Wformat=2', '-Wmissing-prototypes', '-Wvla', '-Wno-missing-field-initializers',
   '-Wno-missing-braces', '-fstack-protector-strong', language: 'c')
 
+if get_option('static')
+  add_project_arguments('-DTRUESTACK_STATIC', language: 'c')
+  add_project_link_arguments('-static-pie', '-Wl,--gc-sections', '-lbz2', language: 'c')
+endif
+
 include = include_directories('src')
 list_files = find_program('scripts/list-files')
 
@@ -41,9 +46,20 @@ core = declare_dependency(
     dependencies: libraries),
   sources: generated_headers, include_directories: include, dependencies: libraries)
 
-executable('truestack', run_command(list_files, 'src/cli', '.c', check: true).stdout().split(),
-  dependencies: core, install: true)
+program = executable('truestack',
+  run_command(list_files, 'src/cli', '.c', check: true).stdout().split(), dependencies: core,
+  install: true)
 
+# For make deb. With Zydis inside, it needs only libraries that later releases have too.
+zydis = custom_target(output: 'zydis.o',
+  command: [find_program('scripts/build-zydis'), '@OUTPUT@', cc.cmd_array()])
+executable('truestack-packaged', zydis, objects: program.extract_all_objects(recursive: false),
+  dependencies: core, link_args: '-Wl,-z,relro,-z,now', build_by_default: false)
+
+if get_option('static') # for tests in a guest
+  executable('single_step', 'tests/tools/single_step.c', dependencies: core,
+    build_by_default: false)
+endif
 if get_option('fuzzers')
   subdir('tests/fuzz')
 endif

@@ -1,20 +1,5 @@
 // The goroutines that are on no thread.
 
-// runtime.allgs is a slice, whose address and length the runtime loads one after the other.
-function find_all_goroutines() {
-    code = find_function("runtime.forEachG");
-    u8 *last = 0;
-    for (i = 0; code && i < 256; i++) {
-        if ((code[i] & 0xfb) != 0x48 || code[i + 1] != 0x8b || (code[i + 2] & 0xc7) != 5) // mov N(%rip), ...
-            continue;
-        loaded = code + i + 7 + *(s32 *)(code + i + 3);
-        if (last && (loaded == last + 8 || loaded == last - 8))
-            return loaded < last ? loaded : last;
-        last = loaded;
-    }
-    return (u8 *)0;
-}
-
 struct goroutines { struct g **items; u64 count; };
 const all_goroutines = (struct goroutines *)find_all_goroutines();
 const goexit = assembly("runtime.goexit", "runtime.goexit.abi0");
@@ -42,8 +27,8 @@ function describe_goroutine(struct g *g) {
         hide();
     label("task_id", concat("goroutine ", id));
     label_goroutine(g);
-    if (*(u64 *)g->sp == (u64)goexit + 1 && g->stack_high - g->sp <= 64) // it has yet to start
-        caller(pc: g->pc, sp: g->sp, interrupted: true);
+    if (g->stack_high - g->sp <= 64)
+        start_unless_started(g);
     caller(pc: g->pc, sp: g->sp);
 }
 

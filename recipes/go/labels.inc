@@ -1,16 +1,5 @@
 // The labels of runtime/pprof. A program that sets none has no function to do it with.
 
-// That function stores its argument in g, which is the one store at so large an offset.
-function find_labels_offset() {
-    code = find_function("runtime/pprof.runtime_setProfLabel");
-    for (i = 0; i < 160; i++) {
-        offset = *(u32 *)(code + i + 3);
-        if ((code[i] & 0xf8) == 0x48 && code[i + 1] == 0x89 && code[i + 2] >> 6 == 2 &&
-            offset - 0x100 < 0x100 && offset % 8 == 0)
-            return offset;
-    }
-    return 0;
-}
 const labels_at = find_labels_offset();
 const MAX_LABELS = 16;
 
@@ -48,11 +37,17 @@ function label_goroutine(g) {
     }
 }
 
-when labels_at {
-    sample {
-        g = this_g() ?? (struct g *)0;
-        if (g && (goroutine() ?? NULL)) // on the system's stack, it works for this one
-            g = goroutine();
-        label_goroutine(g);
+// On the system's stack, a thread works for its goroutine.
+function label_thread(struct g *g) {
+    label_goroutine(g && (goroutine(g) ?? NULL) ? goroutine(g) : g);
+}
+
+when labels_at && $cpu == "x86-64" {
+    sample { label_thread(this_g() ?? (struct g *)0); }
+} else when labels_at {
+    // Here only a register has the goroutine, and all of Go's frames keep it.
+    frames "runtime.goexit", "runtime.goexit.abi0" {
+        keep;
+        label_thread(this_g() ?? (struct g *)0);
     }
 }

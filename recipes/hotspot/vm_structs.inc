@@ -52,7 +52,7 @@ function jdk_version() {
 }
 
 function is_known_vm() {
-    return jdk_version() >= 11 && jdk_version() <= 25 && $cpu == "x86-64" &&
+    return jdk_version() >= 11 && jdk_version() <= 25 && $cpu != "i386" &&
            has_field("JavaFrameAnchor", "_last_Java_fp"); // which the Zero port lacks
 }
 

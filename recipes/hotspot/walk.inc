@@ -23,7 +23,7 @@ function yield_stub(struct Block *b) {
 }
 
 function leave_interpreted(frame, struct InterpreterFrame *f) {
-    sp = nearby(f->sender_sp);
+    sp = sender_sp_of(f);
     fp = nearby(f->fp);
     return set_frame(frame, nearby(f->pc), sp, fp);
 }

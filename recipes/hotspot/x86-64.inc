@@ -1,23 +1,5 @@
 // The frames and the instructions that HotSpot generates for x86-64.
 
-// A frame of the walk, as the indexes of an array.
-enum { PC, SP, FP, FRAME_WORDS };
-
-function set_frame(frame, pc, sp, fp) {
-    frame[PC] = pc;
-    frame[SP] = sp;
-    frame[FP] = fp;
-    return true;
-}
-
-// What a frame ends with, just below its caller's stack pointer.
-struct Link { u64 fp, pc; };
-
-function leave_frame(frame, u64 end) {
-    link = (struct Link *)(end - sizeof(struct Link));
-    return set_frame(frame, nearby(link->pc), end, nearby(link->fp)) ?? false;
-}
-
 struct InterpreterFrame {
     u64 bcp;                    // as it was at the last call
     u64 locals;
@@ -30,10 +12,9 @@ struct InterpreterFrame {
 };
 enum { INTERPRETER_FRAME_SIZE = 72 };
 
-function interpreter_frame(u64 fp) {
-    return (struct InterpreterFrame *)(fp - offsetof(struct InterpreterFrame, fp));
-}
-
+function code_address(pc) { return pc; }
+function sender_sp_of(struct InterpreterFrame *f) { return nearby(f->sender_sp); }
+function current_method() { return %rbx; }
 function current_bcp() { return %r13; }
 function current_thread() { return (struct JavaThread *)%r15; }
 
@@ -60,8 +41,6 @@ enum {
 function code_at(u64 address) { return *(u64 *)address ?? 0; }
 function low_bytes(u64 code, count) { return code & ((u64)1 << 8 * count) - 1; }
 
-enum { NO_CALL, INDIRECT_CALL };
-
 // What the instruction before a return address called, or one of the above.
 function call_target(u64 pc) {
     code = code_at(pc - 8);
@@ -74,8 +53,6 @@ function call_target(u64 pc) {
                   (code >> 16 & 0xf8ff) == 0x90ff || (code >> 16 & 0xffff) == 0x15ff;
     return (u64)(is_indirect ? INDIRECT_CALL : NO_CALL);
 }
-
-enum flow { GOES_ON, BRANCHES, JUMPS, LEAVES };
 
 function flow_of(u64 pc) {
     code = *(u32 *)pc;
@@ -193,13 +170,6 @@ function is_innermost(u64 fp, u64 sp, slack) {
         return false;
     last_sp = f->last_sp < 0 ? fp + 8 * f->last_sp : (u64)f->last_sp;   // newer JDKs count from fp
     return !last_sp || (fp - last_sp < 1 << 20 && (s64)(last_sp - sp) <= slack);
-}
-
-// The method whose frame the interpreter is building, or NULL.
-function method_being_entered(u64 pc) {
-    method = (struct Method *)(%rbx ?? 0);
-    return (pc - method->interpreter_entry < 1024 && readable(method->const_method->code_size)) ?? false
-           ? method : (struct Method *)0;
 }
 
 // Between two frames, the return address and the caller's stack pointer are in registers by turns.

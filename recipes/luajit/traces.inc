@@ -56,7 +56,7 @@ function find_trace(struct trace_list *list, u8 *code, number, shape) {
 
 function snapshot_at(struct GCtrace *T, u8 *code) {
     let snapshot = T->snap + T->nsnap - 1;
-    while (snapshot > T->snap && snapshot->mcofs > code - T->mcode)
+    while (snapshot > T->snap && CODE_UNIT * snapshot->mcofs > code - T->mcode)
         snapshot--;
     return snapshot;
 }
@@ -184,6 +184,41 @@ function ffi_call_before(struct GCtrace *T, struct SnapShot *snapshot) {
     return !is_branch && is_call(pc[-1]) ? pc : (u32 *)0;
 }
 
+// Whether there is room from `code` to `end` only for taking a call's result.
+function is_last_call(u8 *code, u8 *end) {
+    if ((u64)(end - code) > 48)
+        return 0;
+    for (let at = code + 2; at <= end; at++)
+        if (at - code >= length_of_call(at) && target_of_call(at))
+            return 0;
+    return 1;
+}
+
+// A loop's body is a copy of the code before it, with fewer snapshots. This gives the return
+// address of the call there that matches the one in the loop.
+function same_call_before_loop(struct GCtrace *T, u8 *end) {
+    let loop = T->mcode + T->mcloop;
+    let target = target_of_call(end);
+    if (!T->mcloop || end <= loop || !target)
+        return end;
+    let earlier = 0;
+    let unmatched = 0;
+    for (let at = loop + 1; at <= T->mcode + T->szmcode; at++) {
+        if (target_of_call(at) == target) {
+            earlier += at < end;
+            unmatched++;
+        }
+    }
+    let same = end;
+    for (let at = T->mcode + 5; at <= loop; at++) {
+        if (target_of_call(at) == target) {
+            same = earlier-- ? same : at;
+            unmatched--;
+        }
+    }
+    return unmatched ? end : same;
+}
+
 // `code` is where the trace was interrupted, or else is in a call of native code.
 function describe_trace(struct trace_list *list, u8 *code, is_in_call, number, shape, u64 place,
                         u64 site, u64 stamps) {
@@ -198,7 +233,7 @@ function describe_trace(struct trace_list *list, u8 *code, is_in_call, number, s
             code = same_call_before_loop(T, code + 1) - 1;
         let snapshot = snapshot_at(T, code);
         let ffi_pc = is_in_call && snapshot + 1 < T->snap + T->nsnap &&
-                     is_last_call(code + 1, T->mcode + snapshot[1].mcofs) ?
+                     is_last_call(code + 1, T->mcode + CODE_UNIT * snapshot[1].mcofs) ?
                          ffi_call_before(T, snapshot + 1) : (u32 *)0;
         snapshot += ffi_pc != 0;
         own = own_proto(T, snapshot, p);

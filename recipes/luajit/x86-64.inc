@@ -12,6 +12,7 @@ when !vm {
     unsupported("this LuaJIT is not a build with 64-bit references (GC64) and unwind tables");
 }
 
+const CODE_UNIT = 1; // of the offsets in snapshots
 const ENDBR = 0xfa1e0ff3;
 const PUSHES = "55 53 4157 4156 4883ec28";
 const POPS = "4883c428 415e 415f 5b 5d";
@@ -252,71 +253,21 @@ function has_left_trace(struct GCtrace *T, u8 *code) {
     return !T->mcloop && left <= 13 && (*code == 0xe9 || start == 0xc48148); // jmp; add $N,%rsp
 }
 
+function length_of_call(u8 *end) { return end[-5] == 0xe8 ? 5 : 2; }
+
 // What a call that ends at `end` is told by: its target, or the register that holds it. Or 0.
 function target_of_call(u8 *end) {
     return end[-5] == 0xe8 ? (u64)end + ((s32 *)end)[-1] :
            end[-2] == 0xff && (end[-1] & 0xf8) == 0xd0 ? 1 : 0;
 }
 
-// Whether there is room from `code` to `end` only for taking a call's result.
-function is_last_call(u8 *code, u8 *end) {
-    if ((u64)(end - code) > 48)
-        return 0;
-    for (let at = code + 2; at <= end; at++)
-        if (at - code >= (at[-5] == 0xe8 ? 5 : 2) && target_of_call(at))
-            return 0;
-    return 1;
-}
-
-// A loop's body is a copy of the code before it, with fewer snapshots. This gives the return
-// address of the call there that matches the one in the loop.
-function same_call_before_loop(struct GCtrace *T, u8 *end) {
-    let loop = T->mcode + T->mcloop;
-    let target = target_of_call(end);
-    if (!T->mcloop || end <= loop || !target)
-        return end;
-    let earlier = 0;
-    let unmatched = 0;
-    for (let at = loop + 1; at <= T->mcode + T->szmcode; at++) {
-        if (target_of_call(at) == target) {
-            earlier += at < end;
-            unmatched++;
-        }
-    }
-    let same = end;
-    for (let at = T->mcode + 5; at <= loop; at++) {
-        if (target_of_call(at) == target) {
-            same = earlier-- ? same : at;
-            unmatched--;
-        }
-    }
-    return unmatched ? end : same;
-}
-
 // Finding a C frame's innermost call
 
-// Where a walk was finished from a copy of the stack, the block of the recipe has not run.
-frames interpreter {
-    hide();
-    if (!has_no_calls() && !readable(((struct c_frame *)$sp)->L->gct))
-        incomplete("recipe not loaded yet");
-}
+function own_c_frame() { return (struct c_frame *)$sp; }
 
 function has_no_calls() {
     return in_function(entering, leaving, epilogue, subroutine, callback_edge, entering_trace,
                        leaving_trace);
-}
-
-// NULL if this native frame has no calls, and tells nothing of those further out.
-function running_state() {
-    if (has_no_calls())
-        return (struct lua_State *)0;
-    let L = ((struct c_frame *)$sp)->L;
-    if (L->gct != TYPE_THREAD)
-        incomplete("the Lua state could not be read");
-    // An error drops C frames from the state before it unwinds them. So does a yield.
-    let innermost = L->cframe & ~3;
-    return (innermost ? innermost <= $sp : L->status == LUA_YIELD) ? L : (struct lua_State *)0;
 }
 
 function running_pc() {
@@ -327,22 +278,6 @@ function running_pc() {
 function link_in_register() {
     let at = (u8 *)$pc;
     return at > vm_return_to_c - 12 && at < vm_return_to_c ? %rbx ^ 1 : %rbx;
-}
-
-function is_in_stack(struct lua_State *L, u64 *base) {
-    return !((u64)base & 7) && has_calls(L, base) && base < L->maxstack + 16;
-}
-
-function is_function_at(struct lua_State *L, u64 *base) {
-    return is_in_stack(L, base) && is_of_type(callee_at(base), TYPE_FUNCTION);
-}
-
-// A function that is not Lua's has one instruction.
-function runs_at(struct lua_State *L, u64 *base, u32 *pc) {
-    if ((u64)pc & 3 || !is_function_at(L, base))
-        return 0;
-    let f = function_in(callee_at(base));
-    return (f->ffid ? (u64)pc - (u64)f->pc <= 4 : holds(proto_of(f), pc)) ?? 0;
 }
 
 // Over a short call of C, the base is kept in rbp. A built-in function may have begun to return.

@@ -1,6 +1,6 @@
 // The way out of the code that CPython generates on x86-64.
 const own_variable = find_variable("_PyRuntime");
-include "x86-64.inc";
+include "x86-64_code.inc";
 
 // Under -X perf, each Python call goes through a copy of one of these, for perf to find a name by:
 //

@@ -2,8 +2,10 @@
 
 struct queue_link { struct queue_link *next, *previous; };
 struct lock_owner {
-    @(version < 300 ? 8 : version < 303 ? 336 : version < 400 ? 328 : 256) rb_thread_t *holder;
-    @(version < 300 ? 56 : version < 303 ? 384 : version < 400 ? 344 : 280) struct queue_link waiting;
+    @(version < 300 ? 8 : version < 303 ? 336 + mutex_extra :
+      (version < 400 ? 328 : 256) + 2 * mutex_extra) rb_thread_t *holder;
+    @(version < 300 ? 56 + mutex_extra :
+      (version < 303 ? 384 : version < 400 ? 344 : 280) + 2 * mutex_extra) struct queue_link waiting;
 };
 struct locking_thread { @24 struct lock_owner *owner; };
 const MAX_LINK_OFFSET = 128; // in a thread

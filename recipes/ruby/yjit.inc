@@ -6,7 +6,7 @@
 // the VM's code in it is the return address.
 
 const own_variable = find_variable("rb_cObject");
-include "x86-64.inc";
+include "x86-64_code.inc";
 
 const MOST_PUSHED_WORDS = 14;
 

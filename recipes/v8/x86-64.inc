@@ -7,8 +7,11 @@
 
 const CODE_ALIGNMENT = 32;
 const EXIT_SIZE = 4;
+const REGEXP_LINK_SIZE = FRAME_LINK_SIZE;
 
 function root_register() { return %r13; }
+function return_address_of(struct frame *frame) { return frame->return_address; }
+function regexp_subject(struct frame *frame) { return frame->marker; }
 
 // It points 128 bytes into the isolate, whose stack guard is near the start and points back.
 function is_isolate(root) { return *(u64 *)(root - 128 + 8) == root - 128; }

@@ -11,6 +11,20 @@ const struct arch *arch_of_machine(uint16_t elf_machine)
 	return NULL;
 }
 
+const struct arch *arch_of_name(const char *name)
+{
+	if (streq(name, "aarch64") || streq(name, "arm64"))
+		return &arch_arm64;
+	return strstr(name, "86") || streq(name, "amd64") ? &arch_x86_64 : NULL;
+}
+
+const struct arch *arch_of_perf_sample(uint64_t mask, bool is_32_bit)
+{
+	if ((mask >> arch_arm64.sp & 3) == 3) // sp and pc, where x86 has no register
+		return is_32_bit ? NULL : &arch_arm64;
+	return is_32_bit ? &arch_i386 : &arch_x86_64;
+}
+
 const struct arch *arch_of_kernel_types(size_t pointer_size, bool has_user_pt_regs)
 {
 	return pointer_size == 4 ? &arch_i386 : has_user_pt_regs ? &arch_arm64 : &arch_x86_64;

@@ -26,6 +26,9 @@ struct plt_section;
 struct plt_stub;
 struct value_shape;
 
+// Reads all of those bytes of a thread's memory, or returns false.
+typedef bool memory_reader(void *context, uint64_t address, void *out, size_t size);
+
 // Registers are DWARF numbers throughout.
 struct register_list {
 	const uint8_t *numbers;
@@ -68,7 +71,7 @@ struct sigreturn_stub {
 struct library_stubs {
 	const struct sigreturn_stub *sigreturns; // up to one without bytes
 	const uint8_t *sigcontext_words;	 // for each register, its word in that struct
-	const char *context_start;		 // the first bytes of glibc's __start_context
+	const char *context_start; // the first bytes of glibc's __start_context; may be NULL
 	// Whether the code is the end of clone(), into which both threads return. May be NULL.
 	bool (*is_clone_tail)(const struct code *code);
 };
@@ -106,14 +109,16 @@ struct arch {
 
 	// Dynamic linking.
 	uint32_t relocations[GOT_KINDS]; // the type of relocation that fills each kind of slot
-	bool has_tls_below_pointer;	 // thread-locals end where the thread pointer points
-	const char *thread_key_recipe;	 // defines thread_key_value(key) for glibc; may be NULL
+	// Thread-locals start this far above the thread pointer. With 0, they end where it points.
+	uint8_t tls_gap;
+	// How the C libraries lay out a thread, in the recipe language. It defines is_musl(),
+	// module_blocks(), is_own_thread(id) and, if has_thread_keys, thread_key_value(key).
+	const char *thread_recipe;
+	bool has_thread_keys;
 	struct plt_stub (*read_plt_stub)(const struct plt_section *plt, size_t offset);
 
-	// Machine code: see arch/instruction.h. Where knows_effects is false, `decode` finds only
-	// the length of an instruction, and the members after it are NULL.
+	// Machine code: see arch/instruction.h.
 	const char *nop;
-	bool knows_effects;
 	bool (*parse_operand)(struct operand_parser *parser);
 	bool (*decode)(const struct code *code, uint64_t address, struct instruction *ret);
 	// How many bytes at the start are the filler that linkers put between functions.
@@ -132,6 +137,9 @@ struct arch {
 extern const struct arch arch_x86_64, arch_i386, arch_arm64;
 
 const struct arch *arch_of_machine(uint16_t elf_machine); // NULL if it is none of these
+const struct arch *arch_of_name(const char *name);	  // as uname and perf have it; or NULL
+// Of a perf sample, by its mask of registers. NULL for 32-bit code on arm64.
+const struct arch *arch_of_perf_sample(uint64_t mask, bool is_32_bit);
 // BTF does not name its machine, but a kernel's types give it away.
 const struct arch *arch_of_kernel_types(size_t pointer_size, bool has_user_pt_regs);
 
@@ -146,6 +154,17 @@ int arch_callee_saved_index(const struct arch *arch, unsigned number); // or -1
 uint64_t
 arch_scratch_registers(const struct arch *arch); // REGISTER_BIT of each that a call may change
 enum got_slot arch_got_slot(const struct arch *arch, uint32_t relocation_type);
+
+// What a function has to give back to its caller: the callee-saved registers, and then the link.
+static inline unsigned arch_kept_count(const struct arch *arch)
+{
+	return arch->callee_saved.count + (arch->link != NO_REGISTER);
+}
+
+static inline unsigned arch_kept_register(const struct arch *arch, unsigned index)
+{
+	return index < arch->callee_saved.count ? arch->callee_saved.numbers[index] : arch->link;
+}
 
 static inline bool arch_is_callee_saved(const struct arch *arch, unsigned number)
 {

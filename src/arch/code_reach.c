@@ -64,10 +64,9 @@ static void merge_ranges(struct code_reach *reach)
 void code_reach_find(const struct code *code, uint64_t entry, enum reach_calls calls,
 		     struct code_reach *ret)
 {
-	*ret = (struct code_reach){.is_open = !code->arch->knows_effects};
+	*ret = (struct code_reach){0};
 	struct reach_search search = {code, calls, .reach = ret};
-	if (code->arch->knows_effects)
-		vec_push(&search.pending, entry);
+	vec_push(&search.pending, entry);
 	while (search.pending.count) {
 		uint64_t start = search.pending.items[--search.pending.count];
 		uint64_t end = follow_run(&search, start);

@@ -194,8 +194,6 @@ static void propagate(struct flow_analysis *a)
 struct frame_flow *frame_flow_create(const struct arch *arch, const struct code *parts,
 				     size_t count, uint64_t entry)
 {
-	if (!arch->knows_effects)
-		return NULL;
 	AUTO(analysis) struct flow_analysis a = {NEW(struct frame_flow)};
 	a.flow->arch = arch;
 	for (size_t i = 0; i < count; i++)

@@ -29,8 +29,7 @@ struct frame_flow {
 	VEC(uint32_t) cases, handlers;
 };
 
-// The parts are sorted. NULL if the effects of their CPU's instructions are not known, or if they
-// do not decode or are absurdly large.
+// The parts are sorted. NULL if they do not decode or are absurdly large.
 struct frame_flow *frame_flow_create(const struct arch *arch, const struct code *parts,
 				     size_t count, uint64_t entry);
 void frame_flow_destroy(struct frame_flow *flow);

@@ -1,16 +1,16 @@
 #include "arch/frame_state.h"
 
-static uint32_t callee_saved_mask(const struct arch *arch)
+static uint32_t kept_mask(const struct arch *arch)
 {
 	uint32_t mask = 0;
-	for (unsigned i = 0; i < arch->callee_saved.count; i++)
-		mask |= REGISTER_BIT(arch->callee_saved.numbers[i]);
+	for (unsigned i = 0; i < arch_kept_count(arch); i++)
+		mask |= REGISTER_BIT(arch_kept_register(arch, i));
 	return mask;
 }
 
 struct frame_state frame_state_at_entry(const struct arch *arch)
 {
-	struct frame_state state = {.untouched = callee_saved_mask(arch), .is_reached = true};
+	struct frame_state state = {.untouched = kept_mask(arch), .is_reached = true};
 	for (unsigned number = 0; number < arch->pc; number++)
 		state.registers[number].base = FRAME_ENTRY + number;
 	state.registers[arch->sp] = (struct frame_value){FRAME_CFA, -arch->entry_cfa_offset};
@@ -29,9 +29,9 @@ static void overwrite(const struct arch *arch, struct frame_state *state, struct
 {
 	if (!frame_value_is_stack(start))
 		return;
-	for (unsigned i = 0; i < arch->callee_saved.count; i++)
+	for (unsigned i = 0; i < arch_kept_count(arch); i++)
 		if (overlaps(arch, state->saved_at[i], start, size))
-			state->saved &= ~REGISTER_BIT(arch->callee_saved.numbers[i]);
+			state->saved &= ~REGISTER_BIT(arch_kept_register(arch, i));
 	if (overlaps(arch, state->spill_slot, start, size))
 		state->spill_slot = state->spilled = (struct frame_value){0};
 }
@@ -41,8 +41,8 @@ static void store(const struct arch *arch, struct frame_state *state, struct fra
 		  struct frame_value value)
 {
 	overwrite(arch, state, slot, arch->word_size);
-	for (unsigned i = 0; frame_value_is_stack(slot) && i < arch->callee_saved.count; i++) {
-		unsigned number = arch->callee_saved.numbers[i];
+	for (unsigned i = 0; frame_value_is_stack(slot) && i < arch_kept_count(arch); i++) {
+		unsigned number = arch_kept_register(arch, i);
 		if (frame_value_equal(value, (struct frame_value){FRAME_ENTRY + number}) &&
 		    !(state->saved & REGISTER_BIT(number))) {
 			state->saved_at[i] = slot;
@@ -60,8 +60,8 @@ static void store(const struct arch *arch, struct frame_state *state, struct fra
 static void release_slots(const struct arch *arch, struct frame_state *state)
 {
 	struct frame_value sp = state->registers[arch->sp];
-	for (unsigned i = 0; i < arch->callee_saved.count; i++) {
-		unsigned number = arch->callee_saved.numbers[i];
+	for (unsigned i = 0; i < arch_kept_count(arch); i++) {
+		unsigned number = arch_kept_register(arch, i);
 		if (state->saved_at[i].base == sp.base && state->saved_at[i].offset < sp.offset &&
 		    frame_state_is_unchanged(state, number))
 			state->saved &= ~REGISTER_BIT(number);
@@ -86,7 +86,8 @@ static void load(const struct arch *arch, struct frame_state *state, unsigned nu
 		state->registers[number] = state->spilled;
 		return;
 	}
-	int i = arch_callee_saved_index(arch, number);
+	bool is_link = number == arch->link && number != NO_REGISTER;
+	int i = is_link ? arch->callee_saved.count : arch_callee_saved_index(arch, number);
 	if (i < 0 || !slot.base || !frame_value_equal(slot, state->saved_at[i]))
 		return;
 	state->untouched |= REGISTER_BIT(number);
@@ -123,6 +124,7 @@ void frame_state_run(const struct arch *arch, struct frame_state *state, enum in
 	bool leaves = effect->action == ACTION_LEAVE;
 	unsigned destination = leaves ? arch->fp : effect->destination;
 	struct frame_value source = frame_state_value(state, effect->source);
+	struct frame_value base = frame_state_value(state, effect->base);
 	struct frame_value top = state->registers[leaves ? arch->fp : arch->sp];
 	struct frame_value slot = frame_state_accessed(state, effect);
 	bool is_word = effect->accessed_size == arch->word_size && !effect->is_indexed;
@@ -133,6 +135,8 @@ void frame_state_run(const struct arch *arch, struct frame_state *state, enum in
 	uint64_t written = effect->written;
 	if (flow == FLOW_CALL || flow == FLOW_SYSTEM_CALL)
 		written = arch_scratch_registers(arch);
+	if (flow == FLOW_SYSTEM_CALL && arch->link != NO_REGISTER)
+		written &= ~REGISTER_BIT(arch->link);
 	struct frame_value old_sp = state->registers[arch->sp];
 	forget(arch, state, written);
 	if (effect->is_store && !effect->is_indexed)
@@ -166,6 +170,15 @@ void frame_state_run(const struct arch *arch, struct frame_state *state, enum in
 		if (is_word)
 			store(arch, state, slot, source);
 		break;
+	case ACTION_LOAD_PAIR:
+		load(arch, state, destination, slot);
+		load(arch, state, effect->second, frame_value_plus(slot, arch->word_size));
+		break;
+	case ACTION_STORE_PAIR:
+		store(arch, state, slot, source);
+		store(arch, state, frame_value_plus(slot, arch->word_size),
+		      frame_state_value(state, effect->second));
+		break;
 	case ACTION_PUSH:
 		*sp = frame_value_plus(top, -arch->word_size);
 		store(arch, state, *sp, source);
@@ -185,6 +198,8 @@ void frame_state_run(const struct arch *arch, struct frame_state *state, enum in
 		if (written & REGISTER_BIT(arch->sp))
 			*sp = (struct frame_value){FRAME_ALIGNED + id};
 	}
+	if (effect->writeback)
+		state->registers[effect->base] = frame_value_plus(base, effect->writeback);
 	if (flow == FLOW_SYSTEM_CALL)
 		state->marks |= FRAME_AFTER_SYSTEM_CALL;
 	if (written & REGISTER_BIT(arch->sp))
@@ -228,9 +243,9 @@ bool frame_state_meet(const struct arch *arch, struct frame_state *state,
 	for (int half = 0; half < 2; half++)
 		is_changed |= meet_twins(state->twins[half], arriving->twins[half], arch->pc);
 	uint32_t saved = state->saved & arriving->saved;
-	for (unsigned i = 0; i < arch->callee_saved.count; i++) {
+	for (unsigned i = 0; i < arch_kept_count(arch); i++) {
 		if (!frame_value_equal(state->saved_at[i], arriving->saved_at[i]))
-			saved &= ~REGISTER_BIT(arch->callee_saved.numbers[i]);
+			saved &= ~REGISTER_BIT(arch_kept_register(arch, i));
 		if (!state->saved_at[i].base && arriving->saved_at[i].base) {
 			state->saved_at[i] = arriving->saved_at[i];
 			is_changed = true;

@@ -44,8 +44,8 @@ struct frame_state {
 	// Registers with the same label, other than 0, are copies: in full, or in their low 32
 	// bits.
 	uint8_t twins[2][FRAME_REGISTERS];
-	// Where the caller's value of each callee-saved register was put, on some path to here.
-	struct frame_value saved_at[MAX_CALLEE_SAVED];
+	// Where the caller's value of each arch_kept_register() was put, on some path to here.
+	struct frame_value saved_at[MAX_KEPT];
 	// A frame that has realigned sp may keep the old one in a slot, to return by.
 	struct frame_value spill_slot, spilled;
 	uint32_t saved;	    // those whose value is there on every path

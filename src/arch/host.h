@@ -1,41 +1,34 @@
-// arch/host.h: the CPU that truestack is built for, and the threads that run on it. Its constants
-// are compiled for BPF too, which also has arch/x86/bpf.h.
+// arch/host.h: the CPU that truestack is built for, and the threads that run on it.
 //
-// A host may also run 32-bit threads, which the kernel calls "compat".
+// A host may also run 32-bit threads, which the kernel calls "compat". Each CPU's own host.h has
+// constants, which are compiled for BPF too. Those that do not explain themselves:
+//
+//	HOST_WALKS_COMPAT		whether there is an ARCH_HOST_COMPAT
+//	HOST_RESTARTS_CALLS		whether host_restart_call() can do anything
+//	HOST_SYSTEM_CALL_PREFIX		of the kernel's functions
+//	HOST_RETURN_ADDRESS_SIZE	on the stack, at a function's entry
+//	HOST_RED_ZONE			bytes below sp that a function may use
 #pragma once
 
 #include "arch/registers.h"
-#include "arch/x86/registers.h"
 
-#define HOST_REGISTER_COUNT (X86_64_IP + 1)
-#define HOST_PC X86_64_IP
-#define HOST_SP X86_64_SP
-#define HOST_FP X86_64_BP
-#define HOST_LINK NO_REGISTER
-#define HOST_RETURN_ADDRESS_SIZE 8 // on the stack, at a function's entry
-#define HOST_CALLEE_SAVED X86_64_CALLEE_SAVED
-#define HOST_UNSIGNED_BITS (~0ULL)
-#define HOST_PT_REGS_WORDS 21
-#define HOST_RED_ZONE 128 // bytes below sp that a function may use
-#define HOST_PAGE_SHIFT 12
-#define HOST_COMPAT_CS 0x23
+#if defined(__aarch64__) || defined(BPF_HOST_aarch64)
+#include "arch/arm64/host.h"
+#define HOST_BPF_HEADER "arch/arm64/bpf.h"
+#else
+#include "arch/x86/host.h"
+#define HOST_BPF_HEADER "arch/x86/bpf.h"
+#endif
 
 #ifndef __bpf__
 #include "arch/arch.h"
 
 #include <sys/types.h>
 
-#define HOST_SYSTEM_CALL_PREFIX "__x64_sys_" // of the kernel's functions
-#define ARCH_HOST (&arch_x86_64)
-#define ARCH_HOST_COMPAT (&arch_i386)
-
 static inline bool host_runs(const struct arch *arch)
 {
 	return arch == ARCH_HOST || arch == ARCH_HOST_COMPAT;
 }
-
-// By the name that uname and perf give a machine.
-bool host_runs_machine(const char *name);
 
 // A thread that is not running.
 struct thread_registers {
@@ -62,7 +55,11 @@ struct thread_pointer_piece {
 };
 const struct thread_pointer_piece *host_thread_pointer_pieces(bool is_compat);
 
+// Only ptrace shows a thread's pointer. But glibc's list of robust mutexes, whose address the
+// kernel does tell, lies in the control block next to it. Gives 0 if it is not found.
+uint64_t host_thread_pointer_near(uint64_t robust_list, memory_reader *read, void *context);
+
 // An ELF file for a compat process, which writes a byte to its standard input and waits for that
-// to close.
+// to close. It is empty unless HOST_WALKS_COMPAT.
 const void *host_compat_program(size_t *size);
 #endif

@@ -31,14 +31,16 @@ enum instruction_flow {
 
 enum instruction_action {
 	ACTION_OTHER,
-	ACTION_COPY,	  // destination = source + constant
-	ACTION_COPY_PART, // destination = the low source_size bytes of source
-	ACTION_LOAD,	  // destination = the memory at base + constant
-	ACTION_STORE,	  // the memory at base + constant = source
-	ACTION_PUSH,	  // a word: source, if there is one
-	ACTION_POP,	  // a word: to destination, if there is one
-	ACTION_LEAVE,	  // sp = fp, and then pop fp
-	ACTION_CLEAR,	  // destination = 0
+	ACTION_COPY,	   // destination = source + constant
+	ACTION_COPY_PART,  // destination = the low source_size bytes of source
+	ACTION_LOAD,	   // destination = the memory at base + constant
+	ACTION_STORE,	   // the memory at base + constant = source
+	ACTION_PUSH,	   // a word: source, if there is one
+	ACTION_POP,	   // a word: to destination, if there is one
+	ACTION_LEAVE,	   // sp = fp, and then pop fp
+	ACTION_CLEAR,	   // destination = 0
+	ACTION_LOAD_PAIR,  // two words: to destination, and to second
+	ACTION_STORE_PAIR, // two words: source, and second
 };
 
 // What an instruction does, apart from where it goes. An absent register is NO_REGISTER.
@@ -47,9 +49,10 @@ struct instruction_effect {
 	// REGISTER_BIT of each that it reads, may change, and is sure to change. A call's callee
 	// does not count.
 	uint64_t read, written, overwritten;
+	int16_t writeback;	// what it then adds to base
 	uint16_t accessed_size; // of its memory operand; 0 if it has none
 	uint8_t action;
-	uint8_t destination, source, base, source_size;
+	uint8_t destination, source, second, base, source_size;
 	bool is_store;
 	bool is_indexed, is_repeated; // so it reaches some place from base + constant on
 };

@@ -1,1 +1,1 @@
-libraries += cc.find_library('Zydis')
+libraries += declare_dependency(link_args: '-lZydis')

@@ -3,8 +3,9 @@
 
 #include <linux/types.h>
 
-#define MAX_REGISTERS 33    // arm64 has the most: x0 to x30, sp and pc
-#define MAX_CALLEE_SAVED 11 // likewise: x19 to x29
+#define MAX_REGISTERS 33		// arm64 has the most: x0 to x30, sp and pc
+#define MAX_CALLEE_SAVED 11		// likewise: x19 to x29
+#define MAX_KEPT (MAX_CALLEE_SAVED + 1) // with the link register
 #define NO_REGISTER 0xff
 #define REGISTER_BIT(number) (1ULL << (number))
 

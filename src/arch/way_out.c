@@ -18,7 +18,7 @@ struct path {
 };
 
 // At the end of a mapping, fewer bytes are there.
-static bool decode(const struct arch *arch, uint64_t pc, code_reader *read, void *context,
+static bool decode(const struct arch *arch, uint64_t pc, memory_reader *read, void *context,
 		   struct instruction *ret)
 {
 	uint8_t bytes[MAX_INSTRUCTION_LENGTH];
@@ -66,10 +66,11 @@ static struct way_out at_return(const struct arch *arch, const struct path *path
 				is_in_register ? 0 : (uint32_t)slot};
 }
 
-struct way_out way_out_find(const struct arch *arch, uint64_t pc, code_reader *read, void *context)
+struct way_out way_out_find(const struct arch *arch, uint64_t pc, memory_reader *read,
+			    void *context)
 {
 	struct way_out found = {WAY_OUT_UNKNOWN};
-	if (!arch->knows_effects || arch->link != NO_REGISTER)
+	if (arch->link != NO_REGISTER)
 		return found;
 	AUTO(vec) VEC(struct path) paths = {0};
 	AUTO(map) struct map seen = {0};

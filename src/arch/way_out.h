@@ -21,7 +21,6 @@ struct way_out {
 			  // in its register
 };
 
-typedef bool code_reader(void *context, uint64_t address, void *out, size_t size);
-
 // pc is the next instruction to run. It is unknown unless all the paths that return agree.
-struct way_out way_out_find(const struct arch *arch, uint64_t pc, code_reader *read, void *context);
+struct way_out way_out_find(const struct arch *arch, uint64_t pc, memory_reader *read,
+			    void *context);

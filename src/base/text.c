@@ -41,7 +41,7 @@ size_t utf8_decode(const char *text, size_t size, uint32_t *ret)
 	return length;
 }
 
-void utf8_encode(struct buffer *out, uint32_t code_point)
+void utf8_put(struct buffer *out, uint32_t code_point)
 {
 	if (!is_character(code_point))
 		code_point = 0xfffd;

@@ -7,7 +7,7 @@
 
 // The length of the valid UTF-8 character at text, or 0 if there is none.
 size_t utf8_decode(const char *text, size_t size, uint32_t *ret);
-void utf8_encode(struct buffer *out, uint32_t code_point); // U+FFFD if it is no character
+void utf8_put(struct buffer *out, uint32_t code_point); // U+FFFD if it is no character
 
 // Appends valid UTF-8 that is safe on a terminal: control characters and invalid bytes
 // become \xNN. Applying it twice changes nothing more.

@@ -142,6 +142,7 @@ static struct error *configure(struct kernel *kernel)
 		return error_from_errno(errno, "cannot find truestack's PID namespace in /proc");
 	kernel->maps.scratches_per_cpu = options->at_probes ? SCRATCHES_AT_PROBES : 1;
 	kernel->maps.has_cgroup = options->cgroup_fd >= 0;
+	bpf->rodata->page_shift = (uint32_t)__builtin_ctz((unsigned)getpagesize());
 	bpf->rodata->settings = (struct sampler_settings){
 		.pid_namespace = namespace.st_ino,
 		.scratches_per_cpu = kernel->maps.scratches_per_cpu,

@@ -2,10 +2,12 @@ libraries += dependency('libbpf', version: '>= 1.1')
 
 clang = find_program('clang')
 bpftool = find_program('bpftool', dirs: ['/usr/sbin', '/sbin'])
-multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
+multiarch = run_command(meson.get_compiler('c', native: true).cmd_array(), '-print-multiarch',
+  check: false).stdout().strip()
 
 compiled = custom_target(input: 'programs/sampler.bpf.c', output: 'sampler.full.o', depfile: 'sampler.d',
   command: [clang, '-target', 'bpf', '-mcpu=v3', '-std=gnu11', '-O2', '-g', '-Wall', '-Wextra',
+    '-DBPF_HOST_' + host_machine.cpu_family(),
     '-I', meson.project_source_root() / 'src', '-idirafter', '/usr/include' / multiarch,
     '-ffile-prefix-map=@0@=.'.format(meson.project_source_root()),
     '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'])

@@ -1,6 +1,5 @@
 # libdebuginfod is loaded only when it is wanted, since it brings all of libcurl with it.
-libraries += [dependency('libdebuginfod').partial_dependency(compile_args: true),
-  cc.find_library('dl', required: false)]
+libraries += cc.find_library('dl', required: false)
 
 # An automatic entry is used only by a build that would have made the same one.
 generated += custom_target('analysis_id', output: 'analysis_id.c', build_always_stale: true,

@@ -1,10 +1,12 @@
 #include "cli/probed_file.h"
 
+#include "arch/host.h"
 #include "base/util.h"
 
 #include <glob.h>
 
-#define LIBRARY_FOLDERS "{/usr/local/lib,{/usr,}/lib/x86_64-linux-gnu,{/usr,}/lib64,/usr/lib}"
+#define LIBRARY_FOLDERS \
+	"{/usr/local/lib,{/usr,}/lib/" HOST_MACHINE "-linux-gnu,{/usr,}/lib64,/usr/lib}"
 
 static char *find_on_path(const char *name)
 {

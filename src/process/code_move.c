@@ -150,8 +150,7 @@ static bool has_moving_code(struct object *object)
 	const struct object_layout *layout = object_layout(object);
 	AUTO(vec) struct callees callees = {0};
 	AUTO(vec) struct addresses replacing = {0}, making = {0};
-	if (layout->arch->knows_effects)
-		find_callees(object, &callees);
+	find_callees(object, &callees);
 	for (size_t i = 0; callees.count && i < layout->segment_count; i++) {
 		struct code code = {layout->arch, .address = layout->segments[i].address};
 		code.bytes = object_bytes_at(object, code.address, &code.size);

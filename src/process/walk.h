@@ -5,8 +5,6 @@
 #include "binary/unwind/status.h"
 #include "process/address_space.h"
 
-typedef bool memory_reader(void *context, uint64_t address, void *out, size_t size);
-
 struct walked_frame;
 
 // A step that is taken by other means than the file's table.

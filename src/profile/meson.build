@@ -1,5 +1,9 @@
 libraries += [dependency('zlib'), dependency('libprotobuf-c')]
-libraries += [dependency('dl'), dependency('libcurl').partial_dependency(compile_args: true)]
+if get_option('static')
+  libraries += [declare_dependency(link_args: '-lcurl'), dependency('openssl')]
+else
+  libraries += [dependency('dl'), dependency('libcurl').partial_dependency(compile_args: true)]
+endif
 
 generated += custom_target(input: 'formats/pprof.proto', output: ['pprof.pb-c.c', 'pprof.pb-c.h'],
   command: [find_program('protoc-c'), '--proto_path', meson.current_source_dir() / 'formats',

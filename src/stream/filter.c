@@ -57,7 +57,7 @@ static struct error *identify(struct stream_filter *filter)
 	     !(window->data[SYSPROF_FLAGS_OFFSET] & SYSPROF_LITTLE_ENDIAN)))
 		return error_create(ERROR_UNSUPPORTED,
 				    "the input is %s in the other byte order (big-endian); only "
-				    "x86-64 and i386 recordings are unwound",
+				    "x86-64, i386 and arm64 recordings are unwound",
 				    name_of(magic->format));
 	if (options->from && options->from != magic->format)
 		return error_create(ERROR_UNSUPPORTED, "the input is %s, not %s",

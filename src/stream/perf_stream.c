@@ -1,5 +1,4 @@
 // Goes through the records of perf.data, in either mode, compressed or not.
-#include "arch/host.h"
 #include "stream/deferred_chains.h"
 #include "stream/filter.h"
 #include "stream/perf_file.h"
@@ -102,13 +101,14 @@ static struct error *learn_feature(struct perf_stream *stream, uint64_t feature,
 		files->is_other_kernel = !streq(text, host.release);
 	if (feature == FEATURE_HOSTNAME && *text && uname(&host) == 0)
 		files->is_other_host = !streq(text, host.nodename);
-	if (feature != FEATURE_ARCH || !*text || host_runs_machine(text))
+	if (feature != FEATURE_ARCH || !*text || arch_of_name(text))
 		return NULL;
 	vec_for_each(attr, &stream->events.attrs)
 		if (attr->sample_type & PERF_SAMPLE_STACK_USER)
 			return error_create(
 				ERROR_UNSUPPORTED,
-				"it is from %s; only x86-64 and i386 stacks are unwound", text);
+				"it is from %s; only x86-64, i386 and arm64 stacks are unwound",
+				text);
 	return NULL;
 }
 

@@ -1,7 +1,9 @@
 // Goes through the frames of a Sysprof capture.
 #include "stream/filter.h"
 
-#define REGISTER_MASK 0xff01ff // in perf's numbering
+// In perf's numbering. A capture does not say which it has, but only arm64 has so many.
+#define X86_REGISTERS 0xff01ff
+#define ARM64_REGISTERS 0x1ffffffff
 #define INDEX_TAG 0x53504958U
 
 static void read_mapping(struct cursor *c, struct event *event)
@@ -27,7 +29,9 @@ static void read_stack(struct cursor *c, struct event *event)
 	sample->stack = cursor_slice(c, size);
 	sample->stack_is_capped = size > 0;
 	uint64_t count = cursor_le32(c), abi = cursor_le32(c);
-	sample_set_registers(sample, abi, REGISTER_MASK, cursor_slice(c, count * sizeof(uint64_t)));
+	sample_set_registers(sample, abi,
+			     count == arch_arm64.register_count ? ARM64_REGISTERS : X86_REGISTERS,
+			     cursor_slice(c, count * sizeof(uint64_t)));
 }
 
 static void read_chain(struct cursor *c, struct event *event)

@@ -7,6 +7,7 @@
 One boot runs the whole batch, in order, as root, each command in a shell of its own. The guest sees
 the host's /usr and /etc and the checkout, read-only. Commands start in a tmpfs that holds copies of
 `files`, and `truestack` is the release build, since emulation is slow enough without sanitizers.
+An arm64 guest has the static build, and the /usr and /etc of `root`, from scripts/debian-env.
 
 As a script: guest.py KERNEL COMMAND [FILE]...
 """
@@ -30,6 +31,8 @@ SOURCES = {
     "6.1": (None, r"linux-image-6\.1\.0-[0-9]+-amd64"),
     "6.12": (None, r"linux-image-6\.12\.[0-9]+\+deb12-amd64"),
     "6.18": ("trixie-backports", r"linux-image-6\.18\.[0-9]+\+deb13-amd64"),
+    "arm64": ("bookworm", r"linux-image-6\.1\.0-[0-9]+-arm64"),
+    "arm64-16k": ("trixie", r"linux-image-6\.12\.[0-9]+\+deb13-arm64-16k"),
 }
 KERNELS = ["6.1", "6.12", "6.18"]  # those on which BPF works
 # What `modprobe` can load in a guest. Each kernel has some of them built in.
@@ -103,7 +106,7 @@ def unpack_package(name, folder, apt_options=()):
     harness.run("dpkg-deb", "-x", package, folder, timeout=600)
 
 
-def open_suite(suite, folder):
+def open_suite(suite, folder, architecture="amd64"):
     """Options that make apt see another suite of the host's mirror, and leave its own lists be."""
     own = harness.run(harness.need("apt-get"), "indextargets", "--format", "$(REPO_URI) $(LABEL)")
     label = "Debian-Security" if suite.endswith("-security") else "Debian"
@@ -113,7 +116,8 @@ def open_suite(suite, folder):
         f"deb [signed-by={DEBIAN_KEYS} check-valid-until=no] {mirror} {suite} main\n")
     options = [f"-oDir::State::Lists={folder}/lists", "-oDir::State::status=/dev/null",
                f"-oDir::Etc::SourceList={folder}/sources.list", "-oDir::Etc::SourceParts=/dev/null",
-               f"-oDir::Cache={folder}", "-oAcquire::Languages=none"]
+               f"-oDir::Cache={folder}", "-oAcquire::Languages=none",
+               f"-oAPT::Architecture={architecture}", f"-oAPT::Architectures={architecture}"]
     harness.run("apt-get", *options, "update", timeout=600)
     return options
 
@@ -122,20 +126,21 @@ def fetch_kernel(suite, pattern, destination):
     """Keeps the newest matching image, busybox and a few modules."""
     with tempfile.TemporaryDirectory(dir=DOWNLOADS) as scratch:
         tree = pathlib.Path(scratch)
-        options = open_suite(suite, tree / "apt") if suite else []
+        is_arm = "arm64" in pattern
+        options = open_suite(suite, tree / "apt", "arm64" if is_arm else "amd64") if suite else []
         names = harness.run(harness.need("apt-cache"), *options, "pkgnames", "linux-image-").stdout
         matches = [name for name in names.split() if re.fullmatch(pattern, name)]
         assert matches, f"no package matches {pattern}"
         unpack_package(max(matches, key=lambda name: [int(n) for n in re.findall(r"\d+", name)]),
                        tree, options)
-        unpack_package("busybox-static", tree)
+        unpack_package("busybox-static", tree, options if is_arm else [])
         boot = tree / "kept" / "boot"
         boot.mkdir(parents=True)
         shutil.copy(next(tree.glob("**/bin/busybox")), boot)
         keep_modules(tree, boot)
         image = next(tree.glob("boot/vmlinuz-*")).read_bytes()
         start = image.find(XZ_MAGIC + b"\0\1")
-        if start >= 0:  # an emulated CPU takes seconds to unpack it
+        if start >= 0 and not is_arm:  # an emulated CPU takes seconds to unpack it
             image = lzma.LZMADecompressor().decompress(image[start:])
         (tree / "kept" / "kernel").write_bytes(image)
         (tree / "kept").rename(destination)
@@ -164,32 +169,41 @@ def make_initramfs(kernel, folder):
     return folder / "initramfs"
 
 
-def boot(kernel, folder, timeout, cpus):
+def boot(kernel, folder, timeout, cpus, root):
     """Returns what the guest wrote to its console."""
-    shares = [f"path={path},mount_tag={tag},readonly=on" for tag, path in SHARED.items()]
+    shared = {**SHARED, "usr": root / "usr", "etc": root / "etc"}
+    shares = [f"path={path},mount_tag={tag},readonly=on" for tag, path in shared.items()]
     shares.append(f"path={folder / 'batch'},mount_tag=batch")
+    # The standard way to sign pointers takes an emulator far longer than QEMU's own.
+    machine, console = (
+        ([harness.need("qemu-system-aarch64"), "-M", "virt", "-cpu", "max,sve=off,pauth-impdef=on"],
+         "ttyAMA0") if kernel.startswith("arm64") else
+        ([harness.need("qemu-system-x86_64")], "ttyS0"))
     return harness.run(
-        harness.need("qemu-system-x86_64"), "-accel", "tcg", "-m", "1536", "-smp", cpus,
+        *machine, "-accel", "tcg", "-m", "1536", "-smp", cpus,
         "-nodefaults", "-display", "none", "-serial", "stdio", "-nic", "none", "-no-reboot",
         "-kernel", kernel_folder(kernel) / "kernel", "-initrd", make_initramfs(kernel, folder),
         # On a busy host, the guest's check of its timer fails, and it panics.
-        "-append", "console=ttyS0 quiet panic=-1 no_timer_check mitigations=off cryptomgr.notests",
+        "-append",
+        f"console={console} quiet panic=-1 no_timer_check mitigations=off cryptomgr.notests",
         *(word for share in shares
           for word in ("-virtfs", f"local,security_model=none,multidevs=remap,{share}")),
         timeout=timeout).stdout
 
 
-def run(kernel, commands, files=(), timeout=900, cpus=1):
+def run(kernel, commands, files=(), timeout=900, cpus=1, root=pathlib.Path("/")):
     """Runs a dict of shell commands, and gives a CompletedProcess under each one's key."""
     with tempfile.TemporaryDirectory() as scratch:
         batch = pathlib.Path(scratch, "batch")
         (batch / "files").mkdir(parents=True)
-        for path in (harness.RELEASE, *files):
+        shutil.copy(harness.static("aarch64") if kernel.startswith("arm64") else harness.RELEASE,
+                    batch / "files" / "truestack")
+        for path in files:
             shutil.copy(path, batch / "files")
         scripts = {key: batch / f"{number:04}.sh" for number, key in enumerate(commands)}
         for key, script in scripts.items():
             script.write_text(commands[key])
-        console = boot(kernel, pathlib.Path(scratch), timeout, cpus)
+        console = boot(kernel, pathlib.Path(scratch), timeout, cpus, root)
 
         def result(script, kind):
             path = pathlib.Path(f"{script}.{kind}")

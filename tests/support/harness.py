@@ -130,6 +130,19 @@ def conda(*packages):
     return pathlib.Path(folder) / "bin"
 
 
+@functools.lru_cache(maxsize=None)
+def debian_root(suite, *packages):
+    """A folder with those packages of a Debian release, as in "trixie" or "bookworm:arm64"."""
+    return pathlib.Path(
+        run(ROOT / "scripts" / "debian-env", suite, *packages, timeout=900).stdout.strip())
+
+
+@functools.lru_cache(maxsize=None)
+def static(machine):
+    run(ROOT / "scripts" / "build-static", machine, timeout=900)
+    return ROOT / "build" / "static" / f"truestack-{machine}"
+
+
 def single_step(*arguments, steps=20000):
     """The stack at each instruction, as parse_folded gives them: see tests/tools/single_step.c.
 

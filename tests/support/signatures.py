@@ -6,6 +6,7 @@ caller does with the result, is random too, since that decides what an optimiser
 """
 import collections
 import random
+import re
 import string
 
 Type = collections.namedtuple("Type", "name make")  # make() gives (source, expected)
@@ -436,3 +437,25 @@ class Tally:
 
     def share(self, kind):
         return self.counts[kind] / sum(self.counts.values())
+
+
+def tally_of(language, hits):
+    """Compares the entry and the return of each function with what it was given."""
+    tally, seen = Tally(), set()
+    for hit in hits:
+        name = re.search(r"fn\d+_", hit["probe"])[0]
+        call, is_return = language.calls[name], hit["probe"].endswith("%return")
+        if re.search(r"\.(func|deferwrap)\d|\[int\]", hit["probe"]):
+            continue  # Go's wrappers
+        seen.add((name, is_return))
+        if is_return and call.result is not NOTHING:
+            tally.compare(f"{name} $retval", hit["args"]["retval"], call.result)
+        elif not is_return:
+            # rustc forgets some names, and then the parameter goes by its position.
+            shown = {f"p{int(key[3:]) - 1}" if key.startswith("arg") else key: value
+                     for key, value in hit["args"].items()}
+            assert shown.keys() <= call.parameters.keys(), name
+            for key, expected in call.parameters.items():
+                tally.compare(f"{name} {key}", shown.get(key), expected)
+    assert len(seen) == 2 * len(language.calls)
+    return tally

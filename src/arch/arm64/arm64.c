@@ -1,17 +1,14 @@
 // arch/arm64/arm64.c: the registers, calling convention and assembler syntax of arm64.
-//
-// Its files are read and its CFI is followed, but its instructions are not decoded.
+#include "arch/arm64/arm64.h"
+
 #include "arch/convention.h"
-#include "arch/instruction.h"
 #include "arch/operand_parser.h"
-#include "arch/plt.h"
-#include "base/cursor.h"
 
 #include <ctype.h>
 #include <elf.h>
 
-enum { FP = 29, LR, SP, PC };
-enum { INSTRUCTION_SIZE = 4, STUB_SIZE = 16, MAX_HOMOGENEOUS = 4, ADDRESS_BITS = 48 };
+enum { FP = ARM64_FP, LR, SP, PC };
+enum { MAX_HOMOGENEOUS = 4 };
 
 static unsigned register_bits(const struct arch *arch, unsigned number, const char *name)
 {
@@ -43,20 +40,6 @@ static struct argument_location pass_argument(struct argument_assigner *a,
 		return assign_registers(a, shape, false);
 	a->used = a->registers.count;
 	return assign_stack(a, shape->size, alignment);
-}
-
-// adrp x16, page; ldr x17, [x16, #offset]; add; br x17
-static struct plt_stub read_plt_stub(const struct plt_section *plt, size_t offset)
-{
-	struct cursor c = cursor_over(plt->code, plt->size);
-	cursor_seek(&c, offset);
-	uint64_t pc = plt->address + c.pos;
-	uint32_t adrp = cursor_le32(&c), ldr = cursor_le32(&c);
-	if ((adrp & 0x9f00001f) != 0x90000010 || (ldr & 0xffc003ff) != 0xf9400211)
-		return (struct plt_stub){.size = sizeof(adrp)};
-	uint64_t pages = extend_bits((adrp >> 5 & 0x7ffff) << 2 | (adrp >> 29 & 3), 21, true);
-	return (struct plt_stub){STUB_SIZE, PLT_SLOT,
-				 ((pc >> 12) + pages) * 4096 + (ldr >> 10 & 0xfff) * 8};
 }
 
 // arm64_index = REGISTER [ "," ( "lsl" | "uxtw" | "sxtw" ) [ [ "#" ] NUMBER ] ]
@@ -99,17 +82,35 @@ static bool parse_operand(struct operand_parser *p)
 	return operand_accept(p, "]");
 }
 
-static bool decode(const struct code *code, uint64_t address, struct instruction *ret)
-{
-	(void)code;
-	*ret = (struct instruction){.address = address, .length = INSTRUCTION_SIZE};
-	return address % INSTRUCTION_SIZE == 0;
-}
+// The thread's control block, whose address is its pthread_t, ends at the thread pointer. glibc's
+// has another size in each version. It has the values of the first 32 keys, and just after those
+// pointers to all blocks of them. musl's ends with the vector, and leaves the gap empty.
+static const char thread_recipe[] =
+	"function is_musl() { return !*(uintptr_t *)$thread_pointer; }\n"
+	"function module_blocks() { return ((uintptr_t **)$thread_pointer)[is_musl() ? -1 : 0]; }\n"
+	"function is_own_thread(uintptr_t id) { return id && $thread_pointer - id < 4096; }\n"
+	"function thread_key_value(unsigned key) {\n"
+	"	if (is_musl()) {\n"
+	"		values = ((void ***)$thread_pointer)[-11];\n"
+	"		return values && key < 128 ? values[key] : NULL;\n"
+	"	}\n"
+	"	words = (uintptr_t *)($thread_pointer - 0x4d0);\n"
+	"	for (i = 0; nearby(words[i]) != (uintptr_t)(words + i) - 512; i += 2)\n"
+	"		if (i == 48)\n"
+	"			fail();\n"
+	"	block = key < 1024 ? (void **)words[i + key / 32] : NULL;\n"
+	"	return block ? block[key % 32 * 2 + 1] : NULL;\n"
+	"}\n";
 
-// The kernel and perf number the registers as DWARF does.
-static const uint8_t same_order[] = {0,	 1,  2,	 3,  4,	 5,  6,	 7,  8,	 9,  10,
-				     11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21,
-				     22, 23, 24, 25, 26, 27, 28, FP, LR, SP, PC};
+static const struct go_abi go = {
+	.arguments = REGISTER_LIST(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15),
+	.float_count = 16,
+	.goroutine = 28,
+};
+
+const uint8_t arm64_same_order[] = {0,	1,  2,	3,  4,	5,  6,	7,  8,	9,  10,
+				    11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21,
+				    22, 23, 24, 25, 26, 27, 28, FP, LR, SP, PC};
 
 const struct arch arch_arm64 = {
 	.name = "arm64",
@@ -118,23 +119,36 @@ const struct arch arch_arm64 = {
 	REGISTER_NAMES("x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7", "x8", "x9", "x10", "x11",
 		       "x12", "x13", "x14", "x15", "x16", "x17", "x18", "x19", "x20", "x21", "x22",
 		       "x23", "x24", "x25", "x26", "x27", "x28", "x29", "x30", "sp", "pc"),
-	.pt_regs_words = same_order,
-	.perf_bits = same_order,
+	.pt_regs_words = arm64_same_order,
+	.perf_bits = arm64_same_order,
 	.pc = PC,
 	.sp = SP,
 	.fp = FP,
 	.link = LR,
-	.unsigned_bits = (1ULL << ADDRESS_BITS) - 1,
+	.unsigned_bits = ARM64_UNSIGNED_BITS,
 	.register_bits = register_bits,
 	.is_vector_register = is_vector_register,
-	.callee_saved = REGISTER_LIST(19, 20, 21, 22, 23, 24, 25, 26, 27, 28, FP),
+	.callee_saved = REGISTER_LIST(ARM64_CALLEE_SAVED),
 	.arguments = REGISTER_LIST(0, 1, 2, 3, 4, 5, 6, 7),
 	.kernel_arguments = REGISTER_LIST(0, 1, 2, 3, 4, 5, 6, 7),
 	.result = 0,
 	.result_high = 1,
 	.pass_argument = pass_argument,
-	.read_plt_stub = read_plt_stub,
+	.go = &go,
+	.relocations = {[GOT_ADDRESS] = R_AARCH64_GLOB_DAT,
+			[GOT_TLS_OFFSET] = R_AARCH64_TLS_TPREL,
+			[GOT_TLS_DESCRIPTOR] = R_AARCH64_TLSDESC,
+			[GOT_TLS_MODULE] = R_AARCH64_TLS_DTPMOD},
+	.tls_gap = 16,
+	.thread_recipe = thread_recipe,
+	.has_thread_keys = true,
+	.read_plt_stub = arm64_read_plt_stub,
 	.nop = "\x1f\x20\x03\xd5",
 	.parse_operand = parse_operand,
-	.decode = decode,
+	.decode = arm64_decode,
+	.padding_length = arm64_padding_length,
+	.find_references = arm64_find_references,
+	.last_call_target = arm64_last_call_target,
+	.after_go_stack_check = arm64_after_go_stack_check,
+	.stubs = &arm64_stubs,
 };

@@ -1,5 +1,7 @@
 // arch/x86/host.c: arch/host.h on an x86-64 kernel.
 #include "arch/host.h"
+
+#ifdef __x86_64__
 #include "base/util.h"
 
 #include <elf.h>
@@ -10,11 +12,6 @@
 #include <sys/user.h>
 
 enum { RESTART_UNLESS_HANDLED = 514 }; // the kernel's ERESTARTNOHAND
-
-bool host_runs_machine(const char *name)
-{
-	return strstr(name, "86") || streq(name, "amd64");
-}
 
 struct thread_registers host_from_pt_regs(const uint64_t *words)
 {
@@ -105,6 +102,17 @@ const struct thread_pointer_piece *host_thread_pointer_pieces(bool is_compat)
 	return is_compat ? descriptor : fs_base;
 }
 
+// The control block points to itself twice.
+uint64_t host_thread_pointer_near(uint64_t robust_list, memory_reader *read, void *context)
+{
+	enum { MAX_DISTANCE = 2048 };
+	for (uint64_t at = robust_list & ~7ULL, head[3]; robust_list - at < MAX_DISTANCE; at -= 8)
+		if (read(context, at, head, sizeof(head)) && head[0] == at && head[2] == at &&
+		    head[1] != at)
+			return at;
+	return 0;
+}
+
 enum { LOAD_ADDRESS = 0x8048000 };
 
 static const struct program {
@@ -137,3 +145,4 @@ const void *host_compat_program(size_t *size)
 	*size = sizeof(program);
 	return &program;
 }
+#endif

@@ -82,9 +82,19 @@ static struct argument_location i386_pass_argument(struct argument_assigner *a,
 	return assign_stack(a, shape->floats ? shape->size : 0, 1);
 }
 
+// The thread pointer points at the thread's control block, which is also its pthread_t. Where
+// glibc's has its own address and a flag, musl's has links to other threads, which are 0 at first.
+#define X86_THREAD_RECIPE                                                           \
+	"function is_musl() {\n"                                                    \
+	"	block = (uintptr_t *)$thread_pointer;\n"                                  \
+	"	return block[2] != $thread_pointer || (unsigned)block[3] > 1;\n"          \
+	"}\n"                                                                       \
+	"function module_blocks() { return ((uintptr_t **)$thread_pointer)[1]; }\n" \
+	"function is_own_thread(uintptr_t id) { return id == $thread_pointer; }\n"
+
 // glibc's struct pthread has the values of the first 32 keys, and pointers to blocks of the rest.
 // musl's points at all of them. Before 1.2.2 it had an unused word at 48, where the tid is now.
-static const char x86_64_thread_key_recipe[] =
+static const char x86_64_thread_recipe[] = X86_THREAD_RECIPE
 	"function thread_key_value(unsigned key) {\n"
 	"	if (is_musl()) {\n"
 	"		at = *(int *)($thread_pointer + 48) ? 128 : 136;\n"
@@ -99,13 +109,13 @@ static const char x86_64_thread_key_recipe[] =
 
 #define X86_64_ARGUMENTS X86_64_DI, X86_64_SI, X86_64_DX, X86_64_CX, X86_64_R8, X86_64_R9
 
-#define X86_OPERATIONS                                                                    \
-	.link = NO_REGISTER, .register_bits = register_bits,                              \
-	.is_vector_register = is_vector_register, .returns_struct_address = true,         \
-	.has_tls_below_pointer = true, .read_plt_stub = x86_read_plt_stub, .nop = "\x90", \
-	.knows_effects = true, .parse_operand = x86_parse_operand, .decode = x86_decode,  \
-	.padding_length = x86_padding_length, .find_references = x86_find_references,     \
-	.last_call_target = x86_last_call_target, .after_go_stack_check = x86_after_go_stack_check
+#define X86_OPERATIONS                                                                         \
+	.link = NO_REGISTER, .register_bits = register_bits,                                   \
+	.is_vector_register = is_vector_register, .returns_struct_address = true,              \
+	.read_plt_stub = x86_read_plt_stub, .nop = "\x90", .parse_operand = x86_parse_operand, \
+	.decode = x86_decode, .padding_length = x86_padding_length,                            \
+	.find_references = x86_find_references, .last_call_target = x86_last_call_target,      \
+	.after_go_stack_check = x86_after_go_stack_check
 
 static const struct go_abi x86_64_go = {
 	.arguments = REGISTER_LIST(X86_64_AX, X86_64_BX, X86_64_CX, X86_64_DI, X86_64_SI, X86_64_R8,
@@ -140,7 +150,8 @@ const struct arch arch_x86_64 = {
 			[GOT_TLS_OFFSET] = R_X86_64_TPOFF64,
 			[GOT_TLS_DESCRIPTOR] = R_X86_64_TLSDESC,
 			[GOT_TLS_MODULE] = R_X86_64_DTPMOD64},
-	.thread_key_recipe = x86_64_thread_key_recipe,
+	.thread_recipe = x86_64_thread_recipe,
+	.has_thread_keys = true,
 	.stubs = &x86_64_stubs,
 	X86_OPERATIONS,
 };
@@ -167,6 +178,7 @@ const struct arch arch_i386 = {
 	.relocations = {[GOT_ADDRESS] = R_386_GLOB_DAT,
 			[GOT_TLS_OFFSET] = R_386_TLS_TPOFF,
 			[GOT_TLS_MODULE] = R_386_TLS_DTPMOD32},
+	.thread_recipe = X86_THREAD_RECIPE,
 	.stubs = &i386_stubs,
 	X86_OPERATIONS,
 };

@@ -6,6 +6,21 @@
 #include "binary/debuginfo/convention/convention.h"
 #include "binary/debuginfo/stack_slot.h"
 
+static bool is_passed_by_pointer(const struct variable *parameter)
+{
+	return convention_passes_pointer(parameter->function->info, parameter->type);
+}
+
+// LLVM stretches the first value of a variable back to the entry, and where the argument itself is
+// dead, that may be one that is assigned later.
+static bool may_be_assigned_later(const struct variable *parameter, const struct location *claimed)
+{
+	return !parameter->function->inline_depth && parameter->location_count > 1 &&
+	       function_body(parameter->function)->is_optimised_by_clang &&
+	       claimed->piece_count == 1 && claimed->pieces->bit_size == LOCATION_WHOLE &&
+	       claimed->pieces->ops->code == LOCATION_CONSTANT;
+}
+
 static bool can_be_passed(const struct variable *parameter, struct origin origin)
 {
 	const struct function *function = parameter->function;
@@ -14,14 +29,15 @@ static bool can_be_passed(const struct variable *parameter, struct origin origin
 	// gcc puts one that a clone is no longer passed in the frame, which is yet to be made. LLVM
 	// takes a hidden pointer on the stack for the object itself.
 	return origin.offset >= function->info->arch->entry_cfa_offset &&
-	       (origin.is_pointer_to_it || !type_resolve(parameter->type)->is_indirect);
+	       (origin.is_pointer_to_it || !is_passed_by_pointer(parameter));
 }
 
 static bool ask_compiler(const struct variable *parameter, struct location *ret)
 {
 	const struct function *function = parameter->function;
 	struct location claimed;
-	if (!location_find(parameter, 0, type_size(parameter->type), function->entry, &claimed))
+	if (!location_find(parameter, 0, type_size(parameter->type), function->entry, &claimed) ||
+	    may_be_assigned_later(parameter, &claimed))
 		return false;
 	AUTO(vec) struct piece_list pieces = {0};
 	for (size_t i = 0; i < claimed.piece_count; i++)
@@ -52,8 +68,7 @@ static struct location ask_prologue(const struct variable *parameter)
 		return convention_in_register(info, number, is_pointer_to_it);
 	if (slot_is_argument(&slot) && (parameter->is_blanket || first->start == function->entry))
 		return convention_on_stack(info, info->arch->entry_cfa_offset + slot.start.offset,
-					   is_pointer_to_it ||
-						   type_resolve(parameter->type)->is_indirect);
+					   is_pointer_to_it || is_passed_by_pointer(parameter));
 	return (struct location){0};
 }
 
@@ -64,7 +79,7 @@ static struct location trace_hidden_pointer(const struct variable *parameter)
 	const struct function_body *body = function_body(parameter->function);
 	struct origin seen[MAX_TRACED_BYTES] = {0};
 	if (body->base_register >= 0 && !body->is_optimised_by_clang &&
-	    type_resolve(parameter->type)->is_indirect)
+	    is_passed_by_pointer(parameter))
 		prologue_trace(parameter, seen);
 	if (!seen->is_pointer_to_it)
 		return (struct location){0};
@@ -160,11 +175,12 @@ static bool prologue_agrees(const struct variable *parameter, const struct locat
 	uint64_t byte = expected->pieces->bit_offset / 8;
 	struct origin seen[MAX_TRACED_BYTES];
 	struct origin origin = location_origin(function->info->arch, expected, byte);
-	if (origin.kind != ORIGIN_REGISTER || origin.is_pointer_to_it)
+	if (!origin.kind || origin.is_pointer_to_it)
 		return true;
 	prologue_trace(parameter, seen);
-	return seen[byte].kind ? origin_equal(seen[byte], origin)
-			       : function_uses_origin(function, origin, 1);
+	return seen[byte].kind
+		       ? origin_equal(seen[byte], origin)
+		       : origin.kind == ORIGIN_STACK || function_uses_origin(function, origin, 1);
 }
 
 static bool fill_by_convention(const struct function *function, bool in_registers,

@@ -65,8 +65,9 @@ static bool releases(const struct frame_flow *flow, const struct stack_slot *slo
 		     const struct frame_step *step)
 {
 	const struct instruction_effect *effect = &step->effect;
-	bool restores_fp = effect->action == ACTION_LEAVE ||
-			   (effect->action == ACTION_POP && effect->destination == flow->arch->fp);
+	bool pops = effect->action == ACTION_POP || effect->action == ACTION_LOAD_PAIR;
+	bool restores_fp =
+		effect->action == ACTION_LEAVE || (pops && effect->destination == flow->arch->fp);
 	if (restores_fp || step->next == FRAME_NO_STEP)
 		return restores_fp;
 	struct frame_value before = step->before.registers[flow->arch->sp];

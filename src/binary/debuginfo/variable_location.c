@@ -176,13 +176,8 @@ static void add_believable(const struct question *q, const struct location *loca
 	const struct frame_flow *flow = function_flow(function);
 	if (!flow && is_only_scratch(function->info->arch, location))
 		return add_range(out, *location, 0, UINT64_MAX);
-	if (!flow) {
-		// Where instructions are not decoded, the compiler is believed after the prologue.
-		uint64_t start = function->info->arch->knows_effects
-					 ? 0
-					 : function_prologue_end(function->real);
-		return add_range(out, *location, start ?: UINT64_MAX, UINT64_MAX);
-	}
+	if (!flow)
+		return add_range(out, *location, UINT64_MAX, UINT64_MAX);
 	AUTO(heap) bool *usable = xcalloc(flow->steps.count, sizeof(bool));
 	for (size_t i = 0; i < flow->steps.count; i++)
 		usable[i] = flow->steps.items[i].before.is_reached;

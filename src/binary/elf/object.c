@@ -9,7 +9,7 @@
 #include <errno.h>
 #include <fcntl.h>
 
-enum { SMALLEST_PAGE = 4096, MAX_KERNEL_NOTES = 1 << 16 };
+enum { SMALLEST_PAGE = 4096, LARGEST_PAGE = 65536, MAX_KERNEL_NOTES = 1 << 16 };
 
 static struct object *object_create(const char *path)
 {
@@ -229,7 +229,12 @@ bool object_mapping_address(const struct object *object, uint64_t offset, bool i
 	const struct object_segment *best = NULL;
 	int best_score = -1;
 	vec_for_each(segment, &object->segments) {
-		uint64_t slack = segment->offset % SMALLEST_PAGE, first = segment->offset - slack;
+		// A larger page, as far as the file allows one, starts further before it.
+		uint64_t page = SMALLEST_PAGE;
+		while (page < MIN(segment->alignment, LARGEST_PAGE) &&
+		       offset < segment->offset / page * page)
+			page *= 4;
+		uint64_t slack = segment->offset % page, first = segment->offset - slack;
 		if (offset - first >= segment->file_size + slack)
 			continue;
 		int score = 2 * (is_executable == !!(segment->flags & PF_X)) + (offset == first);

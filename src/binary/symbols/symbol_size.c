@@ -84,7 +84,7 @@ void infer_symbol_sizes(struct object *object, struct raw_symbols *symbols)
 	const char *name;
 	struct object_section section;
 	uint64_t bytes_read = 0;
-	for (size_t position = 0; arch->knows_effects && bytes_read <= MAX_BYTES_TO_READ &&
+	for (size_t position = 0; bytes_read <= MAX_BYTES_TO_READ &&
 				  object_next_code_section(object, &position, &name, &section);) {
 		infer_in_section(&(struct code){arch, section.data, section.size, section.address},
 				 symbols, has_all_names, &bytes_read);

@@ -66,8 +66,11 @@ static void claim_function(struct table_builder *builder, struct go_function *fu
 	const struct arch *arch = builder->rules.arch;
 	for (struct go_span span = {0}; go_function_next_span(function, &span);) {
 		struct cfi_row row = with_go_registers(
-			arch,
-			cfi_row_of_call(arch, arch->sp, (int64_t)span.depth + arch->word_size));
+			arch, cfi_row_of_call(arch, arch->sp,
+					      (int64_t)span.depth + arch->entry_cfa_offset));
+		if (arch->link != NO_REGISTER && span.depth > 0) // it is at the bottom of a frame
+			row.registers[arch->link] =
+				(struct cfi_rule){-span.depth, .how = CFI_AT_CFA};
 		table_builder_claim(
 			builder, span.address, span.size,
 			span.depth < 0 ? rule_set_add_kind(&builder->rules, RULE_UNSUPPORTED)

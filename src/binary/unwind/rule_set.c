@@ -31,9 +31,10 @@ struct cfi_row cfi_row_of_call(const struct arch *arch, unsigned cfa_register, i
 {
 	struct cfi_row row = {
 		.cfa = {offset, .how = CFI_IS_REGISTER, .number = (uint8_t)cfa_register},
-		.return_column = arch->pc,
+		.return_column = arch->link == NO_REGISTER ? arch->pc : arch->link,
 	};
-	row.registers[arch->pc] = (struct cfi_rule){-arch->word_size, .how = CFI_AT_CFA};
+	if (arch->link == NO_REGISTER)
+		row.registers[arch->pc] = (struct cfi_rule){-arch->word_size, .how = CFI_AT_CFA};
 	return row;
 }
 

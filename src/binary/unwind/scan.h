@@ -14,6 +14,7 @@
 //	scan/survey.h	what is known of each byte: who jumps to it, calls it, or has explained it
 //	scan/trial.h	one guess, and what speaks for and against it
 //	scan/frame_layout.h	from a state to a rule
+//	scan/linked.h	the simpler case of a CPU that has a link register
 #pragma once
 
 #include "binary/unwind/table_builder.h"

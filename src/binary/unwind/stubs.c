@@ -1,6 +1,6 @@
 #include "binary/unwind/stubs.h"
 
-#include "binary/unwind/scan.h"
+#include "binary/unwind/scan/linked.h"
 
 #include <dwarf.h>
 
@@ -40,6 +40,8 @@ static void claim_plt_block(struct table_builder *builder, const struct code *pl
 
 void stubs_claim_plt(struct table_builder *builder, const struct code *plt)
 {
+	if (plt->arch->link != NO_REGISTER)
+		return scan_linked_plt(builder, plt);
 	for (uint64_t address = plt->address;;) {
 		struct code rest = code_between(plt, address, UINT64_MAX);
 		size_t padding = plt->arch->padding_length(&rest);
@@ -125,6 +127,8 @@ void stubs_claim_system_calls(struct table_builder *builder, const struct code *
 void stubs_claim_context_start(struct table_builder *builder)
 {
 	const char *stub = builder->rules.arch->stubs->context_start;
+	if (!stub)
+		return;
 	vec_for_each(run, &builder->code) {
 		// The C library is small, or is linked last.
 		size_t size = MIN(run->size, MAX_C_LIBRARY_SIZE);

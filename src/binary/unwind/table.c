@@ -226,13 +226,9 @@ struct error *unwind_table_create(struct object *object, struct unwind_table **r
 	AUTO(table_builder) struct table_builder builder;
 	table_builder_init(&builder, arch, &code);
 	table_builder_note_damage(&builder, add_eh_frame(&builder, object));
-	if (arch->knows_effects) {
-		repair_cfi(&builder);
-		stubs_claim_context_start(&builder);
-		add_code_without_eh_frame(&builder, object);
-	} else {
-		add_debug_frame(&builder, object);
-	}
+	repair_cfi(&builder);
+	stubs_claim_context_start(&builder);
+	add_code_without_eh_frame(&builder, object);
 	mark_entry_function(&builder, object);
 	AUTO(unwind_table) struct unwind_table *table = table_builder_finish(&builder);
 	if (!object_is_intact(object))

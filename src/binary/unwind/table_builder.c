@@ -164,7 +164,7 @@ static void add_gap(const struct table_builder *builder, struct code gap, struct
 	if (gap.size < FUNCTION_ALIGNMENT && (gap.address + gap.size) % FUNCTION_ALIGNMENT == 0 &&
 	    code_end(builder) - builder->base > MAX_CODE_TO_INSPECT)
 		return;
-	if (!gap.arch->padding_length || gap.arch->padding_length(&gap) < gap.size)
+	if (gap.arch->padding_length(&gap) < gap.size)
 		vec_push(gaps, gap);
 }
 
@@ -248,7 +248,9 @@ struct cfi_row with_go_registers(const struct arch *arch, struct cfi_row row)
 {
 	for (unsigned i = 0; i < arch->callee_saved.count; i++)
 		row.registers[arch->callee_saved.numbers[i]].how = CFI_UNDEFINED;
-	if (arch->go)
+	if (arch->link != NO_REGISTER)
+		row.registers[arch->go->goroutine].how = CFI_SAME_VALUE;
+	else if (arch->go)
 		row.registers[arch->fp] = (struct cfi_rule){
 			-16, .how = row.cfa.offset >= 16 ? CFI_AT_CFA : CFI_SAME_VALUE};
 	return row;
@@ -296,8 +298,7 @@ static struct range_index write_rows(struct table_builder *builder, struct buffe
 							  claim->value, add_cfi_row, &writer));
 		add_row(&writer, claim->end, 0);
 	}
-	if (builder->rules.arch->knows_effects)
-		keep_registers_for_callers(builder, &writer.rows);
+	keep_registers_for_callers(builder, &writer.rows);
 	struct range_index index =
 		range_index_build(writer.rows.items, writer.rows.count, 0, image);
 	vec_drop(&writer.rows);

@@ -2,7 +2,8 @@
 // libbpf finds their real offsets in the running kernel's BTF. A ___suffix is another version.
 #pragma once
 
-#include "arch/x86/bpf.h"
+#include "arch/host.h"
+#include HOST_BPF_HEADER
 
 #include <linux/bpf.h>
 #include <linux/types.h>

@@ -22,6 +22,7 @@ struct {
 	__type(value, struct kernel_file);
 } files SEC(".maps");
 
+const volatile __u32 page_shift;
 __u32 files_version; // changes when a module is withdrawn or replaced
 
 struct code_mapping {
@@ -137,7 +138,7 @@ static __always_inline enum walk_status describe_moved_code(struct mapping_finde
 	if (!known || !known->has_moved_code)
 		return WALK_DEFERRED;
 	finder->found.module = known->module;
-	finder->found.bias = (BPF_CORE_READ(mm, start_code) >> HOST_PAGE_SHIFT << HOST_PAGE_SHIFT) -
+	finder->found.bias = (BPF_CORE_READ(mm, start_code) >> page_shift << page_shift) -
 			     known->segments[0].address;
 	return WALK_GOING_ON;
 }
@@ -162,7 +163,7 @@ static __always_inline enum walk_status describe_mapping(struct mapping_finder *
 	*found = (struct code_mapping){.start = start, .size = BPF_CORE_READ(vma, vm_end) - start};
 	if (file) {
 		identify_file(file, &finder->file);
-		offset = BPF_CORE_READ(vma, vm_pgoff) << HOST_PAGE_SHIFT;
+		offset = BPF_CORE_READ(vma, vm_pgoff) << page_shift;
 	} else if (start == host_vdso(mm)) {
 		finder->file = FILE_KEY_VDSO;
 	} else {

@@ -294,10 +294,10 @@ __attribute__((noinline)) int begin_walk(struct scratch *s)
 	find_return_probes(s, task);
 	if (is_compat) {
 		record->flags |= STACK_COMPAT;
-		record->status = WALK_DEFERRED;
+		record->status = HOST_WALKS_COMPAT ? WALK_DEFERRED : WALK_NO_REGISTERS;
 		return 0;
 	}
-	if (record->kernel_count && settings.capture_entry)
+	if (HOST_BREAKPOINT_SIZE && record->kernel_count && settings.capture_entry)
 		rewind_trap(s);
 	leave_step_page(s, task);
 	record->status = WALK_GOING_ON;

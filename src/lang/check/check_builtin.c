@@ -304,10 +304,15 @@ static const struct term *check_in_function(struct binder *b, const struct node 
 
 static const struct term *check_thread_key(struct binder *b, const struct node *call)
 {
-	if (!b->site.arch->thread_key_recipe)
-		return binder_fail(b, call->span, "thread keys can be read only on x86-64");
+	if (!b->site.arch->has_thread_keys)
+		return binder_fail(b, call->span, "thread keys cannot be read in 32-bit code");
 	return call_prelude(b, "thread_key_value", check_expression(b, call->list),
 			    call->list->span);
+}
+
+static const struct term *check_own_thread(struct binder *b, const struct node *call)
+{
+	return call_prelude(b, "is_own_thread", check_expression(b, call->list), call->list->span);
 }
 
 static const struct term *check_misplaced_table(struct binder *b, const struct node *call)
@@ -378,6 +383,7 @@ static const struct builtin {
 	{"find_variable", check_find_variable, 1, 2},
 	{"in_function", check_in_function, 1, MANY},
 	{"called_from", check_in_function, 1, MANY},
+	{"is_own_thread", check_own_thread, 1, 1},
 	{"pthread_getspecific", check_thread_key, 1, 1},
 };
 

@@ -3,17 +3,12 @@
 
 enum { MAX_CALL_DEPTH = 32 };
 
-// The C library's own structures. A thread's block has a pointer to its DTV, which leads to each
-// module's thread-locals. glibc's has the length at index -1, and then a pair of words for each.
-// musl's has the length and then a word for each. Where glibc's block has its own address and a
-// flag, musl's has links to other threads, which are 0 in a thread's first moments.
+// With the CPU's thread_recipe. A thread has a vector of the blocks of each module's thread-locals.
+// glibc's has the length at index -1, and then a pair of words for each. musl's has the length and
+// then a word for each. A descriptor has an offset from the thread pointer, or else a pointer.
 static const char prelude_text[] =
-	"function is_musl() {\n"
-	"	block = (uintptr_t *)$thread_pointer;\n"
-	"	return block[2] != $thread_pointer || (unsigned)block[3] > 1;\n"
-	"}\n"
 	"function module_tls(uintptr_t module) {\n"
-	"	dtv = ((uintptr_t **)$thread_pointer)[1];\n"
+	"	dtv = module_blocks();\n"
 	"	if (is_musl())\n"
 	"		return module && module <= dtv[0] ? dtv[module] : fail();\n"
 	"	block = module && module <= dtv[-2] ? dtv[2 * module] : 0;\n"
@@ -21,7 +16,7 @@ static const char prelude_text[] =
 	"}\n"
 	"function descriptor_tls(intptr_t *descriptor) {\n"
 	"	argument = descriptor[1];\n"
-	"	if (argument < 0)\n"
+	"	if (argument < 1 << 21)\n"
 	"		return $thread_pointer + argument;\n"
 	"	index = (uintptr_t *)argument;\n"
 	"	return module_tls(index[0]) + index[1];\n"
@@ -138,7 +133,7 @@ const struct term *call_prelude(struct binder *b, const char *name, const struct
 	const struct node *functions = NULL;
 	struct source *prelude = ARENA_NEW(b->arena, struct source);
 	const char *text =
-		arena_printf(b->arena, "%s%s", prelude_text, b->site.arch->thread_key_recipe ?: "");
+		arena_printf(b->arena, "%s%s", prelude_text, b->site.arch->thread_recipe);
 	*prelude = (struct source){"(prelude)", text, strlen(text)};
 	struct error *err = parse_file(b->arena, prelude, &functions);
 	node_for_each(function, functions)

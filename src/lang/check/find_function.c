@@ -52,8 +52,7 @@ static bool find_by_text(struct object *object, const char *text, uint64_t least
 			 struct code_range *ret)
 {
 	uint64_t target;
-	if (!object_arch(object)->knows_effects ||
-	    !find_in_rodata(object, text, strlen(text) + 1, &target))
+	if (!find_in_rodata(object, text, strlen(text) + 1, &target))
 		return false;
 	for (int calls_out = 0; calls_out <= MAX_CALLS_OUT; calls_out++) {
 		*ret = largest_user(object, target);
@@ -79,8 +78,8 @@ static void decode_function(struct object *object, struct code_range range,
 			    struct instruction_list *ret)
 {
 	struct object_section text;
-	if (!object_arch(object)->knows_effects || !object_own_section(object, ".text", &text) ||
-	    !text.data || range.end - range.start > MAX_DECODED_BYTES)
+	if (!object_own_section(object, ".text", &text) || !text.data ||
+	    range.end - range.start > MAX_DECODED_BYTES)
 		return;
 	struct code all = {object_arch(object), text.data, text.size, text.address};
 	struct code code = code_between(&all, range.start, range.end);

@@ -80,13 +80,17 @@ static const struct term *library_tls(struct binder *b, const struct bound_modul
 static const struct term *tls_address(struct binder *b, const struct bound_module *module,
 				      uint64_t offset, struct span span)
 {
-	if (!module->object || b->site.in_kernel || !b->site.arch->has_tls_below_pointer)
-		return binder_fail(b, span, "thread-locals can be read only in x86 user code");
+	if (!module->object || b->site.in_kernel)
+		return binder_fail(b, span, "thread-locals can be read only in user code");
 	if (!object_linkage(module->object)->is_program)
 		return library_tls(b, module, offset, span);
-	// The program's block ends at the thread pointer, and keeps its alignment.
+	// The program's block is next to the thread pointer, and keeps its alignment.
 	const struct object_segment *tls = &object_layout(module->object)->tls;
-	uint64_t padding = -(tls->address + tls->memory_size) & (MAX(tls->alignment, 1) - 1);
+	uint64_t gap = b->site.arch->tls_gap, low_bits = MAX(tls->alignment, 1) - 1;
+	if (gap)
+		return from_thread_pointer(
+			b, term_word(b, offset + gap + ((tls->address - gap) & low_bits)));
+	uint64_t padding = -(tls->address + tls->memory_size) & low_bits;
 	return from_thread_pointer(b, term_word(b, offset - tls->memory_size - padding));
 }
 

@@ -77,7 +77,7 @@ static void put_units(struct buffer *out, struct cursor units, unsigned size, bo
 		else if (is_utf8 || unit < 0x80)
 			buffer_putc(out, (char)unit);
 		else
-			utf8_encode(out, unit);
+			utf8_put(out, unit);
 	}
 }
 

@@ -135,9 +135,7 @@ static const struct instruction *cheapest_start(struct probe_binary *binary,
 		needed |= REGISTER_BIT(arch->arguments.numbers[i]);
 	const struct instruction *first = instruction_around(code, entry->address);
 	for (const struct instruction *insn = first;
-	     arch->knows_effects && insn <= vec_last(code) &&
-	     insn < first + MAX_SKIPPED_INSTRUCTIONS;
-	     insn++) {
+	     insn <= vec_last(code) && insn < first + MAX_SKIPPED_INSTRUCTIONS; insn++) {
 		if (insn != first && is_jump_target(code, insn->address))
 			break;
 		if (insn->is_emulated && !insn->hazard)

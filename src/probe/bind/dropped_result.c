@@ -47,8 +47,7 @@ bool function_is_private_to_llvm(struct probe_binary *binary, uint64_t entry)
 	if (function && (function_signature(function)->language == LANGUAGE_RUST ||
 			 function_may_be_altered(function)))
 		return true;
-	return object_arch(binary->object)->knows_effects &&
-	       is_optimised_by_clang(binary->object, entry);
+	return is_optimised_by_clang(binary->object, entry);
 }
 
 // gcc does it only in a clone, and LLVM in any static function.
@@ -147,7 +146,7 @@ static enum use use_of(struct probe_binary *binary, uint64_t entry, uint64_t reg
 	const struct arch *arch = object_arch(binary->object);
 	const struct function *function = described_at(binary, entry);
 	struct object_section text;
-	if (!arch->knows_effects || !object_own_section(binary->object, ".text", &text))
+	if (!object_own_section(binary->object, ".text", &text))
 		return NEVER_CALLED;
 	struct use_search s = {binary,
 			       {arch, text.data, text.size, text.address},

@@ -45,6 +45,7 @@ struct tally {
 #define KEPT_VALUE_SIZE (sizeof(struct fetch_item) + sizeof(int64_t))
 
 // A value that an entry keeps for its exit: a register, or an argument on the stack.
+enum { MAX_KEPT_VALUES = 17 }; // they have to fit on the stack of a BPF program
 struct kept_value {
 	uint8_t number;
 	uint8_t size; // 0 for the register itself, else the bytes to read at it plus offset
@@ -61,7 +62,7 @@ struct live_point {
 	// The filter and then the columns. For %return, register N of HIT_OWN is kept[N].
 	struct fetch_program program;
 	uint32_t most_output;
-	struct kept_value kept[HOST_REGISTER_COUNT];
+	struct kept_value kept[MAX_KEPT_VALUES];
 	uint8_t kept_count;
 	struct function_exits exits;
 };

@@ -74,9 +74,9 @@ static void claim_scratch(struct program_writer *w, bpf_label none)
 	asm_address(a, OUTPUT, STATE, IN_SCRATCH(output));
 }
 
-static uint32_t registers_read(const struct fetch_program *program, enum hit_frame frame)
+static uint64_t registers_read(const struct fetch_program *program, enum hit_frame frame)
 {
-	uint32_t mask = 0;
+	uint64_t mask = 0;
 	vec_for_each(insn, &program->insns)
 		if (insn->op == FETCH_REGISTER && insn->detail == frame &&
 		    insn->value < HOST_REGISTER_COUNT)
@@ -98,15 +98,16 @@ static int frame_register(enum hit_frame frame, unsigned number)
 	return IN_FRAME(frame, registers.value) + (int)number * WORD;
 }
 
-_Static_assert(HOST_REGISTER_COUNT < 32, "masks of registers are stored as constants");
-
-static void set_known(struct program_writer *w, enum hit_frame frame, uint32_t mask)
+static void set_known(struct program_writer *w, enum hit_frame frame, uint64_t mask)
 {
-	asm_store_constant(w->a, WORD, FRAMES, IN_FRAME(frame, registers.known), (int32_t)mask);
+	for (int half = 0; half < 2; half++)
+		asm_store_constant(w->a, sizeof(uint32_t), FRAMES,
+				   IN_FRAME(frame, registers.known) + 4 * half,
+				   (int32_t)(mask >> 32 * half));
 	asm_store_constant(w->a, sizeof(uint32_t), FRAMES, IN_FRAME(frame, depth), frame);
 }
 
-static void fill_live_frame(struct program_writer *w, enum hit_frame frame, uint32_t wanted)
+static void fill_live_frame(struct program_writer *w, enum hit_frame frame, uint64_t wanted)
 {
 	wanted &= w->options->prog_type == PROG_TYPE_PROBE
 			  ? REGISTER_BIT(w->options->arch->register_count) - 1

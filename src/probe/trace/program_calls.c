@@ -30,7 +30,8 @@ static void make_call_key(struct program_writer *w, bpf_label skip)
 		asm_load(a, sizeof(uint32_t), R1, R2, offsetof(struct target_thread, tid));
 		asm_store(a, WORD, STACK, LOCAL(call_key.owner), R1);
 		// The kernel's return probe runs after the return address has been popped.
-		asm_set(a, R2, w->options->in_kernel && w->action->exit ? WORD : 0);
+		asm_set(a, R2,
+			w->options->in_kernel && w->action->exit ? arch->entry_cfa_offset : 0);
 	}
 	writer_get_register(w, R1, arch->sp);
 	asm_alu(a, BPF_SUB, R2, R1);

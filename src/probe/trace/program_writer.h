@@ -21,7 +21,7 @@ enum call_state { CALL_IN_FUNCTION, CALL_JUMPING, CALL_HANDED_OVER };
 struct call {
 	uint64_t time_ns; // 0 on the stack, if the entry was not seen
 	uint64_t state;
-	uint64_t kept[HOST_REGISTER_COUNT];
+	uint64_t kept[MAX_KEPT_VALUES];
 };
 
 struct locals {

@@ -114,7 +114,7 @@ static struct error *bind_file(struct tracer *t, struct probe_binary *binary,
 	if (!host_runs(object_arch(binary->object)))
 		return error_hint(error_create(ERROR_UNSUPPORTED, "this machine cannot run %s",
 					       object_path(binary->object)),
-				  "`truestack probe -D` works on an arm64 file");
+				  "`truestack probe -D` works on the files of any CPU");
 	for (size_t i = 0; i < t->options.specs->count; i++) {
 		struct error *err = bind_spec(t, binary, &t->options.specs->items[i], &added);
 		if (err && !failures)

@@ -110,14 +110,32 @@ static uint64_t semaphore_at(const struct actions *here)
 	return 0;
 }
 
+// The kernel counts in the first writable mapping that has the semaphore's page. lld may put the
+// end of the data that later becomes read-only in that page too.
+static void check_semaphore(struct object *object, uint64_t offset)
+{
+	const struct object_layout *layout = object_layout(object);
+	uint64_t page = offset - offset % (uint64_t)getpagesize();
+	for (size_t i = 0; i < layout->segment_count; i++) {
+		uint64_t end = layout->segments[i].offset + layout->segments[i].file_size;
+		if (layout->segments[i].flags & PF_W && end > page && end <= offset)
+			notice(NOTICE_WARNING,
+			       "%s: markers with semaphores may not fire in a process that starts "
+			       "from "
+			       "now on; link it with -z separate-loadable-segments",
+			       object_path(object));
+	}
+}
+
 static struct error *add_user_trap(struct trap_loader *loader, struct probe_binary *binary,
 				   const struct actions *here, struct traps *traps)
 {
 	struct trap trap = {here->items[0]};
 	uint64_t semaphore = semaphore_at(here);
 	object_address_to_offset(binary->object, trap.first.address, &trap.offset);
-	if (semaphore)
-		object_address_to_offset(binary->object, semaphore, &trap.semaphore_offset);
+	if (semaphore &&
+	    object_address_to_offset(binary->object, semaphore, &trap.semaphore_offset))
+		check_semaphore(binary->object, trap.semaphore_offset);
 	bool faults = reads_memory(here);
 	struct program_options options = {object_arch(binary->object), loader->task,
 					  PROG_TYPE_PROBE,

@@ -45,9 +45,9 @@ static void decode_utf16(struct text_slice in, bool is_big_endian, struct buffer
 		uint32_t unit = bytes[i + is_big_endian] | bytes[i + !is_big_endian] << 8;
 		bool is_high = unit >> 10 == 0x36, is_low = unit >> 10 == 0x37;
 		if (is_low && high_half)
-			utf8_encode(out, 0x10000 + ((high_half & 0x3ff) << 10 | (unit & 0x3ff)));
+			utf8_put(out, 0x10000 + ((high_half & 0x3ff) << 10 | (unit & 0x3ff)));
 		else if (!is_high)
-			utf8_encode(out, unit);
+			utf8_put(out, unit);
 		high_half = is_high ? unit : 0;
 	}
 }

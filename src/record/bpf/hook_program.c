@@ -294,8 +294,8 @@ static void describe_entry_frame(struct bpf_asm *a)
 		asm_load(a, WORD, R0, HELD, (int)arch->pt_regs_words[i] * WORD);
 		asm_store(a, WORD, FRAME, IN_FRAME(registers.value) + (int)i * WORD, R0);
 	}
-	asm_store_constant(a, WORD, FRAME, IN_FRAME(registers.known),
-			   (int32_t)REGISTER_BIT(arch->register_count) - 1);
+	asm_set(a, R0, (int64_t)REGISTER_BIT(arch->register_count) - 1);
+	asm_store(a, WORD, FRAME, IN_FRAME(registers.known), R0);
 	asm_store_constant(a, 4, FRAME, IN_FRAME(flags), FETCH_FRAME_INTERRUPTED);
 	asm_move(a, R1, HELD);
 	asm_call(a, BPF_FUNC_get_attach_cookie);

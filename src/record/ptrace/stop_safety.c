@@ -57,9 +57,9 @@ bool blocked_call_restarts_exactly(const struct blocked_call *call, const struct
 	case SYS_epoll_wait:
 #endif
 	case SYS_epoll_pwait:
-		return (int)call->arguments[3] < 0;
+		return HOST_RESTARTS_CALLS && (int)call->arguments[3] < 0;
 	case SYS_rt_sigtimedwait:
-		return !call->arguments[2];
+		return HOST_RESTARTS_CALLS && !call->arguments[2];
 	default:
 		return false;
 	}

@@ -17,8 +17,7 @@
 
 enum { STOP_TIMEOUT_MS = 200 };
 enum { SNAPSHOT_TRIES = 100, SNAPSHOT_PAUSE_US = 500 }; // to find a thread asleep
-enum { MAX_CONTROL_BYTES = 2048 };
-enum { MAX_ANALYSED_WHILE_STOPPED = 256 << 10 }; // bytes of code
+enum { MAX_ANALYSED_WHILE_STOPPED = 256 << 10 };	// bytes of code
 
 enum occasion { FOR_TICK, FOR_WAIT, FOR_SNAPSHOT };
 
@@ -182,20 +181,13 @@ static struct error *read_watched(struct thread_stopper *stopper, struct visit *
 	return err;
 }
 
-// Only ptrace shows a thread's pointer. But glibc's list of robust mutexes, whose address the
-// kernel does tell, lies in the control block that it points to, and that block points to itself
-// twice.
 static uint64_t find_thread_pointer(pid_t tid)
 {
 	uint64_t list = 0, length;
-	if (syscall(SYS_get_robust_list, tid, &list, &length) < 0 || list < MAX_CONTROL_BYTES)
+	if (syscall(SYS_get_robust_list, tid, &list, &length) < 0 || !list)
 		return 0;
 	AUTO(remote_memory) struct remote_memory memory = {.tid = tid};
-	for (uint64_t at = list & ~7ull, head[3]; list - at < MAX_CONTROL_BYTES; at -= 8)
-		if (remote_memory_read(&memory, at, head, sizeof(head)) && head[0] == at &&
-		    head[2] == at && head[1] != at)
-			return at;
-	return 0;
+	return host_thread_pointer_near(list, remote_memory_read, &memory);
 }
 
 static const struct arch *arch_of(const struct process *process)

@@ -1,46 +1,13 @@
 """Stacks across each of Go's stack switches, against the calls that the program makes."""
 import os
-import re
 
 import pytest
 
 import harness
+from go_chains import CHAINS, is_possible, landmarks
 from harness import PROGRAMS, conda, is_complete, need, needs_root, record, run, share
 
 STRIPPED = "-ldflags=-s -w"
-LANDMARK = re.compile(r"main\.(main|via[A-Za-z]+|goCallback|goLeaf|goGrow|growing|moving)|c_[a-z]+"
-                      r"|start_thread|runtime\.(callers\.func1|copystack|sigtrampgo)|time\.now")
-C_LEAF, GO_LEAF = ("main.goCallback", "c_leaf"), ("main.goCallback", "main.goLeaf")
-CHAINS = {
-    ("main.main", "main.viaC", "c_leaf"),
-    ("main.main", "main.viaCallback", "c_middle", *C_LEAF),
-    ("main.main", "main.viaCallback", "c_middle", *GO_LEAF),
-    ("start_thread", "c_middle", *C_LEAF),
-    ("start_thread", "c_middle", *GO_LEAF),
-    ("main.main", "main.viaSystemStack", "runtime.callers.func1"),
-    ("main.main", "main.viaVdso", "time.now"),
-    ("main.growing", "runtime.copystack"),
-    ("main.moving", "c_moving", "c_leaf"),
-}
-BRIEF_CHAINS = {
-    ("main.main", "main.viaThread", "c_thread"), ("main.main", "main.viaGrowth"),
-    ("main.main", "main.viaMove"), ("main.main", "main.viaSignal"), ("main.main", "time.now"),
-    ("main.moving", "c_moving", "main.goGrow"), ("time.now",),
-}
-
-
-def is_possible(chain):
-    """A signal can come anywhere, and any call can find its stack too small."""
-    for anywhere in ("runtime.sigtrampgo", "runtime.copystack"):
-        if anywhere in chain:
-            chain = chain[:chain.index(anywhere)]
-    return any(known[:len(chain)] == chain for known in CHAINS | BRIEF_CHAINS)
-
-
-def landmarks(stack):
-    names = (frame.removesuffix("_[i]") for frame in stack)
-    return tuple(name for name in names if LANDMARK.fullmatch(name))
-
 
 def build(version, source, *flags):
     """Writes ./app from a folder or a file."""

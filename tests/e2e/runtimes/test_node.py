@@ -13,6 +13,7 @@ import harness
 from backtraces import check_same, outline, warnings_about
 from harness import (PROGRAMS, RELEASE, compiled, conda, is_complete, need, needs_root, record, run,
                      running, script_frames, script_names, share, single_step, truestack)
+from node_backtraces import CALLS, comparable
 from releases import from_debian
 
 NODE = PROGRAMS / "node"
@@ -60,11 +61,6 @@ def is_clean(stack):
     return is_complete(stack) and not any(frame.startswith("[unknown]") for frame in stack)
 
 
-def comparable(frames):
-    """Node renames some functions of its own once they are made, which only backtraces show."""
-    return tuple(frame[frame.index("(node:"):] if "(node:" in frame else frame for frame in frames)
-
-
 def check_places(node, tier, *options, flags=(), **more):
     tier_flags, warm_up = TIERS[tier]
     result = record("--lines", *options, "--", *node, *tier_flags, *flags, NODE / "places.js",
@@ -110,12 +106,6 @@ def test_flags_for_a_perf_map_change_nothing():
 def test_code_coverage_changes_nothing():
     check_places([need("node")], "baseline", binary=RELEASE,
                  env={**os.environ, "NODE_V8_COVERAGE": "coverage"})
-
-
-CALLS = {"", "all", "all leaf", "all tooMany", "all tooFew", "all tooFew leaf", "all loads",
-         "all loads leaf", "all stores", "all texts", "all maps", "all maps each",
-         "all maps each leaf", "all Made", "all Made leaf", "all yields", "all yields leaf",
-         "all calledBack", "all calledBack leaf"}
 
 
 @pytest.mark.parametrize("version, tier", [

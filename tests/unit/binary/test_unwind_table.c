@@ -91,10 +91,11 @@ static void compare_row(const struct arch *arch, const struct unwind_table *tabl
 	Dwarf_Op memory[3], *ops;
 	size_t count;
 	bool is_signal;
-	dwarf_frame_info(frame, NULL, NULL, &is_signal);
-	assert_int_equal(dwarf_frame_register(frame, arch->pc, memory, &ops, &count), 0);
-	assert_int_equal(status, count ? WALK_GOING_ON : WALK_COMPLETE);
-	if (!count)
+	int return_column = dwarf_frame_info(frame, NULL, NULL, &is_signal);
+	assert_int_equal(dwarf_frame_register(frame, return_column, memory, &ops, &count), 0);
+	bool is_outermost = !count && ops; // "undefined"
+	assert_int_equal(status, is_outermost ? WALK_COMPLETE : WALK_GOING_ON);
+	if (is_outermost)
 		return;
 	assert_int_equal(w.interrupted, is_signal);
 	assert_int_equal(dwarf_frame_cfa(frame, &ops, &count), 0);
@@ -103,13 +104,19 @@ static void compare_row(const struct arch *arch, const struct unwind_table *tabl
 	for (unsigned i = 0; i < arch->register_count; i++) {
 		if (!is_signal && i != arch->pc && i != arch->sp && !arch_is_callee_saved(arch, i))
 			continue;
-		assert_int_equal(dwarf_frame_register(frame, (int)i, memory, &ops, &count), 0);
+		int column = i == arch->pc ? return_column : (int)i;
+		uint64_t kept_bits =
+			i == arch->pc && arch->unsigned_bits ? arch->unsigned_bits : ~0ULL;
+		assert_int_equal(dwarf_frame_register(frame, column, memory, &ops, &count), 0);
 		if (!(w.frame.known & REGISTER_BIT(i)))
-			assert_true(!count && ops); // "undefined"
+			assert_true(!count && ops);
+		else if (i == arch->sp && !count)
+			assert_int_equal(w.frame.value[i], cfa);
 		else
 			assert_int_equal(w.frame.value[i],
-					 count ? evaluate(arch, ops, count, pc, cfa, false)
-					       : register_value(i));
+					 kept_bits &
+						 (count ? evaluate(arch, ops, count, pc, cfa, false)
+							: register_value((unsigned)column)));
 	}
 }
 
@@ -162,8 +169,11 @@ static void compare_with_libdw(const char *path)
 	elf_end(elf);
 }
 
+// The tests of arm64 name one of its files.
 TEST(rows_agree_with_libdw)
 {
+	if (getenv("ROWS_OF"))
+		return compare_with_libdw(getenv("ROWS_OF"));
 	compare_with_libdw("/usr/lib/x86_64-linux-gnu/libc.so.6");
 	compare_with_libdw("/usr/lib/x86_64-linux-gnu/libstdc++.so.6");
 	compare_with_libdw("/usr/bin/python3");

@@ -79,6 +79,14 @@ static struct location location_of(struct debuginfo *info, struct argument_locat
 	return (struct location){0, UINT64_MAX, KEEP(info, &pieces), pieces.count};
 }
 
+bool convention_passes_pointer(const struct debuginfo *info, const struct type *type)
+{
+	struct makeup makeup = makeup_of(type);
+	struct argument_assigner a = {info->arch, info->arch->arguments};
+	return type_resolve(type)->is_indirect ||
+	       info->arch->pass_argument(&a, &makeup.shape).is_pointer_to_it;
+}
+
 // Whether it may, or may not, take a hidden argument.
 static bool is_result_unknown(const struct makeup *result)
 {

@@ -14,6 +14,8 @@
 // `in_registers` is regparm(3), which the kernel and some static functions use.
 void convention_place_arguments(struct debuginfo *info, const struct function_signature *signature,
 				bool in_registers, struct location *out);
+// Whether a caller copies an argument of that type, and passes the address of the copy.
+bool convention_passes_pointer(const struct debuginfo *info, const struct type *type);
 void c_place_result(const struct function *function, struct result_place *ret);
 
 // go.c. It fills in a location for each parameter, with no help from other sources.

@@ -101,8 +101,8 @@ struct location location_where_filled(const struct variable *parameter, struct l
 	struct origin origin = location_origin(function->info->arch, &location, 0);
 	uint64_t size = MIN(type_size(parameter->type), LOCATION_WHOLE / 16);
 	bool is_llvm = body->is_optimised_by_clang || body->signature.language == LANGUAGE_RUST;
-	if (function->inline_depth || !function->info->arch->knows_effects ||
-	    debuginfo_format(function->info) != DEBUGINFO_DWARF || type_is_scalar(parameter->type))
+	if (function->inline_depth || debuginfo_format(function->info) != DEBUGINFO_DWARF ||
+	    type_is_scalar(parameter->type))
 		return location;
 	if (origin.kind == ORIGIN_STACK && !origin.is_pointer_to_it && is_llvm &&
 	    !function_uses_origin(function, origin, size))

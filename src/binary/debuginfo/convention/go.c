@@ -155,7 +155,8 @@ static struct location assign(struct go_assigner *a, const struct type *type)
 		return location;
 	}
 	uint64_t offset = reserve(&a->stack, &a->stack_padding, size, alignment);
-	return convention_on_stack(a->info, arch->entry_cfa_offset + offset, false);
+	// They start after the return address, or after the word in which the caller keeps its own.
+	return convention_on_stack(a->info, arch->word_size + offset, false);
 }
 
 static void end_area(const struct go_assigner *a, uint64_t *area, uint64_t *padding)

@@ -105,7 +105,7 @@ static bool calls_directly(const struct function *function, Dwarf_Die *call,
 {
 	struct debuginfo *info = function->info;
 	const struct object_segment *segment = object_segment_at(info->object, return_address - 1);
-	if (!segment || !info->arch->knows_effects)
+	if (!segment)
 		return false;
 	struct code code = {info->arch, .address = segment->address};
 	code.bytes = object_bytes_at(info->object, code.address, &code.size);

@@ -88,22 +88,6 @@ static void read_statements_around(const struct function *function, struct state
 			out);
 }
 
-uint64_t function_prologue_end(const struct function *function)
-{
-	AUTO(statement_list) struct statement_list statements = {0};
-	read_statements_around(function, &statements);
-	uint64_t second = 0;
-	vec_for_each(statement, &statements.by_address) {
-		if (statement->address <= function->entry ||
-		    !function_contains(function, statement->address))
-			continue;
-		if (statement->ends_prologue)
-			return statement->address;
-		second = second ?: statement->address;
-	}
-	return second;
-}
-
 struct line_search {
 	struct debuginfo *info;
 	const char *file;

@@ -124,5 +124,3 @@ void reader_add_call(struct dwarf_reader *reader, Dwarf_Die *die, const struct f
 
 // dwarf_lines.c
 const char *die_declaring_file(Dwarf_Die *die); // or NULL
-// Where the line table says that the prologue is over, or 0.
-uint64_t function_prologue_end(const struct function *function);

@@ -74,7 +74,7 @@ static void find_cfa(const struct arch *arch, const struct frame_state *state, b
 static struct way find_saved(const struct arch *arch, const struct frame_state *state,
 			     unsigned index)
 {
-	unsigned number = arch->callee_saved.numbers[index];
+	unsigned number = arch_kept_register(arch, index);
 	struct frame_value slot = state->saved_at[index], sp = state->registers[arch->sp];
 	bool is_unchanged = frame_state_is_unchanged(state, number);
 	int64_t below_sp = slot.base == sp.base ? (int64_t)sp.offset - slot.offset : 0;
@@ -99,7 +99,7 @@ struct frame_layout frame_layout_of(const struct arch *arch, const struct frame_
 		return (struct frame_layout){.cfa.kind = WAY_OUTERMOST};
 	if (!(state->marks & FRAME_RETURN_POPPED))
 		find_cfa(arch, state, doubts_sp, &way);
-	for (unsigned i = 0; way.cfa.kind && i < arch->callee_saved.count; i++)
+	for (unsigned i = 0; way.cfa.kind && i < arch_kept_count(arch); i++)
 		way.saved[i] = find_saved(arch, state, i);
 	return way;
 }
@@ -107,7 +107,7 @@ struct frame_layout frame_layout_of(const struct arch *arch, const struct frame_
 struct frame_layout frame_layout_at_return(const struct arch *arch)
 {
 	struct frame_layout way = {.cfa = {arch->entry_cfa_offset, WAY_IS_REGISTER, arch->sp}};
-	for (unsigned i = 0; i < arch->callee_saved.count; i++)
+	for (unsigned i = 0; i < arch_kept_count(arch); i++)
 		way.saved[i].kind = WAY_UNCHANGED;
 	return way;
 }
@@ -154,9 +154,12 @@ static struct cfi_rule cfi_rule_of(struct way way, uint8_t *expression)
 uint32_t frame_layout_rule(const struct frame_layout *way, struct rule_set *rules)
 {
 	const struct arch *arch = rules->arch;
-	if (!way->cfa.kind || way->cfa.kind == WAY_OUTERMOST)
-		return rule_set_add_kind(rules, way->cfa.kind ? RULE_OUTERMOST : RULE_NO_WAY_OUT);
-	uint8_t of_cfa[MAX_EXPRESSION], of_saved[MAX_CALLEE_SAVED][MAX_EXPRESSION];
+	if (way->cfa.kind == WAY_OUTERMOST)
+		return rule_set_add_kind(rules, RULE_OUTERMOST);
+	if (!way->cfa.kind ||
+	    (arch->link != NO_REGISTER && !way->saved[arch->callee_saved.count].kind))
+		return rule_set_add_kind(rules, RULE_NO_WAY_OUT);
+	uint8_t of_cfa[MAX_EXPRESSION], of_saved[MAX_KEPT][MAX_EXPRESSION];
 	struct cfi_row row = cfi_row_of_call(arch, arch->sp, 0);
 	row.cfa = cfi_rule_of(way->cfa, of_cfa);
 	if (way->cfa.kind == WAY_AT_REGISTER) {
@@ -166,8 +169,8 @@ uint32_t frame_layout_rule(const struct frame_layout *way, struct rule_set *rule
 		*end++ = DW_OP_plus;
 		row.cfa = (struct cfi_rule){0, of_cfa, (uint32_t)(end - of_cfa), CFI_IS_EXPRESSION};
 	}
-	for (unsigned i = 0; i < arch->callee_saved.count; i++)
-		row.registers[arch->callee_saved.numbers[i]] =
+	for (unsigned i = 0; i < arch_kept_count(arch); i++)
+		row.registers[arch_kept_register(arch, i)] =
 			cfi_rule_of(way->saved[i], of_saved[i]);
 	return rule_set_add_row(rules, &row, RULE_FROM_PROLOGUE | RULE_INFERRED);
 }

@@ -26,8 +26,8 @@ struct way {
 // It has no padding, so that memcmp compares two.
 struct frame_layout {
 	struct way cfa;
-	int32_t cfa_addend; // to what WAY_AT_REGISTER reads
-	struct way saved[MAX_CALLEE_SAVED];
+	int32_t cfa_addend;	    // to what WAY_AT_REGISTER reads
+	struct way saved[MAX_KEPT]; // see arch_kept_register()
 };
 
 // `doubts_sp` is for a function whose returns show that something moved sp unseen.

@@ -1,4 +1,5 @@
 // Chooses the guesses, from the best founded to the least.
+#include "binary/unwind/scan/linked.h"
 #include "binary/unwind/scan/trial.h"
 
 enum {
@@ -298,6 +299,8 @@ void scan_gaps(struct table_builder *builder, const struct code_list *gaps,
 	       const struct scan_hints *hints)
 {
 	const struct arch *arch = builder->rules.arch;
+	if (arch->link != NO_REGISTER)
+		return scan_linked_gaps(builder, gaps, hints);
 	AUTO(scan) struct scan scan = {arch, .at_entry = frame_state_at_entry(arch)};
 	trial_init(&scan.trial, builder, gaps, hints);
 	const struct code_list *surveyed = &scan.trial.survey.gaps;

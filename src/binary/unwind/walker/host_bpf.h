@@ -19,7 +19,7 @@
 #define target_repeat(times, function, context) bpf_loop(times, function, context, 0)
 
 #define STACK_WINDOW 768
-#define TARGET_PAGE_SIZE (1 << HOST_PAGE_SHIFT)
+#define TARGET_PAGE_SIZE 4096 // the smallest that a host can have
 
 struct table_page_key {
 	__u32 module, page;
@@ -49,6 +49,7 @@ struct walk_target {
 #define target_unsigned_bits(t) HOST_UNSIGNED_BITS
 #define target_callee_saved_count(t) (int)sizeof((const __u8[]){HOST_CALLEE_SAVED})
 #define target_callee_saved(t, i) (((const __u8[]){HOST_CALLEE_SAVED})[i])
+#define target_no_words(t) ((t)->window)
 #define target_read_failure(t) WALK_STACK_UNREADABLE
 
 WALKER_INLINE bool target_read(struct walk_target *t, __u64 address, void *out, __u32 size)

@@ -39,6 +39,7 @@ struct walk_target {
 #define target_link(t) ((t)->arch->link)
 #define target_unsigned_bits(t) ((t)->arch->unsigned_bits)
 #define target_callee_saved_count(t) ((t)->arch->callee_saved.count)
+#define target_no_words(t) ((t)->peeked)
 #define target_callee_saved(t, i) ((t)->arch->callee_saved.numbers[i])
 
 WALKER_INLINE enum walk_status target_read_failure(const struct walk_target *t)

@@ -15,6 +15,29 @@
 
 #define WALK_MAX_DESCENTS 64
 
+// Gives the callee-saved registers their caller's values, and returns which are known. `pushed` has
+// the words from slot `deepest` up.
+WALKER_INLINE __u64 walker_restore(struct walker *w, const __u8 *slots, const __u8 *pushed,
+				   __u64 deepest)
+{
+	const __u64 word = target_word_size(&w->target);
+	__u64 known = walker_preserved(w);
+	TARGET_UNROLL
+	for (int i = 0; i < target_callee_saved_count(&w->target); i++) {
+		__u64 slot = slots[i], number = target_callee_saved(&w->target, i);
+		if (slot == RULE_SLOT_UNCHANGED)
+			continue;
+		if (slot == RULE_SLOT_LOST) {
+			known &= ~REGISTER_BIT(number);
+		} else if (!TARGET_COPIES_STACKS || slot <= deepest) {
+			w->frame.value[number] =
+				walker_word(w, pushed + ((deepest - slot) % RULE_MAX_SLOTS) * word);
+			known |= REGISTER_BIT(number);
+		}
+	}
+	return known;
+}
+
 WALKER_INLINE enum walk_status walker_step_pushed(struct walker *w)
 {
 	const __u64 word = target_word_size(&w->target);
@@ -38,65 +61,54 @@ WALKER_INLINE enum walk_status walker_step_pushed(struct walker *w)
 	if (!pushed)
 		return target_read_failure(&w->target);
 
-	__u64 known = walker_preserved(w);
-	TARGET_UNROLL
-	for (int i = 0; i < target_callee_saved_count(&w->target); i++) {
-		__u64 slot = w->rule.slots[i], number = target_callee_saved(&w->target, i);
-		if (slot == RULE_SLOT_UNCHANGED)
-			continue;
-		if (slot == RULE_SLOT_LOST) {
-			known &= ~REGISTER_BIT(number);
-		} else if (!TARGET_COPIES_STACKS || slot <= deepest) {
-			w->frame.value[number] =
-				walker_word(w, pushed + ((deepest - slot) % RULE_MAX_SLOTS) * word);
-			known |= REGISTER_BIT(number);
-		}
-	}
+	__u64 known = walker_restore(w, w->rule.slots, pushed, deepest);
 	target_opaque(deepest);
 	walker_return(w, cfa, walker_word(w, pushed + ((deepest - 1) % RULE_MAX_SLOTS) * word),
 		      known);
 	return WALK_GOING_ON;
 }
 
-// The caller's value of a register, by its slot among the words that end at `top`.
-WALKER_INLINE enum walk_status walker_restore(struct walker *w, __u64 number, __u64 slot, __u64 top)
+WALKER_FUNCTION enum walk_status walker_step_linked(struct walker *w)
 {
-	const __u64 word = target_word_size(&w->target);
-	if (slot == RULE_SLOT_LOST)
-		w->frame.known &= ~REGISTER_BIT(number);
-	if (slot == RULE_SLOT_LOST || slot == RULE_SLOT_UNCHANGED)
-		return WALK_GOING_ON;
-	const __u8 *saved = target_stack(&w->target, top - slot * word, word);
+	if (!w)
+		return WALK_BAD_UNWIND_INFO;
+	const struct save_area *stored = walker_element(w, w->target.layout.first_rule_page,
+							w->rule.save_area, sizeof(*stored));
+	if (!stored)
+		return WALK_BAD_UNWIND_INFO;
+	const struct save_area area = *stored;
+	const __u64 word = target_word_size(&w->target), link = target_link(&w->target);
+	__u64 base = w->rule.cfa_register, deepest = w->rule.deepest_slot;
+	target_opaque(base);
+	if (link >= TARGET_REGISTERS || base >= TARGET_REGISTERS || deepest > RULE_MAX_SLOTS)
+		return WALK_BAD_UNWIND_INFO;
+	// In a caller the link is known only if it was saved: the call has overwritten it.
+	bool is_in_link = area.return_slot == RULE_SLOT_UNCHANGED;
+	__s64 cfa_offset = w->rule.cfa_offset;
+	// After a step by the frame pointer, that leads to where this frame has saved its caller's.
+	__u8 fp_slot = area.slots[target_callee_saved_count(&w->target) - 1];
+	if (!(w->frame.known & REGISTER_BIT(base)) && base == target_sp(&w->target) &&
+	    fp_slot != RULE_SLOT_UNCHANGED && fp_slot != RULE_SLOT_LOST) {
+		base = target_fp(&w->target);
+		cfa_offset = (__s64)(fp_slot * word) - area.top;
+	}
+	if (!(w->frame.known & REGISTER_BIT(base)) || area.return_slot == RULE_SLOT_LOST ||
+	    (is_in_link && !(w->frame.known & REGISTER_BIT(link))))
+		return WALK_REGISTER_LOST;
+	// The kernel starts a program with both at 0, which its CFI tells only an instruction
+	// later.
+	if (is_in_link && !w->frame.value[link] && !w->frame.value[target_fp(&w->target)])
+		return WALK_COMPLETE;
+	w->cfa = w->frame.value[base] + (__u64)cfa_offset;
+	__u64 top = w->cfa + (__u64)(__s64)area.top, return_address = w->frame.value[link];
+	const __u8 *saved = deepest ? target_stack(&w->target, top - deepest * word, deepest * word)
+				    : target_no_words(&w->target);
 	if (!saved)
 		return target_read_failure(&w->target);
-	w->frame.value[number] = walker_word(w, saved);
-	w->frame.known |= REGISTER_BIT(number);
-	return WALK_GOING_ON;
-}
-
-WALKER_INLINE enum walk_status walker_step_linked(struct walker *w)
-{
-	__u64 base = w->rule.cfa_register, link = target_link(&w->target);
-	const struct save_area *area = walker_element(w, w->target.layout.first_rule_page,
-						      w->rule.save_area, sizeof(*area));
-	if (link >= TARGET_REGISTERS || base >= TARGET_REGISTERS || !area)
-		return WALK_BAD_UNWIND_INFO;
-	if (!(w->frame.known & REGISTER_BIT(base)))
-		return WALK_REGISTER_LOST;
-	w->cfa = w->frame.value[base] + (__u64)(__s64)w->rule.cfa_offset;
-	__u64 top = w->cfa + (__u64)(__s64)area->top;
-	enum walk_status status = walker_restore(w, link, area->return_slot, top);
-	TARGET_UNROLL
-	for (int i = 0; i < target_callee_saved_count(&w->target); i++)
-		if (status == WALK_GOING_ON)
-			status = walker_restore(w, target_callee_saved(&w->target, i),
-						area->slots[i], top);
-	if (status != WALK_GOING_ON)
-		return status;
-	// In a caller it is known only if it was saved: the call has overwritten it.
-	if (!(w->frame.known & REGISTER_BIT(link)))
-		return WALK_REGISTER_LOST;
-	walker_return(w, w->cfa, w->frame.value[link], walker_preserved(w));
+	__u64 index = (deepest - area.return_slot) % RULE_MAX_SLOTS;
+	if (!is_in_link && area.return_slot <= deepest)
+		return_address = walker_word(w, saved + index * word);
+	walker_return(w, w->cfa, return_address, walker_restore(w, area.slots, saved, deepest));
 	return WALK_GOING_ON;
 }
 
@@ -134,7 +146,7 @@ WALKER_INLINE enum walk_status walker_step(struct walker *w)
 							   : WALK_BAD_UNWIND_INFO;
 	if (status != WALK_GOING_ON)
 		return status;
-	if (has_link && w->rule.flags & RULE_SIGNED_RETURN)
+	if (has_link) // signed or not: only CFI says which
 		w->frame.value[target_pc(&w->target)] &= target_unsigned_bits(&w->target);
 	w->interrupted = w->rule.flags & RULE_SIGNAL_FRAME;
 	if (!w->frame.value[target_pc(&w->target)] && !w->interrupted && w->rule.kind != RULE_NONE)

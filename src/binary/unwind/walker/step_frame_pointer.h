@@ -8,6 +8,7 @@
 
 #include "binary/unwind/walker/walker.h"
 
+#include "arch/arm64/prologue.h"
 #include "arch/x86/prologue.h"
 
 #define MAX_GUESSED_FRAME_SIZE (16 << 20)
@@ -29,10 +30,23 @@ WALKER_FUNCTION int walker_words_pushed(struct walker *w, __u64 linked)
 	return words_pushed(w, w->frame.value[target_pc(&w->target)], top, linked);
 }
 
+WALKER_FUNCTION int walker_lacks_record(struct walker *w, __u64 in_register, __u64 linked)
+{
+	return w && lacks_frame_record(w, w->frame.value[target_pc(&w->target)],
+				       in_register & target_unsigned_bits(&w->target),
+				       linked & target_unsigned_bits(&w->target));
+}
+
+// With a link register, the two words may lie anywhere in their frame. So the caller's sp is only a
+// lower bound, and its frame is found by its own frame pointer.
+WALKER_INLINE void walker_lose_sp(struct walker *w)
+{
+	w->frame.known &= ~REGISTER_BIT(target_sp(&w->target));
+}
+
 WALKER_FUNCTION enum walk_status walker_step_frame_pointer(struct walker *w)
 {
-	// Nothing tells whether an interrupted frame has stored its link register yet.
-	if (!w || (w->interrupted && target_link(&w->target) != NO_REGISTER))
+	if (!w)
 		return WALK_NO_UNWIND_INFO;
 	const __u64 word = target_word_size(&w->target);
 	__u64 sp = w->frame.value[target_sp(&w->target)],
@@ -45,7 +59,19 @@ WALKER_FUNCTION enum walk_status walker_step_frame_pointer(struct walker *w)
 	__u64 caller_fp = link ? walker_word(w, link) : 0;
 	__u64 linked = link ? walker_word(w, link + word) : 0;
 
-	int pushed = w->interrupted ? walker_words_pushed(w, linked) : -1;
+	bool has_link = target_link(&w->target) != NO_REGISTER;
+	if (has_link && w->interrupted) {
+		__u64 in_register = w->frame.value[target_link(&w->target) % TARGET_REGISTERS];
+		if (!(w->frame.known >> target_link(&w->target) % TARGET_REGISTERS & 1))
+			return WALK_REGISTER_LOST;
+		if (walker_lacks_record(w, in_register, linked)) {
+			walker_return(w, sp, in_register,
+				      w->frame.known & REGISTER_BIT(target_fp(&w->target)));
+			walker_lose_sp(w);
+			return WALK_GOING_ON;
+		}
+	}
+	int pushed = w->interrupted && !has_link ? walker_words_pushed(w, linked) : -1;
 	if (pushed >= 0) {
 		__u64 slot = sp + (__u64)pushed * word;
 		const __u8 *top = target_stack(&w->target, slot, word);
@@ -59,5 +85,7 @@ WALKER_FUNCTION enum walk_status walker_step_frame_pointer(struct walker *w)
 									: WALK_NO_UNWIND_INFO;
 	w->frame.value[target_fp(&w->target)] = caller_fp;
 	walker_return(w, fp + 2 * word, linked, REGISTER_BIT(target_fp(&w->target)));
+	if (has_link)
+		walker_lose_sp(w);
 	return WALK_GOING_ON;
 }

@@ -83,7 +83,10 @@ WALKER_INLINE const void *walker_element(struct walker *w, __u32 first_page, __u
 	if (!page)
 		return NULL;
 	target_opaque(offset);
-	return offset <= TABLE_PAGE_SIZE - size ? page + offset : NULL;
+	if (offset > TABLE_PAGE_SIZE - size)
+		return NULL;
+	target_opaque(offset); // or the sum is made before the check
+	return page + offset;
 }
 
 // Sets w->rule for a link-time address, from w->target's table.
