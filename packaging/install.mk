@@ -3,10 +3,18 @@ PREFIX ?= /usr/local
 BINARY ?= build/truestack
 DEB_DIR ?= build
 
-.PHONY: install uninstall deb
+.PHONY: install uninstall deb packaged
 
 # A BINARY given from outside is taken as it is.
-install deb: $(if $(filter file,$(origin BINARY)),all)
+install: $(if $(filter file,$(origin BINARY)),all)
+ifeq ($(origin BINARY),file)
+deb: BINARY = build/truestack-packaged
+deb: packaged
+endif
+
+packaged: all
+	@scripts/install-packages deb
+	@ninja -C build truestack-packaged
 
 install:
 	@packaging/install "$(BINARY)" "$(DESTDIR)" "$(PREFIX)"

@@ -37,6 +37,19 @@ step "runtime.morestack", "runtime.morestack.abi0" {
         caller(pc: g->pc, sp: g->sp, x28: g, x30: saved_link(g));
 }
 
+// A signal's handler makes it seem that the preempted code called this, and puts that code's link
+// register in 16 bytes between the two frames.
+step "runtime.asyncPreempt", "runtime.asyncPreempt.abi0" {
+    code = (u32 *)assembly("runtime.asyncPreempt", "runtime.asyncPreempt.abi0");
+    if ($pc == (u64)code)
+        caller(pc: link_register(), sp: $sp + 16, x30: *(u64 *)$sp, same_others: true, interrupted: true);
+    if ($interrupted || $late)
+        incomplete("Go is preempting a goroutine");
+    above = $sp - sp_change(code[0]) - sp_change(code[1]) - sp_change(code[2]);
+    caller(pc: *(u64 *)$sp, sp: above + 16, x30: *(u64 *)above, x29: *(u64 *)($sp - 8),
+           x28: this_g() ?? (struct g *)0, interrupted: true);
+}
+
 // What a load names together with the adrp that is one or two instructions before it, or NULL.
 function loaded_from(u32 *at) {
     added = (at[-1] & 0xffc00000) == 0x91000000 ? bits(at[-1], 10, 12) : 0;

@@ -125,14 +125,15 @@ bool open_file_is_in_the_way(const struct open_file *file)
 	return !file->is_on_own_root || fstat(file->fd, &status) < 0 || !status.st_nlink;
 }
 
-bool open_files_due(const struct modules *modules, uint64_t now_ns, struct open_file_list *out)
+bool open_files_due(const struct modules *modules, uint64_t now_ns, bool hurries,
+		    struct open_file_list *out)
 {
 	bool more_are_coming = false;
 	vec_for_each(each, &modules->files) {
 		const struct open_file *file = *each;
 		if (file->mappings)
 			continue;
-		bool is_in_the_way = open_file_is_in_the_way(file);
+		bool is_in_the_way = hurries || open_file_is_in_the_way(file);
 		uint64_t grace = !is_in_the_way	     ? HARMLESS_GRACE_NS
 				 : file->unmapped_ns ? UNMAPPED_GRACE_NS
 						     : NEVER_MAPPED_GRACE_NS;
@@ -157,6 +158,13 @@ bool open_file_hand_over(struct modules *modules, struct open_file *file)
 		}
 	}
 	return module->source != file;
+}
+
+void open_file_forget_analysis(struct open_file *file)
+{
+	struct object *object = file->module->source == file ? open_again(file) : NULL;
+	if (object)
+		module_replace_object(file->module, object);
 }
 
 void open_file_close(struct modules *modules, struct open_file *file)

@@ -44,8 +44,10 @@ bool open_file_is_current(struct open_file *file);
 bool open_file_is_in_the_way(
 	const struct open_file *file); // of an unmount, or of freeing its space
 
-// Appends those that it is time to close. Returns whether others will be very soon.
-bool open_files_due(const struct modules *modules, uint64_t now_ns, struct open_file_list *out);
+// Appends those that it is time to close. Returns whether others will be very soon. In a hurry,
+// each counts as being in the way.
+bool open_files_due(const struct modules *modules, uint64_t now_ns, bool hurries,
+		    struct open_file_list *out);
 // Lets the module read another file, if it reads this one. False if there is no other.
 bool open_file_hand_over(struct modules *modules, struct open_file *file);
 // If it was the last of its module, that has no object until the content is opened again.
@@ -62,3 +64,6 @@ static inline bool file_stamps_equal(struct file_stamp a, struct file_stamp b)
 {
 	return a.size == b.size && a.modified_ns == b.modified_ns && a.changed_ns == b.changed_ns;
 }
+// Frees what has been made of the file, which is made again or mapped from the cache when it is
+// next needed. A file that has been overwritten keeps it.
+void open_file_forget_analysis(struct open_file *file);

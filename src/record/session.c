@@ -1,6 +1,7 @@
 #include "record/session.h"
 
 #include "base/file.h"
+#include "base/memory_limit.h"
 #include "base/notice.h"
 #include "base/util.h"
 #include "bpf/perf_event.h"
@@ -27,6 +28,7 @@ struct session {
 	struct fd_list exits;  // a pidfd for each named process that is still there
 	struct error *failure; // the first mistake in a --frame or --recipe
 	int niceness;
+	uint32_t newest_module; // of those that the engine has been given
 	uint64_t started_ns, taken_ns, stopped_ns, lost_before;
 };
 
@@ -54,6 +56,8 @@ static void use_code(struct session *session, struct process *process, struct ma
 {
 	struct module *module = code.module;
 	struct recording *recording = &session->recording;
+	bool is_new = module->number > session->newest_module;
+	session->newest_module = MAX(session->newest_module, module->number);
 	if (bindings_are_due(&recording->bindings, module)) {
 		// Once sampling is under way, nothing may wait for a download.
 		if (recording->options.has_own_recipes && !session->started_ns)
@@ -61,6 +65,8 @@ static void use_code(struct session *session, struct process *process, struct ma
 		note_failure(session, bindings_bind(&recording->bindings, module, group, process));
 	}
 	note_failure(session, session->engine->ops->code_in_use(session->engine, process, code));
+	if (is_new && process)
+		sweeper_mind_memory(&session->sweeper);
 }
 
 static void use_predicted(struct session *session, struct process *process,
@@ -279,6 +285,8 @@ struct error *session_create(const struct session_options *options, struct sessi
 		TRY(event_name_parse(options->event, &recording->event));
 	TRY(find_target(session));
 	recording->modules.cache = cache_open();
+	if (!options->target->command) // which would be in the same cgroup, and use most of it
+		memory_limit_find();
 	TRY(choose_engine(session));
 	session->sweeper = (struct sweeper){.recording = recording, .engine = session->engine};
 	if (options->target->command)
@@ -479,6 +487,8 @@ struct profile *session_take_profile(struct session *session)
 		clock_ns(CLOCK_REALTIME) - (monotonic_ns() - now) - profile->duration_ns;
 	profile->timeline.origin_ns += (int64_t)(profile->start_ns - session->taken_ns);
 	profile->lost = lost - session->lost_before;
+	if (!session->stopped_ns)
+		memory_give_back();
 	session->taken_ns = now;
 	session->lost_before = lost;
 	return profile;

@@ -1,24 +1,59 @@
 #include "record/sweep.h"
 
+#include "base/memory_limit.h"
+#include "base/notice.h"
 #include "binary/symbols/symbols.h"
+#include "cache/cache.h"
 
 #define INTERVAL_NS (400 * NS_PER_MS)
 #define PROMPT_INTERVAL_NS (100 * NS_PER_MS)
 #define REREAD_BUDGET_NS (300 * NS_PER_US)
 // Short-lived programs come back, so their tables and hooks stay that long after the last one.
 #define UNUSED_MODULE_NS (20 * NS_PER_SECOND)
-enum { MAX_UNUSED_MODULES = 256, MAX_ENDED_JITS = 1024 };
+enum { MAX_UNUSED_MODULES = 256, MAX_ENDED_JITS = 1024, AMPLE_BYTES = 1 << 30 };
 
-static bool is_unused(const struct module *module, uint64_t now)
+static bool is_unused(const struct sweeper *sweeper, const struct module *module, uint64_t now)
 {
 	return !module->mappings && !module->open_files &&
-	       now > module->unmapped_ns + UNUSED_MODULE_NS;
+	       (sweeper->is_short_of_memory || now > module->unmapped_ns + UNUSED_MODULE_NS);
 }
 
 static void withdraw(struct sweeper *sweeper, struct module *module)
 {
 	if (sweeper->engine->ops->module_unused)
 		sweeper->engine->ops->module_unused(sweeper->engine, module);
+}
+
+// A listener's probes are bound to the objects, which therefore have to stay.
+void sweeper_mind_memory(struct sweeper *sweeper)
+{
+	struct recording *recording = sweeper->recording;
+	if (!recording || recording->listener.processes.closing || !memory_is_short())
+		return;
+	sweeper->is_short_of_memory = true;
+	notice(NOTICE_WARNING, "memory is short under the cgroup's limit, so caches are dropped");
+	vec_for_each(file, &recording->modules.files) {
+		struct module *module = (*file)->module;
+		if (module->source != *file)
+			continue;
+		if (module->cache)
+			cache_store(module->cache, module->object);
+		open_file_forget_analysis(*file);
+	}
+	memory_give_back();
+}
+
+// Otherwise the symbols and lines of all modules would be in memory at once.
+static void name_one_by_one(struct sweeper *sweeper)
+{
+	struct recording *recording = sweeper->recording;
+	map_for_each(entry, &recording->modules.by_number) {
+		struct module *module = entry->value.pointer;
+		if (!module->is_sampled)
+			continue;
+		pipeline_name_module(&recording->pipeline, module);
+		sweeper_mind_memory(sweeper);
+	}
 }
 
 void sweeper_flush(struct sweeper *sweeper, bool ends_profile)
@@ -28,12 +63,14 @@ void sweeper_flush(struct sweeper *sweeper, bool ends_profile)
 	sweeper->engine->ops->settle(sweeper->engine, &held);
 	if (recording->listener.settle)
 		recording->listener.settle(recording->listener.context, ends_profile, &held);
+	if (memory_is_limited() && memory_headroom() < AMPLE_BYTES)
+		name_one_by_one(sweeper);
 	pipeline_flush(&recording->pipeline, &held);
 
 	AUTO(vec) struct module_list unused = {0};
 	uint64_t now = monotonic_ns();
 	map_for_each(entry, &recording->modules.by_number)
-		if (sweeper->due_ns && is_unused(entry->value.pointer, now))
+		if (sweeper->due_ns && is_unused(sweeper, entry->value.pointer, now))
 			vec_push(&unused, entry->value.pointer);
 	vec_for_each(module, &unused) {
 		withdraw(sweeper, *module);
@@ -49,7 +86,8 @@ static bool close_files(struct sweeper *sweeper, uint64_t now)
 	struct recording *recording = sweeper->recording;
 	const struct process_listener *listener = &recording->listener.processes;
 	AUTO(vec) struct open_file_list due = {0};
-	bool more_are_coming = open_files_due(&recording->modules, now, &due);
+	bool more_are_coming =
+		open_files_due(&recording->modules, now, sweeper->is_short_of_memory, &due);
 	vec_for_each(file, &due) {
 		if (listener->closing)
 			listener->closing(listener->context, *file);
@@ -97,6 +135,7 @@ static void secure_names(struct pipeline *pipeline, struct module *module)
 void sweeper_run(struct sweeper *sweeper, uint64_t now_ns)
 {
 	struct recording *recording = sweeper->recording;
+	sweeper_mind_memory(sweeper);
 	bool is_pending = processes_sweep(&recording->processes);
 	modules_release_roots(&recording->modules);
 	workload_labels_forget_unused(&recording->workloads, now_ns);
@@ -108,7 +147,7 @@ void sweeper_run(struct sweeper *sweeper, uint64_t now_ns)
 	map_for_each(entry, &recording->modules.by_number) {
 		struct module *module = entry->value.pointer;
 		secure_names(&recording->pipeline, module);
-		if (is_unused(module, now_ns)) {
+		if (is_unused(sweeper, module, now_ns)) {
 			withdraw(sweeper, module);
 			unused++;
 		}
@@ -116,4 +155,5 @@ void sweeper_run(struct sweeper *sweeper, uint64_t now_ns)
 	sweeper->due_ns = now_ns + (is_pending ? PROMPT_INTERVAL_NS : INTERVAL_NS);
 	if (unused > MAX_UNUSED_MODULES || recording->pipeline.jits.ended_count > MAX_ENDED_JITS)
 		sweeper_flush(sweeper, false);
+	sweeper->is_short_of_memory = false;
 }

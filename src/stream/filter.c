@@ -118,7 +118,7 @@ static void close_unused_files(struct stream_filter *filter)
 	struct pipeline *pipeline = &filter->profile.pipeline;
 	AUTO(vec) struct open_file_list due = {0};
 	filter->swept_ns = monotonic_ns();
-	open_files_due(&files->modules, filter->swept_ns, &due);
+	open_files_due(&files->modules, filter->swept_ns, false, &due);
 	vec_for_each(file, &due) {
 		recorded_files_forget(files, *file);
 		if (pipeline_profile(pipeline))

@@ -10,7 +10,7 @@ RUNTIMES = {
                "ruby3.3-dev"),
 }
 COMMON = ("perl", "lua5.4", "liblua5.4-dev", "luajit", "nodejs", "dash", "coreutils", "util-linux",
-          "grep", "tar", "linux-perf", "libc6-dev", "libgcc-12-dev")
+          "grep", "tar", "libc-bin", "linux-perf", "libc6-dev", "libgcc-12-dev")
 
 
 def root(suite="bookworm"):

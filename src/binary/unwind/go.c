@@ -16,13 +16,23 @@ static const char *const go_misdescribed[] = {
 	"runtime.nanotime1",
 	"runtime.walltime",
 	"runtime.walltime1",
-	"time.now",
 	"runtime.clone",
 	"runtime.sigreturn",
 	"runtime.gogo",
 	"gogo",
 	"runtime.sigreturn__sigaction",
 };
+
+// With a link register, assembly may keep its return address elsewhere than Go's tables say.
+// Without one, time.now is in assembly.
+static const char *const go_misdescribed_with_link[] = {"crosscall2", "runtime.callCgoMmap", NULL};
+static const char *const go_misdescribed_without[] = {"time.now", NULL};
+
+static const char *const *also_misdescribed(const struct table_builder *builder)
+{
+	return builder->rules.arch->link == NO_REGISTER ? go_misdescribed_without
+							: go_misdescribed_with_link;
+}
 
 // Functions in assembly have a suffix since Go 1.17.
 static void find_go_function(struct object *object, const char *name, struct symbol_list *out)
@@ -41,6 +51,8 @@ static void correct_special_functions(struct table_builder *builder, struct obje
 	builder->is_go = roots.count > 0;
 	for (size_t i = 0; builder->is_go && i < ARRAY_SIZE(go_misdescribed); i++)
 		find_go_function(object, go_misdescribed[i], &others);
+	for (const char *const *name = also_misdescribed(builder); builder->is_go && *name; name++)
+		find_go_function(object, *name, &others);
 	vec_for_each(other, &others)
 		table_builder_release(builder, other->address);
 	vec_for_each(root, &roots) {
@@ -50,8 +62,11 @@ static void correct_special_functions(struct table_builder *builder, struct obje
 	}
 }
 
-static bool is_special(const char *name)
+static bool is_special(const struct table_builder *builder, const char *name)
 {
+	for (const char *const *other = also_misdescribed(builder); *other; other++)
+		if (streq(name, *other))
+			return true;
 	for (size_t i = 0; i < ARRAY_SIZE(go_roots); i++)
 		if (streq(name, go_roots[i]))
 			return true;
@@ -86,7 +101,7 @@ static void claim_from_runtimes_table(struct table_builder *builder, struct obje
 	AUTO(vec) struct code_list gaps = {0};
 	table_builder_gaps(builder, &gaps);
 	for (struct go_function function; go_table_next(&table, &function);)
-		if (code_list_at(&gaps, function.address) && !is_special(function.name))
+		if (code_list_at(&gaps, function.address) && !is_special(builder, function.name))
 			claim_function(builder, &function);
 }
 

@@ -1,6 +1,7 @@
 // Finds what a file says of its code, from the cheapest and most trusted source to the last.
 #include "binary/unwind/table.h"
 
+#include "base/memory_limit.h"
 #include "base/notice.h"
 #include "binary/dwarf/cfi_index.h"
 #include "binary/elf/own_section.h"
@@ -13,6 +14,8 @@
 enum {
 	MAX_STARTUP_BYTES = 1024, // _init, _fini and the functions of crtbegin.o
 	MAX_INITIALIZERS = 64,
+	BYTES_PER_CFI_BYTE = 10, // of memory, while a table is built
+	NEGLIGIBLE_BYTES = 4 << 20,
 };
 
 static void find_code(struct object *object, struct code_list *code)
@@ -39,6 +42,21 @@ static struct error *add_eh_frame(struct table_builder *builder, struct object *
 	TRY(object_eh_frame(object, &cfi));
 	table_builder_add_cfi(builder, &cfi);
 	return NULL;
+}
+
+static struct error *check_room(struct object *object)
+{
+	struct cfi_section cfi;
+	uint64_t needed = memory_is_limited() && succeeded(object_eh_frame(object, &cfi))
+				  ? cfi.size * BYTES_PER_CFI_BYTE
+				  : 0;
+	if (needed < NEGLIGIBLE_BYTES || needed < memory_headroom())
+		return NULL;
+	return error_create(
+		ERROR_FAILED,
+		"its analysis needs about %lu MB, which the memory limit does not leave "
+		"(raise that, or run 'truestack cache add' on it elsewhere)",
+		needed >> 20);
 }
 
 static void add_plts(struct table_builder *builder, struct object *object,
@@ -220,6 +238,7 @@ static void mark_entry_function(struct table_builder *builder, struct object *ob
 struct error *unwind_table_create(struct object *object, struct unwind_table **ret)
 {
 	const struct arch *arch = object_arch(object);
+	TRY(check_room(object));
 
 	AUTO(vec) struct code_list code = {0};
 	find_code(object, &code);

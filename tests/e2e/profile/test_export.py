@@ -1,69 +1,28 @@
 """record --push, against a loopback stand-in for Pyroscope that decodes the body; and --rotate."""
 import base64
 import collections
-import contextlib
-import http.server
 import os
 import pathlib
-import subprocess
-import threading
 import time
-import urllib.parse
 
 import pytest
 
 import pprof_wire
-from harness import (TRUESTACK, compiled, needs_root, parse_folded, running, truestack,
-                     wait_until)
-
-Request = collections.namedtuple("Request", "path query headers body status time")
-DIRECT = {"no_proxy": "*"}
-
-
-class StandIn(http.server.BaseHTTPRequestHandler):
-    def do_POST(self):
-        url = urllib.parse.urlsplit(self.path)
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        status = self.server.statuses.pop(0) if self.server.statuses else 200
-        self.server.requests.append(Request(url.path, dict(urllib.parse.parse_qsl(url.query)),
-                                            self.headers, body, status, time.monotonic()))
-        self.server.may_answer.wait()
-        with contextlib.suppress(ConnectionError):
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(b"as scripted\n")
-
-    def log_message(self, *arguments):
-        pass
+from harness import compiled, needs_root, parse_folded, truestack, wait_until
+from pyroscope_rules import Pyroscope
+from stand_in import DIRECT, accepted, recording, serving
 
 
 @pytest.fixture
 def server():
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), StandIn) as stand_in:
-        stand_in.requests, stand_in.statuses, stand_in.may_answer = [], [], threading.Event()
-        stand_in.may_answer.set()
-        stand_in.url = f"http://127.0.0.1:{stand_in.server_port}"
-        threading.Thread(target=stand_in.serve_forever, args=[0.02]).start()
+    rules = Pyroscope()
+    with serving(rules.judge) as stand_in:
+        stand_in.rules = rules
         yield stand_in
-        stand_in.may_answer.set()
-        stand_in.shutdown()
 
 
-@contextlib.contextmanager
-def recording(*options, environment={}):
-    """Records a busy interpreter until the block ends. Then .stderr has what was said."""
-    vm = compiled("vm.c", "-O0", "-g")
-    with running("sh", "-c", f"while {vm} >/dev/null; do :; done") as target, running(
-            TRUESTACK, "record", "-p", target.pid, "--frame", "execute_fn=real_fn_name",
-            "--interval", 0.3, *options, stderr=subprocess.PIPE, text=True,
-            env={**os.environ, **DIRECT, **environment}) as recorder:
-        yield recorder
-        recorder.terminate()
-        recorder.said = recorder.communicate(timeout=60)[1]
-
-
-def accepted(server):
-    return [request for request in server.requests if request.status == 200]
+def pushed(server, *arguments):
+    return truestack("record", "--push", server.url, *arguments, env={**os.environ, **DIRECT})
 
 
 @needs_root
@@ -110,6 +69,67 @@ def test_a_silent_server_holds_up_neither_sampling_nor_the_end(server):
         time.sleep(1)
     assert recorder.returncode == 1 and "did not reach" in recorder.said
     assert int(recorder.said.split(" profiles did not")[0].split()[-1]) > 1
+
+
+@needs_root
+@pytest.mark.parametrize("text, is_retried", [
+    (b"pushing IngestInput-pprof failed unavailable: no ingesters", True),
+    (b"pushing IngestInput-pprof failed resource_exhausted: push rate limit exceeded", True),
+    (b"pushing IngestInput-pprof failed invalid_argument: too many labels", False)])
+def test_only_the_body_tells_an_outage_from_a_bad_profile(server, text, is_retried):
+    server.statuses = [(422, text)]
+    with recording("--push", server.url):
+        wait_until(lambda: accepted(server), 60)
+    assert (server.requests[0].body == server.requests[1].body) == is_retried
+
+
+@needs_root
+def test_a_profile_that_never_passes_does_not_hold_up_the_next(server):
+    def judge(request):
+        is_first = not server.requests or request.body == server.requests[0].body
+        return 429 if is_first else server.rules.judge(request)
+
+    server.judge = judge
+    with recording("--push", server.url) as recorder:
+        wait_until(lambda: len(accepted(server)) > 12, 30)
+    assert accepted(server)[0].time - server.requests[0].time < 10
+    assert "1 of" in recorder.said and "HTTP 429" in recorder.said
+
+
+MANY_NAMES = """
+for n in range(2500):
+    name = f"f{n}_" + "x" * 230
+    exec(compile(f"def {name}(): sum(range(40000))\\n{name}()", f"/{n}" + "y" * 230, "exec"))
+"""
+
+
+@needs_root
+def test_a_large_profile_goes_in_pieces(server):
+    server.rules.burst = 1 << 20
+    result = pushed(server, "-F", 4000, "--interval", 100, "--", "/usr/bin/python3", "-c", MANY_NAMES)
+    assert len(accepted(server)) == len(server.requests) > 1
+    assert f"truestack: {sum(server.rules.series.values())} samples" in result.stderr
+
+
+@needs_root
+@pytest.mark.parametrize("flag, kind", [("--wall", "wall"), ("--off-cpu", "blocked")])
+def test_time_is_in_nanoseconds_and_not_taken_for_cpu_time(server, flag, kind):
+    pushed(server, flag, "--service", "é/shop:1", "--", "sleep", 0.5)
+    assert server.rules.types == {(kind, "nanoseconds")}
+    assert 0.3e9 < sum(server.rules.series.values()) < 5e9
+    assert {dict(series)["service_name"] for series in server.rules.series} == {"__/shop_1"}
+
+
+@needs_root
+@pytest.mark.parametrize("options, overflows", [([], True), (["--drop-label", "comm"], False)])
+def test_series_are_bounded(server, options, overflows):
+    shapes = compiled("shapes.c", "-O2", "-pthread")
+    result = pushed(server, "-F", 499, "--max-series", 12, *options, "--", "sh", "-c",
+                    f"for n in $(seq 30); do ln -s {shapes} p$n; ./p$n 0.02 work; done")
+    assert len(server.rules.series) <= 12
+    assert any(("overflow", "true") in series for series in server.rules.series) == overflows
+    assert ("--drop-label" in result.stderr) == overflows
+    assert f"truestack: {sum(server.rules.series.values())} samples" in result.stderr
 
 
 @needs_root

@@ -110,7 +110,7 @@ COMMANDS = {
     "node": sampled(f"node --no-concurrent-recompilation {PROGRAMS}/node/places.js "
                     "$PWD/native.node 40 5000"),
     "java": f"""$jdk/bin/java {JAVA_PATHS} Chains rounds 600 >&2 & trap "kill $!" EXIT
-        until [ -s backtraces ]; do sleep 1; done; sleep 3
+        until [ -s backtraces ]; do kill -0 $! || exit; sleep 1; done; sleep 3
         truestack record -F 299 --lines -o out.folded -d 8 -p $! && cat out.folded &&
         printf '\\f' && cat backtraces""",
     **{f"busy {name}": sampled(command, "") for name, command in BUSY.items()},
@@ -247,7 +247,7 @@ def test_leaves_signal_handlers_and_threads(results, name):
     stacks = profile(results, name).stacks
     spinning = [stack for stack in stacks if "spin" in stack]
     assert all(map(is_complete, spinning))
-    assert {"work", "handler", "thread_main"} <= {frame for stack in spinning for frame in stack}
+    assert {"work", "inner_handler", "thread_main"} <= {frame for stack in spinning for frame in stack}
     assert all(stack[1] == "_start" for stack in spinning if "thread_main" not in stack)
 
 

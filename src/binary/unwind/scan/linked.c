@@ -83,7 +83,8 @@ static void run(struct linked_scan *s, uint32_t index)
 	struct frame_state state = s->reached.items[index].before;
 	frame_state_run(s->arch, &state, insn.flow, &insn.effect, index);
 	uint64_t next = insn.address + insn.length;
-	if (insn.flow == FLOW_RETURN) {
+	// A function that switches stacks loads its sp back from memory, which tells nothing.
+	if (insn.flow == FLOW_RETURN && state.registers[s->arch->sp].base == FRAME_CFA) {
 		s->is_confirmed |= is_as_it_came(s->arch, &state);
 		s->is_refuted |= !is_as_it_came(s->arch, &state);
 	}
