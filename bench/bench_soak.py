@@ -1,6 +1,7 @@
 """An agent that is left running, on a host that is a PID namespace: bench_soak.py [SECONDS].
 
-Processes, containers and binaries that it has never seen come and go all the while.
+Processes, containers and binaries that it has never seen come and go all the while: one of each
+of five kinds every five seconds, beside three that keep the CPUs busy.
 """
 import os
 import pathlib
@@ -35,7 +36,7 @@ container() {{
 }}
 for kind in native python perl; do nice -n 19 bash -c "$(declare -f); $kind 99999" & done
 for kind in native python perl unseen container; do
-    for ((i = 0; ; i++)); do $kind 0.05; sleep 1; done &
+    for ((i = 0; ; i++)); do $kind 0.2; sleep 5; done &
 done
 exec {TRUESTACK} record -a -F 99 --rotate --keep 3 -o host.pb.gz -d $1
 """

@@ -8,11 +8,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <mntent.h>
 #include <poll.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
+#include <sys/vfs.h>
 
 enum { MAX_FILE_SIZE = 256 << 20 };
 
@@ -240,8 +242,10 @@ char *procfs_cgroup(pid_t pid)
 char *procfs_cgroup_mount(void)
 {
 	AUTO(stdio) FILE *mounts = fopen("/proc/self/mounts", "re");
+	struct statfs seen; // another mount may cover it
 	for (struct mntent *mount; mounts && (mount = getmntent(mounts));)
-		if (streq(mount->mnt_type, "cgroup2"))
+		if (streq(mount->mnt_type, "cgroup2") && statfs(mount->mnt_dir, &seen) == 0 &&
+		    seen.f_type == CGROUP2_SUPER_MAGIC)
 			return xstrdup(mount->mnt_dir);
 	return NULL;
 }

@@ -25,6 +25,7 @@ SET_UP = """
 mount -t tmpfs none /run; mount -t tmpfs none /var; mount -t tmpfs none /sys/fs/cgroup
 mount -t cgroup2 none /sys/fs/cgroup; cp -r files/. /; export no_proxy='*'
 start() { mount -t overlay -o lowerdir=$1/empty:image none $1/rootfs; crun run -d -b $1 $1; }
+await() { until grep -q '^271 ' /proc/$1/syscall; do kill -0 $1; sleep 0.01; done; }
 member() { mkdir -p "/sys/fs/cgroup/$1"; sh -c "echo 0 >'/sys/fs/cgroup/$1/cgroup.procs'; exec $2" & }
 """
 
@@ -139,10 +140,10 @@ def test_a_target_by_name(on_host):
 
 def test_a_container_that_comes_later_is_named_and_its_end_ends_the_recording(on_host):
     on_host(f"""{TRUESTACK} record -a -F 499 -o all.pb.gz & all=$!
-        until grep -q '^271 ' /proc/$all/syscall; do sleep 0.01; done
+        await $all
         {bundle("late", "late")}
         {TRUESTACK} record --container late -o late.folded & one=$!
-        until grep -q '^271 ' /proc/$one/syscall; do sleep 0.01; done
+        await $one
         sleep 0.3; crun delete -f late; wait $one; kill $all; wait $all""")
     stacks = parse_folded(truestack("report", "all.pb.gz", "--format", "folded", "--where",
                                     "container=late").stdout)
