@@ -149,8 +149,10 @@ function guess_in_interpreter(frame, guess) {
     fp = frame[FP];
     f = interpreter_frame(fp);
     has_frame = fp - sp < 1 << 12 && unsigned_address(f->pc) == link_register();
-    if (guess == 0)     // the frame pointer is set before the rest of the frame is stored
-        return has_frame && method_being_entered(frame[PC]) &&
+    // The frame pointer is set before the rest of the frame is stored. Calls of one kind all return to
+    // one address, so only its place tells the new frame from its caller's.
+    if (guess == 0)
+        return has_frame && fp < sender_sp_register() && method_being_entered(frame[PC]) &&
                set_frame(frame, f->pc, not_below(sender_sp_register(), fp + 16), f->fp);
     if (guess == 1)     // the last instruction that has a frame
         return instruction_at(frame[PC]) == POP_LINK && fp == sp && set_frame(frame, f->pc, sender_sp_of(f), f->fp);
@@ -169,6 +171,13 @@ function guess_in_interpreter(frame, guess) {
     return guess == 8 && has_frame && set_frame(frame, f->pc, sender_sp_of(f), f->fp);
 }
 
+function has_set_sender_sp(u64 pc) {
+    for (at = pc - 4; pc - at < 512 && !ends_run(nearby(*(u32 *)at)); at -= 4)
+        if (nearby(*(u32 *)at) == (version >= 19 ? 0x910003f3 : 0x910003ed))    // mov x19 or x13, sp
+            return true;
+    return false;
+}
+
 function guess_in_stub(cache, frame, struct Block *b, guess) {
     sp = frame[SP];
     fp = frame[FP];
@@ -176,12 +185,14 @@ function guess_in_stub(cache, frame, struct Block *b, guess) {
     pc = holds(b, link_register()) ? 0 : link_register();
     i = instruction_at(frame[PC]);
     if (guess == 0)
-        return i != SET_FP && (unsigned_address(link->pc) == pc || holds(b, call_target(unsigned_address(link->pc)))) &&
+        return i != SET_FP && ((unsigned_address(link->pc) == pc && !in_interpreter(cache, pc)) ||
+                               holds(b, call_target(unsigned_address(link->pc)))) &&
                leave_frame(frame, fp + 16);
     if (guess == 1)     // it has pushed the link, and no more
         return (i == SET_FP || i == POP_LINK) && leave_frame(frame, sp + 16);
     if (guess == 2)     // an adapter from compiled code to the interpreter has made room for the arguments
-        return pc && starts_with(blob_name(b), "I2C") && guess_with_sp(frame, pc, sender_sp_register());
+        return pc && starts_with(blob_name(b), "I2C") && has_set_sender_sp(frame[PC]) &&
+               guess_with_sp(frame, pc, sender_sp_register());
     if (guess == 3)
         return pc && set_frame(frame, pc, sp, fp);
     if (guess == 4)

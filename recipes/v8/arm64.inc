@@ -90,6 +90,7 @@ function is_filling_frame(pc, sp, fp) {
 enum { FRAME_IS_BUILT, BEFORE_FRAME, AFTER_FRAME, UNDECIDED };
 enum { RETURN_ADDRESS, CALLER_SP };
 enum { LOOK_AHEAD_IN_BUILTIN = 96, LOOK_AHEAD_IN_FUNCTION = 32 };
+const LOAD_LINK = 0xa9407bbd; // ldp x29, x30, [x29], before a tail call
 const PUSH_X19_AND_X20 = 0xa9bf53f3; // the last before an entry frame's link
 
 // Follows the code from pc until it shows whether it has a frame, and if not, fills in `found`.
@@ -110,7 +111,8 @@ function look_ahead(pc, sp, found) {
 			return BEFORE_FRAME;
 		} else if (saves_link(i) || (i & 0xffc003ff) == SET_FP) { // with more of the frame
 			return BEFORE_FRAME;
-		} else if (restores_link(i) || i == SET_SP || (i & 0xffc003ff) == (SET_SP | 1 << 30)) {
+		} else if (restores_link(i) || i == LOAD_LINK || i == SET_SP ||
+			   (i & 0xffc003ff) == (SET_SP | 1 << 30)) {
 			return FRAME_IS_BUILT;
 		} else if (i == RET) {
 			return AFTER_FRAME;

@@ -9,48 +9,76 @@
 #include "base/notice.h"
 #include "binary/elf/object.h"
 #include "binary/unwind/table.h"
-#include "binary/unwind/walker/walker.h"
+#include "binary/unwind/walker/step.h"
 
 #include <inttypes.h>
 
 enum verdict { RIGHT, UNKNOWN, WRONG, NOT_COMPARABLE, VERDICTS };
 
-static struct unwind_rule rule_at(const struct unwind_table *table, uint64_t address)
+enum { STACK = 1 << 30 };
+
+static bool is_plain(struct unwind_rule rule)
 {
-	struct walker w = {.target = {.layout = table->layout, .pages = table->pages}};
-	walker_find_rule(&w, address);
-	return w.rule;
+	return rule.kind == RULE_PUSHED || rule.kind == RULE_LINKED;
+}
+
+// In an imaginary thread, each register holds 0, and each word of memory its own address.
+static bool read_own_address(const void *context, uint64_t address, void *out, size_t size)
+{
+	unsigned word_size = ((const struct arch *)context)->word_size;
+	for (size_t done = 0; done < size; done += word_size)
+		memcpy((char *)out + done, &(uint64_t){address + done},
+		       MIN(size - done, word_size));
+	return true;
+}
+
+static struct walker step_at(const struct arch *arch, const struct unwind_table *table, uint64_t pc)
+{
+	struct walker w = {.target = {table->layout, table->pages, arch, .read = read_own_address,
+				      .context = arch}};
+	w.frame.known = REGISTER_BIT(arch->register_count) - 1;
+	walker_find_rule(&w, pc);
+	if (is_plain(w.rule)) {
+		w.frame.value[w.rule.cfa_register] = STACK;
+		walker_step(&w);
+	}
+	return w;
 }
 
 // CFI goes on naming the slot of a register that has been popped, and may note a push late. Where
 // one table has a slot and the other has the register itself, both hold the value. That is taken
 // for granted only of the table with CFI.
-static bool slots_agree(const struct arch *arch, const struct unwind_rule *truth,
-			const struct unwind_rule *ours, bool *is_lost)
+static bool slots_agree(const struct arch *arch, const struct walker *truth,
+			const struct walker *ours, bool *is_lost)
 {
-	for (unsigned i = 0; i < arch->callee_saved.count; i++) {
-		unsigned theirs = truth->slots[i], mine = ours->slots[i];
-		*is_lost |= mine == RULE_SLOT_LOST && theirs != RULE_SLOT_LOST;
-		if (mine != theirs && mine != RULE_SLOT_LOST && theirs != RULE_SLOT_LOST &&
-		    mine != RULE_SLOT_UNCHANGED && theirs != RULE_SLOT_UNCHANGED)
+	for (unsigned i = 0; i < arch->register_count; i++) {
+		if (!(truth->frame.known & REGISTER_BIT(i)) ||
+		    (i != arch->pc && !arch_is_callee_saved(arch, i)))
+			continue;
+		uint64_t theirs = truth->frame.value[i], mine = ours->frame.value[i];
+		uint64_t unchanged = i == ours->rule.cfa_register ? STACK : 0;
+		if (!(ours->frame.known & REGISTER_BIT(i)))
+			*is_lost = true;
+		else if (mine != theirs && mine != unchanged && theirs != unchanged)
 			return false;
 	}
 	return true;
 }
 
-static enum verdict judge(const struct arch *arch, struct unwind_rule truth,
-			  struct unwind_rule ours)
+static enum verdict judge(const struct arch *arch, const struct walker *truth,
+			  const struct walker *ours)
 {
-	if (truth.kind != RULE_PUSHED || truth.flags & RULE_FROM_PROLOGUE)
+	if (!is_plain(truth->rule) || truth->rule.flags & RULE_FROM_PROLOGUE)
 		return NOT_COMPARABLE;
-	if (ours.kind == RULE_NONE || ours.kind == RULE_NO_WAY_OUT)
+	if (ours->rule.kind == RULE_NONE || ours->rule.kind == RULE_NO_WAY_OUT)
 		return UNKNOWN;
-	if (ours.kind == RULE_OUTERMOST)
+	if (ours->rule.kind == RULE_OUTERMOST)
 		return WRONG;
-	if (ours.kind != RULE_PUSHED || ours.cfa_register != truth.cfa_register)
+	if (!is_plain(ours->rule) || ours->rule.cfa_register != truth->rule.cfa_register)
 		return NOT_COMPARABLE;
 	bool is_lost = false;
-	if (ours.cfa_offset != truth.cfa_offset || !slots_agree(arch, &truth, &ours, &is_lost))
+	if (ours->rule.cfa_offset != truth->rule.cfa_offset ||
+	    !slots_agree(arch, truth, ours, &is_lost))
 		return WRONG;
 	return is_lost ? UNKNOWN : RIGHT;
 }
@@ -71,13 +99,14 @@ static void compare(struct object *object, const struct unwind_table *truth,
 			struct code bytes = code_between(&code, at, at + insn.length);
 			if (insn.is_padding || code.arch->padding_length(&bytes) == insn.length)
 				continue; // most of it never runs
-			struct unwind_rule a = rule_at(truth, at), b = rule_at(ours, at);
-			enum verdict verdict = judge(code.arch, a, b);
+			struct walker a = step_at(code.arch, truth, at),
+				      b = step_at(code.arch, ours, at);
+			enum verdict verdict = judge(code.arch, &a, &b);
 			counts[verdict]++;
 			if (lists && verdict != RIGHT)
 				printf("%s %" PRIx64 " in %" PRIx64 ": r%d%+d, not r%d%+d\n",
-				       names[verdict], at, code.address, a.cfa_register,
-				       a.cfa_offset, b.cfa_register, b.cfa_offset);
+				       names[verdict], at, code.address, a.rule.cfa_register,
+				       a.rule.cfa_offset, b.rule.cfa_register, b.rule.cfa_offset);
 		}
 	}
 	for (int verdict = 0; verdict < VERDICTS; verdict++)

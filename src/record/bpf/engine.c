@@ -12,6 +12,7 @@
 #define NOVELTY_NS (100 * NS_PER_MS) // a runtime that has just made new code will make more
 #define MAX_QUIET_NS (20 * NS_PER_MS)
 #define QUIET_STEP_NS (20 * NS_PER_US)
+#define HOST_QUIET_STEP_NS NS_PER_MS
 enum { SMALLEST_RING = 4 << 20, MAX_RING_SIZE = 64 << 20, RING_FOR_EVENTS = 16 << 20 };
 enum { RING_BYTES_PER_HZ = 1024 };
 
@@ -274,6 +275,8 @@ static void pace_wakeups(struct bpf_engine *engine, bool had_changes, uint64_t n
 	if (!had_changes || engine->has_found_new_code || options->capture_entry ||
 	    options->kind == PROFILE_EVENTS)
 		engine->quiet_ns = 0;
+	else if (options->target->all) // which runs for long, so a moment's delay matters little
+		engine->quiet_ns = MIN(engine->quiet_ns * 2 + HOST_QUIET_STEP_NS, MAX_QUIET_NS);
 	else
 		engine->quiet_ns = MIN(engine->quiet_ns * 5 / 4 + QUIET_STEP_NS, MAX_QUIET_NS);
 	engine->quiet_until_ns = now + engine->quiet_ns;

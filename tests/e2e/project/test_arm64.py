@@ -423,5 +423,5 @@ def test_rows_read_from_code_are_those_of_its_stripped_cfi():
         path, "bare")
     said = run(SANITIZED.parent / "tests" / "check_rows", path, "bare").stdout
     print(said)
-    counts = {name: int(count) for name, count in re.findall(r"(\w+) (\d+)", said)}
+    counts = {name: int(count) for name, count in re.findall(r"(\w+)=(\d+)", said)}
     assert counts["wrong"] < 0.001 * counts["right"] and counts["right"] > 3 * counts["unknown"]

@@ -160,6 +160,8 @@ static void compare_with_libdw(const char *path)
 			blank++;
 			continue;
 		}
+		if (pc == object_layout(object)->entry && w.rule.kind == RULE_OUTERMOST)
+			continue; // its CFI may say so only from the second instruction
 		compare_row(object_arch(object), table, frame, pc);
 		compare_row(object_arch(object), table, frame, end - 1);
 		rows++;
