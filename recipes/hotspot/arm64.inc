@@ -144,15 +144,22 @@ function guess_with_sp(frame, u64 pc, u64 sp) {
     return sp - frame[SP] + (1 << 16) < 1 << 17 && set_frame(frame, pc, not_below(sp & -16, frame[SP]), frame[FP]);
 }
 
+function has_set_fp(struct Method *entered, u64 pc) {
+    for (at = entered ? entered->interpreter_entry : pc; at < pc; at += 4)
+        if ((nearby(*(u32 *)at) & 0xffc003ff) == SET_FP)
+            return true;
+    return false;
+}
+
 function guess_in_interpreter(frame, guess) {
     sp = frame[SP];
     fp = frame[FP];
     f = interpreter_frame(fp);
     has_frame = fp - sp < 1 << 12 && unsigned_address(f->pc) == link_register();
     // The frame pointer is set before the rest of the frame is stored. Calls of one kind all return to
-    // one address, so only its place tells the new frame from its caller's.
+    // one address, so only the code tells the new frame from its caller's.
     if (guess == 0)
-        return has_frame && fp < sender_sp_register() && method_being_entered(frame[PC]) &&
+        return has_frame && has_set_fp(method_being_entered(frame[PC]), frame[PC]) &&
                set_frame(frame, f->pc, not_below(sender_sp_register(), fp + 16), f->fp);
     if (guess == 1)     // the last instruction that has a frame
         return instruction_at(frame[PC]) == POP_LINK && fp == sp && set_frame(frame, f->pc, sender_sp_of(f), f->fp);
@@ -168,6 +175,8 @@ function guess_in_interpreter(frame, guess) {
         return set_frame(frame, ((u64 *)sp)[1], sp + 16, fp);
     if (guess == 7)
         return set_frame(frame, %x3, sp, fp);
+    if (guess == 9)     // the same search, once it has saved two more registers for a call
+        return set_frame(frame, ((u64 *)sp)[3], sp + 32, fp);
     return guess == 8 && has_frame && set_frame(frame, f->pc, sender_sp_of(f), f->fp);
 }
 

@@ -232,8 +232,8 @@ function innermost_call(struct lua_State *L, is_in_callback_edge) {
                    %x17 | LINK_IN_REGISTER : %x19 | LINK_IN_REGISTER;
     if (!(%x21 & 3) && is_half_call(L, (u64 *)%x2 + 2))
         return %x2 + 16 | LINK_IN_REGISTER;
-    if (%x19 - %x17 - 16 <= 8 && !(%x21 & 3) && is_half_call(L, (u64 *)%x17)) // pcall makes room
-        return %x17 | LINK_IN_REGISTER;
+    if (%x21 & 3 && is_function_at(L, base)) // pcall has yet to store the link
+        return %x19 | LINK_IN_REGISTER;
     if (runs_at(L, (u64 *)%x17, pc))
         return %x17;
     if (runs_at(L, L->base, pc))

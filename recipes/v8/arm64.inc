@@ -14,7 +14,11 @@ const ENTRY_LINK_SIZE = 160;
 
 function root_register() { return %x26; }
 function return_address_of(struct frame *frame) { return unsigned_address(frame->return_address); }
-function regexp_subject(struct frame *frame) { return frame->bytecode; }
+
+// A stub may have spilled a string to the same place.
+function regexp_subject(struct frame *frame) {
+	return frame->marker - 2 < 2 * MAX_FRAME_TYPE && !(frame->marker & 1) ? 0 : frame->bytecode;
+}
 
 // It points 256 bytes into the isolate, whose stack guard is near the start and points back.
 function is_isolate(root) { return *(u64 *)(root - 256 + 8) == root - 256; }
@@ -116,8 +120,10 @@ function look_ahead(pc, sp, found) {
 			return FRAME_IS_BUILT;
 		} else if (i == RET) {
 			return AFTER_FRAME;
-		} else if (is_indirect_jump(i)) { // a tail call
-			return BEFORE_FRAME;
+		} else if (is_indirect_jump(i)) {
+			if (!$generated) // a tail call
+				return BEFORE_FRAME;
+			is_dead_end = true; // baseline code also leaves its frame to a builtin this way
 		} else if (is_any_call(i)) {
 			if ($generated || !follows_side_call(next))
 				return FRAME_IS_BUILT;

@@ -1,6 +1,9 @@
 #include "binary/unwind/cfi_repair.h"
 
 #include "binary/unwind/scan.h"
+#include "binary/unwind/scan/linked.h"
+
+#include <dwarf.h>
 
 // Looking at the start of every leaf of a large file would page most of it in.
 enum { MAX_CODE_TO_INSPECT = 8 << 20, MIN_FUNCTION_SIZE = 96, PROLOGUE_INSTRUCTIONS = 6 };
@@ -56,6 +59,48 @@ static void replace_blank_fdes(struct table_builder *builder)
 	scan_gaps(builder, &functions, &hints);
 }
 
+// Where the FDE first says anything of the frame.
+static uint64_t first_change(struct cfi_fde *fde)
+{
+	uint64_t address = fde->start;
+	for (uint8_t op; (op = cursor_u8(&fde->instructions));) {
+		if ((op & 0xc0) == DW_CFA_advance_loc)
+			address += (op & 0x3f) * fde->cie->code_factor;
+		else if (op != DW_CFA_AARCH64_negate_ra_state)
+			break;
+	}
+	return address;
+}
+
+static bool is_late(struct cfi_section *cfi, size_t offset, const struct code *function)
+{
+	struct cfi_fde fde;
+	struct instruction insn;
+	uint64_t change = succeeded(cfi_read_fde(cfi, offset, &fde)) ? first_change(&fde) : 0;
+	for (uint64_t at = function->address;
+	     at < change && instruction_decode(function, at, &insn); at += insn.length)
+		if (insn.effect.written & REGISTER_BIT(function->arch->sp) ||
+		    (insn.effect.writeback && insn.effect.base == function->arch->sp))
+			return at + insn.length < change;
+	return false;
+}
+
+// For arm64, LLVM before 15 describes a frame only once it is whole, and never its end.
+static void replace_late_fdes(struct table_builder *builder)
+{
+	for (size_t i = 0, count = builder->claims.count; i < count; i++) {
+		struct claim claim = builder->claims.items[i];
+		const struct code *run = code_list_at(&builder->code, builder->base + claim.start);
+		if (!run || claim.source != CLAIM_EH_FRAME)
+			continue;
+		struct code function =
+			code_between(run, builder->base + claim.start, builder->base + claim.end);
+		if (is_late(&builder->cfi[CLAIM_EH_FRAME], claim.value, &function) &&
+		    scan_linked_function(builder, &function))
+			builder->claims.items[i].end = claim.start;
+	}
+}
+
 static bool runs_on(const struct code *function)
 {
 	struct instruction insn = {.flow = FLOW_TRAP};
@@ -88,5 +133,8 @@ void repair_cfi(struct table_builder *builder)
 	    vec_last(code)->address + vec_last(code)->size - builder->base > MAX_CODE_TO_INSPECT)
 		return;
 	extend_stubs(builder);
-	replace_blank_fdes(builder);
+	if (builder->rules.arch->link == NO_REGISTER)
+		replace_blank_fdes(builder);
+	else
+		replace_late_fdes(builder);
 }

@@ -109,7 +109,7 @@ static int by_address(const void *a, const void *b)
 		       ((const struct reached *)b)->insn.address);
 }
 
-static void try_function(struct linked_scan *s, uint64_t entry, bool is_guess)
+static bool explore(struct linked_scan *s, uint64_t entry)
 {
 	s->reached.count = s->pending.count = 0;
 	map_drop(&s->indexes);
@@ -118,8 +118,11 @@ static void try_function(struct linked_scan *s, uint64_t entry, bool is_guess)
 	arrive(s, entry, &at_entry);
 	while (s->pending.count && !s->is_refuted && ++s->steps < MAX_STEPS)
 		run(s, s->pending.items[--s->pending.count]);
-	if (s->is_refuted || s->pending.count || (is_guess && !s->is_confirmed))
-		return;
+	return !s->is_refuted && !s->pending.count;
+}
+
+static void claim_explored(struct linked_scan *s, uint64_t entry)
+{
 	vec_sort(&s->reached, by_address);
 	uint64_t end = entry;
 	vec_for_each(each, &s->reached) {
@@ -141,9 +144,11 @@ static void try_functions(struct linked_scan *s, bool guesses)
 		struct instruction insn;
 		bool is_code =
 			!s->is_settled[at] && instruction_decode(gap, gap->address + at, &insn);
-		if (is_code && (guesses ? !is_run_into && !insn.is_padding
-					: map_find(&s->entries, insn.address) != NULL))
-			try_function(s, insn.address, guesses);
+		if (is_code &&
+		    (guesses ? !is_run_into && !insn.is_padding
+			     : map_find(&s->entries, insn.address) != NULL) &&
+		    explore(s, insn.address) && (!guesses || s->is_confirmed))
+			claim_explored(s, insn.address);
 		is_run_into = is_code && !s->is_settled[at] &&
 			      (insn.is_padding ? is_run_into : insn.flow <= FLOW_BRANCH);
 	}
@@ -189,6 +194,21 @@ void scan_linked_gaps(struct table_builder *builder, const struct code_list *gap
 			claim_unexplained(&s);
 		}
 	}
+}
+
+bool scan_linked_function(struct table_builder *builder, const struct code *function)
+{
+	AUTO(linked_scan)
+	struct linked_scan s = {builder->rules.arch, builder, function,
+				.is_settled = xcalloc(function->size, sizeof(bool))};
+	if (!explore(&s, function->address) ||
+	    s.reached.count * strlen(s.arch->nop) != function->size)
+		return false;
+	vec_for_each(each, &s.reached)
+		if (!frame_layout_of(s.arch, &each->before, false).cfa.kind)
+			return false;
+	claim_explored(&s, function->address);
+	return true;
 }
 
 void scan_linked_plt(struct table_builder *builder, const struct code *plt)

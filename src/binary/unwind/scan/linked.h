@@ -9,5 +9,7 @@
 
 void scan_linked_gaps(struct table_builder *builder, const struct code_list *gaps,
 		      const struct scan_hints *hints);
+// Claims all of a function, or else nothing.
+bool scan_linked_function(struct table_builder *builder, const struct code *function);
 // Each stub runs straight to a jump.
 void scan_linked_plt(struct table_builder *builder, const struct code *plt);
