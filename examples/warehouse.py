@@ -17,7 +17,7 @@ async def ask_supplier() -> bytes:
 
 async def restock() -> None:
     answer = await ask_supplier()
-    answers.append(answer[:20_000])
+    answers.append(answer)
 
 
 async def look_up() -> int:

@@ -33,11 +33,13 @@ function leave_entry_frame(struct frame *frame, fp) {
 }
 
 // The interpreter calls the first bytecode's handler, and each jumps to the next. After that call it
-// loads the bytecode again.
+// loads the bytecode again. A frame that is entered after a throw or a deoptimisation jumps there instead,
+// and then loads its function.
 struct interpreter_return { u32 call, first, second; };
 function returns_to_interpreter(address) {
 	code = (struct interpreter_return *)(address - 4);
-	return (is_hint(code->first) ? code->second : code->first) == 0xf85e03b4 && is_indirect_call(code->call);
+	load = is_hint(code->first) ? code->second : code->first;
+	return load == 0xf85e03b4 ? is_indirect_call(code->call) : load == 0xf85f03a1 && is_indirect_jump(code->call);
 }
 
 function return_address_of_handler(sp) { return link_register(); }

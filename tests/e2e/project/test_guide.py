@@ -28,7 +28,8 @@ def without_figures(text):
 
 def follow(question, **options):
     commands, shown = example(question)
-    shutil.copy(ROOT / "examples" / "shop.py", ".")
+    for name in "shop.py", "warehouse.py":
+        shutil.copy(ROOT / "examples" / name, ".")
     printed = run("bash", "-ec", f"exec 2>&1\n{commands}", **options, env={
         **os.environ, "PATH": f"{RELEASE.parent}:/usr/bin:{os.environ['PATH']}"}).stdout
     return shown, printed
@@ -38,16 +39,32 @@ def first_ranked(text):
     return without_figures(re.search(r"^ +[-+]?[\d.]+.*%.*", text, re.M)[0])[0]
 
 
-@pytest.mark.parametrize("question", ["Which endpoint is slow?", "Did my fix help?"])
+@pytest.mark.parametrize("question", ["Which endpoint is slow?", "Did my fix help?",
+                                      "What do my tasks wait for?", "What leaks?"])
 @pytest.mark.slow
 def test_the_first_row_is_the_answer(question):
     shown, printed = follow(question)
     assert first_ranked(printed) == first_ranked(shown)
 
 
-def test_the_spike():
-    shown, printed = follow("What happened in that spike?")
+@pytest.mark.parametrize("question", ["What happened in that spike?",
+                                      pytest.param("Who holds the GIL?", marks=pytest.mark.slow)])
+def test_the_first_row_has_the_line(question):
+    shown, printed = follow(question)
     assert first_ranked(printed).split(">")[0] == first_ranked(shown).split(">")[0]
+
+
+@pytest.mark.slow
+def test_the_starved_thread():
+    shown, printed = follow("Is it starved of CPU?")
+    assert first_ranked(shown) in without_figures(printed)
+
+
+@pytest.mark.slow
+def test_the_pauses():
+    shown, printed = (without_figures(re.sub(r" [mun]?s\b", "", text))
+                      for text in follow("How long are the pauses?"))
+    assert set(shown) <= set(printed)
 
 
 def test_the_lock():

@@ -12,8 +12,8 @@ import subprocess
 
 import pytest
 
-from harness import (RELEASE, TRUESTACK, compiled, is_complete, need, needs_root, parse_folded, run,
-                     running, share, truestack, wait_until)
+from harness import (RELEASE, ROOT, TRUESTACK, compiled, is_complete, need, needs_root,
+                     parse_folded, run, running, share, static, truestack, wait_until)
 from pyroscope_rules import Pyroscope
 from stand_in import serving
 
@@ -148,6 +148,32 @@ def test_a_container_that_comes_later_is_named_and_its_end_ends_the_recording(on
     stacks = parse_folded(truestack("report", "all.pb.gz", "--format", "folded", "--where",
                                     "container=late").stdout)
     assert share(stacks, lambda stack: "spin" in stack) > 0.8
+
+
+@pytest.mark.slow
+def test_the_privileges_of_the_daemon_set_are_enough(on_host):
+    """As in a pod, it has the host's processes, and a cgroup namespace and a root of its own."""
+    script, expected = many_workloads()
+    added = re.search(r"add: \[(.*)\]", (ROOT / "packaging/daemonset.yaml").read_text())[1]
+    bundle("agent", "kubepods/agent")
+    config = json.loads(pathlib.Path("agent/config.json").read_text())
+    config["process"].update(
+        args="/truestack record -a -F 499 -d 1 -o /cache/out.pb.gz".split(), noNewPrivileges=True,
+        env=["TRUESTACK_CACHE_DIR=/cache/truestack"],
+        capabilities=dict.fromkeys(("bounding", "effective", "permitted"),
+                                   [f"CAP_{name}" for name in added.split(", ")]))
+    config["linux"]["namespaces"] = [{"type": "mount"}, {"type": "cgroup"}, {"type": "network"}]
+    config["root"] = {"path": "rootfs", "readonly": True}
+    config["mounts"] += [
+        {"destination": "/sys", "type": "sysfs", "source": "sysfs", "options": ["ro"]},
+        {"destination": "/sys/fs/cgroup", "source": "/sys/fs/cgroup", "options": ["bind", "ro"]},
+        {"destination": "/cache", "source": os.getcwd(), "options": ["bind"]}]
+    pathlib.Path("agent/config.json").write_text(json.dumps(config))
+    shutil.copy(static("x86_64"), "agent/rootfs/truestack")
+    result = on_host(f"{script} crun run -b agent agent")
+    assert "warning" not in result.stderr and "ptrace" not in result.stderr
+    assert labels_by_program("out.pb.gz") == {(name, *sorted(labels.items()))
+                                              for name, labels in expected.items()}
 
 
 @pytest.fixture
