@@ -31,7 +31,8 @@ unseen() {{
 container() {{
     id=$(head -c 9 /dev/urandom | sha256sum | cut -c-64); mkdir -p $id $cgroups/docker-$id.scope
     (echo 0 >$cgroups/docker-$id.scope/cgroup.procs
-     exec unshare -mpf sh -c "mount -t tmpfs none $id; cp ../static $id; chroot $id /static $1 work")
+     exec unshare -mpf sh -c "mount -t tmpfs none $id; cp ../static $id
+                              chroot $id /static $1 work")
     rmdir $id $cgroups/docker-$id.scope
 }}
 for kind in native python perl; do nice -n 19 bash -c "$(declare -f); $kind 99999" & done
@@ -54,7 +55,8 @@ def usage_of(pid: int) -> dict[str, float]:
 def table_id(pid: int) -> str:
     text = "".join(path.read_text() for path in pathlib.Path(f"/proc/{pid}/fdinfo").iterdir()
                    if int(path.name) < 100)
-    return next(number for number in re.findall(r"map_id:\s+(\d+)", text)
+    numbers: list[str] = re.findall(r"map_id:\s+(\d+)", text)
+    return next(number for number in numbers
                 if " name files " in run("bpftool", "map", "show", "id", number).stdout)
 
 

@@ -42,5 +42,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	build(&arch_x86_64, data, size);
 	build(&arch_i386, data, size);
+	build(&arch_arm64, data, size);
 	return 0;
 }

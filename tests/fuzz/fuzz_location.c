@@ -1,4 +1,4 @@
-// The bytes as a location expression, which has to lower to a valid program, and as x86 code.
+// The bytes as a location expression, which has to lower to a valid program, and as code.
 #include "arch/frame_flow.h"
 #include "base/cursor.h"
 #include "lang/codegen/location_ops.h"
@@ -31,7 +31,8 @@ static void lower(const struct arch *arch, struct cursor bytes)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	const struct arch *arch = size % 2 ? &arch_i386 : &arch_x86_64;
+	const struct arch *const all[] = {&arch_x86_64, &arch_i386, &arch_arm64};
+	const struct arch *arch = all[size % ARRAY_SIZE(all)];
 	lower(arch, cursor_over(data, size));
 	frame_flow_destroy(frame_flow_create(arch, &(struct code){arch, data, size}, 1, 0));
 	return 0;

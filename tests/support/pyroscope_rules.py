@@ -21,7 +21,8 @@ class Pyroscope:
         profile = parse(plain)
         strings = [text.decode() for text in profile[6]]
         service, common = re.fullmatch(r"(.*?)\{(.*)\}", request.query["name"]).groups()
-        common = [("service_name", service), *(tuple(pair.split("=")) for pair in common.split(","))]
+        common = [("service_name", service),
+                  *(tuple(pair.split("=")) for pair in common.split(","))]
         samples, series = list(map(parse, profile[2])), collections.Counter()
         for sample in samples:
             own = [(strings[label[1][0]], strings[label[2][0]])

@@ -70,7 +70,8 @@ def test_each_way_to_allocate_counts_once(allocator):
     """Debian's mimalloc aborts where operator new should throw."""
     environment = {**os.environ, **({"NEW_ABORTS": "1"} if allocator == "mimalloc" else {})}
     result = truestack("record", "--alloc", "--", program(allocator), env=environment)
-    assert "warning" not in result.stderr and " 0 lost" in result.stderr and "killed" not in result.stderr
+    assert "warning" not in result.stderr and " 0 lost" in result.stderr
+    assert "killed" not in result.stderr
     check_account(result.stdout)
 
 

@@ -106,7 +106,8 @@ for n in range(2500):
 @needs_root
 def test_a_large_profile_goes_in_pieces(server):
     server.rules.burst = 1 << 20
-    result = pushed(server, "-F", 4000, "--interval", 100, "--", "/usr/bin/python3", "-c", MANY_NAMES)
+    result = pushed(server, "-F", 4000, "--interval", 100, "--", "/usr/bin/python3", "-c",
+                    MANY_NAMES)
     assert len(accepted(server)) == len(server.requests) > 1
     assert f"truestack: {sum(server.rules.series.values())} samples" in result.stderr
 

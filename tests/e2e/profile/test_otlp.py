@@ -33,7 +33,8 @@ LOCATION = {1: ("mappingIndex", int), 4: ("attributeIndices", [int]),
 REQUEST = {1: ("resourceProfiles", [RESOURCE]), 2: ("dictionary", {
     1: ("mappingTable", [{4: ("filenameStrindex", int), 5: ("attributeIndices", [int])}]),
     2: ("locationTable", [LOCATION]), 3: ("functionTable", [{1: ("nameStrindex", int)}]),
-    5: ("stringTable", [str]), 6: ("attributeTable", [{1: ("keyStrindex", int), 2: ("value", VALUE)}]),
+    5: ("stringTable", [str]),
+    6: ("attributeTable", [{1: ("keyStrindex", int), 2: ("value", VALUE)}]),
     7: ("stackTable", [{1: ("locationIndices", [int])}])})}
 
 
@@ -43,7 +44,8 @@ def decode(data, form):
     fields, result = parse(data), {}
     for number, (name, kind) in form.items():
         if values := fields[number]:
-            result[name] = ([each for each, in struct.iter_unpack("<Q", values[0])] if kind == "fixed"
+            result[name] = ([each for each, in struct.iter_unpack("<Q", values[0])]
+                            if kind == "fixed"
                             else list(packed(values)) if kind == [int]
                             else [decode(value, kind[0]) for value in values]
                             if isinstance(kind, list) else decode(values[0], kind))
@@ -72,14 +74,17 @@ def samples_of(request):
                 for line in location["lines"]]
 
     for each in request["resourceProfiles"]:
-        common = {pair["key"]: pair["value"]["stringValue"] for pair in each["resource"]["attributes"]}
+        common = {pair["key"]: pair["value"]["stringValue"]
+                  for pair in each["resource"]["attributes"]}
         for profile in each["scopeProfiles"][0]["profiles"]:
             kind = "/".join(strings[index] for index in profile["sampleType"].values())
             for sample in profile["samples"]:
-                stack = [frame for index in tables["stackTable"][sample["stackIndex"]]["locationIndices"]
+                locations = tables["stackTable"][sample["stackIndex"]]["locationIndices"]
+                stack = [frame for index in locations
                          for frame in frames(tables["locationTable"][index])]
                 yield (stack[::-1], {**common, **attributes(sample), "type": kind},
-                       list(map(int, sample["timestampsUnixNano"])), list(map(int, sample["values"])))
+                       list(map(int, sample["timestampsUnixNano"])),
+                       list(map(int, sample["values"])))
 
 
 def check_content(url, requests):
@@ -92,18 +97,21 @@ def check_content(url, requests):
     for stack, attributes, times, values in samples:
         sent[tuple(frame.name for frame in stack)] += sum(values)
         assert len(times) == len(values) and all(start < each < time.time_ns() for each in times)
-        assert attributes.items() >= {"service.name": "shop", "zone": "é 1", "type": "samples/count",
+        assert attributes.items() >= {"service.name": "shop", "zone": "é 1",
+                                      "type": "samples/count",
                                       "host.name": socket.gethostname()}.items()
         assert int(attributes["process.pid"]) > 0
     for stack, count in parse_folded(pathlib.Path("whole.folded").read_text()).items():
-        stored[tuple(re.sub(r"( \(<.*|( \(/.*)?_\[[ijk]\])$", "", name) for name in stack[1:])] += count
+        stored[tuple(re.sub(r"( \(<.*|( \(/.*)?_\[[ijk]\])$", "", name)
+                     for name in stack[1:])] += count
     assert sent.total() == stored.total() and sent.most_common(1) == stored.most_common(1)
     stack = next(stack for stack, *_ in samples
                  if stack[-1].kind == "kernel" and any(frame.name == "load" for frame in stack))
     by_name = {frame.name: frame for frame in stack}
     assert (by_name["load"].kind, by_name["load"].line) == ("cpython", 3)
     assert by_name["_start"].kind == "native"
-    assert f"Build ID: {by_name['_start'].build_id}" in run("readelf", "-n", by_name["_start"].file).stdout
+    assert f"Build ID: {by_name['_start'].build_id}" in run("readelf", "-n",
+                                                            by_name["_start"].file).stdout
 
 
 def test_times_labels_frame_types_and_build_ids():
@@ -144,8 +152,10 @@ def test_only_what_the_protocol_allows_is_retried():
 def test_waits_are_in_nanoseconds():
     with serving() as server:
         truestack("record", "--off-cpu", "--otlp", server.url, "--",
-                  compiled("waiter.c", "-O2", "-pthread"), "alternate", 0.3, env={**os.environ, **DIRECT})
-    naps = [sample for sample in samples_of(decode(gzip.decompress(server.requests[0].body), REQUEST))
+                  compiled("waiter.c", "-O2", "-pthread"), "alternate", 0.3,
+                  env={**os.environ, **DIRECT})
+    naps = [sample for sample in samples_of(decode(gzip.decompress(server.requests[0].body),
+                                                   REQUEST))
             if any(frame.name == "nap" for frame in sample[0])]
     assert {attributes["type"] for _, attributes, *_ in naps} == {"off_cpu/nanoseconds"}
     assert 0.05e9 < sum(sum(values) for *_, values in naps) < 5e9

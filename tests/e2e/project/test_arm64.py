@@ -172,7 +172,8 @@ def x86_recording():
 
 @functools.lru_cache(maxsize=None)
 def files(suite):
-    build, include = functools.partial(cross_compiled, suite=suite), arm64.root(suite) / "usr/include"
+    build, include = functools.partial(cross_compiled,
+                                       suite=suite), arm64.root(suite) / "usr/include"
     library, jni = ("-O2", "-shared", "-fPIC"), (f"-I{JDK}/include", f"-I{JDK}/include/linux")
     classes = harness.compiled_folder / "classes"
     run(need(JDK / "bin" / "javac"), "-encoding", "UTF-8", "-d", classes,
@@ -187,7 +188,8 @@ def files(suite):
         *signature_programs(build), built_by_go(PROGRAMS / "labels.go"),
         built_by_go(PROGRAMS / "goroutines.go"),
         built_by_go(PROGRAMS / "go_switches", CGO_ENABLED="1", CC=f"clang {arm64.flags(suite)}"),
-        *(build("thread_values.c", "-O2", "-g", "-Wl,--no-as-needed", each, name=f"values_{each.stem}")
+        *(build("thread_values.c", "-O2", "-g", "-Wl,--no-as-needed", each,
+                name=f"values_{each.stem}")
           for each in values),
         *(build(f"{name}.c", "-O2", "-g", "-pthread")
           for name in ("shapes", "waiter", "probed", "sdt_forms")),
@@ -247,7 +249,8 @@ def test_leaves_signal_handlers_and_threads(results, name):
     stacks = profile(results, name).stacks
     spinning = [stack for stack in stacks if "spin" in stack]
     assert all(map(is_complete, spinning))
-    assert {"work", "inner_handler", "thread_main"} <= {frame for stack in spinning for frame in stack}
+    assert {"work", "inner_handler", "thread_main"} <= {frame for stack in spinning
+                                                        for frame in stack}
     assert all(stack[1] == "_start" for stack in spinning if "thread_main" not in stack)
 
 
@@ -263,7 +266,8 @@ def test_frames_are_those_of_the_backtrace(results, name):
 
 
 @pytest.mark.parametrize("name, shown", [
-    ("ruby", lambda stack: script_frames(stack)[:-1]), ("lua", lambda stack: script_frames(stack)[1:]),
+    ("ruby", lambda stack: script_frames(stack)[:-1]),
+    ("lua", lambda stack: script_frames(stack)[1:]),
     ("node", script_frames)])
 def test_frames_of_ruby_lua_and_node(results, name, shown):
     """Ruby's backtraces hide its own files, each version in another way."""
@@ -375,7 +379,8 @@ def check_recording(folded):
 def test_each_machine_unwinds_the_recordings_of_the_other(results):
     check_recording(output(results, "recording of x86-64"))
     pathlib.Path("arm64.data").write_bytes(
-        run("base64", "-d", input=output(results, "recording of arm64").encode(), text=False).stdout)
+        run("base64", "-d", input=output(results, "recording of arm64").encode(),
+            text=False).stdout)
     truestack("cache", "add", next(path for path in files(results["suite"])
                                    if path.name == "static_shapes"))
     check_recording(truestack("report", "arm64.data", "--format", "folded").stdout)

@@ -32,7 +32,8 @@ def test_the_static_program_needs_nothing(suite):
     os.mkdir("upper")
     shutil.copy(static("x86_64"), "upper/truestack")
     shutil.copy(compiled("vm.c", "-O0", "-g", "-static"), "upper/vm")
-    in_root(base, "", "/truestack", "record", "-d", 1, "--frame", "execute_fn=real_fn_name", "--", "/vm")
+    in_root(base, "", "/truestack", "record", "-d", 1, "--frame", "execute_fn=real_fn_name", "--",
+            "/vm")
     stacks = parse_folded(in_root(base, "", "/truestack", "report", "--format", "folded").stdout)
     assert ("script", "load", "parse") in {script_names(stack)[:3] for stack in stacks}
     in_root(base, "", "/truestack", "trace", "--json", "-o", "hits", "-d", 1, "main", "--", "/vm")
@@ -45,7 +46,8 @@ def test_the_static_program_pushes_over_tls():
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain("certificate", "key")
     with serving(tls=tls) as server:
-        command = (static("x86_64"), "record", "--push", server.url.replace("127.0.0.1", "localhost"),
+        command = (static("x86_64"), "record", "--push",
+                   server.url.replace("127.0.0.1", "localhost"),
                    "--", compiled("shapes.c", "-O2", "-pthread"), 0.2, "work")
         run(*command, env={**os.environ, **DIRECT, "CURL_CA_BUNDLE": "certificate"})
         assert any("spin" in stack for stack in pprof_wire.decode(accepted(server)[0].body))
@@ -66,7 +68,8 @@ def test_the_package_passes_lintian(package):
 
 def test_the_package_runs_on_the_next_debian(package):
     """apt finds what it depends on there, or fails."""
-    needed = [name.split()[0] for name in run("dpkg-deb", "-f", package, "Depends").stdout.split(",")]
+    needed = [name.split()[0]
+              for name in run("dpkg-deb", "-f", package, "Depends").stdout.split(",")]
     result = in_root(debian_root("trixie", *needed), f"dpkg-deb -x {package} root; cp "
                      f"{compiled('shapes.c', '-O2', '-pthread')} root", "truestack", "record", "-o",
                      "out.folded", "--", "/shapes", 0.2, "work")
@@ -78,10 +81,12 @@ def test_the_package_runs_on_the_next_debian(package):
 def test_it_builds_without_a_warning_on_the_next_debian(compiler):
     packages = [line for line in (ROOT / "scripts/packages/build.txt").read_text().splitlines()
                 if line and line[0] != "#"]
-    root = debian_root("trixie", *" ".join(packages).split(), "bash", "coreutils", "dash", "findutils",
+    root = debian_root("trixie", *" ".join(packages).split(), "bash", "coreutils", "dash",
+                       "findutils",
                        "grep", "sed", "gawk")
     result = in_root(root, f"""mkdir -p root/source root/dev root/tmp; mount --rbind /dev root/dev
-        mount --bind -r {ROOT} root/source; ln -sf gawk root/usr/bin/awk; ln -sf gcc root/usr/bin/cc""",
+        mount --bind -r {ROOT} root/source
+        ln -sf gawk root/usr/bin/awk; ln -sf gcc root/usr/bin/cc""",
                      "sh", "-ec", f"CC={compiler} meson setup -Dwerror=true /build /source; "
                      "ninja -C /build -k 0 >&2; /build/truestack --version")
     assert "warning" not in (result.stdout + result.stderr).lower()

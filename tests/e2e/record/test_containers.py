@@ -26,7 +26,7 @@ mount -t tmpfs none /run; mount -t tmpfs none /var; mount -t tmpfs none /sys/fs/
 mount -t cgroup2 none /sys/fs/cgroup; cp -r files/. /; export no_proxy='*'
 start() { mount -t overlay -o lowerdir=$1/empty:image none $1/rootfs; crun run -d -b $1 $1; }
 await() { until grep -q '^271 ' /proc/$1/syscall; do kill -0 $1; sleep 0.01; done; }
-member() { mkdir -p "/sys/fs/cgroup/$1"; sh -c "echo 0 >'/sys/fs/cgroup/$1/cgroup.procs'; exec $2" & }
+member() { mkdir -p /sys/fs/cgroup/$1; sh -c "echo 0 >/sys/fs/cgroup/$1/cgroup.procs; exec $2" & }
 """
 
 
@@ -47,7 +47,8 @@ def bundle(name, cgroup, seconds=60, environment=(), annotations={}):
     shutil.copy(compiled("shapes.c", "-O2", "-pthread", "-static"), f"image/{name}")
     pathlib.Path(name, "config.json").write_text(json.dumps({
         "ociVersion": "1.0.0", "root": {"path": "rootfs"}, "annotations": annotations,
-        "process": {"args": [f"/{name}", str(seconds), "work"], "cwd": "/", "env": list(environment)},
+        "process": {"args": [f"/{name}", str(seconds), "work"], "cwd": "/",
+                    "env": list(environment)},
         "mounts": [{"destination": "/proc", "type": "proc", "source": "proc"},
                    {"destination": "/dev", "type": "tmpfs", "source": "tmpfs"}],
         "linux": {"cgroupsPath": f"/{TOP}/{cgroup}",
@@ -60,7 +61,8 @@ def on_host():
     """Runs a script as the first process of a host."""
     need("crun")
     os.mkdir("files")
-    yield lambda script, **options: run("unshare", "--pid", "--fork", "--kill-child", "--mount-proc",
+    yield lambda script, **options: run("unshare", "--pid", "--fork", "--kill-child",
+                                        "--mount-proc",
                                         "sh", "-ec", SET_UP + script, **options)
     mount = next(line.split()[1] for line in open("/proc/mounts") if " cgroup2 " in line)
     wait_until(lambda: not os.path.exists(f"{mount}/{TOP}") or not run(
@@ -93,7 +95,8 @@ def many_workloads():
               + "cp image/bare served\n"
               + f"member {TOP}/system.slice/cron.service './served 60 work'\n")
     return script, {
-        "docker": {"container": "web"}, "podman": {"container": "db"}, "bare": {"container": "bare"},
+        "docker": {"container": "web"}, "podman": {"container": "db"},
+        "bare": {"container": "bare"},
         "containerd": {"container": "api", "pod": "api-7d", "namespace": "shop"},
         "crio": {"container": "api", "pod": "api-9f", "namespace": "test"},
         "kubelet": {"container": "side-car", "pod": "api-7d", "namespace": "shop"},
@@ -115,7 +118,8 @@ def test_each_workload_has_its_labels_and_its_service(on_host):
         on_host(f"{script} {TRUESTACK} record -a -F 499 -d 1 -o out.pb.gz --push {server.url}")
     assert labels_by_program("out.pb.gz") == {(name, *sorted(labels.items()))
                                               for name, labels in expected.items()}
-    assert {dict(series)["comm"]: dict(series)["service_name"] for series in rules.series}.items() >= {
+    assert {dict(series)["comm"]: dict(series)["service_name"]
+            for series in rules.series}.items() >= {
         "docker": "web", "containerd": "shop/api", "crio": "test/api", "served": "cron"}.items()
 
 
@@ -133,7 +137,8 @@ def test_a_target_by_name(on_host):
     for number, programs in enumerate(targets.values()):
         stacks = parse_folded(pathlib.Path(f"{number}.folded").read_text())
         assert {stack[0] for stack in stacks} == programs
-    assert "api-7d/api (bbbbbbbbbbbb)" in result.stderr and "running here: cron.service" in result.stderr
+    assert "api-7d/api (bbbbbbbbbbbb)" in result.stderr
+    assert "running here: cron.service" in result.stderr
     *statuses, dumped = result.stdout.splitlines()
     assert statuses == ["1", "1"] and json.loads(dumped)["labels"]["container"] == "web"
 
@@ -196,7 +201,8 @@ def limited():
 def test_under_a_memory_limit_it_is_not_killed(limited, megabytes, is_whole):
     """Without a limit, clang's libraries take 160 MB."""
     source = pathlib.Path("big.c")
-    source.write_text("".join(f"int f{n}(int x) {{ return x * {n} / (x + 3); }}" for n in range(3000)))
+    source.write_text("".join(f"int f{n}(int x) {{ return x * {n} / (x + 3); }}"
+                              for n in range(3000)))
     with running("sh", "-c", f"sleep 1; while :; do {need('clang')} -O2 -c big.c; done",
                  stdout=subprocess.DEVNULL) as target:
         result = run(*limited(megabytes), RELEASE, "record", "-p", target.pid, "-d", 6, "-o",

@@ -9,6 +9,7 @@ from harness import PROGRAMS, conda, is_complete, need, needs_root, record, run,
 
 STRIPPED = "-ldflags=-s -w"
 
+
 def build(version, source, *flags):
     """Writes ./app from a folder or a file."""
     go = (need("/usr/lib/go-1.19/bin/go") if version == "1.19"
