@@ -82,11 +82,13 @@ static void note_new_sp(const struct arch *arch, struct frame_state *state, stru
 static void load(const struct arch *arch, struct frame_state *state, unsigned number,
 		 struct frame_value slot)
 {
-	if (slot.base && frame_value_equal(slot, state->spill_slot) && number < FRAME_REGISTERS) {
+	if (number >= FRAME_REGISTERS)
+		return;
+	if (slot.base && frame_value_equal(slot, state->spill_slot)) {
 		state->registers[number] = state->spilled;
 		return;
 	}
-	bool is_link = number == arch->link && number != NO_REGISTER;
+	bool is_link = number == arch->link;
 	int i = is_link ? arch->callee_saved.count : arch_callee_saved_index(arch, number);
 	if (i < 0 || !slot.base || !frame_value_equal(slot, state->saved_at[i]))
 		return;

@@ -167,8 +167,7 @@ void container_files_read(struct workload *workload)
 {
 	static void (*const readers[])(struct workload *, int, const char *) = {
 		read_containerd, read_cri_o, read_docker, read_kubelet, read_podman};
-	_Static_assert(HOST_ROOT == -1, "which is also what a failure to open gives");
-	AUTO(fd) int root = procfs_open_root(1);
+	AUTO(fd) int root = procfs_open_root(1); // a failure gives HOST_ROOT
 	const char *id = workload->names[WORKLOAD_CONTAINER_ID];
 	workload->may_get_name = id;
 	for (size_t i = 0; id && i < ARRAY_SIZE(readers); i++)

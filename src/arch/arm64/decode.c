@@ -67,10 +67,11 @@ static void compute_with_constant(uint32_t word, struct instruction *insn)
 		insn->immediate = (uint32_t)(kind ? value : ~value);
 	} else if (group == MOVE_WIDE || (group == BIT_FIELD && kind == 1)) { // it keeps other bits
 		reads(effect, to);
-	} else if (group == BIT_FIELD && !BITS(16, 6) && BITS(10, 6) % 8 == 7 && BITS(10, 6) < 32) {
-		copy(effect, to, OR_ZERO(RN), (uint8_t)(BITS(10, 6) / 8 + 1)); // sxtw and its like
-	} else if (group == LOGICAL && !kind && !BITS(16, 7) && (BITS(10, 6) | 8) == 15) {
-		copy(effect, to, OR_ZERO(RN), (uint8_t)(BITS(10, 6) / 8 + 1)); // and #0xff, #0xffff
+	} else if ((group == BIT_FIELD && !BITS(16, 6) && BITS(10, 6) % 8 == 7 &&
+		    BITS(10, 6) < 32) ||
+		   (group == LOGICAL && !kind && !BITS(16, 7) && (BITS(10, 6) | 8) == 15)) {
+		// sxtw and its like, or an `and` with 0xff or 0xffff
+		copy(effect, to, OR_ZERO(RN), (uint8_t)(BITS(10, 6) / 8 + 1));
 	} else if (group == EXTRACT) {
 		reads(effect, OR_ZERO(RM));
 	}

@@ -250,9 +250,10 @@ struct cfi_row with_go_registers(const struct arch *arch, struct cfi_row row)
 		row.registers[arch->callee_saved.numbers[i]].how = CFI_UNDEFINED;
 	if (arch->link != NO_REGISTER)
 		row.registers[arch->go->goroutine].how = CFI_SAME_VALUE;
-	else if (arch->go)
+	if (arch->go)
 		row.registers[arch->fp] = (struct cfi_rule){
-			-16, .how = row.cfa.offset >= 16 ? CFI_AT_CFA : CFI_SAME_VALUE};
+			arch->link == NO_REGISTER ? -16 : -row.cfa.offset - 8,
+			.how = row.cfa.offset >= 16 ? CFI_AT_CFA : CFI_SAME_VALUE};
 	return row;
 }
 

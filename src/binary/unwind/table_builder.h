@@ -52,8 +52,8 @@ void table_builder_gaps(struct table_builder *builder, struct code_list *gaps);
 
 NEVER_NULL struct unwind_table *table_builder_finish(struct table_builder *builder);
 
-// Go preserves only the goroutine's register on arm64, and on x86-64 only the frame pointer, which
-// is the first thing in a frame.
+// Go preserves only the frame pointer, and on arm64 the goroutine's register. It saves the first at
+// the top of a frame, or on arm64 just below one.
 struct cfi_row with_go_registers(const struct arch *arch, struct cfi_row row);
 
 // The first run that ends after address, or NULL.
