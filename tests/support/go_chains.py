@@ -2,14 +2,14 @@
 import re
 
 LANDMARK = re.compile(r"main\.(main|via[A-Za-z]+|goCallback|goLeaf|goGrow|growing|moving)|c_[a-z]+"
-                      r"|thread_main|runtime\.(callers\.func1|copystack|sigtrampgo)|time\.now")
+                      r"|start_thread|runtime\.(callers\.func1|copystack|sigtrampgo)|time\.now")
 C_LEAF, GO_LEAF = ("main.goCallback", "c_leaf"), ("main.goCallback", "main.goLeaf")
 CHAINS = {
     ("main.main", "main.viaC", "c_leaf"),
     ("main.main", "main.viaCallback", "c_middle", *C_LEAF),
     ("main.main", "main.viaCallback", "c_middle", *GO_LEAF),
-    ("thread_main", "c_middle", *C_LEAF),
-    ("thread_main", "c_middle", *GO_LEAF),
+    ("start_thread", "c_middle", *C_LEAF),
+    ("start_thread", "c_middle", *GO_LEAF),
     ("main.main", "main.viaSystemStack", "runtime.callers.func1"),
     ("main.main", "main.viaVdso", "time.now"),
     ("main.growing", "runtime.copystack"),

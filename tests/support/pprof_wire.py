@@ -60,7 +60,7 @@ def parse(data):
     fields, at = collections.defaultdict(list), 0
     while at < len(data):
         key, at = take_varint(data, at)
-        value, at = take_varint(data, at)
+        value, at = (data[at:at + 8], at + 8) if key & 7 == 1 else take_varint(data, at)
         if key & 7 == 2:
             value, at = data[at:at + value], at + value
         fields[key >> 3].append(value)

@@ -106,7 +106,8 @@ def test_each_interval_has_all_that_is_in_use():
     assert sum(in_function(values("inuse_space", part), "load") >= 50 << 20 for part in parts) >= 2
 
 
-def test_a_stripped_allocator_is_named():
+def test_a_stripped_allocator_is_named(monkeypatch):
+    monkeypatch.setenv("TRUESTACK_CACHE_DIR", "empty")  # the usual one may have its symbols
     run("strip", "-o", "stripped", program("static"))
     assert "no symbol for malloc" in record("--alloc", "--", "./stripped").stderr
     with running("./stripped", "wait", stdin=subprocess.PIPE) as target:

@@ -299,7 +299,9 @@ def test_who_holds_the_interpreters_lock(results):
 
 def test_the_stack_switches_of_go(results):
     stacks = profile(results, "go").stacks
-    chains = {go_chains.landmarks(stack) for stack in stacks if is_complete(stack)}
+    # The guest's libc has no symbols, so a thread is known by the function that it starts.
+    chains = {go_chains.landmarks(frame.replace("thread_main", "start_thread") for frame in stack)
+              for stack in stacks if is_complete(stack)}
     assert {chain for chain in chains if not go_chains.is_possible(chain)} == set()
     assert go_chains.CHAINS - chains == set()
     check_whole(stacks, 0.9)

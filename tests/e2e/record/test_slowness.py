@@ -32,7 +32,7 @@ def seconds(function, *options):
 
 
 def test_sampled_waits_add_up_for_each_function_and_the_long_one_is_there():
-    result = truestack("record", "--wall", "-F", 999, "--", *ONE_CPU, switching(),
+    result = truestack("record", "--wall", "-F", 4999, "--", *ONE_CPU, switching(),
                        binary=RELEASE)
     assert "short waits were sampled" in result.stderr
     truth = {name: float(time) for name, time in re.findall(r"(\w+) ([\d.]+)", result.stdout)}

@@ -91,7 +91,7 @@ def test_waits_have_their_causes_and_idle_threads_are_set_aside():
     for cause in "sleep", "lock", "socket", "pipe", "child", "disk":
         assert share(stacks, lambda stack: stack[-1] == f"[waiting: {cause}]_[k]",
                      lambda stack: f"on_{cause}" in script_names(stack)
-                     and stack[-1].startswith("[waiting")) > 0.8, cause
+                     and re.match(r"\[waiting(?!: CPU)", stack[-1])) > 0.8, cause
     screen = truestack("report", "--group-by", "thread").stdout
     assert re.search(r"\d+ idle threads", screen) and "idler" not in screen
     assert "idler" in truestack("report", "--group-by", "thread", "--idle").stdout

@@ -12,7 +12,7 @@ function spin()
         array_unshift($frames, $class . $caller['function'] . $place);
     }
     echo implode(';', $frames), "\n";
-    for ($sum = $i = 0; $i < 2500000; $i++) {
+    for ($sum = $i = 0; $i < 5000000; $i++) {
         $sum += $i;
     }
     return 1;
