@@ -66,6 +66,7 @@ void sweeper_flush(struct sweeper *sweeper, bool ends_profile)
 	if (memory_is_limited() && memory_headroom() < AMPLE_BYTES)
 		name_one_by_one(sweeper);
 	pipeline_flush(&recording->pipeline, &held);
+	table_store_keep_only(recording->pipeline.tables, &recording->processes.by_pid);
 
 	AUTO(vec) struct module_list unused = {0};
 	uint64_t now = monotonic_ns();

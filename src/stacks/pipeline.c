@@ -199,6 +199,7 @@ static size_t count_believed(struct path_builder *b, const struct raw_stack *sta
 struct added_stack pipeline_add(struct pipeline *pipeline, const struct raw_stack *stack)
 {
 	struct interleaving *scripts = &pipeline->interleaving;
+	table_store_set_owner(pipeline->tables, stack->process ? (uint64_t)stack->process->pid : 0);
 	interleave(stack,
 		   &(struct interleave_context){pipeline->bindings, pipeline->tables,
 						pipeline->table.parts},

@@ -1,13 +1,12 @@
 #include "lang/recipe/table_store.h"
 
-#include "base/map.h"
-
 enum { GENERATION_BYTES = 4 << 20, TABLE_OVERHEAD = 48 };
 
 // When `recent` fills up it becomes `older`, and what was not used since the last time goes.
 struct table_store {
 	struct map recent, older;
 	size_t recent_bytes;
+	uint64_t owner;
 };
 
 struct table_store *table_store_create(void)
@@ -40,7 +39,7 @@ static void keep_table(struct table_store *store, uint64_t key, struct stored_ta
 {
 	if (store->recent_bytes > GENERATION_BYTES) {
 		drop_tables(&store->older);
-		*store = (struct table_store){.older = store->recent};
+		*store = (struct table_store){.older = store->recent, .owner = store->owner};
 	}
 	union map_value *value = map_slot(&store->recent, key, NULL);
 	if (!value->pointer)
@@ -52,7 +51,7 @@ static void keep_table(struct table_store *store, uint64_t key, struct stored_ta
 void table_store_add(struct table_store *store, uint64_t key, const uint8_t *data, size_t size)
 {
 	struct stored_table *table = xmalloc(sizeof(*table) + size);
-	table->size = size;
+	*table = (struct stored_table){store->owner, size};
 	memcpy(table->data, data, size);
 	keep_table(store, key, table);
 }
@@ -65,4 +64,34 @@ const struct stored_table *table_store_find(struct table_store *store, uint64_t 
 		keep_table(store, key, table);
 	}
 	return table;
+}
+
+void table_store_set_owner(struct table_store *store, uint64_t owner)
+{
+	store->owner = owner;
+}
+
+// Gives the bytes that are left.
+static size_t keep_owned(struct map *tables, const struct map *owners)
+{
+	struct map kept = {0};
+	size_t bytes = 0;
+	map_for_each(entry, tables) {
+		struct stored_table *table = entry->value.pointer;
+		if (!map_find(owners, table->owner)) {
+			free(table);
+			continue;
+		}
+		map_slot(&kept, entry->key, NULL)->pointer = table;
+		bytes += table->size + TABLE_OVERHEAD;
+	}
+	map_drop(tables);
+	*tables = kept;
+	return bytes;
+}
+
+void table_store_keep_only(struct table_store *store, const struct map *owners)
+{
+	keep_owned(&store->older, owners);
+	store->recent_bytes = keep_owned(&store->recent, owners);
 }

@@ -4,11 +4,13 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/map.h"
 
 #include <stdbool.h>
 #include <stdint.h>
 
 struct stored_table {
+	uint64_t owner;
 	size_t size;
 	uint8_t data[];
 };
@@ -22,3 +24,8 @@ bool table_store_has(const struct table_store *store, uint64_t key);
 void table_store_add(struct table_store *store, uint64_t key, const uint8_t *data, size_t size);
 // NULL if it is absent. The result lasts until the store is next used.
 const struct stored_table *table_store_find(struct table_store *store, uint64_t key);
+
+// Says whose the tables are that are added from now on. No two processes share a key.
+void table_store_set_owner(struct table_store *store, uint64_t owner);
+// Frees the tables whose owner is not a key of that map.
+void table_store_keep_only(struct table_store *store, const struct map *owners);
