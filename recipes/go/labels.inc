@@ -37,9 +37,10 @@ function label_goroutine(g) {
     }
 }
 
-// On the system's stack, a thread works for its goroutine.
+// On the system's stack or a signal's, a thread works for its goroutine.
 function label_thread(struct g *g) {
-    label_goroutine(g && (goroutine(g) ?? NULL) ? goroutine(g) : g);
+    current = current_of(g) ?? (struct g *)0;
+    label_goroutine(current ? current : g);
 }
 
 when labels_at && $cpu == "x86-64" {

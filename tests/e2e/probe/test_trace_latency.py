@@ -62,8 +62,9 @@ def test_a_profile_is_weighed_by_an_expression():
 @pytest.mark.slow
 def test_a_budget_samples_the_stacks_and_keeps_their_total():
     def total(*options):
-        said = truestack("trace", "tick", *options, "--buffer", 256, "-o", "out.pb.gz", "--",
-                         looper(), 400000, binary=RELEASE).stderr
+        # A marker's trap is cheap on any machine, so the stacks are a large part of the cost.
+        said = truestack("trace", "sdt_loop:tick", *options, "--buffer", 256, "-o", "out.pb.gz",
+                         "--", looper(), 400000, binary=RELEASE).stderr
         stacks = parse_folded(truestack("report", "out.pb.gz", "--format", "folded").stdout)
         return sum(stacks.values()), said
 

@@ -1,7 +1,8 @@
 """The static program in an emulated arm64 machine, with pointer authentication on.
 
-It has the programs and the oracles of the tests on x86-64. Each guest boots once: Debian 12 with
-4 KiB pages, and Debian 13, whose own code is signed, with 16 KiB pages.
+It has the programs and the oracles of the tests on x86-64. The guests are Debian 12 with 4 KiB
+pages, and Debian 13, whose own code is signed, with 16 KiB pages. CI has time for a part of the
+first: the tests that take `quick`.
 """
 import functools
 import json
@@ -136,6 +137,9 @@ rest()' & trap "kill $!" EXIT; until [ -e printed ]; do sleep 0.2; done; sleep 0
     "recording of x86-64": """truestack cache add x86_shapes >&2 && rm x86_shapes &&
         truestack report x86.data --format folded""",
 }
+QUICK = ("shapes", "shapes under ptrace", "python", "descriptor thread-locals",
+         "initial thread-locals", "markers", "returns", "kernel returns", "dump",
+         "recording of arm64", "recording of x86-64")
 STEPS = {
     "python": stepped(f"python3 -S {PROGRAMS}/python/stepped.py"),
     "ruby": stepped(f"ruby --disable-gems {PROGRAMS}/ruby/stepped.rb"),
@@ -210,10 +214,14 @@ def run_in(suite, commands):
 
 
 @pytest.fixture(scope="module", params=["bookworm", pytest.param("trixie", marks=wide)])
+def quick(request):
+    return {**run_in(request.param, {name: COMMANDS[name] for name in QUICK}),
+            "suite": request.param}
+
+
+@pytest.fixture(scope="module", params=[pytest.param(suite, marks=wide) for suite in KERNELS])
 def results(request):
-    ran = run_in(request.param, COMMANDS)
-    ran["suite"] = request.param
-    return ran
+    return run_in(request.param, {name: COMMANDS[name] for name in COMMANDS.keys() - QUICK})
 
 
 @pytest.fixture(scope="module", params=[pytest.param(suite, marks=wide) for suite in KERNELS])
@@ -245,8 +253,8 @@ def check_whole(stacks, least=0.99):
 
 
 @pytest.mark.parametrize("name", ["shapes", "shapes under ptrace"])
-def test_leaves_signal_handlers_and_threads(results, name):
-    stacks = profile(results, name).stacks
+def test_leaves_signal_handlers_and_threads(quick, name):
+    stacks = profile(quick, name).stacks
     spinning = [stack for stack in stacks if "spin" in stack]
     assert all(map(is_complete, spinning))
     assert {"work", "inner_handler", "thread_main"} <= {frame for stack in spinning
@@ -260,7 +268,11 @@ def test_waits_and_the_clock_in_the_vdso(results):
     assert 0.2 < share(stacks, lambda stack: "nap" in stack and "main" in stack) < 0.8
 
 
-@pytest.mark.parametrize("name", ["python", "python under ptrace", "luajit"])
+def test_frames_of_python(quick):
+    check_against_backtraces(profile(quick, "python"))
+
+
+@pytest.mark.parametrize("name", ["python under ptrace", "luajit"])
 def test_frames_are_those_of_the_backtrace(results, name):
     check_against_backtraces(profile(results, name))
 
@@ -334,22 +346,22 @@ def test_nearly_all_samples_are_whole(results, name):
 
 
 @pytest.mark.parametrize("model", ["descriptor", "initial"])
-def test_thread_locals_and_keys(results, model):
+def test_thread_locals_and_keys(quick, model):
     assert {tuple(re.search(r"\d+", name)[0] for name in script_names(stack))
-            for stack in profile(results, f"{model} thread-locals").stacks
+            for stack in profile(quick, f"{model} thread-locals").stacks
             if "spin" in stack} == {("111213", "14"), ("212223", "24")}
 
 
-def test_markers(results):
-    assert values_by_marker(parse_lines(output(results, "markers"))) == FORMS
+def test_markers(quick):
+    assert values_by_marker(parse_lines(output(quick, "markers"))) == FORMS
 
 
-def test_returns_and_stacks(results):
-    hits = parse_lines(output(results, "returns"))
+def test_returns_and_stacks(quick):
+    hits = parse_lines(output(quick, "returns"))
     assert hits[0]["args"] == {"text": "on a page of its own"}
     assert [hit["args"]["retval"] for hit in hits if hit["probe"] == "tail%return"] == [20, 30]
     assert all(hit["stack"][0] == "_start" for hit in hits)
-    assert [hit["args"] for hit in parse_lines(output(results, "kernel returns"))][:2] == [
+    assert [hit["args"] for hit in parse_lines(output(quick, "kernel returns"))][:2] == [
         {"count": 123, "retval": 123}] * 2
 
 
@@ -366,8 +378,8 @@ def test_allocations(results):
     assert script_names(stack) == ("<module>", "load") and 9 << 20 <= size < 10 << 20
 
 
-def test_dump(results):
-    threads = [json.loads(line) for line in output(results, "dump").splitlines()]
+def test_dump(quick):
+    threads = [json.loads(line) for line in output(quick, "dump").splitlines()]
     assert [(thread["stack"][0], script_names(thread["stack"])) for thread in threads] == [
         ("_start", ("<module>", "rest"))] * 2
 
@@ -378,12 +390,12 @@ def check_recording(folded):
                  lambda stack: "spin" in stack) == 1
 
 
-def test_each_machine_unwinds_the_recordings_of_the_other(results):
-    check_recording(output(results, "recording of x86-64"))
+def test_each_machine_unwinds_the_recordings_of_the_other(quick):
+    check_recording(output(quick, "recording of x86-64"))
     pathlib.Path("arm64.data").write_bytes(
-        run("base64", "-d", input=output(results, "recording of arm64").encode(),
+        run("base64", "-d", input=output(quick, "recording of arm64").encode(),
             text=False).stdout)
-    truestack("cache", "add", next(path for path in files(results["suite"])
+    truestack("cache", "add", next(path for path in files(quick["suite"])
                                    if path.name == "static_shapes"))
     check_recording(truestack("report", "arm64.data", "--format", "folded").stdout)
 

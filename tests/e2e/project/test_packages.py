@@ -25,6 +25,7 @@ def in_root(base, script, *command):
         exec chroot root "$@" """, "sh", *command, timeout=1500)
 
 
+@wide
 @pytest.mark.parametrize("suite", [None, "bullseye", "trixie"])
 def test_the_static_program_needs_nothing(suite):
     os.mkdir("empty")
@@ -40,6 +41,7 @@ def test_the_static_program_needs_nothing(suite):
     assert json.loads(pathlib.Path("upper/hits").read_text())["probe"] == "main"
 
 
+@wide
 def test_the_static_program_pushes_over_tls():
     run(need("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", "key", "-out",
         "certificate", "-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost")

@@ -123,6 +123,7 @@ def test_each_workload_has_its_labels_and_its_service(on_host):
         "docker": "web", "containerd": "shop/api", "crio": "test/api", "served": "cron"}.items()
 
 
+@pytest.mark.slow
 def test_a_target_by_name(on_host):
     script, _ = many_workloads()
     targets = {"--container web": {"docker"}, "--container dddd": {"podman"},
@@ -155,7 +156,7 @@ def test_a_container_that_comes_later_is_named_and_its_end_ends_the_recording(on
     assert share(stacks, lambda stack: "spin" in stack) > 0.8
 
 
-@pytest.mark.slow
+@pytest.mark.wide
 def test_the_privileges_of_the_daemon_set_are_enough(on_host):
     """As in a pod, it has the host's processes, and a cgroup namespace and a root of its own."""
     script, expected = many_workloads()

@@ -148,12 +148,15 @@ static bool has_indirect_jumps(const struct scan *scan, uint32_t function)
 	return function != NO_FUNCTION && scan->functions.items[function].count;
 }
 
-// A function that only passes its arguments on has no frame to confirm it. But its address is
-// taken, and it is no label if the code around it jumps to none.
+// A function that only passes its arguments on has no frame to confirm it, nor has one that calls a
+// helper and runs on into a shared tail. But its address is taken, and it is no label if the code
+// around it jumps to none.
 static bool is_trampoline(const struct scan *scan, const struct hole *hole)
 {
 	const struct trial *trial = &scan->trial;
-	return trial->blocks.count == 1 && trial->blocks.items[0].flow == FLOW_INDIRECT_JUMP &&
+	return trial->blocks.count == 1 &&
+	       (trial->blocks.items[0].flow == FLOW_INDIRECT_JUMP ||
+		trial->blocks.items[0].flow == FLOW_CALL) &&
 	       hole->start % FUNCTION_ALIGNMENT == 0 &&
 	       survey_byte(&trial->survey, hole->gap, hole->start)->marks & CODE_MENTIONED &&
 	       !has_indirect_jumps(scan, hole->before) && !has_indirect_jumps(scan, hole->after);
