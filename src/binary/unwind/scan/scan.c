@@ -148,18 +148,29 @@ static bool has_indirect_jumps(const struct scan *scan, uint32_t function)
 	return function != NO_FUNCTION && scan->functions.items[function].count;
 }
 
-// A function that only passes its arguments on has no frame to confirm it, nor has one that calls a
-// helper and runs on into a shared tail. But its address is taken, and it is no label if the code
-// around it jumps to none.
+// A function that only passes its arguments on has no frame to confirm it. But its address is
+// taken, and it is no label if the code around it jumps to none.
 static bool is_trampoline(const struct scan *scan, const struct hole *hole)
 {
 	const struct trial *trial = &scan->trial;
-	return trial->blocks.count == 1 &&
-	       (trial->blocks.items[0].flow == FLOW_INDIRECT_JUMP ||
-		trial->blocks.items[0].flow == FLOW_CALL) &&
+	return trial->blocks.count == 1 && trial->blocks.items[0].flow == FLOW_INDIRECT_JUMP &&
 	       hole->start % FUNCTION_ALIGNMENT == 0 &&
 	       survey_byte(&trial->survey, hole->gap, hole->start)->marks & CODE_MENTIONED &&
 	       !has_indirect_jumps(scan, hole->before) && !has_indirect_jumps(scan, hole->after);
+}
+
+// Assembly has functions that are one call of a helper, and run on into a tail that others share.
+static bool runs_into_tail(const struct scan *scan, const struct hole *hole)
+{
+	const struct trial *trial = &scan->trial;
+	const struct trial_block *call = trial->blocks.items;
+	if (trial->blocks.count != 1 || call->flow != FLOW_CALL || call->last != call->start ||
+	    call->never_returns || call->next != call->end || hole->start % FUNCTION_ALIGNMENT ||
+	    survey_byte(&trial->survey, hole->gap, hole->start)->marks & CODE_JUMPED_TO)
+		return false;
+	const struct settled_block *tail = trial_settled_at(trial, call->next);
+	return tail && tail->depth == scan->arch->entry_cfa_offset &&
+	       trial_settled_at(trial, call->target);
 }
 
 static bool try_hole(struct scan *scan, const struct hole *hole)
@@ -168,8 +179,8 @@ static bool try_hole(struct scan *scan, const struct hole *hole)
 	unsigned found = trial_run(trial, hole->start, &scan->at_entry);
 	bool may_be_function = !(found & (FOUND_AGAINST | FOUND_MISALIGNED_CALL));
 	bool is_inside = hole->before == hole->after && has_indirect_jumps(scan, hole->before);
-	if (may_be_function &&
-	    (found & FOUND_BALANCED || (found && !is_inside) || is_trampoline(scan, hole))) {
+	if (may_be_function && (found & FOUND_BALANCED || (found && !is_inside) ||
+				is_trampoline(scan, hole) || runs_into_tail(scan, hole))) {
 		accept(scan, is_inside ? hole->before : NO_FUNCTION, false);
 		return true;
 	}
