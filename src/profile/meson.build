@@ -6,11 +6,11 @@ else
 endif
 
 generated += custom_target(input: 'formats/pprof.proto', output: ['pprof.pb-c.c', 'pprof.pb-c.h'],
-  command: [find_program('protoc-c'), '--proto_path', meson.current_source_dir() / 'formats',
+  command: [find_program('protoc'), '--proto_path', meson.current_source_dir() / 'formats',
     '--c_out=@OUTDIR@', 'pprof.proto'])
 
 generated += custom_target(input: 'export/otlp.proto', output: ['otlp.pb-c.c', 'otlp.pb-c.h'],
-  command: [find_program('protoc-c'), '--proto_path', meson.current_source_dir() / 'export',
+  command: [find_program('protoc'), '--proto_path', meson.current_source_dir() / 'export',
     '--c_out=@OUTDIR@', 'otlp.proto'])
 
 embed = [find_program('embed'), '@OUTPUT@', '@INPUT@']

@@ -61,9 +61,15 @@ def samples_of(request):
     strings = tables["stringTable"]
     assert strings[0] == "" and not any(tables[name][0] for name in ("stackTable", "locationTable"))
 
+    def texts_of(pair):
+        """The Collector moves the texts of resources into the table."""
+        (kind, value), = pair["value"].items()
+        return (pair.get("key") or strings[pair["keyStrindex"]],
+                strings[value] if kind.endswith("Strindex") else str(value))
+
     def attributes(owner):
         pairs = [tables["attributeTable"][index] for index in owner.get("attributeIndices", [])]
-        return {strings[pair["keyStrindex"]]: str(*pair["value"].values()) for pair in pairs}
+        return dict(map(texts_of, pairs))
 
     def frames(location):
         mapping = tables["mappingTable"][location.get("mappingIndex", 0)]
@@ -74,8 +80,7 @@ def samples_of(request):
                 for line in location["lines"]]
 
     for each in request["resourceProfiles"]:
-        common = {pair["key"]: pair["value"]["stringValue"]
-                  for pair in each["resource"]["attributes"]}
+        common = dict(map(texts_of, each["resource"]["attributes"]))
         for profile in each["scopeProfiles"][0]["profiles"]:
             kind = "/".join(strings[index] for index in profile["sampleType"].values())
             for sample in profile["samples"]:
