@@ -2,8 +2,7 @@ libraries += dependency('libbpf', version: '>= 1.1')
 
 clang = find_program('clang')
 bpftool = find_program('bpftool', dirs: ['/usr/sbin', '/sbin'])
-multiarch = run_command(meson.get_compiler('c', native: true).cmd_array(), '-print-multiarch',
-  check: false).stdout().strip()
+multiarch = build_machine.cpu_family() + '-linux-gnu'
 
 compiled = custom_target(input: 'programs/sampler.bpf.c', output: 'sampler.full.o', depfile: 'sampler.d',
   command: [clang, '-target', 'bpf', '-mcpu=v3', '-std=gnu11', '-O2', '-g', '-Wall', '-Wextra',

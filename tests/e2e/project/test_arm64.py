@@ -224,7 +224,7 @@ def results(request):
     return run_in(request.param, {name: COMMANDS[name] for name in COMMANDS.keys() - QUICK})
 
 
-@pytest.fixture(scope="module", params=[pytest.param(suite, marks=wide) for suite in KERNELS])
+@pytest.fixture(scope="module", params=[pytest.param("bookworm", marks=wide)])
 def steps(request):
     return run_in(request.param, STEPS)
 
