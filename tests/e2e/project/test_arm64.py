@@ -281,8 +281,11 @@ def test_frames_are_those_of_the_backtrace(results, name):
     ("ruby", lambda stack: script_frames(stack)[:-1]),
     ("lua", lambda stack: script_frames(stack)[1:]),
     ("node", script_frames)])
-def test_frames_of_ruby_lua_and_node(results, name, shown):
+def test_frames_of_ruby_lua_and_node(results, name, shown, request):
     """Ruby's backtraces hide its own files, each version in another way."""
+    if name == "ruby" and request.node.callspec.params["results"] == "trixie":
+        request.applymarker(pytest.mark.xfail(reason="a fiber's root is unknown", strict=True))
+
     def compared(frames):
         return tuple(frame.split(" (")[0] if name == "ruby" and ".rb" not in frame.split(" (")[0]
                      and any("<internal" in other for other in frames) else frame
