@@ -28,7 +28,9 @@ const vm_body_at = read_prologue(0);
 
 // A helper stub takes a few words more, and a trace's exit 256 bytes to save registers.
 function leave_jit_code() {
-    for (let extra = 0; extra <= 288; extra = extra == 64 ? 256 : extra + 8) {
+    // Below those, an old return address could pass for execute_ex's.
+    let is_exit = !$interrupted && (*(u64 *)$pc << 8 == 0x0100c4814800 ?? 0); // add $256, %rsp
+    for (let extra = is_exit ? 256 : 0; extra <= 288; extra = extra == 64 ? 256 : extra + 8) {
         // execute_ex is always called through a pointer.
         if (is_own_return_address(*(u64 *)($sp + extra + vm_frame_size - 8) ?? 0))
             step_to_vm($sp + extra);

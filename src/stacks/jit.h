@@ -29,6 +29,7 @@ struct jit {
 	struct map ways_by_code;
 	struct interner ways;
 	bool has_frameless_code;
+	bool needs_live_walk; // a recipe could not step its code from a copy of the stack
 };
 
 // A zeroed one is empty.

@@ -196,6 +196,17 @@ static size_t count_believed(struct path_builder *b, const struct raw_stack *sta
 	return stack->native_count;
 }
 
+// Frameless code has a process's walks left to user space, which is too late for some recipes.
+static void note_late_step(struct pipeline *pipeline, const struct process *process,
+			   const char *why)
+{
+	struct jit *jit = process && why && streq(why, walk_status_text(WALK_RECIPE_NOT_LOADED))
+				  ? map_pointer(&pipeline->jits.by_space, process->space_number)
+				  : NULL;
+	if (jit && jit->has_frameless_code)
+		jit->needs_live_walk = true;
+}
+
 struct added_stack pipeline_add(struct pipeline *pipeline, const struct raw_stack *stack)
 {
 	struct interleaving *scripts = &pipeline->interleaving;
@@ -210,6 +221,7 @@ struct added_stack pipeline_add(struct pipeline *pipeline, const struct raw_stac
 				(stack->status == WALK_STEP_FAILED && scripts->incomplete);
 	labels.incomplete =
 		recipe_knows_why ? scripts->incomplete : walk_status_text(stack->status);
+	note_late_step(pipeline, stack->process, scripts->incomplete);
 	if (scripts->failed.origin)
 		failed_reads_add(&pipeline->failed_reads, scripts->failed);
 	if (pipeline->shows_prints)

@@ -52,7 +52,7 @@ SEPARATE long delicate_call(void)
 	if (is("seccomp"))
 		forbid_restart();
 	while (is("seccomp") && !is_over) {
-		for (volatile int i = 0; i < 100000; i++)
+		for (volatile int i = 0; i < 3000000; i++)
 			;
 		poll(NULL, 0, 1);
 	}

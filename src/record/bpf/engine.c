@@ -132,7 +132,8 @@ void bpf_engine_list_runtimes(struct bpf_engine *engine, const struct process *p
 	const struct bindings *bindings = &engine->recording->bindings;
 	const struct jit *jit =
 		map_pointer(&engine->recording->pipeline.jits.by_space, process->space_number);
-	struct process_runtimes listed = {.is_settled = !jit || !jit->has_frameless_code};
+	struct process_runtimes listed = {.is_settled = !jit || !jit->has_frameless_code ||
+							jit->needs_live_walk};
 	const struct module_hooks *previous = NULL;
 	size_t count = 0;
 	vec_for_each(mapping, &process->space) {
