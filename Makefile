@@ -55,7 +55,7 @@ fuzz: all fuzzers
 	@tests/fuzz/run $(FUZZ_SECONDS) $(FUZZERS)
 
 bench: all
-	@scripts/install-packages bench
+	@scripts/install-packages test slow field bench
 	@bench/run $(BENCH)
 
 lint: sanitized

@@ -23,7 +23,7 @@ function sender_sp_register() { return version >= 19 ? %x19 : %x13; }
 
 // A callee's frame may lie in the part of an interpreted caller's that is not in use.
 function not_below(u64 address, u64 least) { return address > least ? address : least; }
-function sender_sp_of(struct InterpreterFrame *f) { return not_below(nearby(f->sender_sp), (u64)(f + 1)); }
+function sender_sp_of(struct InterpreterFrame *f) { return not_below(f->sender_sp, (u64)(f + 1)); }
 
 // The stub through which the VM calls Java saves the VM's registers.
 struct EntryFrame { u64 x28, x27, x26, x25, x24, x23, x22, x21, x20, x19, arguments[8], fp, pc; };
@@ -64,7 +64,7 @@ function leave_prologue(frame, u64 entry, whole) {
     bytes = 0;
     has_link = false;
     for (at = entry; at < frame[PC] && at - entry < MAX_PROLOGUE_BYTES; at += 4) {
-        i = nearby(*(u32 *)at);
+        i = *(u32 *)at;
         bytes = (i & 0xffe0ffff) == 0xcb2063ff ? whole : bytes - sp_change(i);
         has_link |= saves_link(i);
         if (has_link && bytes >= whole)
@@ -146,7 +146,7 @@ function guess_with_sp(frame, u64 pc, u64 sp) {
 
 function has_set_fp(struct Method *entered, u64 pc) {
     for (at = entered ? entered->interpreter_entry : pc; at < pc; at += 4)
-        if ((nearby(*(u32 *)at) & 0xffc003ff) == SET_FP)
+        if ((*(u32 *)at & 0xffc003ff) == SET_FP)
             return true;
     return false;
 }
@@ -181,8 +181,8 @@ function guess_in_interpreter(frame, guess) {
 }
 
 function has_set_sender_sp(u64 pc) {
-    for (at = pc - 4; pc - at < 512 && !ends_run(nearby(*(u32 *)at)); at -= 4)
-        if (nearby(*(u32 *)at) == (version >= 19 ? 0x910003f3 : 0x910003ed))    // mov x19 or x13, sp
+    for (at = pc - 4; pc - at < 512 && !ends_run(*(u32 *)at); at -= 4)
+        if (*(u32 *)at == (version >= 19 ? 0x910003f3 : 0x910003ed))    // mov x19 or x13, sp
             return true;
     return false;
 }

@@ -54,7 +54,7 @@ function find_block(cache, u64 pc) {
         return (struct Block *)0;
     }
     segment = (pc - low) >> cache[SEGMENT_SHIFT];
-    while ((hop = nearby(((u8 *)segmap)[segment])) != FREE_SEGMENT) {
+    while ((hop = ((u8 *)segmap)[segment]) != FREE_SEGMENT) {
         segment -= hop;
         b = (struct Block *)(low + (segment << cache[SEGMENT_SHIFT]));
         if ((!hop || is_nmethod(b)) && b->used == 1 && holds(b, pc))

@@ -15,7 +15,7 @@ struct Link { u64 fp, pc; };
 
 function leave_frame(frame, u64 end) {
     link = (struct Link *)(end - sizeof(struct Link));
-    return set_frame(frame, nearby(link->pc), end, nearby(link->fp)) ?? false;
+    return set_frame(frame, link->pc, end, link->fp) ?? false;
 }
 
 function interpreter_frame(u64 fp) {

@@ -24,8 +24,8 @@ function yield_stub(struct Block *b) {
 
 function leave_interpreted(frame, struct InterpreterFrame *f) {
     sp = sender_sp_of(f);
-    fp = nearby(f->fp);
-    return set_frame(frame, nearby(f->pc), sp, fp);
+    fp = f->fp;
+    return set_frame(frame, f->pc, sp, fp);
 }
 
 // A deoptimisation lays out empty frames, and then calls the VM to fill them in from a list.
@@ -43,9 +43,9 @@ function step_interpreted(frame, walk, is_first) {
     f = interpreter_frame(frame[FP]);
     if (frame[FP] < frame[SP])
         return false;
-    bcp = nearby(f->bcp);
-    pool_cache = nearby(f->cache);
-    method = nearby(f->method);
+    bcp = f->bcp;
+    pool_cache = f->cache;
+    method = f->method;
     if ((u64)pool_cache != walk[LAST_CACHE] || !pool_cache) {
         // The methods that the VM makes up have no cache.
         walk[LAST_IDENTITY] = class_identity(pool_cache ? pool_cache->constant_pool

@@ -13,7 +13,7 @@ struct InterpreterFrame {
 enum { INTERPRETER_FRAME_SIZE = 72 };
 
 function code_address(pc) { return pc; }
-function sender_sp_of(struct InterpreterFrame *f) { return nearby(f->sender_sp); }
+function sender_sp_of(struct InterpreterFrame *f) { return f->sender_sp; }
 function current_method() { return %rbx; }
 function current_bcp() { return %r13; }
 function current_thread() { return (struct JavaThread *)%r15; }

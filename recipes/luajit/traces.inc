@@ -44,10 +44,26 @@ function shape_of(struct GCtrace *T) {
     return mix(mix((u64)T->startpc, (u64)T->mcode), (u64)T->nins << 32 | T->szmcode) | 1;
 }
 
+// Each trace's code is put just below the last one's, so the nearest one above is a little older.
+function likely_number(struct trace_list *list, u8 *code) {
+    let best = 1;
+    u64 nearest = -1;
+    for (let i = 1; i < list->sizetrace; i += 24) {
+        u64 distance = list->trace[i] ? list->trace[i]->mcode - code ?? -1 : -1;
+        if (distance < nearest) {
+            nearest = distance;
+            best = i;
+        }
+    }
+    return best;
+}
+
 // `number` and `shape` are 0 if the sample could not tell which trace it was in.
 function find_trace(struct trace_list *list, u8 *code, number, shape) {
-    for (let i = number ? number : 1; i < (number ? number + 1 : list->sizetrace); i++) {
-        let T = list->trace[i];
+    let first = number ? number : likely_number(list, code);
+    for (let i = 0; i < (number ? 1 : list->sizetrace); i++) {
+        // Outwards from there, to either side in turn.
+        let T = list->trace[(first + list->sizetrace + (i & 1 ? (i + 1) / 2 : -i / 2)) % list->sizetrace];
         if (T && (T->gct == TYPE_TRACE && is_in_trace(T, code) ?? 0))
             return !shape || shape_of(T) == shape ? T : (struct GCtrace *)0;
     }

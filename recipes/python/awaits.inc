@@ -168,7 +168,7 @@ function has_name_of_its_own(struct future *task) {
 function running_task(PyGenObject *coroutine) {
     words = (u64 *)(version >= 311 && $cpu == "x86-64" ? $cfa - 64 : $sp);
     for (i = 0; i < 128; i++) {
-        word = nearby(words[i]);
+        word = words[i];
         task = (struct future *)word;
         if (word % 8 == 0 && word - (1 << 20) < 1L << 47 && word - (u64)words + (1 << 20) > 2 << 20 &&
             (task->coroutine == coroutine && is_task(task) ?? false))

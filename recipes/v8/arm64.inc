@@ -106,7 +106,7 @@ function look_ahead(pc, sp, found) {
 	has_jumped_back = has_saved_link = false;
 	previous = instruction_at(pc - 4);
 	for (left = $generated ? LOOK_AHEAD_IN_FUNCTION : LOOK_AHEAD_IN_BUILTIN; left; left--) {
-		i = nearby(*(u32 *)pc) ?? 0; // its page may be on its way in
+		i = *(u32 *)pc ?? 0; // its page may be on its way in
 		next = pc + 4;
 		is_dead_end = is_trap(i);
 		found[CALLER_SP] = sp;

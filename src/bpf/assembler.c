@@ -13,12 +13,14 @@ enum { WIDE_LOAD = BPF_LD | BPF_DW };
 struct linked {
 	VEC(struct bpf_insn) insns;
 	VEC(struct bpf_func_info) functions;
+	VEC(const uint32_t *) argument_sizes; // of each
 };
 
 static void linked_drop(struct linked *linked)
 {
 	vec_drop(&linked->insns);
 	vec_drop(&linked->functions);
+	vec_drop(&linked->argument_sizes);
 }
 
 void bpf_asm_drop(struct bpf_asm *a)
@@ -43,6 +45,14 @@ void asm_function(struct bpf_asm *a, bpf_label label)
 	asm_bind(a, label);
 	asm_set(a, BPF_REG_0, 0);
 	vec_last(&a->code)->starts_function = true;
+}
+
+void asm_global_function(struct bpf_asm *a, bpf_label label, uint32_t first_size,
+			 uint32_t second_size)
+{
+	asm_function(a, label);
+	vec_last(&a->code)->argument_sizes[0] = first_size;
+	vec_last(&a->code)->argument_sizes[1] = second_size;
 }
 
 void asm_raw(struct bpf_asm *a, struct bpf_insn insn)
@@ -235,9 +245,11 @@ static struct error *link_code(const struct bpf_asm *a, struct linked *linked)
 		const struct bpf_asm_insn *at = &a->code.items[i];
 		if (!reached[i])
 			continue;
-		if (i == 0 || at->starts_function)
+		if (i == 0 || at->starts_function) {
 			vec_push(&linked->functions,
 				 (struct bpf_func_info){(uint32_t)position[i], 0});
+			vec_push(&linked->argument_sizes, at->argument_sizes);
+		}
 		struct bpf_insn *insn = vec_push(&linked->insns, at->insn);
 		if (!at->has_target)
 			continue;
@@ -252,7 +264,18 @@ static struct error *link_code(const struct bpf_asm *a, struct linked *linked)
 	return NULL;
 }
 
-// bpf_loop takes only functions that have BTF. As they are static, any prototype will do.
+static int add_global_function(struct btf *btf, int number, const uint32_t sizes[2])
+{
+	int pointers[2];
+	for (int i = 0; i < 2; i++)
+		pointers[i] = btf__add_ptr(btf, btf__add_struct(btf, NULL, sizes[i]));
+	int prototype = btf__add_func_proto(btf, number);
+	for (int i = 0; i < 4; i++)
+		btf__add_func_param(btf, "argument", i < 2 ? pointers[i] : number);
+	return btf__add_func(btf, "shared", BTF_FUNC_GLOBAL, prototype);
+}
+
+// bpf_loop takes only functions that have BTF. For a static one, any prototype will do.
 static int load_prototypes(struct linked *linked)
 {
 	struct btf *btf = btf__new_empty();
@@ -261,8 +284,11 @@ static int load_prototypes(struct linked *linked)
 	int result = btf__add_int(btf, "long", sizeof(long), BTF_INT_SIGNED);
 	int function =
 		btf__add_func(btf, "generated", BTF_FUNC_STATIC, btf__add_func_proto(btf, result));
-	vec_for_each(info, &linked->functions)
-		info->type_id = (uint32_t)function;
+	for (size_t i = 0; i < linked->functions.count; i++) {
+		const uint32_t *sizes = linked->argument_sizes.items[i];
+		linked->functions.items[i].type_id =
+			(uint32_t)(sizes[0] ? add_global_function(btf, result, sizes) : function);
+	}
 	uint32_t size;
 	const void *data = btf__raw_data(btf, &size);
 	int fd = data ? bpf_btf_load(data, size, NULL) : -ENOMEM;

@@ -20,6 +20,7 @@ struct bpf_asm {
 		bool has_target;
 		bool starts_function;
 		bpf_label target;
+		uint32_t argument_sizes[2]; // if it starts a global function
 	}) code;
 	VEC(size_t) labels; // where each is bound
 };
@@ -29,6 +30,10 @@ bpf_label asm_label(struct bpf_asm *a);
 void asm_bind(struct bpf_asm *a, bpf_label label);
 // Binds the label as the start of a function, for asm_call_function() and asm_loop().
 void asm_function(struct bpf_asm *a, bpf_label label);
+// The same for one that is verified once, whatever calls it. It takes two pointers to that many
+// bytes, which it has to check for NULL, and two numbers.
+void asm_global_function(struct bpf_asm *a, bpf_label label, uint32_t first_size,
+			 uint32_t second_size);
 
 void asm_raw(struct bpf_asm *a, struct bpf_insn insn);
 void asm_move(struct bpf_asm *a, int dst, int src);

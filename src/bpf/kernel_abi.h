@@ -239,6 +239,7 @@ struct hook_scratch {
 	__u64 walk_is_partial; // hooks that pause start at the FETCH_FRAME_BEYOND frame if need be
 	__u64 is_stepping;     // so only step blocks run, at step[0]
 	struct fetch_state state;
+	__u64 cache[READ_CACHE_WORDS(HOOK_CACHE_BLOCKS, HOOK_BLOCK_SIZE)];
 	struct fetch_frame step[2]; // a frame, and its caller as the block gives it
 	// Frames where hooks run, the callers that those look at, and a FETCH_FRAME_BEYOND one.
 	struct fetch_frame saved[SAVED_MAX_FRAMES + 1 + FETCH_MAX_CALLERS];

@@ -3,11 +3,9 @@
 #include "arch/host.h"
 #include "base/map.h"
 #include "base/util.h"
-#include "bpf/read_windows.h"
 
 enum { R0, R1, R2, R3, R4, R5, STATE, FRAMES, OUTPUT, ITEM };
 enum { WORD = 8, DIGEST_WORDS = 4, HEADER = sizeof(struct fetch_item) };
-enum { NOBODY = INT32_MIN + 0x5a3 }; // owns an empty window: as an address, deep in the kernel
 
 #define IN_STATE(member) ((int)offsetof(struct fetch_state, member))
 #define IN_FRAME(member) ((int)offsetof(struct fetch_frame, member))
@@ -16,11 +14,14 @@ enum { NOBODY = INT32_MIN + 0x5a3 }; // owns an empty window: as an address, dee
 struct translator {
 	struct bpf_asm *a;
 	const struct translation *t;
-	struct read_windows windows;
+	struct cached_reads reads;
 	bpf_label *at;	     // each instruction's code
 	bpf_label *again_at; // for the targets of backward jumps: code that goes there via bpf_loop
 	bpf_label out_of_room;
 	size_t index; // of the instruction in hand
+	// The slot that r0 holds while the code is this long, since nothing has followed its store.
+	unsigned slot_in_r0;
+	size_t stored_at;
 };
 
 static bool jumps_back(const struct fetch_program *program, size_t index)
@@ -41,12 +42,18 @@ static int slot_offset(const struct translator *x, unsigned slot)
 
 static void get_slot(struct translator *x, int reg, unsigned slot)
 {
-	asm_load(x->a, WORD, reg, STATE, slot_offset(x, slot));
+	if (x->stored_at != x->a->code.count || x->slot_in_r0 != slot)
+		asm_load(x->a, WORD, reg, STATE, slot_offset(x, slot));
+	else if (reg != R0)
+		asm_move(x->a, reg, R0);
 }
 
-static void set_slot(struct translator *x, unsigned slot, int reg)
+// slot = r0.
+static void set_slot(struct translator *x, unsigned slot)
 {
-	asm_store(x->a, WORD, STATE, slot_offset(x, slot), reg);
+	asm_store(x->a, WORD, STATE, slot_offset(x, slot), R0);
+	x->slot_in_r0 = slot;
+	x->stored_at = x->a->code.count;
 }
 
 static void get_b(struct translator *x, int reg, const struct fetch_insn *insn)
@@ -90,7 +97,7 @@ static void arithmetic(struct translator *x, const struct fetch_insn *insn)
 			asm_alu_constant(x->a, BPF_AND, R1, 63);
 		asm_alu(x->a, code, R0, R1);
 	}
-	set_slot(x, insn->dst, R0);
+	set_slot(x, insn->dst);
 }
 
 // Negates reg if sign is all ones.
@@ -122,7 +129,7 @@ static void divide(struct translator *x, const struct fetch_insn *insn)
 	asm_alu(x->a, insn->op == FETCH_DIVIDE ? BPF_DIV : BPF_MOD, R0, R1);
 	if (insn->is_signed)
 		apply_sign(x->a, R0, R2);
-	set_slot(x, insn->dst, R0);
+	set_slot(x, insn->dst);
 }
 
 static void compare_and_jump(struct translator *x, const struct fetch_insn *insn)
@@ -141,86 +148,43 @@ static void compare_and_jump(struct translator *x, const struct fetch_insn *insn
 	}
 }
 
-// r0 = 0 if r2 bytes from slot a + offset could be copied to base + place.
-static void copy_in(struct translator *x, const struct fetch_insn *insn, int64_t offset, int base,
-		    int at)
+// r3 = slot a + offset.
+static void get_address(struct translator *x, const struct fetch_insn *insn, int64_t offset)
 {
 	get_slot(x, R3, insn->a);
-	if (offset) {
+	if (offset == (int32_t)offset) {
+		asm_address(x->a, R3, R3, (int32_t)offset);
+	} else {
 		asm_set(x->a, R1, offset);
 		asm_alu(x->a, BPF_ADD, R3, R1);
 	}
+}
+
+// r0 = 0 if r2 bytes from slot a + offset could be copied to base + at, without the cache.
+static void copy_in(struct translator *x, const struct fetch_insn *insn, int64_t offset, int base,
+		    int at)
+{
+	get_address(x, insn, offset);
 	asm_address(x->a, R1, base, at);
 	asm_call(x->a, insn->in_kernel	 ? BPF_FUNC_probe_read_kernel
 		       : x->t->sleepable ? BPF_FUNC_copy_from_user
 					 : BPF_FUNC_probe_read_user);
 }
 
-// A window can fail where its member would not, at the end of a mapping.
-static void fill_window(struct translator *x, const struct fetch_insn *insn,
-			const struct read_window *window, bpf_label filled)
-{
-	int owner = IN_STATE(window_owner) + (int)(window - x->windows.items) * WORD;
-	get_slot(x, R0, insn->a);
-	asm_load(x->a, WORD, R1, STATE, owner);
-	asm_jump_if(x->a, R0, BPF_JEQ, R1, filled);
-	asm_store(x->a, WORD, STATE, owner, R0);
-	asm_set(x->a, R2, window->end - window->start);
-	copy_in(x, insn, window->start, STATE, IN_STATE(windows) + (int)window->at);
-	asm_jump_if_constant(x->a, R0, BPF_JEQ, 0, filled);
-	asm_store_constant(x->a, WORD, STATE, owner, NOBODY);
-}
-
-// Goes to `loaded` with the value in r0, or on if it is not aligned or cannot be read. The window
-// holds an aligned stretch of memory, which cannot cross the end of a mapping.
-static void load_nearby(struct translator *x, const struct fetch_insn *insn,
-			const struct read_window *window, bpf_label loaded)
-{
-	int owner = IN_STATE(window_owner) + (int)(window - x->windows.items) * WORD;
-	int at = IN_STATE(windows) + (int)window->at, size = (int)window->end;
-	bpf_label filled = asm_label(x->a), on_its_own = asm_label(x->a);
-	get_slot(x, ITEM, insn->a);
-	asm_alu_constant(x->a, BPF_ADD, ITEM, (int32_t)insn->value);
-	asm_jump_if_constant(x->a, ITEM, BPF_JSET, insn->size - 1, on_its_own);
-	asm_move(x->a, R3, ITEM);
-	asm_alu_constant(x->a, BPF_AND, R3, -size);
-	asm_load(x->a, WORD, R1, STATE, owner);
-	asm_jump_if(x->a, R3, BPF_JEQ, R1, filled);
-	asm_store(x->a, WORD, STATE, owner, R3);
-	asm_address(x->a, R1, STATE, at);
-	asm_set(x->a, R2, size);
-	asm_call(x->a, x->t->sleepable ? BPF_FUNC_copy_from_user : BPF_FUNC_probe_read_user);
-	asm_jump_if_constant(x->a, R0, BPF_JEQ, 0, filled);
-	asm_store_constant(x->a, WORD, STATE, owner, NOBODY);
-	asm_jump(x->a, on_its_own);
-	asm_bind(x->a, filled);
-	asm_alu_constant(x->a, BPF_AND, ITEM, size - insn->size);
-	asm_alu(x->a, BPF_ADD, ITEM, STATE);
-	asm_load(x->a, insn->size, R0, ITEM, at);
-	asm_jump(x->a, loaded);
-	asm_bind(x->a, on_its_own);
-}
-
 static void load(struct translator *x, const struct fetch_insn *insn)
 {
-	const struct read_window *window = read_windows_find(&x->windows, insn);
-	int at = IN_STATE(windows);
-	bpf_label filled = asm_label(x->a), loaded = asm_label(x->a);
-	if (window && insn->detail == FETCH_NEARBY) {
-		load_nearby(x, insn, window, loaded);
-	} else if (window) {
-		at += (int)(window->at + insn->value - window->start);
-		fill_window(x, insn, window, filled);
+	if (insn->in_kernel) {
+		asm_set(x->a, R2, insn->size);
+		copy_in(x, insn, insn->value, STATE, IN_STATE(value));
+		asm_jump_if_constant(x->a, R0, BPF_JNE, 0, target_of(x, insn));
+		asm_load(x->a, insn->size, R0, STATE, IN_STATE(value));
+	} else {
+		get_address(x, insn, insn->value);
+		cached_load(&x->reads, insn->size, target_of(x, insn));
 	}
-	asm_set(x->a, R2, insn->size);
-	copy_in(x, insn, insn->value, STATE, at);
-	asm_jump_if_constant(x->a, R0, BPF_JNE, 0, target_of(x, insn));
-	asm_bind(x->a, filled);
-	asm_load(x->a, insn->size, R0, STATE, at);
-	asm_bind(x->a, loaded);
 	if (insn->is_signed)
 		extend(x->a, R0, insn->size * 8U, true);
-	set_slot(x, insn->dst, R0);
+	set_slot(x, insn->dst);
 }
 
 // Fails unless the caller's member is the frame's own plus `difference`.
@@ -259,7 +223,7 @@ static void frame_value(struct translator *x, const struct fetch_insn *insn)
 		if (insn->value == FETCH_INPUT_CFA)
 			asm_jump_if_constant(x->a, R0, BPF_JEQ, 0, target_of(x, insn));
 	}
-	set_slot(x, insn->dst, R0);
+	set_slot(x, insn->dst);
 }
 
 static void set_caller(struct translator *x, const struct fetch_insn *insn)
@@ -285,7 +249,7 @@ static void thread_value(struct translator *x, const struct fetch_insn *insn)
 		 members[insn->value - FETCH_INPUT_THREAD_POINTER]);
 	if (insn->value == FETCH_INPUT_THREAD_POINTER)
 		asm_jump_if_constant(x->a, R0, BPF_JEQ, 0, target_of(x, insn));
-	set_slot(x, insn->dst, R0);
+	set_slot(x, insn->dst);
 }
 
 // r0 = the value of the state's key, or else the instruction fails.
@@ -313,7 +277,7 @@ static void module_bias(struct translator *x, const struct fetch_insn *insn)
 	asm_store(x->a, WORD, STATE, IN_STATE(key), R0);
 	look_up_or_fail(x, insn, x->t->biases_fd);
 	asm_load(x->a, WORD, R0, R0, 0);
-	set_slot(x, insn->dst, R0);
+	set_slot(x, insn->dst);
 }
 
 // Points ITEM at the output position in r0, if `room` bytes lie after it.
@@ -378,10 +342,28 @@ static void get_text_size(struct translator *x, const struct fetch_insn *insn)
 	asm_bind(x->a, fits);
 }
 
+// Text is seldom read twice in a probe's run, and is often longer than its cache's blocks.
+static bool takes_text_from_cache(const struct translator *x, const struct fetch_insn *insn)
+{
+	return x->t->cache.blocks && !insn->in_kernel;
+}
+
+// The size is in r2.
+static void set_text_arguments(struct translator *x, const struct fetch_insn *insn)
+{
+	asm_move(x->a, R4, R2);
+	get_slot(x, R3, insn->a);
+	asm_address(x->a, R2, ITEM, HEADER);
+}
+
 // r0 = the length of the string and its NUL, or an error.
 static void copy_string(struct translator *x, const struct fetch_insn *insn)
 {
 	get_text_size(x, insn);
+	if (takes_text_from_cache(x, insn)) {
+		set_text_arguments(x, insn);
+		return cached_copy_string(&x->reads);
+	}
 	asm_alu_constant(x->a, BPF_ADD, R2, 1);
 	get_slot(x, R3, insn->a);
 	asm_address(x->a, R1, ITEM, HEADER);
@@ -421,7 +403,12 @@ static void emit_text(struct translator *x, const struct fetch_insn *insn)
 	asm_store_constant(x->a, 4, ITEM, IN_ITEM(detail), 1);
 	asm_bind(x->a, whole);
 	asm_store(x->a, 2, ITEM, IN_ITEM(size), R2);
-	copy_in(x, insn, 0, ITEM, HEADER);
+	if (takes_text_from_cache(x, insn)) {
+		set_text_arguments(x, insn);
+		cached_copy_text(&x->reads);
+	} else {
+		copy_in(x, insn, 0, ITEM, HEADER);
+	}
 	asm_jump_if_constant(x->a, R0, BPF_JNE, 0, target_of(x, insn));
 	end_sized_item(x, FETCH_MAX_TEXT);
 }
@@ -512,7 +499,7 @@ static void digest(struct translator *x, const struct fetch_insn *insn)
 	asm_alu(x->a, BPF_ADD, ITEM, R2);
 	mix_word(x->a, HEADER - WORD);
 	asm_bind(x->a, done);
-	set_slot(x, insn->dst, R0);
+	set_slot(x, insn->dst);
 }
 
 static void leave(struct translator *x, enum fetch_outcome outcome, size_t resume)
@@ -526,8 +513,11 @@ static void translate_insn(struct translator *x, const struct fetch_insn *insn)
 {
 	switch ((enum fetch_opcode)insn->op) {
 	case FETCH_MOVE:
+		if (b_is_small(insn))
+			return asm_store_constant(x->a, WORD, STATE, slot_offset(x, insn->dst),
+						  (int32_t)insn->value);
 		get_b(x, R0, insn);
-		return set_slot(x, insn->dst, R0);
+		return set_slot(x, insn->dst);
 	case FETCH_ADD ... FETCH_SHIFT_RIGHT:
 		return arithmetic(x, insn);
 	case FETCH_DIVIDE:
@@ -536,7 +526,7 @@ static void translate_insn(struct translator *x, const struct fetch_insn *insn)
 	case FETCH_EXTEND:
 		get_slot(x, R0, insn->a);
 		extend(x->a, R0, insn->size, insn->is_signed);
-		return set_slot(x, insn->dst, R0);
+		return set_slot(x, insn->dst);
 	case FETCH_JUMP:
 	case FETCH_COUNT_LINES:
 	case FETCH_IS_IN_FILE:
@@ -567,7 +557,7 @@ static void translate_insn(struct translator *x, const struct fetch_insn *insn)
 		return emit_remembered(x, insn);
 	case FETCH_TELL:
 		asm_load(x->a, WORD, R0, STATE, IN_STATE(output_size));
-		return set_slot(x, insn->dst, R0);
+		return set_slot(x, insn->dst);
 	case FETCH_REWIND:
 		return rewind_output(x, insn);
 	case FETCH_DIGEST:
@@ -581,20 +571,45 @@ static void translate_insn(struct translator *x, const struct fetch_insn *insn)
 	}
 }
 
-static void resume(struct translator *x)
+// A binary search for r0, since every lap of a loop comes this way.
+static void jump_to_one_of(struct translator *x, const uint32_t *points, size_t count)
 {
-	const struct fetch_program *program = x->t->program;
-	AUTO(heap) bool *resumes = xcalloc(program->insns.count + 1, sizeof(*resumes));
+	if (count == 1)
+		return asm_jump(x->a, x->at[points[0]]);
+	bpf_label upper = asm_label(x->a);
+	asm_jump_if_constant(x->a, R0, BPF_JGE, (int32_t)points[count / 2], upper);
+	jump_to_one_of(x, points, count / 2);
+	asm_bind(x->a, upper);
+	jump_to_one_of(x, points + count / 2, count - count / 2);
+}
+
+enum { IS_JUMPED_TO = 1, IS_RESUMED_AT = 2 };
+
+// For each instruction, how it is reached besides from the one before. The caller frees it.
+static uint8_t *find_ways_in(const struct fetch_program *program)
+{
+	uint8_t *ways = xcalloc(program->insns.count + 1, sizeof(*ways));
+	ways[0] = IS_RESUMED_AT;
 	for (size_t i = 0; i < program->insns.count; i++) {
 		const struct fetch_insn *insn = &program->insns.items[i];
-		if (jumps_back(program, i))
-			resumes[insn->target] = true;
-		resumes[i + 1] |= insn->op == FETCH_END && insn->value == FETCH_PAUSED;
+		if (fetch_traits(insn->op) & FETCH_HAS_TARGET)
+			ways[insn->target] |= insn->target <= i ? IS_RESUMED_AT : IS_JUMPED_TO;
+		if (insn->op == FETCH_END && insn->value == FETCH_PAUSED)
+			ways[i + 1] |= IS_RESUMED_AT;
 	}
-	asm_load(x->a, WORD, R0, STATE, translate_resume_offset(x->t));
-	for (size_t i = 1; i < program->insns.count; i++)
-		if (resumes[i])
-			asm_jump_if_constant(x->a, R0, BPF_JEQ, (int32_t)i, x->at[i]);
+	return ways;
+}
+
+static void resume(struct translator *x, const uint8_t *ways_in)
+{
+	AUTO(vec) VEC(uint32_t) points = {0};
+	for (uint32_t i = 0; i < x->t->program->insns.count; i++)
+		if (ways_in[i] & IS_RESUMED_AT)
+			vec_push(&points, i);
+	if (points.count > 1) {
+		asm_load(x->a, WORD, R0, STATE, translate_resume_offset(x->t));
+		jump_to_one_of(x, points.items, points.count);
+	}
 }
 
 // The assembler drops the ones that no jump uses.
@@ -616,35 +631,47 @@ static void backward_jumps(struct translator *x)
 	leave(x, FETCH_OUT_OF_STEPS, 0);
 }
 
+static struct read_cache cache_of(const struct translation *t)
+{
+	return t->cache.blocks ? t->cache
+			       : (struct read_cache){IN_STATE(probe_cache), PROBE_CACHE_BLOCKS,
+						     PROBE_BLOCK_SIZE};
+}
+
 void translate_body(struct bpf_asm *a, const struct translation *t)
 {
 	size_t count = t->program->insns.count;
 	AUTO(heap) bpf_label *labels = xcalloc(2 * count, sizeof(*labels));
 	for (size_t i = 0; i < 2 * count; i++)
 		labels[i] = asm_label(a);
-	struct translator x = {a, t, .at = labels, .again_at = labels + count,
+	struct translator x = {a,
+			       t,
+			       .at = labels,
+			       .again_at = labels + count,
+			       .reads = {a, cache_of(t), t->sleepable},
 			       .out_of_room = asm_label(a)};
-	read_windows_plan(t->program, &x.windows);
+	cached_reads_begin(&x.reads);
 
 	asm_function(a, t->entry);
 	for (int reg = STATE; reg <= OUTPUT; reg++)
 		asm_load(a, WORD, reg, R2, (reg - STATE) * WORD);
-	resume(&x);
+	AUTO(heap) uint8_t *ways_in = find_ways_in(t->program);
+	resume(&x, ways_in);
 	for (; x.index < count; x.index++) {
+		x.stored_at = ways_in[x.index] ? 0 : x.stored_at;
 		asm_bind(a, x.at[x.index]);
 		translate_insn(&x, &t->program->insns.items[x.index]);
 	}
 	backward_jumps(&x);
 	asm_bind(a, x.out_of_room);
 	leave(&x, FETCH_OUT_OF_ROOM, 0);
+	cached_reads_end(&x.reads);
 }
 
 void translate_call(struct bpf_asm *a, const struct translation *t, int stack_offset)
 {
-	struct read_windows windows;
-	read_windows_plan(t->program, &windows);
-	for (int i = 0; i < (int)windows.count; i++)
-		asm_store_constant(a, WORD, STATE, IN_STATE(window_owner) + i * WORD, NOBODY);
+	if (!t->cache.blocks && fetch_program_uses(t->program, FETCH_LOAD))
+		read_cache_empty(a, cache_of(t));
 	for (int reg = STATE; reg <= OUTPUT; reg++)
 		asm_store(a, WORD, BPF_REG_10, stack_offset + (reg - STATE) * WORD, reg);
 

@@ -10,8 +10,7 @@
 //	translate_body(a, &t);	// after the function that holds the call
 #pragma once
 
-#include "bpf/assembler.h"
-#include "bpf/fetch_state.h"
+#include "bpf/read_cache.h"
 #include "lang/fetch/fetch.h"
 
 #define TRANSLATE_STATE BPF_REG_6
@@ -28,6 +27,9 @@ struct translation {
 	// FETCH_MAX_TEXT + 16 to spare.
 	uint32_t output_room;
 	bool sleepable; // a read that fails brings its page in and tries again
+	// One that the host empties, and so can keep from run to run. If it has no blocks, each run
+	// starts with the state's own small one.
+	struct read_cache cache;
 	// Maps for the instructions that need them. With 0 for a map, such an instruction fails.
 	int biases_fd;	  // translate_bias_key() -> a module's bias
 	int tables_fd;	  // a table's key -> 8 bytes of no meaning, once the table has been sent

@@ -1,5 +1,6 @@
 #include "stacks/bindings.h"
 
+#include "arch/host.h"
 #include "process/memory.h"
 
 #define RETRY_INTERVAL_NS (10 * NS_PER_MS)
@@ -30,6 +31,17 @@ bool bindings_are_due(const struct bindings *bindings, const struct module *modu
 		map_find(&bindings->waiting, module->number));
 }
 
+// See stacks/interleave.h.
+static enum pairing default_pairing(const struct fetch_program *program)
+{
+	vec_for_each(insn, &program->insns)
+		if ((insn->op == FETCH_REGISTER && insn->value != ARCH_HOST->sp) ||
+		    (insn->op == FETCH_INPUT && !insn->detail &&
+		     (insn->value == FETCH_INPUT_CFA || insn->value == FETCH_INPUT_PC)))
+			return PAIRING_INNERMOST;
+	return PAIRING_OUTERMOST;
+}
+
 static void keep_hooks(struct bindings *bindings, const struct module *module,
 		       struct hook_list *list)
 {
@@ -41,7 +53,9 @@ static void keep_hooks(struct bindings *bindings, const struct module *module,
 		hooks->has_steps |= hook->kind == HOOK_STEP;
 		hooks->steps_generated |= hook->steps_generated;
 		hooks->has_samples |= hook->kind == HOOK_SAMPLE;
-		hooks->pauses |= fetch_program_pauses(&hook->program);
+		hook->pauses = fetch_program_pauses(&hook->program);
+		hook->pairing = hook->pairing ?: default_pairing(&hook->program);
+		hooks->pauses |= hook->pauses;
 		vec_for_each(id, &hook->program.modules)
 			intern_string(&bindings->global_homes, *id);
 		vec_for_each(id, &hook->entry_program.modules)

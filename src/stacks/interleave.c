@@ -1,6 +1,5 @@
 #include "stacks/interleave.h"
 
-#include "arch/host.h"
 #include "base/util.h"
 #include "stacks/later.h"
 
@@ -12,7 +11,8 @@ struct pass {
 	const struct interleave_context *context;
 	struct interleaving *out;
 	bool has_run_live;
-	uint32_t module;		 // of the hook whose output is being decoded
+	uint32_t module; // of the hook whose output is being decoded
+	struct later_runner later;
 	struct id_vec claimed, declined; // depths, in rising order
 };
 
@@ -40,7 +40,7 @@ static bool run_later(void *context, const struct fetch_program *later,
 {
 	struct pass *pass = context;
 	pass->out->has_run_later = true;
-	return later_run(later, arguments, pass->stack, pass->module, pass->context->tables, out);
+	return later_run(&pass->later, pass->module, later, arguments, out);
 }
 
 // Of several values for one key, the first counts, which is that of the innermost frame.
@@ -59,6 +59,26 @@ static void keep_labels(struct pass *pass, const struct buffer *texts)
 	}
 }
 
+static uint32_t frame_in_profile(struct pass *pass, const struct hook *hook,
+				 const struct script_frame *script)
+{
+	if (script->note && *script->note)
+		return *script->note - 1;
+	struct frame frame = {.kind = script->is_native		? FRAME_NATIVE
+				      : hook->kind == HOOK_STEP ? FRAME_JIT
+								: FRAME_SCRIPT,
+			      .name = *script->name ? script->name : "[generated code]",
+			      .file = script->file,
+			      .runtime = script->is_native ? NULL : hook->runtime,
+			      .line = script->line,
+			      .first_line = script->start,
+			      .role = script->is_builtin ? ROLE_LIBRARY : ROLE_ORDINARY};
+	uint32_t id = profile_frame(pass->context->profile, &frame);
+	if (script->note)
+		*script->note = id + 1;
+	return id;
+}
+
 static void keep_frames(struct pass *pass, const struct hook *hook,
 			const struct script_frames *decoded)
 {
@@ -73,19 +93,9 @@ static void keep_frames(struct pass *pass, const struct hook *hook,
 							.pc = script->pc - mapping->bias});
 			continue;
 		}
-		struct frame frame = {.kind = script->is_native		? FRAME_NATIVE
-					      : hook->kind == HOOK_STEP ? FRAME_JIT
-									: FRAME_SCRIPT,
-				      .name = *script->name ? script->name : "[generated code]",
-				      .file = script->file,
-				      .runtime = script->is_native ? NULL : hook->runtime,
-				      .line = script->line,
-				      .first_line = script->start,
-				      .role = script->is_builtin ? ROLE_LIBRARY : ROLE_ORDINARY};
 		vec_push(&pass->out->frames,
-			 (struct yielded_frame){
-				 .frame = profile_frame(pass->context->profile, &frame),
-				 .pc = script->pc});
+			 (struct yielded_frame){.frame = frame_in_profile(pass, hook, script),
+						.pc = script->pc});
 	}
 }
 
@@ -105,11 +115,14 @@ static void decode_run(struct pass *pass, const struct run *run)
 	struct script_frames *decoded = &out->scratch;
 	struct yield_context context = {
 		.tables = pass->context->tables, .read_file_text = read_file_text, .context = pass};
+	if (stack->process) {
+		context.seed =
+			hash_bytes(&run->hook, sizeof(run->hook), stack->process->space_number);
+		context.known = run->hook == RAW_STACK_TASK_HOOK ? NULL : &out->known;
+	}
 	if (stack->process && hook->program.later.count) {
 		pass->module = pass->context->bindings->by_number.items[run->hook]->module;
 		context.run_later = run_later;
-		context.later_seed =
-			hash_bytes(&run->hook, sizeof(run->hook), stack->process->space_number);
 		context.period = monotonic_ns() / RETRY_PERIOD_NS;
 		context.thread_seed = hash_string(stack->labels.thread ?: "") + stack->labels.tid;
 	}
@@ -191,18 +204,6 @@ static void decode_output(struct pass *pass)
 		decode_run(pass, &run);
 }
 
-static bool pairs_from_innermost(const struct hook *hook)
-{
-	if (hook->pairing)
-		return hook->pairing == PAIRING_INNERMOST;
-	vec_for_each(insn, &hook->program.insns)
-		if ((insn->op == FETCH_REGISTER && insn->value != ARCH_HOST->sp) ||
-		    (insn->op == FETCH_INPUT && !insn->detail &&
-		     (insn->value == FETCH_INPUT_CFA || insn->value == FETCH_INPUT_PC)))
-			return true;
-	return false;
-}
-
 // Pairs a hook's segments that are at from_depth or beyond with its native frames there, from
 // the outermost. One segment too many is a call that was pushed and not yet entered, unless a JIT
 // that keeps no frame pointer hides the frame that called it.
@@ -250,11 +251,12 @@ static void align_hook(struct pass *pass, uint32_t number)
 {
 	const struct hook *hook = bindings_hook(pass->context->bindings, number);
 	size_t live = pass->stack->live_count;
-	if (!hook || !fetch_program_pauses(&hook->program))
+	if (!hook || !hook->pauses)
 		return;
 	bool may_be_shifted =
 		pass->out->unclaimed_depth < live && has_segment_from(pass, number, live);
-	align_outermost(pass, number, pairs_from_innermost(hook) && !may_be_shifted ? live : 0);
+	align_outermost(pass, number,
+			hook->pairing == PAIRING_INNERMOST && !may_be_shifted ? live : 0);
 }
 
 // Whether user space finished the walk through an interpreter that the kernel did not yet know.
@@ -267,7 +269,7 @@ static bool misses_script_frames(const struct pass *pass)
 			bindings_of(pass->context->bindings, frame->module);
 		for (size_t i = 0; hooks && !pass->has_run_live && i < hooks->list.count; i++)
 			if (hook_covers(&hooks->list.items[i], frame->pc) &&
-			    fetch_program_pauses(&hooks->list.items[i].program))
+			    hooks->list.items[i].pauses)
 				return true;
 	}
 	return false;
@@ -284,13 +286,16 @@ static int outermost_first(const void *left, const void *right)
 void interleave(const struct raw_stack *stack, const struct interleave_context *context,
 		struct interleaving *out)
 {
-	struct pass pass = {.stack = stack, .context = context, .out = out};
+	struct pass pass = {
+		.stack = stack, .context = context, .out = out, .later = {stack, context->tables}};
 	out->segments.count = out->frames.count = out->missing_tables.count = out->labels.count = 0;
 	buffer_truncate(&out->printed, 0);
 	out->incomplete = NULL;
 	out->has_run_later = false;
 	out->failed = (struct failed_read){0};
+	known_frames_trim(&out->known);
 	decode_output(&pass);
+	later_runner_drop(&pass.later);
 	out->unclaimed_depth = innermost_unclaimed(&pass);
 	out->was_not_offered = was_not_offered(&pass, out->unclaimed_depth);
 	vec_drop(&pass.claimed);
@@ -322,4 +327,5 @@ void interleaving_drop(struct interleaving *interleaving)
 	vec_drop(&interleaving->labels);
 	buffer_drop(&interleaving->printed);
 	script_frames_drop(&interleaving->scratch);
+	known_frames_drop(&interleaving->known);
 }

@@ -57,6 +57,8 @@ struct interleaving {
 	bool was_not_offered; // that frame, to a step block that the kernel did not have yet
 	bool has_run_later;   // for a key that was new
 	struct script_frames scratch;
+	struct known_frames
+		known; // with their numbers in the profile, so drop it when that changes
 };
 
 struct interleave_context {

@@ -329,6 +329,7 @@ static void restart_table(struct pipeline *pipeline, const struct stack_ids *hel
 	stack_table_init(table, old.parts);
 	vec_drop(&pipeline->named_paths.done);
 	map_drop(&pipeline->namer.marked);
+	known_frames_drop(&pipeline->interleaving.known);
 	struct path_translation kept = {
 		.address = keep_address, .frame = keep_frame, .context = table};
 	vec_for_each(id, held)

@@ -63,9 +63,8 @@ static void run_hook(const struct hook_input *input, const struct module_hooks *
 {
 	const struct hook *hook = &hooks->list.items[index];
 	uint32_t number = hooks->first_number + (uint32_t)index;
-	bool pauses = fetch_program_pauses(&hook->program);
 	if (hook->kind == HOOK_STEP ||
-	    ((pauses || hook->kind == HOOK_SAMPLE) && !input->view->read))
+	    ((hook->pauses || hook->kind == HOOK_SAMPLE) && !input->view->read))
 		return;
 	struct interpreter_state state = {0};
 	enum fetch_outcome outcome = FETCH_DONE;
@@ -76,7 +75,7 @@ static void run_hook(const struct hook_input *input, const struct module_hooks *
 		if (outcome > FETCH_PAUSED)
 			return;
 	}
-	if ((pauses && !input->is_complete) || hook->kind == HOOK_SAMPLE)
+	if ((hook->pauses && !input->is_complete) || hook->kind == HOOK_SAMPLE)
 		outcome = FETCH_PAUSED;
 	for (int i = 0; i < MAX_RUNS_BEYOND && outcome == FETCH_PAUSED; i++)
 		outcome = run_once(hook, number, &state, run);

@@ -41,6 +41,13 @@ __attribute__((noinline)) void stall_meter(long milliseconds)
 	fflush(stdout);
 }
 
+/* For a script that can call a C function, but not with a number. */
+int stall_meter_for_half_a_second(void)
+{
+	stall_meter(500);
+	return 0;
+}
+
 __attribute__((noinline)) int descend(int depth, int frame_bytes, long milliseconds)
 {
 	volatile char *frame = alloca(frame_bytes);

@@ -95,7 +95,7 @@ static const char thread_recipe[] =
 	"		return values && key < 128 ? values[key] : NULL;\n"
 	"	}\n"
 	"	words = (uintptr_t *)($thread_pointer - 0x4d0);\n"
-	"	for (i = 0; nearby(words[i]) != (uintptr_t)(words + i) - 512; i += 2)\n"
+	"	for (i = 0; words[i] != (uintptr_t)(words + i) - 512; i += 2)\n"
 	"		if (i == 48)\n"
 	"			fail();\n"
 	"	block = key < 1024 ? (void **)words[i + key / 32] : NULL;\n"

@@ -23,7 +23,6 @@ void binder_drop(struct binder *b)
 	vec_drop(&b->unnamed);
 	map_drop(&b->declarations);
 	map_drop(&b->tags);
-	map_drop(&b->struct_numbers);
 	error_destroy(b->error);
 }
 

@@ -87,7 +87,6 @@ struct binder {
 	const char *perf_map_advice;
 
 	struct map declarations, tags; // by the hash of the name
-	struct map struct_numbers;     // for FETCH_LOAD's detail
 	struct instance_list unnamed;  // functions without a symbol that find_function() found
 
 	// The program runs in frames of the chosen instances, or else at site.pc.

@@ -13,17 +13,6 @@ static const struct term *check_readable(struct binder *b, const struct node *ca
 	return TERM(b, TERM_READABLE, integer_type(4, true), .a = term);
 }
 
-static const struct term *check_nearby(struct binder *b, const struct node *call)
-{
-	const struct term *place = check_expression(b, call->list);
-	if (place->kind != TERM_MEMORY || !type_is_scalar(place->type))
-		return binder_fail(b, call->list->span,
-				   "this has to be a number or a pointer in memory, such as p[i]");
-	struct term *term = term_create(b, *place);
-	term->detail = FETCH_NEARBY;
-	return term;
-}
-
 static const struct term *fail_in_kernel(struct binder *b, const struct node *call)
 {
 	if (b->block >= BLOCK_LATER && !b->is_constant)
@@ -353,7 +342,6 @@ static const struct builtin {
 	{"live", check_live, 1, 1},
 	{"register", check_register_number, 1, 1},
 	{"callee_saved", check_register_number, 1, 1},
-	{"nearby", check_nearby, 1, 1},
 	{"instruction_length", check_instruction_length, 1, 1},
 	{"line_table", check_misplaced_table, 0, MANY},
 	{"cached", check_misplaced_cache, 0, MANY},

@@ -32,17 +32,6 @@ static const struct term *check_register(struct binder *b, const struct node *no
 			     binder_base_type(b, arena_printf(b->arena, "uint%u_t", part.bits)));
 }
 
-// Loads through one pointer to one kind of struct can be merged into one read.
-static uint32_t struct_number(struct binder *b, const struct type *type)
-{
-	if (!type_is_aggregate(type))
-		return 0;
-	union map_value *value = map_slot(&b->struct_numbers, (uintptr_t)type, NULL);
-	if (!value->number)
-		value->number = b->struct_numbers.count;
-	return value->number;
-}
-
 static const struct term *dereference(struct binder *b, const struct term *pointer,
 				      struct span span)
 {
@@ -60,9 +49,7 @@ static const struct term *dereference(struct binder *b, const struct term *point
 		return binder_fail(b, span, "this is a void pointer; cast it to say what is there");
 	if (type_resolve(target) != whole)
 		target = whole;
-	struct term *term = term_create(b, *term_memory(b, target, pointer));
-	term->detail = term->detail ?: struct_number(b, whole);
-	return term;
+	return term_memory(b, target, pointer);
 }
 
 bool check_find_member(struct binder *b, const struct type *type, const struct node *member,

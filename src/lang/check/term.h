@@ -19,7 +19,7 @@ enum term_kind {
 	TERM_CONSTANT, // value
 	TERM_LOCAL,    // local
 	TERM_ARRAY, // a recipe's own: the sequence a of `value` TERM_LOCALs. It has no value itself
-	TERM_MEMORY,	       // what is at a + value; detail
+	TERM_MEMORY,	       // what is at a + value
 	TERM_VARIABLE,	       // the part of `variable` at offset `value`, when in `ranges`
 	TERM_VARIABLE_ADDRESS, // `detail` is 1 if nothing is known to be read through it
 	TERM_SUPPLIED,	       // supplied

@@ -112,7 +112,7 @@ static void generate_memory(struct generator *g, const struct term *term, fetch_
 		emit(g->emitter,
 		     (struct fetch_insn){FETCH_LOAD, .size = MIN(type_size(type), 8),
 					 .is_signed = type->is_signed, .in_kernel = g->in_kernel,
-					 .dst = dst, .a = base.slot, .detail = term->detail,
+					 .dst = dst, .a = base.slot,
 					 .target = explain_failure(g, term, base.slot, term->value),
 					 .value = term->value});
 	operand_release(g, base);

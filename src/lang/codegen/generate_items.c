@@ -6,7 +6,6 @@
 
 #define LOWEST_ADDRESS 4096
 #define USER_ADDRESS_END (1LL << 56)
-#define TABLE_DETAIL INT32_MAX // the number of no struct
 #define KEY_MULTIPLIER 0x9e3779b97f4a7c15
 
 void generate_mark(struct generator *g, uint8_t field, const char *literal)
@@ -233,7 +232,7 @@ static void generate_part(struct generator *g, const struct term *term, struct i
 	emit_release_slot(g->emitter, mark);
 }
 
-// In whole words, which make one read. The bytes of the last that pass the end are shifted out.
+// In whole words. The bytes of the last that pass the end are shifted out.
 static void mix_table_bytes(struct generator *g, fetch_slot key, fetch_slot data, fetch_slot size,
 			    uint32_t count)
 {
@@ -241,9 +240,8 @@ static void mix_table_bytes(struct generator *g, fetch_slot key, fetch_slot data
 	fetch_slot word = emit_take_slot(g->emitter), excess = emit_take_slot(g->emitter);
 	emit_jump_if(g->emitter, FETCH_JUMP_EQUAL, size, 0, end);
 	for (uint32_t done = 0; done < count; done += 8) {
-		emit(g->emitter,
-		     (struct fetch_insn){FETCH_LOAD, .size = 8, .dst = word, .a = data,
-					 .detail = TABLE_DETAIL, .target = g->fail, .value = done});
+		emit(g->emitter, (struct fetch_insn){FETCH_LOAD, .size = 8, .dst = word, .a = data,
+						     .target = g->fail, .value = done});
 		emit_jump_if(g->emitter, FETCH_JUMP_LESS_EQUAL, size, done + 8, last);
 		mix_into(g, key, word);
 	}

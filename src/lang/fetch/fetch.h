@@ -49,9 +49,6 @@ enum fetch_opcode {
 	FETCH_JUMP_GREATER_EQUAL,
 
 	// dst = the `size` (1, 2, 4 or 8) bytes at a + value, extended by is_signed. Can fail.
-	// Loads that share a nonzero `detail` are members of one kind of struct that a points at.
-	// Neighbouring ones cost a single read for as long as a stays the same.
-	// With FETCH_NEARBY, aligned loads of one size share a read of the memory around them.
 	FETCH_LOAD,
 	// dst = register `value` of the frame `detail` calls out (0 is the program's own). Can
 	// fail.
@@ -104,7 +101,6 @@ enum fetch_input {
 };
 
 #define FETCH_CONSTANT 0xffff
-#define FETCH_NEARBY UINT32_MAX // as a load's detail
 #define FETCH_MAX_INSNS 65536
 
 struct fetch_insn {

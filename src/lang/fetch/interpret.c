@@ -295,7 +295,7 @@ static enum step execute(const struct fetch_machine *m, const struct fetch_insn 
 {
 	const struct fetch_host *host = m->run->host;
 	uint64_t *slots = m->slots, b = (uint64_t)insn->value;
-	if (insn->b != FETCH_CONSTANT && fetch_traits(insn->op) & FETCH_READS_B)
+	if (insn->b < m->program->slot_count) // which does no harm where B is not used
 		b = slots[insn->b];
 	switch (insn->op) {
 	case FETCH_MOVE:

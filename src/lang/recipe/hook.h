@@ -30,7 +30,8 @@ struct hook {
 	// Which frame there the script frames replace: 0 is the real function, 1 the call inlined
 	// into it, and so on. Copies at different depths are different hooks.
 	uint32_t inline_depth;
-	enum pairing pairing;
+	enum pairing pairing; // no longer the default, once the hook is in use
+	bool pauses;	      // set at that time too
 	struct fetch_program program;
 
 	// Under --capture entry: at each of these link-time addresses, a function's first

@@ -32,6 +32,7 @@ struct decoding {
 	const struct yield_context *context;
 	struct draft draft;
 	size_t nameless_count;
+	bool is_fleeting; // the frame in hand had side effects, or may come out better next time
 	bool in_label_value;
 	struct buffer *open_text; // the labels or what is printed, while one lacks its end
 	size_t open_text_start;
@@ -63,10 +64,18 @@ static uint32_t next_character(struct cursor *units, unsigned size)
 	return 0x10000 + ((unit & 0x3ff) << 10 | (low & 0x3ff));
 }
 
+static bool is_ascii(struct cursor bytes)
+{
+	uint8_t bits = 0;
+	for (size_t i = 0; i < bytes.size; i++)
+		bits |= bytes.data[i];
+	return bits < 0x80;
+}
+
 // Names are C strings from here on, so a NUL in counted text is spelled out.
 static void put_units(struct buffer *out, struct cursor units, unsigned size, bool is_utf8)
 {
-	if (is_utf8 && !memchr(units.data, 0, units.size)) {
+	if ((is_utf8 || (size == 1 && is_ascii(units))) && !memchr(units.data, 0, units.size)) {
 		buffer_append(out, units.data, units.size);
 		return;
 	}
@@ -219,7 +228,7 @@ static const struct stored_table *later_output(const struct decoding *d)
 	const struct buffer *text = &d->decoded->text;
 	uint64_t key =
 		hash_bytes(draft->later_arguments.value, draft->later_count * sizeof(uint64_t),
-			   context->later_seed + (draft->is_frameless ? context->thread_seed : 0) +
+			   context->seed + (draft->is_frameless ? context->thread_seed : 0) +
 				   (uint64_t)(draft->later - d->program->later.items));
 	key = hash_bytes(text->data + draft->text_start, text->size - draft->text_start, key);
 	uint64_t failure_key = hash_bytes(&context->period, sizeof(context->period), key);
@@ -297,6 +306,7 @@ static void end_frame(struct decoding *d, const struct fetch_item *item)
 	if (take_later_frames(d))
 		return;
 	decoded->incomplete = decoded->incomplete ?: d->draft.later_loss;
+	d->is_fleeting |= d->draft.later || d->draft.later_loss || d->draft.is_nameless;
 	if (d->draft.is_nameless) {
 		buffer_truncate(&decoded->text, d->draft.text_start);
 		d->nameless_count += !d->draft.is_frameless;
@@ -312,9 +322,20 @@ static void end_frame(struct decoding *d, const struct fetch_item *item)
 	d->draft = (struct draft){.text_start = decoded->text.size};
 }
 
+static bool is_part_of_frame(const struct fetch_item *item)
+{
+	return item->field <= YIELD_END || item->field == YIELD_CACHED ||
+	       item->field == YIELD_NATIVE || item->field == YIELD_LATER_ARGUMENT ||
+	       item->field == YIELD_LATER ||
+	       (item->field >= YIELD_CACHED_FILE && item->field <= YIELD_CACHED_FAILED);
+}
+
 static void take_item(struct decoding *d, const struct fetch_item *item, const uint8_t *payload)
 {
 	struct draft *draft = &d->draft;
+	d->is_fleeting |= !is_part_of_frame(item) || item->field == YIELD_FRAMELESS ||
+			  item->form == FETCH_FORM_UNREAD_TEXT ||
+			  (item->form == FETCH_FORM_TABLE && item->detail);
 	switch (item->field) {
 	case YIELD_NAME:
 		draft->is_nameless |=
@@ -416,13 +437,50 @@ static void take_item(struct decoding *d, const struct fetch_item *item, const u
 	}
 }
 
-static void point_at_text(struct script_frames *decoded)
+// Takes the next items, if they make one frame.
+static bool take_whole_frame(struct decoding *d, struct fetch_output *output)
 {
-	const char *next = decoded->text.data;
-	vec_for_each(frame, &decoded->frames) {
-		frame->name = next;
-		frame->file = frame->name + strlen(frame->name) + 1;
-		next = frame->file + strlen(frame->file) + 1;
+	struct script_frames *decoded = d->decoded;
+	struct fetch_output own = *output;
+	struct fetch_item item;
+	const uint8_t *payload;
+	do {
+		if (!fetch_output_next(&own, &item, &payload) || !is_part_of_frame(&item))
+			return false;
+	} while (item.field != YIELD_END);
+	own = (struct fetch_output){own.data, own.pos, output->pos};
+	output->pos = own.size;
+	uint64_t key = hash_bytes(own.data + own.pos, own.size - own.pos, d->context->seed);
+	if (known_frames_recall(d->context->known, key, &decoded->frames))
+		return true;
+
+	size_t first = decoded->frames.count, text_start = decoded->text.size,
+	       missing = decoded->missing_tables.count;
+	d->is_fleeting = false;
+	while (fetch_output_next(&own, &item, &payload))
+		take_item(d, &item, payload);
+	if (!d->is_fleeting && decoded->missing_tables.count == missing &&
+	    decoded->frames.count > first)
+		known_frames_add(d->context->known, key, decoded->frames.items + first,
+				 decoded->frames.count - first, decoded->text.data + text_start,
+				 decoded->text.size - text_start);
+	return true;
+}
+
+// Returns whether the frames have a cycle.
+static bool take_items(struct decoding *d, struct fetch_output output)
+{
+	bool is_cyclic = false, is_in_frame = false;
+	for (;;) {
+		if (d->context->known && !is_in_frame && take_whole_frame(d, &output))
+			continue;
+		struct fetch_item item;
+		const uint8_t *payload;
+		if (!fetch_output_next(&output, &item, &payload))
+			return is_cyclic;
+		take_item(d, &item, payload);
+		is_cyclic |= item.field == YIELD_CYCLE;
+		is_in_frame = (is_in_frame || is_part_of_frame(&item)) && item.field != YIELD_END;
 	}
 }
 
@@ -482,15 +540,9 @@ void script_frames_decode(struct script_frames *decoded, const struct fetch_prog
 	buffer_truncate(&decoded->text, 0);
 
 	struct decoding d = {decoded, program, context};
-	struct fetch_output output = {items, size};
-	struct fetch_item item;
-	bool is_cyclic = false;
-	for (const uint8_t *payload; fetch_output_next(&output, &item, &payload);) {
-		take_item(&d, &item, payload);
-		is_cyclic |= item.field == YIELD_CYCLE;
-	}
+	bool is_cyclic = take_items(&d, (struct fetch_output){items, size});
 	end_text(&d, false);
-	point_at_text(decoded);
+	script_frames_point_at(decoded->frames.items, decoded->frames.count, decoded->text.data);
 	vec_for_each(range, &d.reversals)
 		reverse_frames(decoded->frames.items, *range);
 	vec_drop(&d.reversals);

@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "lang/fetch/fetch.h"
+#include "lang/recipe/known_frames.h"
 #include "lang/recipe/table_store.h"
 
 // The fields of a hook's items. A frame is some of the first six, then YIELD_END.
@@ -41,15 +42,9 @@ enum yield_field {
 	YIELD_REVERSE,	     // how many of the latest frames were given outermost first
 };
 
-struct script_frame {
-	const char *name, *file; // the file may be ""
-	uint32_t line, start;	 // start is the function's first line; 0 if unknown
-	bool is_native, is_builtin;
-	uint64_t pc; // a run-time address, or 0. With one, the name may be ""
-};
-
 struct yield_context {
 	struct table_store *tables;
+	struct known_frames *known; // may be NULL
 	// Appends the C string at a run-time address, if that is in a file's read-only data.
 	// May be NULL.
 	bool (*read_file_text)(void *context, uint64_t address, struct buffer *out);
@@ -58,7 +53,7 @@ struct yield_context {
 	bool (*run_later)(void *context, const struct fetch_program *later,
 			  const struct registers *arguments, struct buffer *out);
 	void *context;
-	uint64_t later_seed;  // differs between processes and between hooks
+	uint64_t seed;	      // differs between processes and between hooks
 	uint64_t period;      // a later call that has failed is tried again once this has changed
 	uint64_t thread_seed; // differs between threads, and when the kernel's name for one changes
 };
@@ -71,7 +66,7 @@ struct failed_read {
 
 // A zeroed one is ready. Reuse it: each decoding replaces what it holds.
 struct script_frames {
-	VEC(struct script_frame) frames; // innermost first
+	struct script_frame_list frames; // innermost first
 	// The native frame stays, with the script frames just inside it. It also stays if there
 	// are none.
 	bool keep_native;

@@ -18,6 +18,8 @@ enum { STACK_KEY = -16, STACK_POINTER = -24, STACK_TRANSLATED = -24 - TRANSLATE_
 #define IN_SCRATCH(member) FROM_STATE(struct hook_scratch, member)
 #define IN_ENTRY(member) FROM_STATE(struct entry_scratch, member)
 
+static const struct read_cache cache = {IN_SCRATCH(cache), HOOK_CACHE_BLOCKS, HOOK_BLOCK_SIZE};
+
 struct hosted {
 	const struct hook *hook;
 	uint32_t number;
@@ -215,6 +217,7 @@ static struct translation translation_of(struct bpf_asm *a, const struct kernel_
 				.first_slot = *slots_used,
 				.frames = 1 + FETCH_MAX_CALLERS,
 				.output_room = STACK_DATA_ROOM - STACK_DATA_RESERVE,
+				.cache = cache,
 				.biases_fd = maps->biases,
 				.tables_fd = maps->tables,
 				.remembered_fd = maps->remembered,
@@ -253,6 +256,7 @@ struct error *hook_program_load(const struct kernel_maps *maps, enum prog_type p
 	bpf_label visit = asm_label(a), done = asm_label(a);
 	asm_move(a, HELD, R1);
 	find_scratch(a, maps, done);
+	read_cache_empty(a, cache);
 	bpf_label after_walk = asm_label(a);
 	asm_load(a, WORD, R0, STATE, IN_SCRATCH(is_stepping));
 	asm_jump_if_constant(a, R0, BPF_JEQ, 0, after_walk);

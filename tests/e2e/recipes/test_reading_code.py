@@ -1,4 +1,4 @@
-"""nearby() and instruction_length(), on data and code whose values the test knows."""
+"""Reads through the cache, and instruction_length(), on data and code whose values the test knows."""
 import pathlib
 
 import pytest
@@ -39,18 +39,17 @@ def names(engine, recipe):
 
 
 @pytest.mark.parametrize("engine", [pytest.param("bpf", marks=needs_root), "ptrace"])
-def test_nearby_gives_what_a_plain_read_gives(engine):
+def test_reads_are_right_up_to_the_ends_of_a_mapping(engine):
     assert names(engine, """frames burn {
         wrong = 0;
-        for (i = 0; i < 2047; i += 3) {
-            unaligned = (short *)((char *)numbers + 2 * i + 1);
-            wrong += nearby(numbers[i]) != -i || nearby(numbers[2046 - i]) != i - 2046 ||
-                     nearby(*unaligned) != *unaligned ||
-                     nearby(((u64 *)numbers)[i / 4]) != ((u64 *)numbers)[i / 4];
+        for (i = 0; i < 2046; i++) {
+            unaligned = (u16 *)((char *)numbers + 2 * i + 1);
+            wrong += numbers[i] != -i || numbers[2046 - i] != i - 2046 ||
+                     *unaligned != ((u16)-i >> 8 | (u16)(-1 - i << 8));
         }
-        yield(name: concat(wrong, " ", readable(nearby(numbers[2048])),
-                           readable(nearby(numbers[-1])), " ", nearby(numbers[5])));
-    }""") == {("0 00 -5",)}
+        yield(name: concat(wrong, " ", readable(numbers[2048]), readable(numbers[-1]),
+                           readable(*(int *)(numbers + 2047)), " ", numbers[5]));
+    }""") == {("0 000 -5",)}
 
 
 def test_instruction_length():
@@ -62,8 +61,6 @@ def test_instruction_length():
     frames burn { yield(name: "unknown", later: lengths()); }""") == {("1 3 10 0 1",)}
 
 
-@pytest.mark.parametrize("expression, message", [("instruction_length($pc)", "later:"),
-                                                 ("nearby(1 + 2)", "in memory")])
-def test_misuse_is_explained(expression, message):
-    build(f"frames burn {{ yield(name: {expression}); }}")
-    assert message in truestack("recipe", "check", "p.recipe", "-x", "p", status=1).stderr
+def test_misuse_is_explained():
+    build("frames burn { yield(name: instruction_length($pc)); }")
+    assert "later:" in truestack("recipe", "check", "p.recipe", "-x", "p", status=1).stderr

@@ -1,7 +1,7 @@
 """Containers, pods and units by name, and a memory limit.
 
-crun makes the containers, in a PID namespace whose /run and /var are the test's own. The files that
-Docker, containerd, CRI-O, Podman and the kubelet would leave there are written by the test.
+crun makes the containers, in a PID namespace whose /run, /var/lib and /var/log are its own. The
+test writes the files that Docker, containerd, CRI-O, Podman and the kubelet would leave there.
 """
 import json
 import os
@@ -22,7 +22,8 @@ TOP = f"truestack-test-{os.getpid()}"
 KEYS = ("container", "pod", "namespace", "unit")
 # crun does not run on a mixture of the two versions of cgroups.
 SET_UP = """
-mount -t tmpfs none /run; mount -t tmpfs none /var; mount -t tmpfs none /sys/fs/cgroup
+mount -t tmpfs none /run; for at in lib log; do mount -t tmpfs none /var/$at; done
+mount -t tmpfs none /sys/fs/cgroup
 mount -t cgroup2 none /sys/fs/cgroup; cp -r files/. /; export no_proxy='*'
 start() { mount -t overlay -o lowerdir=$1/empty:image none $1/rootfs; crun run -d -b $1 $1; }
 await() { until grep -q '^271 ' /proc/$1/syscall; do kill -0 $1; sleep 0.01; done; }

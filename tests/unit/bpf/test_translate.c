@@ -7,10 +7,12 @@
 #include <bpf/bpf.h>
 #include <sys/mman.h>
 
-enum { SLOTS = 6, POINTER = SLOTS, COUNTER, LENGTH = 60, ROUNDS = 150, ROOM = 16384, PAGE = 4096 };
+enum { SLOTS = 6, POINTER = SLOTS, COUNTER, LENGTH = 60, ROUNDS = 300, ROOM = 16384, PAGE = 4096 };
+enum { BLOCKS = 4, BLOCK_SIZE = 128 }; // few, so that they push each other out
 
 struct probe_scratch {
 	struct fetch_state state;
+	uint64_t cache[READ_CACHE_WORDS(BLOCKS, BLOCK_SIZE)];
 	struct fetch_frame frames[2];
 	uint8_t output[ROOM];
 };
@@ -46,7 +48,8 @@ static struct fetch_insn random_insn(uint64_t *seed, uint32_t target)
 		insn.b = FETCH_CONSTANT;
 		insn.size = 1 << unit_random(seed) % 4;
 		insn.value = (int64_t)(unit_random(seed) % 200) + 1;
-		insn.detail = insn.op == FETCH_LOAD ? unit_random(seed) % 3 : 0;
+		insn.value -=
+			insn.op == FETCH_LOAD && unit_random(seed) % 2 ? BLOCKS * BLOCK_SIZE : 0;
 		insn.form = FETCH_FORM_UTF8;
 	} else if (insn.op == FETCH_REGISTER || insn.op == FETCH_INPUT) {
 		insn.value = (int64_t)(unit_random(seed) % FETCH_INPUT_COUNT);
@@ -69,8 +72,9 @@ static void make_program(struct fetch_program *program, uint64_t *seed)
 	    (struct fetch_insn){FETCH_MOVE, .dst = COUNTER, .b = FETCH_CONSTANT, .value = 3});
 	add(program, (struct fetch_insn){FETCH_MOVE, .dst = POINTER, .b = FETCH_CONSTANT,
 					 .value = (int64_t)(uintptr_t)memory + PAGE - 480});
-	add(program, (struct fetch_insn){FETCH_ADD, .dst = POINTER, .a = POINTER,
-					 .b = FETCH_CONSTANT, .value = 120});
+	add(program,
+	    (struct fetch_insn){FETCH_ADD, .dst = POINTER, .a = POINTER, .b = FETCH_CONSTANT,
+				.value = 117 + unit_random(seed) % 8});
 	for (int slot = 0; slot < SLOTS; slot++)
 		add(program, (struct fetch_insn){FETCH_MOVE, .dst = slot, .b = FETCH_CONSTANT,
 						 .value = (int64_t)unit_random(seed) >> slot * 12});
@@ -90,13 +94,18 @@ static void make_program(struct fetch_program *program, uint64_t *seed)
 }
 
 static void run_in_kernel(const struct fetch_program *program, int map,
-			  struct probe_scratch *scratch)
+			  struct probe_scratch *scratch, bool as_hook)
 {
 	AUTO(bpf_asm) struct bpf_asm a = {0};
 	struct translation t = {program, asm_label(&a), .frames = 2, .output_room = ROOM};
 	asm_map_value(&a, TRANSLATE_STATE, map, offsetof(struct probe_scratch, state));
 	asm_map_value(&a, TRANSLATE_FRAMES, map, offsetof(struct probe_scratch, frames));
 	asm_map_value(&a, TRANSLATE_OUTPUT, map, offsetof(struct probe_scratch, output));
+	if (as_hook) {
+		t.cache = (struct read_cache){offsetof(struct probe_scratch, cache), BLOCKS,
+					      BLOCK_SIZE};
+		read_cache_empty(&a, t.cache);
+	}
 	translate_call(&a, &t, -TRANSLATE_STACK_BYTES);
 	asm_return(&a, 0);
 	translate_body(&a, &t);
@@ -134,7 +143,7 @@ static void compare(const struct fetch_program *program, int map, uint64_t *seed
 				&expected,
 				ROOM};
 	enum fetch_outcome outcome = fetch_interpret(program, &(struct interpreter_state){0}, &run);
-	run_in_kernel(program, map, &scratch);
+	run_in_kernel(program, map, &scratch, unit_random(seed) % 4);
 	assert_int_equal(scratch.state.outcome, outcome);
 	assert_int_equal(scratch.state.output_size, expected.size);
 	assert_memory_equal(scratch.output, buffer_text(&expected), expected.size);
