@@ -1,3 +1,4 @@
+// The grammar of types, which is C's with stated offsets and sizes.
 #include "base/util.h"
 #include "lang/check/base_types.h"
 #include "lang/syntax/parser.h"
@@ -72,8 +73,9 @@ static uint64_t take_number(struct parser *p, const char *what, uint64_t most)
 	return number;
 }
 
-// fields = [ "@" ( NUMBER [ "." NUMBER ] | "(" conditional ")" ) ] specifier field { "," field }
-// ";" field  = declarator [ ":" conditional ]
+// fields = [ "@" ( NUMBER [ "." NUMBER ] | "(" conditional ")" ) ]
+//          specifier field { "," field } ";"
+// field  = declarator [ ":" conditional ]
 static struct node *parse_fields(struct parser *p)
 {
 	struct node *first = parser_node(p, NODE_FIELD);
