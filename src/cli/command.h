@@ -51,9 +51,3 @@ MUST_USE struct error *option_seconds(const char *name, const char *text, double
 // choices ends with NULL; *ret is an index into it.
 MUST_USE struct error *option_choice(const char *name, const char *text, const char *const *choices,
 				     int *ret);
-
-// Ctrl-C, SIGTERM and SIGHUP are counted from now on, and interrupt system calls.
-void interrupts_catch(void);
-int interrupts_seen(void);
-int interrupts_fd(
-	void); // readable from the first of them on, for other threads; 0 if there is none

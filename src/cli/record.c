@@ -3,6 +3,7 @@
 #include "base/notice.h"
 #include "base/util.h"
 #include "cli/fleet.h"
+#include "cli/interrupts.h"
 #include "cli/target.h"
 #include "cli/view_options.h"
 #include "probe/alloc/alloc_profiler.h"

@@ -2,6 +2,7 @@
 
 #include "base/notice.h"
 #include "base/util.h"
+#include "cli/interrupts.h"
 #include "process/workload.h"
 
 #include <sys/wait.h>

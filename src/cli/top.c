@@ -1,6 +1,7 @@
 // cli/top.c: `truestack top`: samples without end, and shows the last few seconds.
 #include "base/notice.h"
 #include "base/util.h"
+#include "cli/interrupts.h"
 #include "cli/target.h"
 #include "cli/top_screen.h"
 #include "cli/view_options.h"

@@ -1,6 +1,7 @@
 // cli/trace.c: `truestack trace`, which shows the hits of probes with their arguments and stacks.
 #include "base/notice.h"
 #include "base/util.h"
+#include "cli/interrupts.h"
 #include "cli/probed_file.h"
 #include "cli/target.h"
 #include "cli/view_options.h"

@@ -1,5 +1,6 @@
 // cli/unwind.c: `truestack unwind`, the filter from raw stack samples to call chains.
 #include "cache/cache.h"
+#include "cli/interrupts.h"
 #include "cli/view_options.h"
 #include "profile/formats/format.h"
 #include "stream/filter.h"
