@@ -3,11 +3,11 @@
 #include "arch/host.h"
 #include "base/map.h"
 #include "base/notice.h"
-#include "base/text.h"
 #include "binary/debuginfo/debuginfo.h"
 #include "binary/elf/attachment.h"
 #include "cache/bundle.h"
 #include "cache/manage.h"
+#include "cli/printable.h"
 #include "lang/recipe/recipe_set.h"
 #include "lang/recipe/stored_hooks.h"
 #include "probe/bind/stored.h"
@@ -181,13 +181,6 @@ static const char *size_text(uint64_t size, char text[static 16])
 	return text;
 }
 
-static void print_text_line(const char *text, size_t size)
-{
-	AUTO(buffer) struct buffer safe = {0};
-	text_put_printable(&safe, text, size);
-	puts(buffer_text(&safe));
-}
-
 static void print_item(struct cache_item *item, bool is_verbose)
 {
 	static const char *const grades[] = {"stripped", "symbols", "BTF", "DWARF"};
@@ -205,14 +198,14 @@ static void print_item(struct cache_item *item, bool is_verbose)
 	       is_damaged ? "(damaged)" : grades[entry_grade(entry)],
 	       size_text(item->file.size, size), date);
 	const char *note = item->problem ? item->problem->message : entry->path;
-	print_text_line(note, strcspn(note, item->problem ? "\n" : ""));
+	printable_print(note, strcspn(note, item->problem ? "\n" : ""));
 	vec_for_each(section, &entry->sections) {
 		if (!is_verbose)
 			break;
 		printf("%53s%-9s  %9s  ", "",
 		       section_is_sound(section) ? grades[section->grade] : "(damaged)",
 		       size_text(section->bytes.size, size));
-		print_text_line(section->name, strlen(section->name));
+		printable_print(section->name, strlen(section->name));
 	}
 }
 

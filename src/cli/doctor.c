@@ -1,7 +1,6 @@
 // cli/doctor.c: `truestack doctor`. Every finding comes from trying the thing, not from a version.
 #include "base/file.h"
 #include "base/notice.h"
-#include "base/text.h"
 #include "base/util.h"
 #include "binary/dwarf/dwarf.h"
 #include "binary/elf/attachment.h"
@@ -9,6 +8,7 @@
 #include "binary/symbols/symbols.h"
 #include "bpf/obstacle.h"
 #include "cache/manage.h"
+#include "cli/printable.h"
 #include "cli/target.h"
 #include "probe/trace/trial.h"
 #include "process/cgroup.h"
@@ -23,13 +23,8 @@
 static void print_text(const char *text, const char *indent)
 {
 	AUTO(buffer) struct buffer out = {0};
-	for (const char *line = text; *line;) {
-		size_t length = strcspn(line, "\n");
-		text_put_printable(&out, line, length);
-		line += length;
-		if (*line && *++line)
-			buffer_printf(&out, "\n%s", indent);
-	}
+	AUTO(heap) char *joint = xasprintf("\n%s", indent);
+	printable_put_lines(&out, text, joint);
 	puts(buffer_text(&out));
 }
 

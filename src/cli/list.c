@@ -1,9 +1,9 @@
 // cli/list.c: `truestack list`, which shows what can be probed.
 #include "base/map.h"
-#include "base/text.h"
 #include "base/util.h"
 #include "binary/symbols/kallsyms.h"
 #include "cli/command.h"
+#include "cli/printable.h"
 #include "cli/probed_file.h"
 #include "probe/bind/sdt_bind.h"
 #include "probe/bind/tracepoint.h"
@@ -49,9 +49,7 @@ static bool is_wanted(const struct listing *l, const char *name)
 
 static void print_line(struct listing *l)
 {
-	AUTO(buffer) struct buffer safe = {0};
-	text_put_printable(&safe, l->line.data, l->line.size);
-	puts(buffer_text(&safe));
+	printable_print(l->line.data, l->line.size);
 	buffer_truncate(&l->line, 0);
 	l->line_count++;
 }

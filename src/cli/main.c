@@ -1,9 +1,9 @@
 // cli/main.c: finds the subcommand, and shows its notices and its error.
 #include "base/near.h"
 #include "base/notice.h"
-#include "base/text.h"
 #include "base/util.h"
 #include "cli/command.h"
+#include "cli/printable.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -16,7 +16,6 @@ static const struct command *const commands[] = {
 	&list_command,	 &trace_command,  &probe_command,  &cache_command,
 	&unwind_command, &recipe_command, &doctor_command,
 };
-enum { COMMAND_COUNT = sizeof(commands) / sizeof(void *) };
 
 // What standard error has not taken yet. After Ctrl-S, or into a pipe that is full, waiting for it
 // would stall a recording.
@@ -40,16 +39,9 @@ static void write_backlog(bool waits)
 
 static void show(const char *label, const char *message, const char *ending)
 {
-	AUTO(buffer) struct buffer text = {0};
-	buffer_printf(&text, "truestack: %s", label);
-	for (const char *line = message; *line;) {
-		size_t length = strcspn(line, "\n");
-		text_put_printable(&text, line, length);
-		line += length;
-		if (*line && *++line)
-			buffer_putc(&text, '\n');
-	}
-	buffer_printf(&backlog, "%s%s", text.data, ending);
+	buffer_printf(&backlog, "truestack: %s", label);
+	printable_put_lines(&backlog, message, "\n");
+	buffer_puts(&backlog, ending);
 }
 
 static void show_notice(enum notice_level level, const char *message)
@@ -73,7 +65,7 @@ static void print_overview(FILE *out)
 	fputs("truestack shows kernel, native and script frames in one stack.\n\n"
 	      "usage: truestack COMMAND [OPTION]...\n\n",
 	      out);
-	for (size_t i = 0; i < COMMAND_COUNT; i++)
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
 	fputs("\nexamples:\n"
 	      "  truestack record -o app.svg -- python3 app.py\n"
@@ -85,7 +77,7 @@ static void print_overview(FILE *out)
 static struct error *find_command(const char *name, const struct command **ret)
 {
 	AUTO(near) struct near near = {.wanted = name};
-	for (size_t i = 0; i < COMMAND_COUNT; i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
 		if (streq(commands[i]->name, name)) {
 			*ret = commands[i];
 			return NULL;

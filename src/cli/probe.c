@@ -1,9 +1,9 @@
 // cli/probe.c: `truestack probe`, which defines probes in tracefs for perf and ftrace.
 #include "arch/host.h"
 #include "base/notice.h"
-#include "base/text.h"
 #include "base/util.h"
 #include "cli/command.h"
+#include "cli/printable.h"
 #include "cli/probed_file.h"
 #include "probe/bind/bind.h"
 #include "probe/tracefs/definition.h"
@@ -79,11 +79,8 @@ static struct error *read_options(int argc, char **argv, struct probe_options *o
 
 static void print_lines(const struct tracefs_probes *probes)
 {
-	vec_for_each(probe, &probes->list) {
-		AUTO(buffer) struct buffer line = {0};
-		text_put_printable(&line, probe->line, strlen(probe->line));
-		puts(buffer_text(&line));
-	}
+	vec_for_each(probe, &probes->list)
+		printable_print(probe->line, strlen(probe->line));
 }
 
 // As perf spells them.

@@ -1,9 +1,9 @@
 // cli/recipe.c: `truestack recipe`, for people who write recipes.
-#include "base/text.h"
 #include "base/util.h"
 #include "binary/elf/object.h"
 #include "cache/cache.h"
 #include "cli/command.h"
+#include "cli/printable.h"
 #include "lang/recipe/layout_writer.h"
 #include "lang/recipe/recipe_set.h"
 #include "process/memory.h"
@@ -84,13 +84,9 @@ static struct error *read_settings(int argc, char **argv, struct settings *setti
 static void print_lines(const struct buffer *text)
 {
 	AUTO(buffer) struct buffer safe = {0};
-	for (const char *line = buffer_text(text); *line;) {
-		size_t length = strcspn(line, "\n");
-		text_put_printable(&safe, line, length);
-		buffer_putc(&safe, '\n');
-		line += length + !!line[length];
-	}
-	fputs(buffer_text(&safe), stdout);
+	printable_put_lines(&safe, buffer_text(text), "\n");
+	if (text->size)
+		puts(buffer_text(&safe));
 }
 
 struct opened_objects VEC_OF(struct object *);
