@@ -102,10 +102,8 @@ static const struct option long_options[] = {
 	{0},
 };
 
-struct paths VEC_OF(const char *);
-
 struct report {
-	struct paths inputs, bases;
+	struct string_list inputs, bases;
 	const char *output, *format, *sample_type, *event;
 	struct view_options view;
 	int64_t from_ns, to_ns; // after the start
@@ -272,7 +270,7 @@ static void profiles_drop(struct profiles *profiles)
 
 // Seconds count from the earliest of the files. They are read twice for that, so that a day of them
 // need not fit in memory, and only one that cannot be is left in *kept.
-static struct error *find_start(const struct report *report, const struct paths *paths,
+static struct error *find_start(const struct report *report, const struct string_list *paths,
 				struct profiles *kept, uint64_t *ret)
 {
 	*ret = UINT64_MAX;
@@ -296,7 +294,7 @@ static struct error *find_start(const struct report *report, const struct paths 
 	return NULL;
 }
 
-static struct error *load(const struct report *report, const struct paths *paths,
+static struct error *load(const struct report *report, const struct string_list *paths,
 			  struct profile **ret)
 {
 	AUTO(profiles) struct profiles kept = {0};

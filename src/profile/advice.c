@@ -57,9 +57,7 @@ static const struct frame *innermost_user_frame(const struct profile *profile, u
 void profile_put_advice(const struct profile *profile, struct buffer *out)
 {
 	AUTO(leader) struct leader reasons = {0}, unnamed = {0}, lineless = {0};
-	bool has_scripts = false;
-	for (uint32_t i = 0; i < profile->frames.values.count; i++)
-		has_scripts |= profile_frame_at(profile, i)->kind >= FRAME_SCRIPT;
+	bool has_scripts = profile_has_scripts(profile);
 	profile_for_each(entry, profile) {
 		const struct labels *labels = profile_labels_at(profile, entry.labels);
 		const struct frame *leaf = innermost_user_frame(profile, entry.path);

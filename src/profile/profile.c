@@ -170,6 +170,14 @@ bool profile_next(const struct profile *profile, struct profile_entry *entry)
 	return false;
 }
 
+bool profile_has_scripts(const struct profile *profile)
+{
+	for (uint32_t i = 0; i < profile->frames.values.count; i++)
+		if (profile_frame_at(profile, i)->kind >= FRAME_SCRIPT)
+			return true;
+	return false;
+}
+
 void profile_path_frames(const struct profile *profile, uint32_t path, struct id_vec *frames)
 {
 	frames->count = 0;

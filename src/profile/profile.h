@@ -76,6 +76,8 @@ struct labels {
 	size_t other_count;
 };
 
+#define INCOMPLETE_PREFIX "[incomplete: " // of the root that shows labels.incomplete
+
 enum { MAX_VALUES = 4 };
 
 struct value_type {
@@ -187,6 +189,8 @@ bool profile_next(const struct profile *profile, struct profile_entry *entry);
 #define profile_for_each_valued(entry, profile)                      \
 	for (struct profile_entry entry = {.takes_any_value = true}; \
 	     profile_next(profile, &(entry));)
+
+bool profile_has_scripts(const struct profile *profile); // or JIT frames
 
 struct id_vec VEC_OF(uint32_t);
 // Replaces the contents of *frames with the path's frames, leaf first.

@@ -18,10 +18,8 @@ struct habits {
 static bool *find_own_code(const struct profile *profile)
 {
 	// Under a script, native code is its runtime's.
-	bool has_scripts = false;
+	bool has_scripts = profile_has_scripts(profile);
 	AUTO(heap) bool *frames = xcalloc(profile->frames.values.count, sizeof(bool));
-	for (uint32_t i = 0; i < profile->frames.values.count; i++)
-		has_scripts |= profile_frame_at(profile, i)->kind >= FRAME_SCRIPT;
 	for (uint32_t i = 0; i < profile->frames.values.count; i++) {
 		const struct frame *frame = profile_frame_at(profile, i);
 		frames[i] =

@@ -11,8 +11,6 @@ enum { ENTITY_PROCESS = FRAME_KINDS, ENTITY_INCOMPLETE, ENTITY_LABEL, ENTITY_KIN
 extern const char *const entity_kind_names[ENTITY_KINDS];
 extern const char *const entity_suffixes[ENTITY_KINDS]; // in folded stacks: "_[k]"
 
-#define INCOMPLETE_PREFIX "[incomplete: "
-
 struct cost {
 	uint64_t self, total;
 };

@@ -270,6 +270,8 @@ const struct term *find_global(struct binder *b, const char *name, struct span s
 const struct term *check_var(struct binder *b, const struct node *call);
 const struct term *global_address(struct binder *b, const struct bound_module *module,
 				  const struct symbol *symbol, struct span span);
+// A uint8_t * for a link-time address in the file being bound. 0 stays NULL.
+const struct term *pointer_into_file(struct binder *b, uint64_t address, struct span span);
 void globals_offer(struct bound_module *module, struct near *near);
 
 // declared.c, member_offsets.c, evaluate.c

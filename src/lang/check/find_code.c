@@ -49,14 +49,6 @@ static const uint8_t *find_pattern(const struct pattern *pattern, const uint8_t 
 	return NULL;
 }
 
-static const struct term *code_pointer(struct binder *b, uint64_t address, struct span span)
-{
-	const struct type *type = binder_pointer_to(b, binder_base_type(b, "uint8_t"));
-	struct symbol unnamed = {.name = "", .address = address};
-	return address ? term_retyped(b, global_address(b, b->modules.items, &unnamed, span), type)
-		       : term_constant(b, type, 0);
-}
-
 const struct term *check_find_code(struct binder *b, const struct node *call)
 {
 	struct pattern pattern;
@@ -67,13 +59,14 @@ const struct term *check_find_code(struct binder *b, const struct node *call)
 				   MAX_PATTERN);
 	struct object_section text;
 	if (!b->site.object || !object_own_section(b->site.object, ".text", &text) || !text.data)
-		return code_pointer(b, 0, call->span);
+		return pointer_into_file(b, 0, call->span);
 	uint64_t from = call->list->next ? evaluate_address(b, call->list->next) - text.address : 0;
 	const uint8_t *bytes = text.data,
 		      *found = from < text.size
 				       ? find_pattern(&pattern, bytes + from, bytes + text.size)
 				       : NULL;
-	return code_pointer(b, found ? text.address + (uint64_t)(found - bytes) : 0, call->span);
+	return pointer_into_file(b, found ? text.address + (uint64_t)(found - bytes) : 0,
+				 call->span);
 }
 
 // Checks function_start() and function_end().
@@ -82,17 +75,17 @@ const struct term *check_function_bound(struct binder *b, const struct node *cal
 	uint64_t address = evaluate_address(b, call->list);
 	AUTO(cfi_section) struct cfi_section cfi = {0};
 	if (!address || !b->site.object || !succeeded(object_eh_frame(b->site.object, &cfi)))
-		return code_pointer(b, 0, call->span);
+		return pointer_into_file(b, 0, call->span);
 	struct cfi_function function;
 	for (size_t position = 0;
 	     succeeded(cfi_next_function(&cfi, &position, &function)) && function.size;)
 		if (address - function.start < function.size)
-			return code_pointer(b,
-					    function.start + (streq(call->name, "function_end")
-								      ? function.size
-								      : 0),
-					    call->span);
-	return code_pointer(b, 0, call->span);
+			return pointer_into_file(b,
+						 function.start + (streq(call->name, "function_end")
+									   ? function.size
+									   : 0),
+						 call->span);
+	return pointer_into_file(b, 0, call->span);
 }
 
 const struct term *check_name_code(struct binder *b, const struct node *call)

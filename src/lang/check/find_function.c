@@ -134,15 +134,6 @@ static uint64_t lowest_data_used(struct object *object, struct code_range functi
 	return lowest;
 }
 
-static const struct term *address_term(struct binder *b, uint64_t address, struct span span)
-{
-	const struct type *type = binder_pointer_to(b, binder_base_type(b, "uint8_t"));
-	struct symbol unnamed = {.name = "", .address = address};
-	if (!address)
-		return term_constant(b, type, 0);
-	return term_retyped(b, global_address(b, b->modules.items, &unnamed, span), type);
-}
-
 // From here on, the name stands for that code.
 static void name_function(struct binder *b, const char *name, struct code_range found)
 {
@@ -161,11 +152,11 @@ const struct term *check_find_function(struct binder *b, const struct node *call
 	struct object *object = b->site.object;
 	struct code_range found;
 	if (find_named(object, name, &found))
-		return address_term(b, found.start, call->span);
+		return pointer_into_file(b, found.start, call->span);
 	if (!object || !text || !find_by_text(object, text, least_size, &found))
-		return address_term(b, 0, call->span);
+		return pointer_into_file(b, 0, call->span);
 	name_function(b, name, found);
-	return address_term(b, found.start, call->span);
+	return pointer_into_file(b, found.start, call->span);
 }
 
 // A marker is seldom enabled, so it may lie in a cold part, which jumps back into its function.
@@ -203,7 +194,7 @@ const struct term *check_find_marked(struct binder *b, const struct node *call)
 							  function.start + function.size});
 		last = function.size ? function.start : last;
 	}
-	return address_term(b, last, call->span);
+	return pointer_into_file(b, last, call->span);
 }
 
 const struct term *check_find_callee(struct binder *b, const struct node *call)
@@ -217,7 +208,7 @@ const struct term *check_find_callee(struct binder *b, const struct node *call)
 		if (found.start)
 			name_function(b, name, found);
 	}
-	return address_term(b, found.start, call->span);
+	return pointer_into_file(b, found.start, call->span);
 }
 
 const struct term *check_find_variable(struct binder *b, const struct node *call)
@@ -234,5 +225,5 @@ const struct term *check_find_variable(struct binder *b, const struct node *call
 	else if (user_name && find_named(object, user_name, &user))
 		address = lowest_data_used(object, user)
 				  ?: lowest_data_used(object, main_callee(object, user));
-	return address_term(b, address, call->span);
+	return pointer_into_file(b, address, call->span);
 }

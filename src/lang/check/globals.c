@@ -121,6 +121,14 @@ const struct term *global_address(struct binder *b, const struct bound_module *m
 	return run_time_address(b, module, symbol->address);
 }
 
+const struct term *pointer_into_file(struct binder *b, uint64_t address, struct span span)
+{
+	const struct type *type = binder_pointer_to(b, binder_base_type(b, "uint8_t"));
+	struct symbol unnamed = {.name = "", .address = address};
+	return address ? term_retyped(b, global_address(b, b->modules.items, &unnamed, span), type)
+		       : term_constant(b, type, 0);
+}
+
 struct wanted {
 	const char *name;
 	const char *file;	 // or NULL

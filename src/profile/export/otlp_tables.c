@@ -161,7 +161,7 @@ static Otlp__Location *location_for(struct otlp_tables *t, const struct frame *c
 // A root that every viewer shows.
 static int32_t incomplete_mark(struct otlp_tables *t, const char *reason)
 {
-	AUTO(heap) char *name = xasprintf("[incomplete: %s]", reason);
+	AUTO(heap) char *name = xasprintf(INCOMPLETE_PREFIX "%s]", reason);
 	const struct frame *mark = &(struct frame){.name = name, .file = "", .module = ""};
 	void **slot;
 	int32_t index = find(&t->locations, name, strlen(name), &slot);

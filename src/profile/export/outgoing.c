@@ -179,7 +179,8 @@ struct profile *outgoing_profile(struct outgoing *outgoing, const struct profile
 		kept = MIN(kept, protocol->max_frames);
 		// A stack that has lost its labels must still show that it is not whole.
 		if (*labels.incomplete && !*profile_labels_at(into, id->number)->incomplete) {
-			AUTO(heap) char *mark = xasprintf("[incomplete: %s]", labels.incomplete);
+			AUTO(heap)
+			char *mark = xasprintf(INCOMPLETE_PREFIX "%s]", labels.incomplete);
 			frames.count = kept++;
 			vec_push(&frames, profile_frame(into, &(struct frame){.name = mark}));
 		}

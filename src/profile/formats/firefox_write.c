@@ -67,14 +67,6 @@ static void end_table(const char *const *constants, size_t count, FILE *out)
 	fprintf(out, "\"length\":%zu},\n", count);
 }
 
-static void put_string(const char *before, const char *string, FILE *out)
-{
-	AUTO(buffer) struct buffer text = {0};
-	buffer_puts(&text, before);
-	writer_put_json(&text, string);
-	writer_flush(&text, out);
-}
-
 static unsigned kind_at(const struct thread_tables *tables, size_t frame)
 {
 	return tables->tree->entities.items[tables->entities.items[frame]].kind;
@@ -101,8 +93,9 @@ static void put_frames(const struct thread_tables *tables, FILE *out)
 		  count, out);
 	fputs("\"stringArray\":[", out);
 	for (size_t i = 0; i < count; i++)
-		put_string(i ? "," : "",
-			   tables->tree->entities.items[tables->entities.items[i]].label, out);
+		writer_print_json(i ? "," : "",
+				  tables->tree->entities.items[tables->entities.items[i]].label,
+				  out);
 	fputs("],\n", out);
 }
 
@@ -156,8 +149,8 @@ static void put_thread(const struct profile *profile, const struct tree *tree,
 	AUTO(thread_tables) struct thread_tables tables = {tree};
 	vec_for_each(sample, &timeline->samples)
 		add_stack(&tables, tree->leaves.items[sample->stack]);
-	put_string("{\"name\":", *labels->thread ? labels->thread : labels->comm, out);
-	put_string(",\"processName\":", labels->comm, out);
+	writer_print_json("{\"name\":", *labels->thread ? labels->thread : labels->comm, out);
+	writer_print_json(",\"processName\":", labels->comm, out);
 	fprintf(out,
 		",\"pid\":\"%u\",\"tid\":%u,\"isMainThread\":%s,\"processType\":\"default\",\n"
 		"\"processStartupTime\":0,\"processShutdownTime\":null,\"registerTime\":0,"
@@ -176,7 +169,7 @@ static void put_thread(const struct profile *profile, const struct tree *tree,
 
 void firefox_write(const struct profile *profile, const struct write_options *options, FILE *out)
 {
-	put_string("{\"meta\":{\"product\":", writer_title(profile, options), out);
+	writer_print_json("{\"meta\":{\"product\":", writer_title(profile, options), out);
 	fprintf(out,
 		",\"version\":27,\"preprocessedProfileVersion\":47,\"interval\":%.6g,"
 		"\"startTime\":%lu,\"processType\":0,\"stackwalk\":1,\"symbolicated\":true,"

@@ -74,6 +74,14 @@ void writer_put_json(struct buffer *out, const char *text)
 	text_put_json(out, printable.data, printable.size);
 }
 
+void writer_print_json(const char *before, const char *string, FILE *out)
+{
+	AUTO(buffer) struct buffer text = {0};
+	buffer_puts(&text, before);
+	writer_put_json(&text, string);
+	writer_flush(&text, out);
+}
+
 const char *writer_title(const struct profile *profile, const struct write_options *options)
 {
 	return options->title && *options->title ? options->title : profile_measure(profile).title;

@@ -51,14 +51,6 @@ static struct side side_of(const struct profile *profile)
 	return side;
 }
 
-static void put_string(const char *before, const char *string, FILE *out)
-{
-	AUTO(buffer) struct buffer text = {0};
-	buffer_puts(&text, before);
-	writer_put_json(&text, string);
-	writer_flush(&text, out);
-}
-
 static const char *comma(size_t index)
 {
 	return index ? "," : "";
@@ -95,7 +87,7 @@ static void put_labels(struct page *page, const struct profile *profile)
 	profile_label_keys(profile, &keys);
 	fputs("\"keys\":[", page->out);
 	vec_for_each(key, &keys)
-		put_string(comma(key != keys.items), *key, page->out);
+		writer_print_json(comma(key != keys.items), *key, page->out);
 	fputs("],\n\"labels\":[", page->out);
 	for (uint32_t i = 0; i < profile->labels.values.count; i++) {
 		const struct labels *labels = profile_labels_at(profile, i);
@@ -159,15 +151,15 @@ static void put_settings(const struct profile *profile, const struct write_optio
 	struct measure measure = profile_measure(profile);
 	AUTO(buffer) struct buffer summary = {0};
 	profile_put_summary(profile, options->base, &summary);
-	put_string("\"title\":", writer_title(profile, options), out);
-	put_string(",\"summary\":", summary.data, out);
-	put_string(",\"noun\":", measure.noun, out);
-	put_string(",\"view\":", view_names[options->view], out);
+	writer_print_json("\"title\":", writer_title(profile, options), out);
+	writer_print_json(",\"summary\":", summary.data, out);
+	writer_print_json(",\"noun\":", measure.noun, out);
+	writer_print_json(",\"view\":", view_names[options->view], out);
 	fprintf(out, ",\"lines\":%d,\"idle\":%d,\"unitNs\":%lu,\"spanUnitNs\":%lu,\"groups\":[",
 		options->lines, options->keeps_idle || options->base || options->view != VIEW_APP,
 		measure.unit_ns, profile_span_unit_ns(profile));
 	vec_for_each(key, &options->groups)
-		put_string(comma(key != options->groups.items), *key, out);
+		writer_print_json(comma(key != options->groups.items), *key, out);
 	fputs("],\n", out);
 }
 
@@ -192,7 +184,7 @@ static void put_data(const struct profile *profile, const struct write_options *
 	}
 	fputs("],\n\"strings\":[", out);
 	for (uint32_t i = 0; i < page.strings.values.count; i++)
-		put_string(comma(i), interned_data(&page.strings, i), out);
+		writer_print_json(comma(i), interned_data(&page.strings, i), out);
 	fputs("],\n\"sources\":", out);
 	if (options->with_source)
 		source_lines_write(page.sides[0].full, out);

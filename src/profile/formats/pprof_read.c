@@ -5,7 +5,6 @@
 #include "profile/formats/pprof.h"
 #include "profile/formats/readers.h"
 #include "profile/labels.h"
-#include "profile/tree.h"
 #include "profile/weight.h"
 
 enum { WIRE_VARINT = 0, WIRE_64 = 1, WIRE_BYTES = 2, WIRE_32 = 5 };

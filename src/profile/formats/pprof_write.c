@@ -3,7 +3,6 @@
 #include "profile/formats/pprof.h"
 #include "profile/formats/writers.h"
 #include "profile/labels.h"
-#include "profile/tree.h"
 #include "profile/weight.h"
 
 #include <zlib.h>

@@ -14,4 +14,6 @@ void writer_flush(struct buffer *text, FILE *out);
 void writer_put_markup(struct buffer *out, const char *text, size_t size);
 // Appends a JSON string of the text as a terminal would show it.
 void writer_put_json(struct buffer *out, const char *text);
+// Writes `before` as it is, and then the same.
+void writer_print_json(const char *before, const char *string, FILE *out);
 const char *writer_title(const struct profile *profile, const struct write_options *options);
