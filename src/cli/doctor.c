@@ -1,6 +1,5 @@
 // cli/doctor.c: `truestack doctor`. Every finding comes from trying the thing, not from a version.
 #include "base/file.h"
-#include "base/notice.h"
 #include "base/util.h"
 #include "binary/dwarf/dwarf.h"
 #include "binary/elf/attachment.h"

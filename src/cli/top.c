@@ -1,5 +1,4 @@
 // cli/top.c: `truestack top`: samples without end, and shows the last few seconds.
-#include "base/notice.h"
 #include "base/util.h"
 #include "cli/interrupts.h"
 #include "cli/target.h"

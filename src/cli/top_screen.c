@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "cli/view_options.h"
+#include "profile/tree.h"
 #include "profile/weight.h"
 
 #include <curses.h>

@@ -3,7 +3,7 @@
 // While it is open, notices show on its last line. They are given again once it is closed.
 #pragma once
 
-#include "profile/tree.h"
+#include "profile/formats/format.h"
 
 struct top_screen;
 

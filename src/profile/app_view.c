@@ -46,7 +46,8 @@ static void app_viewer_drop(struct app_viewer *viewer)
 	vec_drop(&viewer->pending);
 }
 
-size_t frame_unnamed_file(const struct frame *frame)
+// The length of FILE in a name such as FILE+0x5d80, or 0 for any other name.
+static size_t frame_unnamed_file(const struct frame *frame)
 {
 	const char *plus = frame->kind == FRAME_NATIVE ? strrchr(frame->name, '+') : NULL;
 	bool is_address = plus && starts_with(plus, "+0x") && plus[3] &&

@@ -30,5 +30,3 @@ void stack_in_app_view(const struct profile *profile, struct profile_entry stack
 
 // Whether it is in neither a library, nor a runtime, nor the system.
 bool frame_is_own_code(const struct frame *frame);
-// The length of FILE in a name such as FILE+0x5d80, or 0 for any other name.
-size_t frame_unnamed_file(const struct frame *frame);

@@ -2,9 +2,9 @@
 
 #include "base/text.h"
 #include "base/util.h"
+#include "profile/formats/format.h"
 #include "profile/labels.h"
 #include "profile/merge.h"
-#include "profile/tree.h"
 
 #include <fnmatch.h>
 #include <regex.h>

@@ -7,7 +7,8 @@
 
 #define SEVERAL UINT64_MAX
 
-bool frame_file_has_line(const struct frame *frame)
+// Whether the file's name already ends in a line number.
+static bool frame_file_has_line(const struct frame *frame)
 {
 	const char *colon = frame->file ? strrchr(frame->file, ':') : NULL;
 	return colon && isdigit((unsigned char)colon[1]) &&
@@ -42,7 +43,7 @@ static uint64_t function_key(const struct frame *frame)
 	       (frame->kind < FRAME_SCRIPT ? 0 : 31 * hash_string(frame->file));
 }
 
-bool frame_is_overloaded(const struct frame_labels *labels, const struct frame *frame)
+static bool frame_is_overloaded(const struct frame_labels *labels, const struct frame *frame)
 {
 	return variant_of(labels, frame) && has_several(&labels->overloaded, function_key(frame));
 }
@@ -117,7 +118,7 @@ void frame_labels_drop(struct frame_labels *labels)
 	map_drop(&labels->path_starts);
 }
 
-const char *frame_short_path(const struct frame_labels *labels, const struct frame *frame)
+static const char *frame_short_path(const struct frame_labels *labels, const struct frame *frame)
 {
 	const char *path = frame->file ?: "";
 	const union map_value *start = labels->path_starts.count

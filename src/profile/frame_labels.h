@@ -20,8 +20,3 @@ void frame_labels_drop(struct frame_labels *labels);
 // Appends "name", "name(int)", "name (file)" or "name (file:line)", made printable.
 void frame_labels_put(const struct frame_labels *labels, const struct frame *frame, bool with_line,
 		      struct buffer *out);
-bool frame_is_overloaded(const struct frame_labels *labels, const struct frame *frame);
-const char *frame_short_path(const struct frame_labels *labels, const struct frame *frame);
-
-// Whether the file's name already ends in a line number.
-bool frame_file_has_line(const struct frame *frame);

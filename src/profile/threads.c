@@ -68,7 +68,6 @@ static void find_idle(const struct profile *profile, struct profile_threads *thr
 	vec_for_each(thread, &threads->list) {
 		thread->is_idle &= count < threads->list.count;
 		threads->idle_count += thread->is_idle;
-		threads->idle_weight += thread->is_idle ? thread->weight : 0;
 	}
 }
 

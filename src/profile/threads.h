@@ -18,7 +18,6 @@ struct profile_threads {
 	VEC(struct profile_thread) list; // in the order of their first stacks
 	struct id_vec by_stack;		 // indexes into the list
 	size_t idle_count;
-	uint64_t idle_weight;
 };
 
 struct profile_threads profile_threads_of(const struct profile *profile);

@@ -1,6 +1,5 @@
 // A recipe's own small arrays. The machine cannot index its slots, so each element is a variable,
 // and an index that is not constant chooses among them.
-#include "lang/check/base_types.h"
 #include "lang/check/binder.h"
 
 enum { MAX_ELEMENTS = 64 };

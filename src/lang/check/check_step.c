@@ -1,5 +1,4 @@
 // caller() and root(), with which a step block takes the walker's step, and registers by number.
-#include "lang/check/base_types.h"
 #include "lang/check/binder.h"
 
 static const struct term *end_step(struct binder *b, const struct node *call, struct sequence steps,

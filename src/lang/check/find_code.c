@@ -4,7 +4,6 @@
 // that a recipe needs: find_code("49 8b 8e ?? ?? ?? ?? 48 8b 04 c1") leads to one.
 #include "binary/dwarf/cfi_index.h"
 #include "binary/elf/own_section.h"
-#include "lang/check/base_types.h"
 #include "lang/check/binder.h"
 
 #include <ctype.h>

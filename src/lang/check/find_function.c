@@ -4,7 +4,6 @@
 #include "binary/dwarf/cfi_index.h"
 #include "binary/elf/own_section.h"
 #include "binary/elf/sdt.h"
-#include "lang/check/base_types.h"
 #include "lang/check/binder.h"
 
 // The message may be used by a helper that was not inlined, or by that helper's cold part.

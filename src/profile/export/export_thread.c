@@ -5,7 +5,6 @@
 #include "base/util.h"
 
 #include <pthread.h>
-#include <signal.h>
 
 enum { MAX_WAITING = 16 };
 

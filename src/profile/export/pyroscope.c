@@ -2,7 +2,6 @@
 #include "base/util.h"
 #include "profile/export/outgoing.h"
 #include "profile/formats/pprof.h"
-#include "profile/labels.h"
 #include "profile/merge.h"
 
 // "service{key=value,...}".

@@ -3,7 +3,7 @@
 #include "base/util.h"
 #include "profile/advice.h"
 #include "profile/app_view.h"
-#include "profile/formats/writers.h"
+#include "profile/formats/format.h"
 #include "profile/hot_spots.h"
 #include "profile/labels.h"
 #include "profile/merge.h"

@@ -8,7 +8,6 @@
 #include "profile/labels.h"
 #include "profile/merge.h"
 #include "profile/threads.h"
-#include "profile/tree.h"
 #include "profile/weight.h"
 
 #include "profile/html_assets.h"

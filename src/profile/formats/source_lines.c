@@ -21,9 +21,9 @@ static int by_path_and_line(const void *left, const void *right)
 	return strcmp(a->path, b->path) ?: COMPARE(a->first, b->first);
 }
 
-static bool is_open_to(const struct stat *status, uid_t user, mode_t for_others)
+static bool is_open_to(const struct stat *status, uid_t user)
 {
-	return status->st_mode & for_others || (user && status->st_uid == user);
+	return status->st_mode & S_IROTH || (user && status->st_uid == user);
 }
 
 // Root could read any file, so it asks what its own user, behind sudo, could.
@@ -31,12 +31,12 @@ static bool may_be_shown(int fd, const struct stat *status)
 {
 	uint64_t user = 0;
 	if (geteuid())
-		return is_open_to(status, geteuid(), S_IROTH);
+		return is_open_to(status, geteuid());
 	text_to_number(getenv("SUDO_UID") ?: "", UINT32_MAX, &user);
 	AUTO(heap) char *link = xasprintf("/proc/self/fd/%d", fd);
 	AUTO(heap) char *real = realpath(link, NULL);
 	return real && !starts_with(real, "/proc/") && !starts_with(real, "/sys/") &&
-	       is_open_to(status, (uid_t)user, S_IROTH);
+	       is_open_to(status, (uid_t)user);
 }
 
 static bool read_source(const struct profile *profile, const char *path, struct buffer *text)
