@@ -1,4 +1,4 @@
-// cli/command.h: what the subcommands share. Only this folder prints or exits.
+// cli/command.h: a subcommand, and the reading of its options.
 #pragma once
 
 #include "base/error.h"

@@ -71,7 +71,7 @@ static struct error *try_engine(enum engine_choice engine)
 			    "module may forbid it");
 }
 
-// Yama tells a child from a stranger, and so does the user's id.
+// Yama may allow ptrace on a child, and forbid it on any other process.
 static struct error *try_attaching(bool has_ptrace)
 {
 	if (!has_ptrace)
@@ -263,7 +263,7 @@ static struct error *examine_process(struct target_options *target)
 	AUTO(heap) char *name = target_describe(&target->target);
 	put_verdict(session, name, &survey, runtime);
 	interner_drop(&survey.problems);
-	profile_destroy(session_take_profile(session)); // it has advice about JIT code
+	profile_destroy(session_take_profile(session)); // naming warns of unnamed JIT code
 	describe_modules(session, &modules);
 	putchar('\n');
 	return TAKE(err);

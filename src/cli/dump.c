@@ -22,7 +22,7 @@ struct dumped_thread {
 struct dump {
 	struct view_options view;
 	bool json, has_tasks;
-	struct profile *labels; // only holds those
+	struct profile *labels; // an empty profile, which owns the threads' labels
 	VEC(struct dumped_thread) threads;
 };
 

@@ -117,14 +117,14 @@ static void report_drop(struct report *report)
 	view_options_drop(&report->view);
 }
 
-static struct error *add_ids(struct filter *filter, enum filter_subject binary, const char *option,
+static struct error *add_ids(struct filter *filter, enum filter_subject subject, const char *option,
 			     const char *list)
 {
 	AUTO(vec) struct option_ids ids = {0};
 	TRY(option_ids(option, list, &ids));
 	vec_for_each(id, &ids) {
 		AUTO(heap) char *text = xasprintf("%d", *id);
-		TRY(filter_add(filter, binary, text));
+		TRY(filter_add(filter, subject, text));
 	}
 	return NULL;
 }
@@ -132,7 +132,7 @@ static struct error *add_ids(struct filter *filter, enum filter_subject binary, 
 static struct error *take_time(const char *name, int64_t *ret)
 {
 	double seconds = 0;
-	if (optarg[strspn(optarg, "0.")] || !strchr(optarg, '0')) // which is no duration
+	if (optarg[strspn(optarg, "0.")] || !strchr(optarg, '0')) // option_seconds() refuses 0
 		TRY(option_seconds(name, optarg, &seconds));
 	*ret = (int64_t)MIN(seconds * NS_PER_SECOND, (double)TIMELINE_MAX_TIME_NS / 4);
 	return NULL;
@@ -268,8 +268,8 @@ static void profiles_drop(struct profiles *profiles)
 	vec_drop(profiles);
 }
 
-// Seconds count from the earliest of the files. They are read twice for that, so that a day of them
-// need not fit in memory, and only one that cannot be is left in *kept.
+// --from and --to count from the earliest file. To find it, files are read twice, so that a day of
+// them need not fit in memory. *kept gets a lone file, and those that cannot be read again.
 static struct error *find_start(const struct report *report, const struct string_list *paths,
 				struct profiles *kept, uint64_t *ret)
 {

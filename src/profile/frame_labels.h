@@ -9,7 +9,7 @@
 struct frame_labels {
 	struct map overloaded;	// by the hash of a name
 	struct map path_starts; // by the hash of a path
-	bool parts_scripts;
+	bool parts_scripts;	// functions of one name and file, by their first lines
 };
 
 // It also looks at options->base.

@@ -10,8 +10,8 @@
 struct hot_spot {
 	uint64_t weight;
 	const char *place; // the function, at its heaviest line
-	const char
-		*callee; // what costs most at that line: "zlib.compress", "recv [waiting: socket]"
+	// What costs most at that line: "zlib.compress", "recv [waiting: socket]".
+	const char *callee;
 	uint64_t callee_weight;
 	const char *callers; // its heaviest two, innermost first
 	bool is_own;

@@ -71,8 +71,8 @@ struct labels {
 	uint32_t pid, tid;
 	uint8_t state;
 	bool comm_may_be_frame; // it began a folded stack, and not every tool puts a process there
-	const struct label
-		*others; // coming out, they are sorted by key, and none has an empty value
+	// Coming out, these are sorted by key, and none has an empty value.
+	const struct label *others;
 	size_t other_count;
 };
 

@@ -200,7 +200,7 @@ struct error *stream_filter_run(struct stream_filter *filter,
 		.options = *options,
 		.input = {options->input_fd, options->interrupts, on_wait, filter},
 		.output = output_to(options->output_fd),
-		.order.most_bytes = MAX_BYTES_WITHOUT_ROUNDS,
+		.order.max_bytes = MAX_BYTES_WITHOUT_ROUNDS,
 		.sysprof = {&filter->output, &filter->replay.files, &filter->kernel},
 	};
 	filter->options.read.name = options->read.name ?: "the input";

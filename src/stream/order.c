@@ -88,7 +88,7 @@ static void enqueue(struct order *order, struct held_record arrived)
 	if (record->is_waiting && !record->time)
 		handle(order, record);
 	pass_on_finished(order);
-	if (order->bytes > order->most_bytes)
+	if (order->bytes > order->max_bytes)
 		handle_older_half(order);
 }
 
@@ -115,7 +115,7 @@ void order_end_round(struct order *order)
 {
 	handle_until(order, order->latest_of_last_round);
 	order->latest_of_last_round = order->latest;
-	order->most_bytes = MAX_BYTES_IN_ROUNDS;
+	order->max_bytes = MAX_BYTES_IN_ROUNDS;
 }
 
 void order_flush(struct order *order)

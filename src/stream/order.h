@@ -27,7 +27,7 @@ struct order {
 	void (*handle)(void *context, const uint8_t *data, size_t size, struct buffer *replacement);
 	void *context;
 	struct output *output; // NULL if nothing is passed on
-	size_t most_bytes;     // beyond which the older half waits no longer
+	size_t max_bytes;      // beyond which the older half waits no longer
 
 	VEC(struct held_record) queue;
 	VEC(struct held_record *) due;

@@ -8,7 +8,7 @@
 
 struct profile_sink {
 	struct pipeline pipeline;
-	struct bindings no_recipes; // what they follow has changed since
+	struct bindings no_recipes; // a stack copy lacks the heap that recipes read
 	struct finish_storage storage;
 	struct address_vec kernel_frames;
 	struct recorded_files *files;

@@ -135,7 +135,7 @@ static struct error *take_frames(struct stream_filter *filter)
 					    input->offset, frame.type, frame.size);
 		if (frame.type == SYSPROF_FILE_CHUNK && filter->options.to == STREAM_PROFILE)
 			note_file_chunk(filter, cursor_over(input->window.data, frame.size));
-		// An index has the offsets that frames used to have.
+		// An index is left out, since frames move as their stacks become chains.
 		if (event.kind != EVENT_NONE)
 			order_add(&filter->order, &input->window, frame.size, event.time);
 		else if (frame.type != SYSPROF_TIMESTAMP || frame.tag != INDEX_TAG)

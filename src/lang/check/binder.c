@@ -104,7 +104,7 @@ const struct function *binder_function(struct binder *b)
 	if (!b->instances)
 		return b->site.function;
 	vec_for_each(instance, b->instances)
-		if (instance->is_chosen && copy_function(b, instance))
+		if (instance->is_chosen && instance_function(b, instance))
 			return instance->function;
 	return NULL;
 }

@@ -315,8 +315,8 @@ const uint8_t *find_in_rodata(struct object *object, const char *text, size_t si
 #define CODE_WITHOUT_CFI "$no_cfi"
 void find_instances(struct binder *b, const char *pattern, struct instance_list *out);
 void find_function_symbols(struct object *object, const char *pattern, struct symbol_list *out);
-const struct function *copy_function(struct binder *b,
-				     struct instance *instance); // NULL if unknown
+// What the debuginfo says of it, or NULL.
+const struct function *instance_function(struct binder *b, struct instance *instance);
 // Sorted and apart. They live in the arena.
 struct range_list chosen_ranges(struct binder *b, const struct instance_list *instances);
 void functions_offer(struct object *object, struct near *near);

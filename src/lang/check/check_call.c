@@ -3,9 +3,11 @@
 
 enum { MAX_CALL_DEPTH = 32 };
 
-// With the CPU's thread_recipe. A thread has a vector of the blocks of each module's thread-locals.
-// glibc's has the length at index -1, and then a pair of words for each. musl's has the length and
-// then a word for each. A descriptor has an offset from the thread pointer, or else a pointer.
+// Finds a library's thread-locals. The CPU's thread_recipe, which is appended, defines the rest.
+//
+// A thread's DTV lists the TLS block of each module. glibc's has pairs of words, and its length in
+// the pair before the first. musl's has the length, and then a word for each module. A TLS
+// descriptor holds an offset from the thread pointer, or else points at {module, offset}.
 static const char prelude_text[] =
 	"function module_tls(uintptr_t module) {\n"
 	"	dtv = module_blocks();\n"

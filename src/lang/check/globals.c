@@ -111,8 +111,7 @@ const struct term *global_address(struct binder *b, const struct bound_module *m
 {
 	if (symbol->kind == SYMBOL_THREAD_LOCAL)
 		return tls_address(b, module, symbol->address, span);
-	// The program may have its own instance of a library's variable. The GOT knows which is in
-	// use.
+	// A copy relocation may have moved a library's variable into the program. The GOT knows.
 	uint64_t slot;
 	if (symbol->is_exported && symbol->kind == SYMBOL_DATA && !b->site.in_kernel &&
 	    !object_linkage(module->object)->is_program &&
@@ -168,7 +167,7 @@ static const struct variable *find_variable(struct binder *b, struct bound_modul
 	return info ? debuginfo_find_global(info, wanted->name, wanted->file, context) : NULL;
 }
 
-// A program's instance of a library's variable has its type in the library.
+// A program's copy of a library's variable has its type in the library.
 static const struct type *type_elsewhere(struct binder *b, const struct wanted *wanted)
 {
 	for (size_t i = 1; i < b->modules.count && !b->is_builtin; i++) {

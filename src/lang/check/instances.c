@@ -209,7 +209,7 @@ void find_instances(struct binder *b, const char *pattern, struct instance_list 
 				add_symbol(b, pattern, symbol, &symbols, out);
 }
 
-const struct function *copy_function(struct binder *b, struct instance *instance)
+const struct function *instance_function(struct binder *b, struct instance *instance)
 {
 	if (instance->function || !instance->entry || !module_info(b->modules.items))
 		return instance->function;

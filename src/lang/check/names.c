@@ -148,7 +148,7 @@ static void find_candidates(struct binder *b, const char *name, struct candidate
 	for (size_t i = 0; b->instances && i < b->instances->count; i++) {
 		struct instance *instance = &b->instances->items[i];
 		variables.count = 0;
-		if (copy_function(b, instance))
+		if (instance_function(b, instance))
 			function_variables(instance->function, ANY_ADDRESS, &variables);
 		vec_for_each(variable, &variables)
 			if (!name || streq((*variable)->name ?: "", name))

@@ -53,7 +53,7 @@ static void add_hook(struct block *block, const struct term *body, uint32_t inli
 }
 
 // What runs once for each stack is one hook, and so replaces frames at one depth of inlining.
-// Copies at other depths keep their native frames.
+// Instances at other depths keep their native frames.
 static void add_single_hook(struct block *block, const struct term *body)
 {
 	struct binder *b = block->b;
@@ -123,7 +123,7 @@ static struct error *generate_recall(struct generator g, const struct term *body
 static void add_capturing_hook(struct block *block, struct instance *instance)
 {
 	struct binder *b = block->b;
-	b->site.function = copy_function(b, instance);
+	b->site.function = instance_function(b, instance);
 	b->site.pc = instance->entry;
 	b->site.is_entry = instance->follows_convention;
 	b->instances = NULL;
@@ -144,7 +144,7 @@ static void add_capturing_hook(struct block *block, struct instance *instance)
 	report(block, generate_recall(g, body, &hook->program));
 }
 
-// Copies that no call enters are read when they are sampled.
+// Instances that no call enters are read when they are sampled.
 static void add_capturing_hooks(struct block *block)
 {
 	vec_for_each(instance, &block->instances)
@@ -158,7 +158,7 @@ static void add_capturing_hooks(struct block *block)
 	add_hooks_by_depth(block, NULL);
 }
 
-static void explain_copies(const struct block *block)
+static void explain_instances(const struct block *block)
 {
 	vec_for_each(instance, &block->instances)
 		binder_explain(block->b, instance->name, "%s at %#jx, in %zu part%s",
@@ -184,7 +184,7 @@ static void add_hooks(struct block *block)
 		advise_on_beyond(body, block->runtime);
 }
 
-// The walker steps out of whole frames, so inlined copies of a function do not count.
+// The walker steps out of whole frames, so inlined instances do not count.
 static void add_hook_of_kind(struct block *block, enum hook_kind kind, bool steps_generated)
 {
 	struct binder *b = block->b;
@@ -234,7 +234,7 @@ void bind_frames(struct binder *b, const struct node *frames, const char *runtim
 				    "only a step block can run at generated code");
 	}
 	vec_sort(&block.instances, by_depth);
-	explain_copies(&block);
+	explain_instances(&block);
 	b->instances = &block.instances;
 	b->is_capturing = capture_entry;
 	if (b->block != BLOCK_FRAMES)

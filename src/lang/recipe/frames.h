@@ -7,10 +7,11 @@
 void bind_frames(struct binder *b, const struct node *frames, const char *runtime,
 		 bool capture_entry, struct hook_list *out);
 
-// Tells the user at which call sites of b->copies a flag's expression cannot be read.
-// body is the flag's yield, checked with all of the copies chosen.
+// advice.c
+// Tells the user at which call sites of b->instances a flag's expression cannot be read.
+// body is the flag's yield, checked with all of the instances chosen.
 void advise_on_calls(struct binder *b, const struct term *body, const char *flag);
-// The same for the entry of one copy.
-void advise_on_entry(const struct term *body, const struct instance *copy, const char *flag);
+// The same for the entry of one instance.
+void advise_on_entry(const struct term *body, const struct instance *instance, const char *flag);
 // Warns of a parameter or a local that a pausing block reads where it knows that $beyond is true.
 void advise_on_beyond(const struct term *body, const char *runtime);

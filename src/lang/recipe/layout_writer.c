@@ -236,9 +236,10 @@ static const char *write_scalar(struct layout *layout, const struct type *type)
 	else if (is_plain)
 		buffer_printf(layout->out, "%sint%" PRIu64 "_t", type->is_signed ? "" : "u",
 			      size * 8);
-	else
-		return buffer_puts(layout->out, "uint8_t"),
-		       arena_printf(&layout->arena, "[%" PRIu64 "]", size);
+	else {
+		buffer_puts(layout->out, "uint8_t");
+		return arena_printf(&layout->arena, "[%" PRIu64 "]", size);
+	}
 	return "";
 }
 

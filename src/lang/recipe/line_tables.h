@@ -4,7 +4,7 @@
 #include "base/cursor.h"
 #include "base/near.h"
 
-// The line at `place` in a function whose first line is `start`, or 0 if it has none.
+// The line at `offset` in a function whose first line is `start`, or 0 if it has none.
 typedef int64_t line_decoder(struct cursor table, int64_t start, int64_t offset);
 
 line_decoder *line_decoder_find(const char *name); // NULL if there is none

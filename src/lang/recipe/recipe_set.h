@@ -73,9 +73,8 @@ static inline void binding_drop(struct binding *binding)
 }
 
 // Appends to ret->hooks, which the caller drops even after a failure. A mistake in a --frame flag
-// or in a file added by name is an error, unless it has fitted another file.
-// Any other recipe that does not bind, and any that says
-// `unsupported`, gives one warning and no hooks.
+// or in a file added by name is an error, unless it has fitted another file. Any other recipe that
+// does not bind, and any that says `unsupported`, gives one warning and no hooks.
 MUST_USE struct error *recipe_set_bind(struct recipe_set *set, struct object *object,
 				       struct object_group others, struct live_process live,
 				       struct binding *ret);

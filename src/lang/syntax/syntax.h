@@ -32,7 +32,7 @@ enum node_kind {
 	NODE_POINTER,	    // to a
 	NODE_ARRAY,	    // a[b]
 	NODE_FUNCTION_TYPE, // returning a
-	NODE_FIELD,	    // type a, name, bit width b, bit offset `number` if NODE_HAS_OFFSET
+	NODE_FIELD,	    // a name : b; if NODE_HAS_OFFSET, at byte c or else bit `number`
 	NODE_ENUMERATOR,    // name = a
 
 	NODE_BLOCK,   // list
