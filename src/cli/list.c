@@ -189,6 +189,15 @@ static void list_functions(struct listing *l)
 	}
 }
 
+static struct error *take_glob(const char *word, const char **glob)
+{
+	if (*glob)
+		return error_create(ERROR_USAGE, "give one pattern, in quotes, not also '%s'",
+				    word);
+	*glob = word;
+	return NULL;
+}
+
 static struct error *read_options(int argc, char **argv, struct probed_file *file,
 				  const char **glob)
 {
@@ -200,13 +209,12 @@ static struct error *read_options(int argc, char **argv, struct probed_file *fil
 			file->name = optarg;
 		else if (option == 'k')
 			file->in_kernel = true;
-		else if (*glob)
-			return error_create(ERROR_USAGE,
-					    "give one pattern, in quotes, not also '%s'", optarg);
 		else
-			*glob = optarg;
+			TRY(take_glob(optarg, glob));
 	}
 	TRY(reader.error);
+	for (char **word = reader.rest; word && *word; word++)
+		TRY(take_glob(*word, glob));
 	return file->name || file->in_kernel ? NULL
 					     : error_create(ERROR_USAGE, "give -x BINARY or -k");
 }

@@ -40,6 +40,10 @@ static struct error *add_workload(struct target_options *options, int option, co
 {
 	if (options->target.cgroup)
 		return error_create(ERROR_USAGE, "give only one container, unit or cgroup");
+	if (option == OPTION_CGROUP) {
+		options->target.cgroup = name;
+		return NULL;
+	}
 	TRY((option == OPTION_UNIT ? workload_find_unit
 				   : workload_find_container)(name, &options->found_cgroup));
 	options->target.cgroup = options->found_cgroup;
@@ -58,8 +62,6 @@ struct error *target_option(struct target_options *options, int option, const ch
 	case 'd':
 		return option_seconds("-d", value, &options->duration);
 	case OPTION_CGROUP:
-		options->target.cgroup = value;
-		return NULL;
 	case OPTION_CONTAINER:
 	case OPTION_UNIT:
 		return add_workload(options, option, value);

@@ -45,6 +45,7 @@ def test_list_shows_markers_and_functions():
             f"semaphore {int(semaphore, 16):#x}") in listing
     assert "\nmain(int argc, char **argv) -> int\n" in listing
     assert truestack("list", "-x", probed(), "inl*").stdout == "inlined(int level)\n"
+    assert truestack("list", "-x", probed(), "--", "inl*").stdout == "inlined(int level)\n"
     assert truestack("list", "-x", compiled("probed.c", "-O2"), "w*").stdout == "wide\n"
     assert "nothing" in truestack("list", "-x", probed(), "zzz", status=1).stderr
 

@@ -302,6 +302,7 @@ def test_a_full_disk_does_not_lose_the_profile(tmp_path):
     (["-o", "x.unknown", "--", "touch", "ran"], 2, ".folded"),
     (["--", "no-such-command"], 1, "command not found"),
     (["--cgroup", "no/such/group"], 1, "no such cgroup"),
+    (["--cgroup", "no/such/group", "--cgroup", "nor/this"], 2, "only one container"),
     (["-F", 0, "--", "touch", "ran"], 2, "-F takes"),
     (["--of-cpu", "--", "touch", "ran"], 2, "did you mean '--off-cpu'"),
     (["touch", "ran"], 2, "goes after '--'"),
