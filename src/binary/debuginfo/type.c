@@ -203,7 +203,7 @@ static void spell_named(const struct type *type, const char *declarator, struct 
 static void spell_parameters(const struct type *type, int depth, int *budget, struct buffer *out)
 {
 	buffer_puts(out, completed(type)->count ? "(" : "(void");
-	for (uint64_t i = 0; i<type->count && * budget> 0; i++) {
+	for (uint64_t i = 0; *budget > 0 && i < type->count; i++) {
 		buffer_puts(out, i ? ", " : "");
 		spell(type->members[i].type, "", depth + 1, budget, out);
 	}

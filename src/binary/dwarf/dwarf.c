@@ -170,8 +170,7 @@ bool object_follow_skeleton(struct object *object, Dwarf_Die *unit)
 	else
 		notice(NOTICE_WARNING,
 		       "%s has split DWARF with no .dwp beside it, and its .dwo files are missing "
-		       "or "
-		       "another user's, so its variables and inlined calls are unknown",
+		       "or another user's, so its variables and inlined calls are unknown",
 		       object->path);
 	return split.addr != NULL;
 }

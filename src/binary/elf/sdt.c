@@ -42,8 +42,7 @@ void sdt_notes_parse(const struct sdt_section *section, struct sdt_notes *out)
 		if (c.overrun) {
 			notice(NOTICE_WARNING,
 			       "%s: skipping the malformed SDT note at offset %#zx and any after "
-			       "it: "
-			       "it runs past the end of its section",
+			       "it: it runs past the end of its section",
 			       section->file, offset);
 			return;
 		}

@@ -66,8 +66,7 @@ static bool add_callees(struct debuginfo *info, Dwarf_Die *call, struct function
 static bool add_tail_callees(struct debuginfo *info, Dwarf_Die *parent, int depth,
 			     struct function_list *out)
 {
-	die_for_each_child(child, parent)
-	{
+	die_for_each_child(child, parent) {
 		if (die_is_call(&child)) {
 			if (is_tail_call(&child) && !add_callees(info, &child, out))
 				return false;
@@ -155,8 +154,7 @@ static void add_passed_value(const struct function *function, struct dwarf_call 
 	    !calls_directly(function, &call->die, return_address))
 		return;
 	struct passed_value passed = {return_address - 1, call->caller};
-	die_for_each_child(argument, &call->die)
-	{
+	die_for_each_child(argument, &call->die) {
 		if (!is_wanted(&argument, wanted))
 			continue;
 		if ((dwarf_attr(&argument, DW_AT_call_value, &attribute) ||

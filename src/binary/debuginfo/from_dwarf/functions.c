@@ -137,8 +137,7 @@ static void walk_functions(struct dwarf_reader *reader, struct dwarf_unit *unit,
 {
 	if (++walk.depth > DWARF_MAX_NESTING)
 		return;
-	die_for_each_child(child, parent)
-	{
+	die_for_each_child(child, parent) {
 		switch (dwarf_tag(&child)) {
 		case DW_TAG_subprogram:
 		case DW_TAG_inlined_subroutine:
@@ -200,8 +199,7 @@ struct die_list VEC_OF(Dwarf_Die);
 static void collect_parameters(Dwarf_Die *parent, bool may_have_packs, struct die_list *out,
 			       bool *is_variadic)
 {
-	die_for_each_child(child, parent)
-	{
+	die_for_each_child(child, parent) {
 		int tag = dwarf_tag(&child);
 		*is_variadic |= tag == DW_TAG_unspecified_parameters;
 		if (tag == DW_TAG_formal_parameter)
@@ -304,8 +302,7 @@ static bool has_variable(const struct variable_vec *variables, uint64_t key)
 static void read_block_variables(Dwarf_Die *parent, const struct variable *block, bool is_origin,
 				 struct variable_vec *out)
 {
-	die_for_each_child(child, parent)
-	{
+	die_for_each_child(child, parent) {
 		if (dwarf_tag(&child) != DW_TAG_variable ||
 		    dwarf_hasattr(&child, DW_AT_declaration) ||
 		    (is_origin && has_variable(out, (uintptr_t)child.addr)))
@@ -329,8 +326,7 @@ static void read_locals(Dwarf_Die *parent, const struct variable *block, struct 
 	if (origin.addr != parent->addr)
 		read_block_variables(&origin, block, true,
 				     out); // static ones, and those optimised out
-	die_for_each_child(child, parent)
-	{
+	die_for_each_child(child, parent) {
 		if (dwarf_tag(&child) != DW_TAG_lexical_block ||
 		    block->scope_depth == DWARF_MAX_NESTING)
 			continue;

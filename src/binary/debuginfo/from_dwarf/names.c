@@ -100,8 +100,7 @@ static void collect_scopes(struct dwarf_reader *reader, struct dwarf_unit *unit,
 			   uint32_t outer, int depth)
 {
 	uint32_t open = 0; // the scope that the next sibling ends
-	die_for_each_child(child, parent)
-	{
+	die_for_each_child(child, parent) {
 		if (open)
 			unit->scopes.items[open - 1].end = (uintptr_t)child.addr;
 		open = 0;
@@ -201,7 +200,8 @@ static void add_name(struct name_pass *pass, Dwarf_Die *die, const char *leaf)
 static void add_names_of(struct name_pass *pass, Dwarf_Die *die)
 {
 	if (pass->kind == DEBUGINFO_ENUMERATOR) {
-		die_for_each_child(enumerator, die) add_name(pass, die, dwarf_diename(&enumerator));
+		die_for_each_child(enumerator, die)
+			add_name(pass, die, dwarf_diename(&enumerator));
 		return;
 	}
 	bool is_defined = pass->kind == DEBUGINFO_GLOBAL
@@ -217,8 +217,7 @@ static void collect_names(struct name_pass *pass, Dwarf_Die *parent, int depth)
 {
 	if (depth == DWARF_MAX_NESTING)
 		return;
-	die_for_each_child(child, parent)
-	{
+	die_for_each_child(child, parent) {
 		int tag = dwarf_tag(&child);
 		if (is_of_kind(tag, pass->kind))
 			add_names_of(pass, &child);

@@ -62,8 +62,7 @@ static bool is_copy_constructor(struct dwarf_reader *reader, Dwarf_Die *method,
 	if (!name || strlen(name) != strcspn(leaf, "<") || !starts_with(leaf, name))
 		return false;
 	const struct type *only = NULL;
-	die_for_each_child(parameter, method)
-	{
+	die_for_each_child(parameter, method) {
 		if (dwarf_tag(&parameter) != DW_TAG_formal_parameter ||
 		    die_flag(&parameter, DW_AT_artificial))
 			continue;
@@ -117,8 +116,7 @@ static void read_variants(struct dwarf_reader *reader, Dwarf_Die *part, struct m
 	if (die_reference(part, DW_AT_discr, &tag_die) && read_member(reader, &tag_die, &tag))
 		vec_push(out,
 			 (struct type_member){NULL, tag.type, tag.bit_offset, .role = MEMBER_TAG});
-	die_for_each_child(variant, part)
-	{
+	die_for_each_child(variant, part) {
 		Dwarf_Die inside;
 		if (dwarf_tag(&variant) != DW_TAG_variant || dwarf_child(&variant, &inside) != 0 ||
 		    !read_member(reader, &inside, &member) || !member.name)
@@ -138,8 +136,7 @@ static void complete_aggregate(struct type *type)
 	type->is_indirect = passing == DW_CC_pass_by_reference;
 	AUTO(vec) struct member_list members = {0};
 	bool is_rust = die_language(reader, die) == LANGUAGE_RUST;
-	die_for_each_child(child, die)
-	{
+	die_for_each_child(child, die) {
 		struct type_member member;
 		if (is_rust && dwarf_tag(&child) == DW_TAG_variant_part) {
 			type->has_variants = true;
@@ -168,8 +165,7 @@ static void complete_enum(struct type *type)
 	type->is_signed = underlying->is_signed;
 	type->size = die_number(die, DW_AT_byte_size, underlying->size);
 	AUTO(vec) VEC(struct type_enumerator) enumerators = {0};
-	die_for_each_child(child, die)
-	{
+	die_for_each_child(child, die) {
 		const char *name = dwarf_diename(&child);
 		if (dwarf_tag(&child) != DW_TAG_enumerator || !name)
 			continue;
@@ -185,9 +181,10 @@ static void complete_function(struct type *type)
 {
 	struct dwarf_reader *reader = type->source;
 	AUTO(vec) VEC(struct type_member) parameters = {0};
-	die_for_each_child(child, &((struct dwarf_type *)type)->die) if (dwarf_tag(&child) ==
-									 DW_TAG_formal_parameter)
-		vec_push(&parameters, (struct type_member){.type = die_type(reader, &child)});
+	die_for_each_child(child, &((struct dwarf_type *)type)->die)
+		if (dwarf_tag(&child) == DW_TAG_formal_parameter)
+			vec_push(&parameters,
+				 (struct type_member){.type = die_type(reader, &child)});
 	type->members = KEEP(&reader->info, &parameters);
 	type->count = parameters.count;
 }
@@ -290,9 +287,9 @@ static void read_array(struct dwarf_reader *reader, Dwarf_Die *die, struct type 
 {
 	uint64_t lengths[MAX_DIMENSIONS] = {0};
 	size_t count = 0;
-	die_for_each_child(child, die) if (dwarf_tag(&child) == DW_TAG_subrange_type &&
-					   count < MAX_DIMENSIONS) lengths[count++] =
-		read_length(&child);
+	die_for_each_child(child, die)
+		if (dwarf_tag(&child) == DW_TAG_subrange_type && count < MAX_DIMENSIONS)
+			lengths[count++] = read_length(&child);
 	const struct type *element = die_type(reader, die);
 	while (count > 1)
 		element = type_create_array(&reader->info.arena, element, lengths[--count]);
