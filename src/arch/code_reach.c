@@ -41,26 +41,6 @@ static uint64_t follow_run(struct reach_search *search, uint64_t address)
 	return address;
 }
 
-static int compare_ranges(const void *a, const void *b)
-{
-	return COMPARE(((const struct reached_range *)a)->start,
-		       ((const struct reached_range *)b)->start);
-}
-
-static void merge_ranges(struct code_reach *reach)
-{
-	vec_sort(&reach->ranges, compare_ranges);
-	struct reached_range *ranges = reach->ranges.items;
-	size_t kept = 0;
-	vec_for_each(range, &reach->ranges) {
-		if (kept && range->start <= ranges[kept - 1].end)
-			ranges[kept - 1].end = MAX(ranges[kept - 1].end, range->end);
-		else
-			ranges[kept++] = *range;
-	}
-	reach->ranges.count = kept;
-}
-
 void code_reach_find(const struct code *code, uint64_t entry, enum reach_calls calls,
 		     struct code_reach *ret)
 {
@@ -71,9 +51,9 @@ void code_reach_find(const struct code *code, uint64_t entry, enum reach_calls c
 		uint64_t start = search.pending.items[--search.pending.count];
 		uint64_t end = follow_run(&search, start);
 		if (end > start)
-			vec_push(&ret->ranges, (struct reached_range){start, end});
+			vec_push(&ret->ranges, (struct code_range){start, end});
 	}
-	merge_ranges(ret);
+	code_ranges_normalize(&ret->ranges);
 	ret->is_open |= ret->has_indirect_jump;
 	if (ret->is_open)
 		ret->written = UINT64_MAX;
@@ -86,15 +66,7 @@ void code_reach_drop(struct code_reach *reach)
 	vec_drop(&reach->ranges);
 }
 
-static int compare_with_range(const void *key, const void *element)
-{
-	uint64_t address = *(const uint64_t *)key;
-	const struct reached_range *range = element;
-	return address < range->start ? -1 : address >= range->end;
-}
-
 bool code_reach_holds(const struct code_reach *reach, uint64_t address)
 {
-	return reach->ranges.count && bsearch(&address, reach->ranges.items, reach->ranges.count,
-					      sizeof(struct reached_range), compare_with_range);
+	return code_ranges_contain(reach->ranges.items, reach->ranges.count, address);
 }

@@ -4,16 +4,13 @@
 // whether a call can have led to a pc.
 #pragma once
 
+#include "arch/code_range.h"
 #include "arch/instruction.h"
 
-struct reached_range {
-	uint64_t start, end;
-};
-
 struct code_reach {
-	VEC(struct reached_range) ranges; // sorted and apart
-	uint64_t written;		  // REGISTER_BIT of each register that any of it may change
-	uint16_t popped;		  // by the first return that was found
+	struct code_ranges ranges; // sorted and apart
+	uint64_t written;	   // REGISTER_BIT of each register that any of it may change
+	uint16_t popped;	   // by the first return that was found
 	bool returns;
 	bool has_indirect_jump;
 	bool is_open; // more can run: it jumps indirectly or out of `code`, or is too long

@@ -6,17 +6,13 @@
 #pragma once
 
 #include "arch/arch.h"
+#include "arch/code_range.h"
 #include "base/error.h"
 #include "base/vec.h"
 #include "binary/debuginfo/type.h"
 
 struct object;
 struct debuginfo;
-
-struct code_range {
-	uint64_t start, end;
-};
-struct code_ranges VEC_OF(struct code_range);
 
 // A parameter, a local or a global. lang/codegen/location.h reads its value.
 struct variable {

@@ -99,6 +99,4 @@ const struct location *parameter_entry_location(const struct variable *parameter
 const struct location *location_create_simple(struct arena *arena, struct location_op op,
 					      bool in_memory);
 
-void code_ranges_normalize(struct code_ranges *ranges); // sorts and merges them
-bool code_ranges_contain(const struct code_range *ranges, size_t count, uint64_t address);
 bool path_has_tail(const char *path, const char *tail); // whole components only
