@@ -7,6 +7,7 @@
 #include <dwarf.h>
 
 enum { MAX_REFERENCES = 16, MAX_NESTING = 64, MAX_NAME = 4096 };
+enum { LANGUAGE_C17 = 0x2c }; // older <dwarf.h> lacks DW_LANG_C17
 
 // DIEs have no link to their parent, so the ones that hold functions are listed once per unit.
 struct container {
@@ -17,11 +18,10 @@ struct container {
 
 struct outline VEC_OF(struct container); // in the unit's order
 
-bool unit_is_plain_c(Dwarf_Die *unit)
+bool language_is_c(int language)
 {
-	int language = dwarf_srclang(unit);
 	return language == DW_LANG_C || language == DW_LANG_C89 || language == DW_LANG_C99 ||
-	       language == DW_LANG_C11;
+	       language == DW_LANG_C11 || language == LANGUAGE_C17;
 }
 
 // Returns the last function DIE within parent, or NULL.
@@ -52,7 +52,7 @@ static const void *add_containers(struct outline *outline, Dwarf_Die *parent, si
 static struct container *container_of(struct function_namer *namer, Dwarf_Die *die)
 {
 	Dwarf_Die unit;
-	if (!dwarf_diecu(die, &unit, NULL, NULL) || unit_is_plain_c(&unit))
+	if (!dwarf_diecu(die, &unit, NULL, NULL) || language_is_c(dwarf_srclang(&unit)))
 		return NULL;
 	struct outline *outline = map_pointer(&namer->outlines, (uintptr_t)die->cu);
 	if (!outline) {

@@ -11,8 +11,8 @@ struct function_namer {
 	struct map outlines; // by unit
 };
 
-// Whether the unit's language is known to have no namespaces or methods.
-bool unit_is_plain_c(Dwarf_Die *unit);
+// Of a DW_LANG_ number. C has no namespaces or methods, so its types need not be searched for code.
+bool language_is_c(int language);
 
 // NULL if it has no name. The caller frees it.
 char *function_name_of(struct function_namer *namer, Dwarf_Die *die);

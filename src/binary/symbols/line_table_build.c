@@ -264,7 +264,7 @@ bool line_table_build(struct object *object, Dwarf_Die *unit, struct buffer *out
 	line_program_read(&sections, number_of(unit, DW_AT_stmt_list, UINT64_MAX),
 			  dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &folder)), &b.program);
 	bool is_whole = object_follow_skeleton(object, unit);
-	b.is_plain_c = unit_is_plain_c(unit);
+	b.is_plain_c = language_is_c(dwarf_srclang(unit));
 	add_scopes(&b, unit, 0, 0);
 	put_rows(&b);
 

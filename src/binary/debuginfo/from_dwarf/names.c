@@ -1,8 +1,9 @@
 // Attributes, units, scopes, and the tables of names.
 #include "base/util.h"
 #include "binary/debuginfo/from_dwarf/reader.h"
+#include "binary/dwarf/function_name.h"
 
-enum { MAX_ORIGINS = 16, LANGUAGE_C17 = 0x2c, LANGUAGE_CXX17 = 0x2a, LANGUAGE_CXX20 = 0x2b };
+enum { MAX_ORIGINS = 16, LANGUAGE_CXX17 = 0x2a, LANGUAGE_CXX20 = 0x2b };
 
 bool die_flag(Dwarf_Die *die, unsigned attribute)
 {
@@ -69,9 +70,7 @@ struct dwarf_unit *die_unit(struct dwarf_reader *reader, Dwarf_Die *die)
 
 bool unit_is_c(const struct dwarf_unit *unit)
 {
-	int language = unit->language;
-	return language == DW_LANG_C || language == DW_LANG_C89 || language == DW_LANG_C99 ||
-	       language == DW_LANG_C11 || language == LANGUAGE_C17;
+	return language_is_c(unit->language);
 }
 
 bool unit_is_cxx(const struct dwarf_unit *unit)
