@@ -76,6 +76,19 @@ static bool is_special(const struct table_builder *builder, const char *name)
 	return false;
 }
 
+struct cfi_row with_go_registers(const struct arch *arch, struct cfi_row row)
+{
+	for (unsigned i = 0; i < arch->callee_saved.count; i++)
+		row.registers[arch->callee_saved.numbers[i]].how = CFI_UNDEFINED;
+	if (arch->link != NO_REGISTER)
+		row.registers[arch->go->goroutine].how = CFI_SAME_VALUE;
+	if (arch->go)
+		row.registers[arch->fp] = (struct cfi_rule){
+			arch->link == NO_REGISTER ? -16 : -row.cfa.offset - 8,
+			.how = row.cfa.offset >= 16 ? CFI_AT_CFA : CFI_SAME_VALUE};
+	return row;
+}
+
 static void claim_function(struct table_builder *builder, struct go_function *function)
 {
 	const struct arch *arch = builder->rules.arch;

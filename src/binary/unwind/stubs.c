@@ -105,8 +105,9 @@ static void claim_sigreturn(struct table_builder *builder, const struct code *ga
 			    signal_rule(&builder->rules, stub->context_offset));
 	if (stub->pops) {
 		code = code_between(&code, gap->address + offset + 1, UINT64_MAX);
-		table_builder_claim(builder, code.address, code.size,
-				    signal_rule(&builder->rules, stub->context_offset - 4));
+		table_builder_claim(
+			builder, code.address, code.size,
+			signal_rule(&builder->rules, stub->context_offset - gap->arch->word_size));
 	}
 }
 

@@ -1,6 +1,7 @@
 #include "binary/unwind/table_builder.h"
 
 #include "binary/dwarf/cfi_index.h"
+#include "binary/unwind/go.h"
 #include "binary/unwind/kept_registers.h"
 #include "binary/unwind/range_index.h"
 #include "binary/unwind/table_image.h"
@@ -242,19 +243,6 @@ static void add_row(struct row_writer *writer, uint32_t start, uint32_t rule)
 		writer->rows.count--;
 	if (!writer->rows.count || vec_last(&writer->rows)->value != rule)
 		vec_push(&writer->rows, (struct range_row){start, rule});
-}
-
-struct cfi_row with_go_registers(const struct arch *arch, struct cfi_row row)
-{
-	for (unsigned i = 0; i < arch->callee_saved.count; i++)
-		row.registers[arch->callee_saved.numbers[i]].how = CFI_UNDEFINED;
-	if (arch->link != NO_REGISTER)
-		row.registers[arch->go->goroutine].how = CFI_SAME_VALUE;
-	if (arch->go)
-		row.registers[arch->fp] = (struct cfi_rule){
-			arch->link == NO_REGISTER ? -16 : -row.cfa.offset - 8,
-			.how = row.cfa.offset >= 16 ? CFI_AT_CFA : CFI_SAME_VALUE};
-	return row;
 }
 
 static void add_cfi_row(void *context, uint64_t address, const struct cfi_row *row)

@@ -52,10 +52,6 @@ void table_builder_gaps(struct table_builder *builder, struct code_list *gaps);
 
 NEVER_NULL struct unwind_table *table_builder_finish(struct table_builder *builder);
 
-// Go preserves only the frame pointer, and on arm64 the goroutine's register. It saves the first at
-// the top of a frame, or on arm64 just below one.
-struct cfi_row with_go_registers(const struct arch *arch, struct cfi_row row);
-
 // The first run that ends after address, or NULL.
 const struct code *code_list_from(const struct code_list *list, uint64_t address);
 // The run that holds address, or NULL.
