@@ -99,6 +99,15 @@ void file_allow_many(void)
 	}
 }
 
+bool file_size_is_allowed(uint64_t size)
+{
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_FSIZE, &limit) < 0 || size <= limit.rlim_cur)
+		return true;
+	errno = EFBIG;
+	return false;
+}
+
 bool file_write_all(int fd, const void *data, size_t size)
 {
 	for (size_t done = 0; done < size;) {

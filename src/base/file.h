@@ -25,6 +25,9 @@ MUST_USE struct error *file_read_start(int fd, const char *name, size_t size, st
 // Raises the limit on open files as far as it goes: each module holds one.
 void file_allow_many(void);
 
+// Whether RLIMIT_FSIZE lets a file grow to size; else errno is set. Going beyond raises SIGXFSZ.
+bool file_size_is_allowed(uint64_t size);
+
 // Writes every byte, or fails with errno set.
 bool file_write_all(int fd, const void *data, size_t size);
 

@@ -9,7 +9,6 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 // Guards are used again but never freed, so that the handler can walk them without a lock.
 struct map_guard {
@@ -157,13 +156,4 @@ uint64_t file_map_hash(const struct file_map *map, struct cursor bytes, bool may
 	}
 	file_map_trim(map);
 	return hash;
-}
-
-bool file_size_is_allowed(uint64_t size)
-{
-	struct rlimit limit;
-	if (getrlimit(RLIMIT_FSIZE, &limit) < 0 || size <= limit.rlim_cur)
-		return true;
-	errno = EFBIG;
-	return false;
 }

@@ -31,6 +31,3 @@ bool file_map_is_intact(const struct file_map *map, int fd);
 uint64_t file_map_hash(const struct file_map *map, struct cursor bytes, bool may_sample);
 // Takes the touched pages out of this process's memory. They come back when touched again.
 void file_map_trim(const struct file_map *map);
-
-// Whether RLIMIT_FSIZE lets a file grow to size; else errno is set. Going beyond raises SIGXFSZ.
-bool file_size_is_allowed(uint64_t size);
