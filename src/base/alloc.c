@@ -58,11 +58,7 @@ char *xvasprintf(const char *format, va_list args)
 
 char *xasprintf(const char *format, ...)
 {
-	va_list args;
-	va_start(args, format);
-	char *text = xvasprintf(format, args);
-	va_end(args);
-	return text;
+	return FORMATTED(format);
 }
 
 void *arena_alloc(struct arena *arena, size_t size)
@@ -101,10 +97,7 @@ char *arena_strdup(struct arena *arena, const char *text)
 
 char *arena_printf(struct arena *arena, const char *format, ...)
 {
-	va_list args;
-	va_start(args, format);
-	AUTO(heap) char *text = xvasprintf(format, args);
-	va_end(args);
+	AUTO(heap) char *text = FORMATTED(format);
 	return arena_strdup(arena, text);
 }
 

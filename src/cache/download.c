@@ -9,8 +9,6 @@
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 #include <errno.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 
 enum { MAX_WORKERS = 4, DEFAULT_WAIT_SECONDS = 15, PROGRESS_PERIOD_MS = 100 };

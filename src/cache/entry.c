@@ -2,7 +2,6 @@
 
 #include "base/map.h"
 #include "binary/dwarf/dwarf.h"
-#include "binary/elf/debug_file.h"
 #include "binary/symbols/symbol_source.h"
 
 #include <elf.h>

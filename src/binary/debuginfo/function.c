@@ -111,16 +111,21 @@ void function_calls(const struct function *function, struct code_points *out)
 	}
 }
 
+const struct location *location_create(struct arena *arena, const struct location_op *ops,
+				       size_t count, bool in_memory)
+{
+	struct location_piece piece = {.bit_size = LOCATION_WHOLE,
+				       .in_memory = in_memory,
+				       .ops = arena_memdup(arena, ops, count * sizeof(*ops)),
+				       .op_count = count};
+	struct location location = {0, UINT64_MAX, arena_memdup(arena, &piece, sizeof(piece)), 1};
+	return arena_memdup(arena, &location, sizeof(location));
+}
+
 const struct location *location_create_simple(struct arena *arena, struct location_op op,
 					      bool in_memory)
 {
-	struct location_piece piece = {.bit_offset = 0,
-				       .bit_size = LOCATION_WHOLE,
-				       .in_memory = in_memory,
-				       .ops = arena_memdup(arena, &op, sizeof(op)),
-				       .op_count = 1};
-	struct location location = {0, UINT64_MAX, arena_memdup(arena, &piece, sizeof(piece)), 1};
-	return arena_memdup(arena, &location, sizeof(location));
+	return location_create(arena, &op, 1, in_memory);
 }
 
 bool variable_fixed_address(const struct variable *variable, uint64_t *address,

@@ -43,10 +43,7 @@ struct location function_result_by_argument(const struct function *function)
 	struct location_op ops[] = {{LOCATION_EXIT_REGISTER, info->arch->sp},
 				    {LOCATION_DROP},
 				    {LOCATION_REGISTER, first}};
-	struct location_piece piece = {0, LOCATION_WHOLE, true,
-				       arena_memdup(&info->arena, ops, sizeof(ops)), 3};
-	return (struct location){0, UINT64_MAX, arena_memdup(&info->arena, &piece, sizeof(piece)),
-				 1};
+	return *location_create(&info->arena, ops, 3, true);
 }
 
 bool parameter_is_passed_by_pointer(const struct variable *parameter)

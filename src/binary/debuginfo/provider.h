@@ -95,7 +95,10 @@ const struct location *parameter_entry_location(const struct variable *parameter
 		 ? arena_memdup(&(info)->arena, (vec)->items, (vec)->count * vec_item_size(vec)) \
 		 : NULL)
 
-// A location that holds everywhere, and is one operation.
+// A location that holds everywhere, and is one piece.
+const struct location *location_create(struct arena *arena, const struct location_op *ops,
+				       size_t count, bool in_memory);
+// The same, of one operation.
 const struct location *location_create_simple(struct arena *arena, struct location_op op,
 					      bool in_memory);
 

@@ -46,12 +46,6 @@ bool object_has_dwarf(struct object *object)
 	return object_dwarf_file(object) != NULL;
 }
 
-const char *object_dwarf_path(struct object *object)
-{
-	const struct elf_file *file = object_dwarf_file(object);
-	return file ? file->path : NULL;
-}
-
 static struct error *open_views(struct object *object, struct elf_file *file,
 				struct object_dwarf *dwarf)
 {
@@ -71,8 +65,8 @@ static struct error *open_views(struct object *object, struct elf_file *file,
 static void warn_unreadable(struct object *object, struct error *err)
 {
 	if (err)
-		notice_error(
-			error_wrap(err, "ignoring the debuginfo in %s", object_dwarf_path(object)));
+		notice_error(error_wrap(err, "ignoring the debuginfo in %s",
+					object_dwarf_file(object)->path));
 }
 
 // NULL unless there is DWARF that can be believed.

@@ -12,8 +12,6 @@
 bool object_has_dwarf(struct object *object); // without opening it
 // NULL if there is none. It belongs to the object.
 Dwarf *object_dwarf(struct object *object);
-// The file that holds the DWARF: the object itself or its debug file. NULL if there is none.
-const char *object_dwarf_path(struct object *object);
 
 // Goes through the units of object_dwarf(). Start with *position NULL. For split DWARF, *ret is
 // the unit in the .dwo file, where that can be read.

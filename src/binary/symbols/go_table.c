@@ -1,6 +1,5 @@
 #include "binary/symbols/go_table.h"
 
-#include "arch/arch.h"
 #include "binary/elf/own_section.h"
 
 #define MAGIC_1_18 0xfffffff0

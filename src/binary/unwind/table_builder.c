@@ -15,7 +15,7 @@ static int compare_code(const void *a, const void *b)
 	return COMPARE(((const struct code *)a)->address, ((const struct code *)b)->address);
 }
 
-const struct code *code_list_from(const struct code_list *list, uint64_t address)
+const struct code *code_list_at(const struct code_list *list, uint64_t address)
 {
 	size_t low = 0, high = list->count;
 	while (low < high) {
@@ -25,13 +25,7 @@ const struct code *code_list_from(const struct code_list *list, uint64_t address
 		else
 			high = middle;
 	}
-	return low < list->count ? &list->items[low] : NULL;
-}
-
-const struct code *code_list_at(const struct code_list *list, uint64_t address)
-{
-	const struct code *code = code_list_from(list, address);
-	return code && code->address <= address ? code : NULL;
+	return low < list->count && list->items[low].address <= address ? &list->items[low] : NULL;
 }
 
 void table_builder_init(struct table_builder *builder, const struct arch *arch,

@@ -52,7 +52,5 @@ void table_builder_gaps(struct table_builder *builder, struct code_list *gaps);
 
 NEVER_NULL struct unwind_table *table_builder_finish(struct table_builder *builder);
 
-// The first run that ends after address, or NULL.
-const struct code *code_list_from(const struct code_list *list, uint64_t address);
 // The run that holds address, or NULL.
 const struct code *code_list_at(const struct code_list *list, uint64_t address);

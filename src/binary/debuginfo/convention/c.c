@@ -68,7 +68,7 @@ static struct location location_of(struct debuginfo *info, struct argument_locat
 	if (passed.is_pointer_to_it)
 		return convention_in_register(info, passed.words[0].number, true);
 	unsigned bits = info->arch->word_size * 8U;
-	AUTO(vec) VEC(struct location_piece) pieces = {0};
+	AUTO(vec) struct piece_list pieces = {0};
 	for (unsigned i = 0; i < passed.word_count; i++) {
 		struct location_piece *piece = vec_push(
 			&pieces,
@@ -76,7 +76,7 @@ static struct location location_of(struct debuginfo *info, struct argument_locat
 		piece->bit_offset = passed.words[i].index * bits;
 		piece->bit_size = bits;
 	}
-	return (struct location){0, UINT64_MAX, KEEP(info, &pieces), pieces.count};
+	return pieces_keep(info, &pieces);
 }
 
 bool convention_passes_pointer(const struct debuginfo *info, const struct type *type)

@@ -184,7 +184,7 @@ static void call_drop(struct go_call *call)
 	vec_drop(&call->results);
 }
 
-// The dictionary is a pointer that comes before parameter number `dictionary`, if there is one.
+// The dictionary is a pointer that comes before parameter number `dictionary`. SIZE_MAX is none.
 static void lay_out_call(const struct function *function, size_t dictionary, struct go_call *call)
 {
 	const struct function_signature *signature = function_signature(function);
@@ -278,7 +278,6 @@ static bool is_borne_out(const struct function *function, const struct go_call *
 // Even if this fails, *call has the right registers for the results.
 static bool find_call(const struct function *function, struct go_call *call)
 {
-	size_t dictionary = SIZE_MAX;
 	// A closure in a generic function has no dictionary. A method's may follow its receiver,
 	// which only a witness can show.
 	if (is_generic(function)) {
@@ -294,7 +293,7 @@ static bool find_call(const struct function *function, struct go_call *call)
 		    ask_witness(signature->parameters, call->parameters) == AGREES)
 			return true;
 	}
-	lay_out_call(function, dictionary, call);
+	lay_out_call(function, SIZE_MAX, call);
 	return is_borne_out(function, call);
 }
 

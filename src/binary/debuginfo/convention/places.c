@@ -13,13 +13,7 @@ struct location convention_on_stack(struct debuginfo *info, uint64_t offset, boo
 	struct location_op ops[] = {{LOCATION_REGISTER, info->arch->sp},
 				    {LOCATION_OFFSET, (int64_t)offset},
 				    {LOCATION_LOAD, info->arch->word_size}};
-	struct location_piece piece = {.bit_offset = 0,
-				       .bit_size = LOCATION_WHOLE,
-				       .in_memory = true,
-				       .ops = arena_memdup(&info->arena, ops, sizeof(ops)),
-				       .op_count = is_pointer_to_it ? 3 : 2};
-	return (struct location){0, UINT64_MAX, arena_memdup(&info->arena, &piece, sizeof(piece)),
-				 1};
+	return *location_create(&info->arena, ops, is_pointer_to_it ? 3 : 2, true);
 }
 
 void pieces_add(struct piece_list *pieces, struct location whole, uint64_t offset, uint64_t size)

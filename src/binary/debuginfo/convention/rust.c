@@ -410,10 +410,7 @@ static struct location in_result_register(struct debuginfo *info, unsigned index
 		{LOCATION_EXIT_REGISTER, index ? info->arch->result_high : info->arch->result},
 		{LOCATION_CONSTANT, 1},
 		{LOCATION_AND}};
-	struct location_piece piece = {.ops = arena_memdup(&info->arena, ops, sizeof(ops)),
-				       .op_count = is_bit ? ARRAY_SIZE(ops) : 1};
-	return (struct location){0, UINT64_MAX, arena_memdup(&info->arena, &piece, sizeof(piece)),
-				 1};
+	return *location_create(&info->arena, ops, is_bit ? ARRAY_SIZE(ops) : 1, false);
 }
 
 // Whether the first register is seen to hold no parameter, though the function uses it.
