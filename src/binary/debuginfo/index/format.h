@@ -27,8 +27,11 @@ enum { INDEX_TYPE_SIZE = 4, INDEX_SPAN_SIZE = 20, INDEX_NAME_SIZE = 8 };
 #define INDEX_FUNCTION_FLAGS(function)                                                 \
 	&(function)->is_call_entry, &(function)->is_split_part, &(function)->is_clone, \
 		&(function)->is_external
+#define INDEX_BODY_FLAGS(body)                                                                 \
+	&(body)->follows_convention, &(body)->signature.is_variadic, &(body)->uses_only_stack, \
+		&(body)->is_optimised_by_clang
 
-// Both lists end with NULL.
+// In both, the list ends with NULL.
 static inline uint64_t flags_pack(const bool *const *flags)
 {
 	uint64_t packed = 0;

@@ -225,10 +225,7 @@ static void read_body(const struct function *function, struct function_body *bod
 	signature->language = compiler % LANGUAGE_ROOM < LANGUAGE_COUNT ? compiler % LANGUAGE_ROOM
 									: LANGUAGE_OTHER;
 	signature->compiler_version = compiler / LANGUAGE_ROOM;
-	body->uses_only_stack = flags & 4;
-	body->is_optimised_by_clang = flags & 8;
-	signature->is_variadic = flags & 2;
-	body->follows_convention = flags & 1;
+	flags_unpack(flags, (bool *[]){INDEX_BODY_FLAGS(body), NULL});
 	struct variable *parameters = arena_alloc(&info->arena, count * sizeof(*parameters));
 	struct location *locations = arena_alloc(&info->arena, count * sizeof(*locations));
 	for (uint64_t i = 0; i < count; i++) {

@@ -168,8 +168,7 @@ static void write_body(struct index_writer *w, const struct function *function)
 	put_string(w, signature->file);
 	put(w, signature->line);
 	put_type(w, signature->result);
-	put(w, body->is_optimised_by_clang << 3 | body->uses_only_stack << 2 |
-		       signature->is_variadic << 1 | body->follows_convention);
+	put(w, flags_pack((const bool *[]){INDEX_BODY_FLAGS(body), NULL}));
 	put(w, signature->compiler_version * (uint64_t)LANGUAGE_ROOM + signature->language);
 	put(w, signature->parameter_count);
 	for (size_t i = 0; i < signature->parameter_count; i++) {

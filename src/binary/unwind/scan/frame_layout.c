@@ -50,24 +50,25 @@ static bool is_as_at_entry(const struct arch *arch, const struct frame_state *st
 }
 
 static void find_cfa(const struct arch *arch, const struct frame_state *state, bool doubts_sp,
-		     struct frame_layout *way)
+		     struct frame_layout *layout)
 {
 	struct frame_value linked = {FRAME_CFA, -2 * arch->word_size};
 	if (state->marks & FRAME_HAS_POINTER &&
 	    frame_value_equal(state->registers[arch->fp], linked)) {
-		way->cfa = way_from(state, WAY_IS_REGISTER, arch->fp, 0);
+		layout->cfa = way_from(state, WAY_IS_REGISTER, arch->fp, 0);
 		return;
 	}
 	if (doubts_sp && !is_as_at_entry(arch, state))
 		return;
-	for (int may_be_scratch = 0; may_be_scratch < 2 && !way->cfa.kind; may_be_scratch++) {
-		way->cfa = way_from(state, WAY_IS_REGISTER,
-				    register_based_on(arch, state, FRAME_CFA, may_be_scratch), 0);
-		if (!way->cfa.kind)
-			way->cfa = way_to_slot(arch, state, state->spill_slot, may_be_scratch);
+	for (int may_be_scratch = 0; may_be_scratch < 2 && !layout->cfa.kind; may_be_scratch++) {
+		layout->cfa =
+			way_from(state, WAY_IS_REGISTER,
+				 register_based_on(arch, state, FRAME_CFA, may_be_scratch), 0);
+		if (!layout->cfa.kind)
+			layout->cfa = way_to_slot(arch, state, state->spill_slot, may_be_scratch);
 	}
-	if (way->cfa.kind == WAY_AT_REGISTER)
-		way->cfa_addend = -state->spilled.offset;
+	if (layout->cfa.kind == WAY_AT_REGISTER)
+		layout->cfa_addend = -state->spilled.offset;
 }
 
 // The slot is preferred to the register, as assembly's helpers change what their caller has saved.
@@ -94,22 +95,22 @@ static struct way find_saved(const struct arch *arch, const struct frame_state *
 struct frame_layout frame_layout_of(const struct arch *arch, const struct frame_state *state,
 				    bool doubts_sp)
 {
-	struct frame_layout way = {0};
+	struct frame_layout layout = {0};
 	if (state->marks & FRAME_OUTERMOST)
 		return (struct frame_layout){.cfa.kind = WAY_OUTERMOST};
 	if (!(state->marks & FRAME_RETURN_POPPED))
-		find_cfa(arch, state, doubts_sp, &way);
-	for (unsigned i = 0; way.cfa.kind && i < arch_kept_count(arch); i++)
-		way.saved[i] = find_saved(arch, state, i);
-	return way;
+		find_cfa(arch, state, doubts_sp, &layout);
+	for (unsigned i = 0; layout.cfa.kind && i < arch_kept_count(arch); i++)
+		layout.saved[i] = find_saved(arch, state, i);
+	return layout;
 }
 
 struct frame_layout frame_layout_at_return(const struct arch *arch)
 {
-	struct frame_layout way = {.cfa = {arch->entry_cfa_offset, WAY_IS_REGISTER, arch->sp}};
+	struct frame_layout layout = {.cfa = {arch->entry_cfa_offset, WAY_IS_REGISTER, arch->sp}};
 	for (unsigned i = 0; i < arch_kept_count(arch); i++)
-		way.saved[i].kind = WAY_UNCHANGED;
-	return way;
+		layout.saved[i].kind = WAY_UNCHANGED;
+	return layout;
 }
 
 bool way_to_cfa_holds(struct way cfa, int32_t addend, const struct frame_state *state)
@@ -151,26 +152,26 @@ static struct cfi_rule cfi_rule_of(struct way way, uint8_t *expression)
 	}
 }
 
-uint32_t frame_layout_rule(const struct frame_layout *way, struct rule_set *rules)
+uint32_t frame_layout_rule(const struct frame_layout *layout, struct rule_set *rules)
 {
 	const struct arch *arch = rules->arch;
-	if (way->cfa.kind == WAY_OUTERMOST)
+	if (layout->cfa.kind == WAY_OUTERMOST)
 		return rule_set_add_kind(rules, RULE_OUTERMOST);
-	if (!way->cfa.kind ||
-	    (arch->link != NO_REGISTER && !way->saved[arch->callee_saved.count].kind))
+	if (!layout->cfa.kind ||
+	    (arch->link != NO_REGISTER && !layout->saved[arch->callee_saved.count].kind))
 		return rule_set_add_kind(rules, RULE_NO_WAY_OUT);
 	uint8_t of_cfa[MAX_EXPRESSION], of_saved[MAX_KEPT][MAX_EXPRESSION];
 	struct cfi_row row = cfi_row_of_call(arch, arch->sp, 0);
-	row.cfa = cfi_rule_of(way->cfa, of_cfa);
-	if (way->cfa.kind == WAY_AT_REGISTER) {
+	row.cfa = cfi_rule_of(layout->cfa, of_cfa);
+	if (layout->cfa.kind == WAY_AT_REGISTER) {
 		uint8_t *end = of_cfa + row.cfa.expression_size;
 		*end++ = DW_OP_deref;
-		end = put_operation(end, DW_OP_consts, way->cfa_addend);
+		end = put_operation(end, DW_OP_consts, layout->cfa_addend);
 		*end++ = DW_OP_plus;
 		row.cfa = (struct cfi_rule){0, of_cfa, (uint32_t)(end - of_cfa), CFI_IS_EXPRESSION};
 	}
 	for (unsigned i = 0; i < arch_kept_count(arch); i++)
 		row.registers[arch_kept_register(arch, i)] =
-			cfi_rule_of(way->saved[i], of_saved[i]);
+			cfi_rule_of(layout->saved[i], of_saved[i]);
 	return rule_set_add_row(rules, &row, RULE_FROM_PROLOGUE | RULE_INFERRED);
 }

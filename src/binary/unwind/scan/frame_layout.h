@@ -38,4 +38,4 @@ struct frame_layout frame_layout_at_return(const struct arch *arch);
 // Whether a way to the CFA is right in this state too.
 bool way_to_cfa_holds(struct way cfa, int32_t addend, const struct frame_state *state);
 
-uint32_t frame_layout_rule(const struct frame_layout *way, struct rule_set *rules);
+uint32_t frame_layout_rule(const struct frame_layout *layout, struct rule_set *rules);

@@ -437,7 +437,7 @@ unsigned trial_run_with_case(struct trial *trial)
 }
 
 static void claim_block(struct trial *trial, const struct trial_block *block,
-			struct frame_layout way, bool doubts_sp)
+			struct frame_layout layout, bool doubts_sp)
 {
 	struct table_builder *builder = trial->builder;
 	const struct arch *arch = block->gap->arch;
@@ -450,23 +450,24 @@ static void claim_block(struct trial *trial, const struct trial_block *block,
 			break;
 		run_step(trial, block, i, &state);
 		struct frame_layout next = frame_layout_of(arch, &state, doubts_sp);
-		if (memcmp(&next, &way, sizeof(way)) == 0)
+		if (memcmp(&next, &layout, sizeof(layout)) == 0)
 			continue;
 		table_builder_claim(builder, start, after - start,
-				    frame_layout_rule(&way, &builder->rules));
-		way = next;
+				    frame_layout_rule(&layout, &builder->rules));
+		layout = next;
 		start = after;
 	}
-	table_builder_claim(builder, start, end - start, frame_layout_rule(&way, &builder->rules));
+	table_builder_claim(builder, start, end - start,
+			    frame_layout_rule(&layout, &builder->rules));
 	if (block->flow == FLOW_RETURN) {
 		// A helper that has changed its caller's registers returns with them so.
 		state = trial_state_after(trial, block);
-		way = frame_layout_of(arch, &state, doubts_sp);
-		if (way.cfa.kind != WAY_IS_REGISTER || way.cfa.number != arch->sp ||
-		    way.cfa.offset != arch->entry_cfa_offset)
-			way = frame_layout_at_return(arch);
+		layout = frame_layout_of(arch, &state, doubts_sp);
+		if (layout.cfa.kind != WAY_IS_REGISTER || layout.cfa.number != arch->sp ||
+		    layout.cfa.offset != arch->entry_cfa_offset)
+			layout = frame_layout_at_return(arch);
 		table_builder_claim(builder, end, block->end - end,
-				    frame_layout_rule(&way, &builder->rules));
+				    frame_layout_rule(&layout, &builder->rules));
 	}
 }
 
@@ -476,11 +477,11 @@ void trial_settle(struct trial *trial, uint32_t function, bool doubts_sp)
 		if (!block->before.is_reached || block->end == block->start)
 			continue;
 		const struct arch *arch = block->gap->arch;
-		struct frame_layout way = frame_layout_of(arch, &block->before, doubts_sp);
-		claim_block(trial, block, way, doubts_sp);
+		struct frame_layout layout = frame_layout_of(arch, &block->before, doubts_sp);
+		claim_block(trial, block, layout, doubts_sp);
 		map_slot(&trial->settled_at, block->start, NULL)->number = trial->settled.count;
 		vec_push(&trial->settled,
-			 (struct settled_block){way.cfa, way.cfa_addend,
+			 (struct settled_block){layout.cfa, layout.cfa_addend,
 						frame_state_depth(arch, &block->before), function});
 		struct code_byte *bytes = survey_byte(&trial->survey, block->gap, block->start);
 		bytes->marks |= CODE_BLOCK;
