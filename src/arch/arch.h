@@ -118,7 +118,7 @@ struct arch {
 	struct plt_stub (*read_plt_stub)(const struct plt_section *plt, size_t offset);
 
 	// Machine code: see arch/instruction.h.
-	const char *nop;
+	const char *nop; // the bytes of the shortest one
 	bool (*parse_operand)(struct operand_parser *parser);
 	bool (*decode)(const struct code *code, uint64_t address, struct instruction *ret);
 	// How many bytes at the start are the filler that linkers put between functions.
@@ -151,8 +151,8 @@ struct register_part {
 // Takes any spelling without the %: di, rdi, edi, dil, r8d, w3, lr. "di" is the whole register.
 bool arch_find_register(const struct arch *arch, const char *name, struct register_part *ret);
 int arch_callee_saved_index(const struct arch *arch, unsigned number); // or -1
-uint64_t
-arch_scratch_registers(const struct arch *arch); // REGISTER_BIT of each that a call may change
+// REGISTER_BIT of each that a call may change.
+uint64_t arch_scratch_registers(const struct arch *arch);
 enum got_slot arch_got_slot(const struct arch *arch, uint32_t relocation_type);
 
 // What a function has to give back to its caller: the callee-saved registers, and then the link.

@@ -33,9 +33,9 @@ enum frame_mark {
 	FRAME_TAKEN_DOWN = 1 << 0,	  // sp is back where it began, so a jump is a tail call
 	FRAME_HAS_POINTER = 1 << 1,	  // fp is as the prologue set it
 	FRAME_AFTER_SYSTEM_CALL = 1 << 2, // which may have started a thread
-	FRAME_OUTERMOST = 1 << 3,	  // it has
-	FRAME_RETURN_POPPED =
-		1 << 4, // on any path, so what is pushed next need not be the return address
+	FRAME_OUTERMOST = 1 << 3,	  // this is that thread's first frame
+	// On any path, so what is pushed next need not be the return address.
+	FRAME_RETURN_POPPED = 1 << 4,
 };
 
 // What holds before an instruction. Masks have the REGISTER_BIT of each register.

@@ -65,8 +65,7 @@ struct instruction {
 	uint8_t length;
 	uint16_t popped; // of a return: the bytes of arguments that it takes off the stack
 	bool is_padding, starts_with_lock;
-	bool is_emulated; // by the kernel under a uprobe, which is then far cheaper than a single
-			  // step
+	bool is_emulated; // by the kernel under a uprobe, which spares a costly single step
 	bool is_switch;	  // an indirect jump that the compiler marked as staying in its function
 	struct operand jumps_through; // of an indirect jump
 	struct instruction_effect effect;

@@ -23,8 +23,7 @@ struct operand {
 // What an operand means by the symbol that it names.
 enum symbol_relocation {
 	RELOCATION_ADDRESS,	  // symbol
-	RELOCATION_GOT_SLOT,	  // symbol@GOTPCREL or symbol@GOT: a word that holds the symbol's
-				  // address
+	RELOCATION_GOT_SLOT,	  // symbol@GOTPCREL or symbol@GOT: a word with its address
 	RELOCATION_GOT_OFFSET,	  // symbol@GOTOFF
 	RELOCATION_THREAD_OFFSET, // symbol@tpoff or symbol@ntpoff
 	RELOCATION_BLOCK_OFFSET,  // symbol@dtpoff: from the start of the file's thread-locals

@@ -15,10 +15,10 @@
 
 struct way_out {
 	enum { WAY_OUT_UNKNOWN, WAY_OUT_BY_FRAME_POINTER, WAY_OUT_BY_STACK_POINTER } kind;
-	// Of the latter.
+	// For WAY_OUT_BY_STACK_POINTER.
 	uint32_t frame_size; // CFA - sp
-	uint32_t fp_slot; // how far below the CFA the caller's frame pointer is; 0 if it is still
-			  // in its register
+	// How far below the CFA the caller's frame pointer is; 0 if it is still in its register.
+	uint32_t fp_slot;
 };
 
 // pc is the next instruction to run. It is unknown unless all the paths that return agree.

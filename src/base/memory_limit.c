@@ -7,7 +7,7 @@
 #include <mntent.h>
 
 enum { MAX_FILE_SIZE = 64 << 10, NOTABLE_GROWTH = 2 << 20 };
-#define NO_LIMIT (1ULL << 60) // version 1 writes one as a number above this
+#define NO_LIMIT (1ULL << 60) // for no limit, version 1 writes a number above this
 
 static const struct cgroup_version {
 	const char *type, *mount_option, *line; // the last is in /proc/self/cgroup

@@ -13,7 +13,7 @@ void utf8_put(struct buffer *out, uint32_t code_point); // U+FFFD if it is no ch
 // become \xNN. Applying it twice changes nothing more.
 void text_put_printable(struct buffer *out, const char *text, size_t size);
 
-// The same, but in at most `width` characters. The middle is left out, since both ends tell.
+// The same, but in at most `width` characters. The middle is left out, as the ends say more.
 void text_put_fitted(struct buffer *out, const char *text, size_t width);
 
 // Appends a quoted JSON string that is also safe inside a <script> element.

@@ -9,8 +9,8 @@ static inline int thread_start(pthread_t *thread, void *(*run)(void *), void *co
 {
 	sigset_t all, before;
 	sigfillset(&all);
-	sigdelset(&all,
-		  SIGBUS); // a mapped file that is cut short raises it in the thread that reads
+	// A mapped file that is cut short raises this in the thread that reads it.
+	sigdelset(&all, SIGBUS);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	int status = pthread_create(thread, NULL, run, context);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);

@@ -172,7 +172,7 @@ static void start_worker(struct downloads *downloads)
 		vec_push(&downloads->workers, worker);
 }
 
-// Only the thread that calls this changes the list.
+// It needs no lock, since the workers never change the list.
 static struct download *find(const struct downloads *downloads, const char *id)
 {
 	vec_for_each(download, &downloads->list)

@@ -60,7 +60,8 @@ static __always_inline void host_take_registers(struct registers *out, const str
 	out->known = REGISTER_BIT(HOST_REGISTER_COUNT) - 1;
 }
 
-// A program sets its first thread's by itself, and the kernel sees that at the next context switch.
+// A program sets its first thread's pointer without a system call, so the kernel learns of it only
+// at the next context switch.
 static __always_inline __u64 host_thread_pointer(void *task, bool is_compat)
 {
 	(void)is_compat;

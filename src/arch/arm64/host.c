@@ -50,8 +50,8 @@ const struct thread_pointer_piece *host_thread_pointer_pieces(bool is_compat)
 	return whole;
 }
 
-// It follows the control block, and leads to the vector of modules' thread-locals. Those of the
-// first module come right after it.
+// The thread pointer follows the control block. It points at two words, of which the first leads to
+// the vector of modules' thread-locals. Those of the first module come right after the two.
 uint64_t host_thread_pointer_near(uint64_t robust_list, memory_reader *read, void *context)
 {
 	enum { MAX_DISTANCE = 2048, MAX_ALIGNMENT = 4096 };

@@ -50,7 +50,7 @@ struct task_struct___x86 {
 	 : (n) == 2 ? (pt_regs)->dx \
 		    : (pt_regs)->cx)
 #define host_result(pt_regs) ((pt_regs)->ax)
-// Differs between address spaces. The first needs a pointer whose type the verifier knows.
+// Differs between address spaces. The verifier has to know the type of `mm`.
 #define host_space_id(mm) (((struct mm_struct___x86 *)(mm))->context.ctx_id)
 #define host_vdso(mm) ((__u64)BPF_CORE_READ((struct mm_struct___x86 *)(mm), context.vdso))
 #define host_thread_pointer_offset(is_compat)                                            \

@@ -24,5 +24,5 @@ MUST_USE struct error *dwarf_view_unpack_locations(struct dwarf_view *view);
 // Pairs a skeleton unit of the view with its split unit, whose .dwo file is given.
 void dwarf_view_pair(struct dwarf_view *view, Dwarf_Attribute *dwo_name, const struct buffer *dwo,
 		     Dwarf_Die *ret);
-bool dwarf_view_is_intact(struct dwarf_view *view);  // NULL is
+bool dwarf_view_is_intact(struct dwarf_view *view);  // NULL is intact
 void dwarf_view_trim(const struct dwarf_view *view); // NULL is fine

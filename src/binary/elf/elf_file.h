@@ -44,7 +44,7 @@ DEFINE_DROP(elf_file)
 // Tells this file from any that differs in its code or its names, whatever its path and times.
 // A large file with a build id is only sampled, since the id stands for the rest.
 uint64_t elf_file_content_hash(struct elf_file *file);
-// Warns the first time that it is not. A NULL file is.
+// Whether it is as it was when it was opened. Warns the first time that it is not. NULL is intact.
 bool elf_file_is_intact(struct elf_file *file);
 
 // Empty unless all of the range is in the file.

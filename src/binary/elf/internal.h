@@ -1,4 +1,4 @@
-// binary/elf/internal.h: the inside of struct object, for the files of this folder that make it up.
+// binary/elf/internal.h: the inside of struct object, for the readers that keep their state in it.
 #pragma once
 
 #include "base/map.h"

@@ -7,7 +7,7 @@
 // Addresses are link-time ones. Whatever these functions return belongs to the object and lasts
 // as long as it does. One thread at a time may use an object.
 //
-// See also symbols.h, names.h (address to frames), dwarf.h and attachment.h.
+// See also attachment.h, symbols/symbols.h, symbols/symbolize.h and dwarf/dwarf.h.
 #pragma once
 
 #include "arch/arch.h"

@@ -33,5 +33,6 @@ void raw_symbols_drop(struct raw_symbols *symbols);
 // Grows with what the files on this host offer, so that a stored index made from less is not used.
 uint64_t object_symbol_wealth(struct object *object);
 
-// Searches the tables in place. *ret is set unless that takes unpacking MiniDebugInfo.
+// Searches the tables in place, and answers in *ret. False if the names are in MiniDebugInfo or in
+// Go's table, which cannot be searched so.
 bool raw_symbols_define(struct object *object, const char *name, bool *ret);

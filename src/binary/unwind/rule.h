@@ -45,9 +45,8 @@ enum unwind_rule_flag {
 	RULE_DEBUG_FRAME = 1 << 1,   // from .debug_frame, not .eh_frame
 	RULE_FROM_PROLOGUE = 1 << 2, // no CFI: known from the instructions
 	RULE_SIGNED_RETURN = 1 << 3, // pointer authentication has signed the return address
-	RULE_INFERRED = 1 << 4, // by binary/unwind/scan.h, so the step that it gives is checked
-	RULE_MAY_BE_ROOT =
-		1 << 5, // its program gives a return address of 0 for a thread's first frame
+	RULE_INFERRED = 1 << 4,	   // by binary/unwind/scan.h, so the step that it gives is checked
+	RULE_MAY_BE_ROOT = 1 << 5, // a return address of 0 means a thread's first frame
 };
 
 #define RULE_MAX_SLOTS 16 // a register pushed deeper than this needs a program

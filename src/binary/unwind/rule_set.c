@@ -108,7 +108,7 @@ static bool fits_linked(struct rule_set *set, const struct cfi_row *row, struct 
 	return fits;
 }
 
-// Leaves the value of place, which describes register `number`, on the machine's stack.
+// Leaves the caller's value of register `number` on the machine's stack. MAX_REGISTERS is the CFA.
 static bool add_value(struct rule_set *set, const struct cfi_rule *saved, unsigned number)
 {
 	struct unwind_op_list *ops = &set->scratch;

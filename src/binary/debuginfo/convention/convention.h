@@ -18,7 +18,7 @@ void convention_place_arguments(struct debuginfo *info, const struct function_si
 bool convention_passes_pointer(const struct debuginfo *info, const struct type *type);
 void c_place_result(const struct function *function, struct result_place *ret);
 
-// go.c. It fills in a location for each parameter, with no help from other sources.
+// go.c. Fills in a location for each parameter, with no help from other sources.
 void go_place_parameters(const struct function *function, struct location *out);
 void go_place_result(const struct function *function, struct result_place *ret);
 // The results are members of one struct, which is the function's result type.
@@ -28,7 +28,7 @@ const struct type *go_results_type(struct debuginfo *info, const struct variable
 struct location go_restore_padding(struct debuginfo *info, const struct type *type,
 				   struct location location, uint64_t bits);
 
-// rust.c. It adds to the locations that are found already.
+// rust.c. Adds to the locations that are found already.
 void rust_place_parameters(const struct function *function, struct location *found);
 void rust_place_result(const struct function *function, struct result_place *ret);
 

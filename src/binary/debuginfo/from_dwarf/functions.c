@@ -323,9 +323,9 @@ static void read_locals(Dwarf_Die *parent, const struct variable *block, struct 
 	struct debuginfo *info = block->function->info;
 	Dwarf_Die origin = die_origin(parent);
 	read_block_variables(parent, block, false, out);
+	// Only the origin has the static ones, and those that are optimised out.
 	if (origin.addr != parent->addr)
-		read_block_variables(&origin, block, true,
-				     out); // static ones, and those optimised out
+		read_block_variables(&origin, block, true, out);
 	die_for_each_child(child, parent) {
 		if (dwarf_tag(&child) != DW_TAG_lexical_block ||
 		    block->scope_depth == DWARF_MAX_NESTING)

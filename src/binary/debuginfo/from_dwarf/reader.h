@@ -79,10 +79,10 @@ static inline Dwarf_Die *function_die(const struct function *function)
 	for (Dwarf_Die child, *more_ = dwarf_child(parent, &child) == 0 ? &child : NULL; more_; \
 	     more_ = dwarf_siblingof(&child, &child) == 0 ? &child : NULL)
 
-// dwarf_reader.c. As object_next_unit().
+// reader.c. As object_next_unit().
 bool reader_next_unit(struct dwarf_reader *reader, Dwarf_CU **position, Dwarf_Die *ret);
 
-// dwarf_names.c. Attributes are inherited from a DIE's origin or declaration.
+// names.c. Attributes are inherited from a DIE's origin or declaration.
 bool die_flag(Dwarf_Die *die, unsigned attribute);
 uint64_t die_number(Dwarf_Die *die, unsigned attribute, uint64_t fallback);
 bool die_reference(Dwarf_Die *die, unsigned attribute, Dwarf_Die *ret);
@@ -98,29 +98,29 @@ uint32_t reader_add_name(struct dwarf_reader *reader, Dwarf_Die *die, const char
 void reader_names(struct debuginfo *info, enum debuginfo_name_kind kind, const char *leaf,
 		  struct name_list *out);
 
-// dwarf_types.c
+// types.c
 const struct type *die_as_type(struct dwarf_reader *reader, Dwarf_Die *die);
 const struct type *die_type(struct dwarf_reader *reader, Dwarf_Die *die); // its DW_AT_type
 
-// dwarf_functions.c
+// functions.c
 const struct function *die_as_function(struct dwarf_reader *reader, Dwarf_Die *die); // or NULL
 void reader_walk_all_functions(struct dwarf_reader *reader);
 void reader_functions_near(struct debuginfo *info, uint64_t address, struct function_list *out);
 void reader_read_body(const struct function *function, struct function_body *body);
 
-// dwarf_locations.c. `function` may be NULL for a global.
+// locations.c. `function` may be NULL for a global.
 struct variable die_as_variable(struct dwarf_reader *reader, Dwarf_Die *die,
 				const struct function *function);
-bool attribute_as_value(const struct function *function, Dwarf_Attribute *attribute, uint64_t place,
+bool attribute_as_value(const struct function *function, Dwarf_Attribute *attribute, uint64_t pc,
 			struct location_piece *ret);
 int function_base_register(const struct function *function);
 // The CFA is register + offset.
 bool function_cfa_rule(const struct function *function, uint64_t pc, unsigned *number,
 		       int64_t *offset);
 
-// dwarf_calls.c
+// calls.c
 bool die_is_call(Dwarf_Die *die);
 void reader_add_call(struct dwarf_reader *reader, Dwarf_Die *die, const struct function *caller);
 
-// dwarf_lines.c
+// lines.c
 const char *die_declaring_file(Dwarf_Die *die); // or NULL

@@ -14,7 +14,6 @@ struct index_reader {
 	uint32_t version;
 };
 
-// A name's key is the offset of what follows it in its record.
 static struct cursor section_at(struct debuginfo *info, enum index_section section, uint64_t offset)
 {
 	struct cursor c = ((struct index_reader *)info)->sections[section];
@@ -273,6 +272,7 @@ static void functions_near(struct debuginfo *info, uint64_t address, struct func
 	}
 }
 
+// A name's key is the offset of what follows it in its record.
 static void read_names(struct debuginfo *info, enum debuginfo_name_kind kind, const char *leaf,
 		       struct name_list *out)
 {

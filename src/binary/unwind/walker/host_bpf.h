@@ -1,5 +1,4 @@
-// binary/unwind/walker/host_bpf.h: the walker's view of the current thread, from BPF. See
-// target.h.
+// binary/unwind/walker/host_bpf.h: the walker's view of the current thread, from BPF. See host.h.
 #pragma once
 
 #include "arch/host.h"

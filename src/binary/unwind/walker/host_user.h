@@ -1,5 +1,5 @@
 // binary/unwind/walker/host_user.h: the walker's view of a copied stack or a stopped thread. See
-// target.h.
+// host.h.
 #pragma once
 
 #include "arch/arch.h"
