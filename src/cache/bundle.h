@@ -1,7 +1,7 @@
 // cache/bundle.h: entries packed into one file, to carry to another host.
 //
 // A bundle is untrusted data. It holds no file names: an entry is stored under its own id, which
-// has to be a hex number. docs/formats.md has the format.
+// has to be a hex number. docs/internals/formats.md has the format.
 #pragma once
 
 #include "cache/entry.h"

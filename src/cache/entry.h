@@ -1,6 +1,6 @@
 // cache/entry.h: all that is stored of one build: a description of the file, and named sections.
 //
-// An entry points into bytes that it does not own. docs/formats.md has the format.
+// An entry points into bytes that it does not own. docs/internals/formats.md has the format.
 #pragma once
 
 #include "base/cursor.h"

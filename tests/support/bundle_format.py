@@ -1,4 +1,4 @@
-"""Reads and forges bundles, going only by docs/formats.md."""
+"""Reads and forges bundles, going only by docs/internals/formats.md."""
 import ctypes
 import dataclasses
 import struct

@@ -2,7 +2,8 @@
 //
 // A header, blocks, scopes, rows and strings, all little-endian. A row says that from its address
 // on, code is at some line of some file, within some scope. Rows are deltas from the row before,
-// and start afresh in each block, so a look-up decodes one block. docs/formats.md has the encoding.
+// and start afresh in each block, so a look-up decodes one block.
+// docs/internals/formats.md has the encoding.
 #pragma once
 
 #include "base/buffer.h"

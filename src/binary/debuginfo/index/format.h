@@ -1,4 +1,4 @@
-// binary/debuginfo/index/format.h: the layout of the index, which docs/formats.md describes.
+// binary/debuginfo/index/format.h: the layout of the index. See docs/internals/formats.md.
 #pragma once
 
 #include "binary/debuginfo/debuginfo.h"
