@@ -11,11 +11,11 @@
 #include <string.h>
 #include <time.h>
 
-enum { MOST_FUNCTIONS = 64, MOST_ARGUMENTS = 4, MOST_DEPTH = 200, LONGEST_WORD = 31 };
+enum { MAX_FUNCTIONS = 64, MAX_ARGUMENTS = 4, MAX_DEPTH = 200, MAX_LENGTH = 31 };
 
 // A word, or a list whose elements are chained through `next`.
 struct form {
-	char word[LONGEST_WORD + 1];
+	char word[MAX_LENGTH + 1];
 	struct form *first, *next;
 };
 
@@ -27,10 +27,10 @@ struct function {
 
 struct scope {
 	const struct form *names;
-	long values[MOST_ARGUMENTS];
+	long values[MAX_ARGUMENTS];
 };
 
-static struct function functions[MOST_FUNCTIONS];
+static struct function functions[MAX_FUNCTIONS];
 static int function_count;
 
 static _Noreturn void die(const char *problem, const char *word)
@@ -63,7 +63,7 @@ static struct form *read_form(FILE *in)
 			end = &(*end)->next;
 		return form;
 	}
-	for (int length = 0; length < LONGEST_WORD && isgraph(c) && c != '(' && c != ')';
+	for (int length = 0; length < MAX_LENGTH && isgraph(c) && c != '(' && c != ')';
 	     c = getc(in))
 		form->word[length++] = (char)c;
 	ungetc(c, in);
@@ -74,7 +74,7 @@ static struct form *read_form(FILE *in)
 static void define(const struct form *form)
 {
 	const struct form *header = form->first ? form->first->next : NULL;
-	if (!header || !header->first || !header->next || function_count == MOST_FUNCTIONS)
+	if (!header || !header->first || !header->next || function_count == MAX_FUNCTIONS)
 		die("expected", "(define (name parameter...) body)");
 	functions[function_count++] =
 		(struct function){header->first->word, header->first->next, header->next, 0};
@@ -91,7 +91,7 @@ static struct function *find_function(const char *name)
 static long value_of(const char *word, const struct scope *scope)
 {
 	const struct form *name = scope->names;
-	for (int i = 0; name && i < MOST_ARGUMENTS; i++, name = name->next)
+	for (int i = 0; name && i < MAX_ARGUMENTS; i++, name = name->next)
 		if (!strcmp(name->word, word))
 			return scope->values[i];
 	if (!isdigit((unsigned char)word[0]))
@@ -129,7 +129,7 @@ static long evaluate(const struct form *form, const struct scope *scope);
 __attribute__((noinline)) static long call_function(struct function *function,
 						    const struct scope *arguments)
 {
-	if (++function->active_calls > MOST_DEPTH)
+	if (++function->active_calls > MAX_DEPTH)
 		die("too much recursion", function->name);
 	long result = evaluate(function->body, arguments);
 	function->active_calls--;
@@ -146,7 +146,7 @@ static long evaluate(const struct form *form, const struct scope *scope)
 		return evaluate(evaluate(rest, scope) ? rest->next : rest->next->next, scope);
 
 	struct scope inner = {0};
-	for (int i = 0; rest && i < MOST_ARGUMENTS; i++, rest = rest->next)
+	for (int i = 0; rest && i < MAX_ARGUMENTS; i++, rest = rest->next)
 		inner.values[i] = evaluate(rest, scope);
 	if (!isalpha((unsigned char)head[0]))
 		return operate(head, inner.values[0], inner.values[1]);

@@ -16,7 +16,7 @@ struct function {
 	uint8_t *code;
 	uint32_t size;
 	uint32_t frame_size; // between the stack pointer and the return address
-	uint64_t id;	     // never given to another, even if this one's memory is
+	uint64_t id;	     // unique, even if the function's memory is reused
 };
 
 enum { COLLIDE, MOVE, DRAW, MAIN, NESTED, FUNCTION_COUNT };

@@ -16,7 +16,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { MOST_FRAMES = 64, BODIES = 4 };
+enum { MAX_FRAMES = 64, BODIES = 4 };
 enum opcode { WORK, CALL, FOR_EACH_BODY, RETURN };
 enum function_number { MAIN, DRAW, MOVE, COLLIDE };
 
@@ -74,7 +74,7 @@ static void push(struct vm *vm, struct frame *frame, const struct function *fn, 
 __attribute__((noinline)) void toy_run(const struct function *fn)
 {
 	struct vm *vm = current_vm;
-	struct frame frames[MOST_FRAMES], *frame = frames;
+	struct frame frames[MAX_FRAMES], *frame = frames;
 	push(vm, frame, fn, true);
 	for (;;) {
 		struct instruction instruction = *frame->next++;
@@ -85,7 +85,7 @@ __attribute__((noinline)) void toy_run(const struct function *fn)
 				vm->work_done++;
 			break;
 		case CALL:
-			if (++frame == frames + MOST_FRAMES)
+			if (++frame == frames + MAX_FRAMES)
 				abort();
 			push(vm, frame, &functions[instruction.operand], false);
 			break;
