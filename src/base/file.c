@@ -99,6 +99,12 @@ void file_allow_many(void)
 	}
 }
 
+const char *temporary_folder(void)
+{
+	const char *folder = getenv("TMPDIR");
+	return folder && *folder ? folder : NULL;
+}
+
 bool file_size_is_allowed(uint64_t size)
 {
 	struct rlimit limit;

@@ -25,6 +25,8 @@ MUST_USE struct error *file_read_start(int fd, const char *name, size_t size, st
 // Raises the limit on open files as far as it goes: each module holds one.
 void file_allow_many(void);
 
+const char *temporary_folder(void); // $TMPDIR, or NULL if that is unset or empty
+
 // Whether RLIMIT_FSIZE lets a file grow to size; else errno is set. Going beyond raises SIGXFSZ.
 bool file_size_is_allowed(uint64_t size);
 

@@ -35,6 +35,7 @@ static const char help[] =
 	"Options:\n"
 	"  --frame F=EXPR    add: also store this, bound to the file (repeatable)\n"
 	"  --recipe FILE     add: the same for a recipe (repeatable)\n"
+	"  --tag KEY=F:EXPR  add: the same for a tag (repeatable)\n"
 	"  --probe SPEC      add: the same for a probe on a line or a local (repeatable)\n"
 	"  --build-id ID     add: the kernel that a BTF file describes, or `running`\n"
 	"  -o, --output FILE export: the bundle to write (- is standard output)\n"

@@ -54,8 +54,10 @@ static struct error *try_engine(enum engine_choice engine)
 	       monotonic_ns() < deadline)
 		session_poll(session, 10, -1);
 	session_stop(session);
-	kill(session_launch(session)->pid, SIGKILL);
-	waitpid(session_launch(session)->pid, NULL, 0);
+	if (!session_launch(session)->has_ended) {
+		kill(session_launch(session)->pid, SIGKILL);
+		waitpid(session_launch(session)->pid, NULL, 0);
+	}
 	if (session_counts(session).complete)
 		return NULL;
 	if (engine == ENGINE_BPF)

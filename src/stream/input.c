@@ -120,7 +120,7 @@ struct error *input_make_seekable(struct input *input)
 {
 	if (input->is_file)
 		return NULL;
-	AUTO(heap) char *path = xasprintf("%s/truestack-XXXXXX", getenv("TMPDIR") ?: "/var/tmp");
+	AUTO(heap) char *path = xasprintf("%s/truestack-XXXXXX", temporary_folder() ?: "/var/tmp");
 	AUTO(fd) int fd = mkostemp(path, O_CLOEXEC);
 	if (fd < 0 || unlink(path) < 0)
 		return error_from_errno(errno, "cannot make a temporary copy, %s", path);

@@ -159,10 +159,10 @@ struct cfi_function object_described_function(struct object *object, uint64_t ad
 {
 	AUTO(cfi_section) struct cfi_section cfi = {0};
 	struct cfi_function function;
-	if (succeeded(object_eh_frame(object, &cfi)))
-		for (size_t position = 0;
-		     succeeded(cfi_next_function(&cfi, &position, &function)) && function.size;)
-			if (address - function.start < function.size)
-				return function;
+	bool has_section = succeeded(object_eh_frame(object, &cfi));
+	for (size_t position = 0; has_section;)
+		if (succeeded(cfi_next_function(&cfi, &position, &function)) &&
+		    (!function.size || address - function.start < function.size))
+			return function.size ? function : (struct cfi_function){0};
 	return (struct cfi_function){0};
 }

@@ -90,7 +90,7 @@ static struct error *choose_sections(struct dwarf_view *view)
 // A disk is best, since its pages can leave memory, but only where this will not fill it.
 static int open_scratch(uint64_t size)
 {
-	const char *folders[] = {getenv("TMPDIR"), "/var/tmp", "/tmp"};
+	const char *folders[] = {temporary_folder(), "/var/tmp", "/tmp"};
 	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
 		struct statvfs disk;
 		if (!folders[i] || statvfs(folders[i], &disk) < 0 ||

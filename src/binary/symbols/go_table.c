@@ -56,15 +56,16 @@ bool go_table_open(struct object *object, struct go_table *ret)
 	uint32_t magic = cursor_le32(&c);
 	cursor_le16(&c);
 	uint8_t instruction_unit = cursor_u8(&c), word = cursor_u8(&c);
-	*ret = (struct go_table){.count = cursor_le(&c, word)};
+	*ret = (struct go_table){.count = cursor_le(&c, word),
+				 .instruction_unit = instruction_unit};
 	cursor_take(&c, word); // the number of files
 	ret->text = cursor_le(&c, word);
 	ret->names = from(whole, cursor_le(&c, word));
 	cursor_take(&c, 2UL * word); // the tables of units and of files
 	ret->depths = from(whole, cursor_le(&c, word));
 	ret->functions = from(whole, cursor_le(&c, word));
-	return (magic == MAGIC_1_18 || magic == MAGIC_1_20) && instruction_unit == 1 &&
-	       !c.overrun && ret->count < ret->functions.size / INDEX_ROW_SIZE &&
+	return (magic == MAGIC_1_18 || magic == MAGIC_1_20) && instruction_unit && !c.overrun &&
+	       ret->count < ret->functions.size / INDEX_ROW_SIZE &&
 	       place_in_text(object, ret, word, &text);
 }
 
@@ -93,7 +94,8 @@ bool go_argument_size(struct object *object, uint64_t entry, uint32_t *ret)
 bool go_function_next_span(struct go_function *function, struct go_span *span)
 {
 	uint32_t change = (uint32_t)cursor_uleb(&function->depths);
-	uint64_t size = cursor_uleb(&function->depths);
+	uint64_t size =
+		(uint64_t)(uint32_t)cursor_uleb(&function->depths) * function->instruction_unit;
 	uint64_t start = span->size ? span->address + span->size : function->address;
 	uint32_t before = span->size ? (uint32_t)span->depth : UINT32_MAX;
 	if (!change || !size || function->depths.overrun ||
@@ -127,7 +129,8 @@ bool go_table_next(struct go_table *table, struct go_function *ret)
 		uint32_t depths_at = cursor_le32(&record);
 		name.size = MIN(name.size, MAX_NAME_LENGTH);
 		*ret = (struct go_function){cursor_string(&name), .address = table->text + start,
-					    end - start, from(table->depths, depths_at)};
+					    end - start, from(table->depths, depths_at),
+					    table->instruction_unit};
 		ret->name_length = (uint32_t)name.pos - !name.overrun;
 		ret->size = depths_at ? size_by_spans(*ret) : 0;
 		if (ret->size)

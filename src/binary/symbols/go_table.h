@@ -11,6 +11,7 @@ struct go_table {
 	struct cursor names, depths, functions;
 	uint64_t text, text_size; // functions are counted from there
 	uint64_t count, next, done;
+	uint8_t instruction_unit; // in which the lengths of spans are given
 };
 
 struct go_function {
@@ -18,6 +19,7 @@ struct go_function {
 	uint32_t name_length;
 	uint64_t address, size;
 	struct cursor depths;
+	uint8_t instruction_unit;
 };
 
 // A run of a function's code, and how many bytes lie below the return address there.

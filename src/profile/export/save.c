@@ -13,7 +13,7 @@ static struct error *write_to(struct output_file *file, const struct profile *pr
 
 static struct error *rescue(struct error *err, const struct profile *profile, const char *title)
 {
-	const char *const folders[] = {getenv("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm"};
+	const char *const folders[] = {temporary_folder(), "/tmp", "/var/tmp", "/dev/shm"};
 	const struct format *format;
 	error_destroy(format_find(NULL, DEFAULT_PROFILE_NAME, &format));
 	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {

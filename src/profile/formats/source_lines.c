@@ -26,6 +26,22 @@ static bool is_open_to(const struct stat *status, uid_t user)
 	return status->st_mode & S_IROTH || (user && status->st_uid == user);
 }
 
+// Those that lead to the working folder count as open, since the person who asks has chosen it.
+static bool folders_are_open_to(const char *path, uid_t user)
+{
+	AUTO(heap) char *working = getcwd(NULL, 0);
+	AUTO(heap) char *inside = xasprintf("%s/", working ?: "");
+	for (const char *end = path; (end = strchr(end, '/')); end++) {
+		AUTO(heap) char *folder = xasprintf("%.*s/", (int)(end - path), path);
+		struct stat status;
+		if (!starts_with(inside, folder) &&
+		    (stat(folder, &status) < 0 ||
+		     !(status.st_mode & S_IXOTH || (user && status.st_uid == user))))
+			return false;
+	}
+	return true;
+}
+
 // Root could read any file, so it asks what its own user, behind sudo, could.
 static bool may_be_shown(int fd, const struct stat *status)
 {
@@ -36,7 +52,7 @@ static bool may_be_shown(int fd, const struct stat *status)
 	AUTO(heap) char *link = xasprintf("/proc/self/fd/%d", fd);
 	AUTO(heap) char *real = realpath(link, NULL);
 	return real && !starts_with(real, "/proc/") && !starts_with(real, "/sys/") &&
-	       is_open_to(status, (uid_t)user);
+	       is_open_to(status, (uid_t)user) && folders_are_open_to(real, (uid_t)user);
 }
 
 static bool read_source(const struct profile *profile, const char *path, struct buffer *text)

@@ -99,6 +99,7 @@ COMMANDS = {
                                  "-dopcache.jit=tracing -dopcache.jit_buffer_size=16M "
                                  f"{PROGRAMS}/php/callers.php"),
     "go": sampled("./go_switches", ""),
+    "stripped go": sampled("./stripped_go_switches", ""),
     "go labels": sampled("./labels", "--group-by route"),
     "goroutines": """./goroutines >printed & trap "kill $!" EXIT
         until [ -s printed ]; do sleep 0.2; done; truestack dump --tasks --json -p $!""",
@@ -152,9 +153,10 @@ STEPS = {
 LANGUAGES = {"C": C("arm64", 60), "optimised C": C("arm64 optimised", 60), "Go": Go("arm64", 30)}
 
 
-def built_by_go(source, **environment):
-    program = harness.compiled_folder / source.stem
-    run(COMPILERS["go1.19"](), "build", "-o", program, "." if source.is_dir() else source,
+def built_by_go(source, stripped=False, **environment):
+    program = harness.compiled_folder / ("stripped_" * stripped + source.stem)
+    run(COMPILERS["go1.19"](), "build", *["-ldflags=-s -w"] * stripped, "-o", program,
+        "." if source.is_dir() else source,
         cwd=source if source.is_dir() else ".", timeout=600,
         env={**os.environ, "GOCACHE": str(harness.compiled_folder / "go"), "GOARCH": "arm64",
              "GO111MODULE": "off", **environment})
@@ -191,7 +193,8 @@ def files(suite):
         arm64.tool("single_step"), classes.with_suffix(".tar"), *values, *x86_recording(),
         *signature_programs(build), built_by_go(PROGRAMS / "labels.go"),
         built_by_go(PROGRAMS / "goroutines.go"),
-        built_by_go(PROGRAMS / "go_switches", CGO_ENABLED="1", CC=f"clang {arm64.flags(suite)}"),
+        *(built_by_go(PROGRAMS / "go_switches", stripped, CGO_ENABLED="1",
+                      CC=f"clang {arm64.flags(suite)}") for stripped in (False, True)),
         *(build("thread_values.c", "-O2", "-g", "-Wl,--no-as-needed", each,
                 name=f"values_{each.stem}")
           for each in values),
@@ -320,6 +323,15 @@ def test_the_stack_switches_of_go(results):
     assert {chain for chain in chains if not go_chains.is_possible(chain)} == set()
     assert go_chains.CHAINS - chains == set()
     check_whole(stacks, 0.9)
+
+
+def test_stripped_go_is_named_and_walked_by_its_own_table(results):
+    def go_frames(name):
+        return {frame for stack in profile(results, name).stacks for frame in stack
+                if frame.startswith("main.") and not frame.endswith("_[i]")}
+
+    assert len(go_frames("go") & go_frames("stripped go")) >= 0.8 * len(go_frames("go"))
+    check_whole(profile(results, "stripped go").stacks, 0.9)
 
 
 def test_the_labels_and_the_goroutines_of_go(results):

@@ -111,7 +111,8 @@ static bool put_parameter(struct location_translation *t, const Dwarf_Op *op)
 static bool make_thread_local(struct location_translation *t)
 {
 	struct location_op *offset = t->ops.count ? vec_last(&t->ops) : NULL;
-	if (!offset || (offset->code != LOCATION_CONSTANT && offset->code != LOCATION_ADDRESS))
+	if (!offset || !t->info->object ||
+	    (offset->code != LOCATION_CONSTANT && offset->code != LOCATION_ADDRESS))
 		return false;
 	offset->code = LOCATION_THREAD_ADDRESS;
 	// In split DWARF, gcc gives the address of the variable's initial value.
