@@ -42,7 +42,7 @@ static struct mapping *insert(struct address_space *space, struct mapping mappin
 	return &space->items[position];
 }
 
-void address_space_unmap(struct address_space *space, uint64_t start, uint64_t end)
+static void unmap(struct address_space *space, uint64_t start, uint64_t end)
 {
 	size_t first = first_ending_after(space, start), last = first;
 	while (last < space->count && space->items[last].start < end)
@@ -117,7 +117,7 @@ struct mapping *address_space_map(struct address_space *space, uint64_t start, u
 				  .replaced_other =
 					  old && old->module &&
 					  (old->replaced_other || old->module != behind.module)};
-	address_space_unmap(space, start, end);
+	unmap(space, start, end);
 	return insert(space, mapping);
 }
 

@@ -31,7 +31,6 @@ struct address_space VEC_OF(struct mapping);
 // Replaces whatever was there. offset is in the file. NULL if the range is empty.
 struct mapping *address_space_map(struct address_space *space, uint64_t start, uint64_t end,
 				  uint64_t offset, struct mapped_file behind);
-void address_space_unmap(struct address_space *space, uint64_t start, uint64_t end);
 void address_space_copy(struct address_space *space, const struct address_space *parent);
 // Notes where the mappings differ from those that the process had earlier.
 void address_space_note_replaced(struct address_space *space, const struct address_space *earlier);

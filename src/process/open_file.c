@@ -10,6 +10,12 @@
 #define HARMLESS_GRACE_NS (20 * NS_PER_SECOND)
 #define COARSEST_TIMES_NS (2 * NS_PER_SECOND) // of any file system
 
+static struct file_stamp file_stamp_of(const struct stat *status)
+{
+	return (struct file_stamp){(uint64_t)status->st_size, timespec_ns(status->st_mtim),
+				   timespec_ns(status->st_ctim)};
+}
+
 static uint64_t mount_of(int fd, const char *path)
 {
 	struct statx status;

@@ -50,20 +50,14 @@ bool open_files_due(const struct modules *modules, uint64_t now_ns, bool hurries
 		    struct open_file_list *out);
 // Lets the module read another file, if it reads this one. False if there is no other.
 bool open_file_hand_over(struct modules *modules, struct open_file *file);
+// Frees what has been made of the file, which is made again or mapped from the cache when it is
+// next needed. A file that has been overwritten keeps it.
+void open_file_forget_analysis(struct open_file *file);
 // If it was the last of its module, that has no object until the content is opened again.
 void open_file_close(struct modules *modules, struct open_file *file);
 void open_file_destroy(struct open_file *file); // for modules_drop()
-
-static inline struct file_stamp file_stamp_of(const struct stat *status)
-{
-	return (struct file_stamp){(uint64_t)status->st_size, timespec_ns(status->st_mtim),
-				   timespec_ns(status->st_ctim)};
-}
 
 static inline bool file_stamps_equal(struct file_stamp a, struct file_stamp b)
 {
 	return a.size == b.size && a.modified_ns == b.modified_ns && a.changed_ns == b.changed_ns;
 }
-// Frees what has been made of the file, which is made again or mapped from the cache when it is
-// next needed. A file that has been overwritten keeps it.
-void open_file_forget_analysis(struct open_file *file);

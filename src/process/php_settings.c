@@ -43,7 +43,7 @@ static bool file_turns_on(const struct ini_search *search, const char *path)
 
 static bool folder_turns_on(struct ini_search *search, const char *path, int depth)
 {
-	DIR *folder = file_open_folder(search->root, path);
+	AUTO(dir) DIR *folder = file_open_folder(search->root, path);
 	bool is_on = false;
 	for (struct dirent *entry; folder && !is_on && (entry = readdir(folder));) {
 		if (*entry->d_name == '.' || (!depth && !starts_with(entry->d_name, "php")))
@@ -56,8 +56,6 @@ static bool folder_turns_on(struct ini_search *search, const char *path, int dep
 		else if (depth < MAX_DEPTH && entry->d_type != DT_REG)
 			is_on = folder_turns_on(search, inner, depth + 1);
 	}
-	if (folder)
-		closedir(folder);
 	return is_on;
 }
 

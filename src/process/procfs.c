@@ -264,9 +264,8 @@ bool procfs_read_memory(pid_t pid, uint64_t address, void *out, size_t size)
 
 bool blocked_call_read(pid_t tid, struct blocked_call *ret)
 {
-	AUTO(heap) char *path = xasprintf("/proc/%d/syscall", tid);
 	AUTO(buffer) struct buffer text = {0};
-	if (!succeeded(file_read(path, 1024, &text)))
+	if (!succeeded(read_entry(tid, "syscall", &text)))
 		return false;
 	char *at;
 	*ret = (struct blocked_call){.number = strtoll(buffer_text(&text), &at, 10)};

@@ -186,11 +186,8 @@ static struct error *bind(struct probe_scope *scope, const struct node *node,
 {
 	struct expression_site *context = &scope->context;
 	if (!context->info && needs_debuginfo(node) &&
-	    (context->info = probe_binary_debuginfo(scope->binary)) && scope->site->note) {
-		AUTO(vec) struct function_list around = {0};
-		debuginfo_functions_at(context->info, context->pc, &around);
-		context->function = around.count ? *vec_last(&around) : NULL;
-	}
+	    (context->info = probe_binary_debuginfo(scope->binary)) && scope->site->note)
+		context->function = probe_binary_function_at(scope->binary, context->pc, true);
 	return expression_bind(scope->arena, context, node, ret);
 }
 

@@ -29,21 +29,12 @@ static bool is_optimised_by_clang(struct object *object, uint64_t entry)
 	       !starts_with_frame_pointer(object, entry);
 }
 
-static const struct function *described_at(struct probe_binary *binary, uint64_t address)
-{
-	struct debuginfo *info = probe_binary_debuginfo(binary);
-	AUTO(vec) struct function_list found = {0};
-	if (info)
-		debuginfo_functions_at(info, address, &found);
-	return found.count ? found.items[0] : NULL;
-}
-
 bool function_is_private_to_llvm(struct probe_binary *binary, uint64_t entry)
 {
 	struct symbol symbol;
 	if (!object_symbol_at(binary->object, entry, &symbol) || !symbol.is_local)
 		return false;
-	const struct function *function = described_at(binary, entry);
+	const struct function *function = probe_binary_function_at(binary, entry, false);
 	if (function && (function_signature(function)->language == LANGUAGE_RUST ||
 			 function_may_be_altered(function)))
 		return true;
@@ -54,7 +45,7 @@ bool function_is_private_to_llvm(struct probe_binary *binary, uint64_t entry)
 static bool may_be_dropped(struct probe_binary *binary, uint64_t entry)
 {
 	struct symbol symbol;
-	const struct function *function = described_at(binary, entry);
+	const struct function *function = probe_binary_function_at(binary, entry, false);
 	if (function && function_signature(function)->language == LANGUAGE_RUST &&
 	    !function_may_be_altered(function))
 		return false;
@@ -79,7 +70,7 @@ static enum use use_by_callers(struct use_search *s, uint64_t entry);
 // The function at an address returns with the register as the call left it.
 static bool passes_on(struct use_search *s, uint64_t address)
 {
-	const struct function *caller = described_at(s->binary, address);
+	const struct function *caller = probe_binary_function_at(s->binary, address, false);
 	bool is_first = s->number == s->text.arch->result;
 	if (!caller)
 		return is_first;
@@ -144,7 +135,7 @@ static enum use use_by_callers(struct use_search *s, uint64_t entry)
 static enum use use_of(struct probe_binary *binary, uint64_t entry, uint64_t registers)
 {
 	const struct arch *arch = object_arch(binary->object);
-	const struct function *function = described_at(binary, entry);
+	const struct function *function = probe_binary_function_at(binary, entry, false);
 	struct object_section text;
 	if (!object_own_section(binary->object, ".text", &text))
 		return NEVER_CALLED;

@@ -56,6 +56,15 @@ void probe_binary_prefer_index(struct probe_binary *binary, bool prefers)
 	}
 }
 
+const struct function *probe_binary_function_at(struct probe_binary *binary, uint64_t address,
+						bool innermost)
+{
+	AUTO(vec) struct function_list around = {0};
+	if (probe_binary_debuginfo(binary))
+		debuginfo_functions_at(binary->info, address, &around);
+	return around.count ? around.items[innermost ? around.count - 1 : 0] : NULL;
+}
+
 const struct kallsyms *probe_binary_kallsyms(struct probe_binary *binary)
 {
 	if (!binary->tried_kallsyms)

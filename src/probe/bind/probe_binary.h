@@ -34,9 +34,12 @@ bool probe_binary_is_bare_kernel(const struct probe_binary *binary);
 struct debuginfo *probe_binary_debuginfo(struct probe_binary *binary); // these two may give NULL
 const struct kallsyms *probe_binary_kallsyms(struct probe_binary *binary);
 const struct sdt_notes *probe_binary_notes(struct probe_binary *binary);
-// The cache's index opens at once, but knows only functions' entries. A change of mind ends the
-// life of all that came from the debuginfo so far.
+// The cache's index opens at once, but knows only functions' entries. Turning this off closes an
+// index that is open, and frees all that came from it.
 void probe_binary_prefer_index(struct probe_binary *binary, bool prefers);
+// The function at an address, by the debuginfo, or NULL. The innermost may be an inlined one.
+const struct function *probe_binary_function_at(struct probe_binary *binary, uint64_t address,
+						bool innermost);
 bool probe_binary_is_go_function(struct probe_binary *binary, uint64_t address);
 
 // The code of the function, or part of one, around an address: by its symbol, else by its FDE.

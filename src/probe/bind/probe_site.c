@@ -151,15 +151,6 @@ static void symbols_ending_with(struct object *object, const char *wanted, struc
 	}
 }
 
-static const struct function *function_at(struct probe_binary *binary, uint64_t address,
-					  bool innermost)
-{
-	AUTO(vec) struct function_list around = {0};
-	if (probe_binary_debuginfo(binary))
-		debuginfo_functions_at(binary->info, address, &around);
-	return around.count ? around.items[innermost ? around.count - 1 : 0] : NULL;
-}
-
 static bool is_in_file(const char *wanted, const char *path)
 {
 	AUTO(heap) char *tail = xasprintf("*/%s", wanted ?: "");
@@ -227,7 +218,8 @@ static void add_symbols(struct finder *f, struct map *seen)
 					  "probe that code instead, as in '__%s_*'", shown));
 			continue;
 		}
-		const struct function *function = function_at(f->binary, symbol->address, false);
+		const struct function *function =
+			probe_binary_function_at(f->binary, symbol->address, false);
 		bool is_entry = !symbol_is_cold_part(symbol->name) && symbol->kind != SYMBOL_LABEL;
 		vec_push(&f->out->list, (struct probe_site){arena_strdup(&f->out->arena, shown),
 							    symbol->address, function, is_entry});
@@ -401,7 +393,9 @@ static struct error *move_to_offset(struct finder *f, struct probe_site *site)
 	site->symbol_offset = offset;
 	if (offset) {
 		site->is_entry = false;
-		site->function = site->symbol ? NULL : function_at(f->binary, site->address, true);
+		site->function = site->symbol
+					 ? NULL
+					 : probe_binary_function_at(f->binary, site->address, true);
 	}
 	return NULL;
 }
@@ -485,7 +479,8 @@ static void find_address(struct finder *f)
 			symbol.address == address && !symbol_is_cold_part(symbol.name);
 	vec_push(&f->out->list,
 		 (struct probe_site){f->spec->name, address,
-				     function_at(f->binary, address, !is_entry), is_entry});
+				     probe_binary_function_at(f->binary, address, !is_entry),
+				     is_entry});
 }
 
 static struct error *find_places(struct finder *f)

@@ -3,14 +3,13 @@
 #include "base/util.h"
 
 #include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 
 enum { SPARE_SCRATCHES = 256, MAX_CALLS = 1 << 16 };
 enum map_kind { MAP_COUNTERS, MAP_COUNTS, MAP_CALLS, MAP_SCRATCHES };
 
 uint32_t hit_scratch_count(void)
 {
-	return (uint32_t)MAX(libbpf_num_possible_cpus(), 1) + SPARE_SCRATCHES;
+	return (uint32_t)MAX(cpu_count(), 1) + SPARE_SCRATCHES;
 }
 
 static struct error *find_map(struct hit_maps *maps, enum map_kind kind, uint32_t value_size,

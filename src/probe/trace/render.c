@@ -191,8 +191,9 @@ static void put_parts(const struct renderer *r, const char *brackets, unsigned d
 		buffer_putc(r->out, brackets[1]);
 }
 
-void render_value(const struct probe *probe, const struct fetch_program *program,
-		  struct fetch_output *output, bool json, struct buffer *out)
+// Appends the next value of a point's output, or null if that has run out.
+static void render_value(const struct probe *probe, const struct fetch_program *program,
+			 struct fetch_output *output, bool json, struct buffer *out)
 {
 	struct fetch_item item;
 	const uint8_t *payload;

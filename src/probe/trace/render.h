@@ -10,9 +10,6 @@ struct render_style {
 	struct write_options stacks;
 };
 
-// Appends the next value of a point's output, or null if that has run out.
-void render_value(const struct probe *probe, const struct fetch_program *program,
-		  struct fetch_output *output, bool json, struct buffer *out);
 // Appends the first `count` columns with their names: `a=1 b="x"`, or the inside of a JSON object.
 void render_columns(const struct live_point *live, size_t count, struct fetch_output *output,
 		    bool json, struct buffer *out);

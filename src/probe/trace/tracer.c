@@ -30,9 +30,9 @@ struct tracer {
 
 static void note_trouble(struct tracer *t, struct error *err)
 {
-	if (err && (t->is_running || t->trouble))
+	if (t->is_running || t->trouble)
 		notice_error(err);
-	else if (err)
+	else
 		t->trouble = err;
 }
 

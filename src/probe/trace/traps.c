@@ -6,7 +6,6 @@
 #include "binary/symbols/kallsyms.h"
 
 #include <errno.h>
-#include <fcntl.h>
 
 struct actions VEC_OF(struct action);
 

@@ -108,13 +108,12 @@ static bool is_worth_searching(const struct probed_process *probed, const struct
 static bool read_invocation(const struct process_probes *probes, pid_t pid, struct buffer *words,
 			    struct buffer *environment)
 {
-	AUTO(heap) char *path = xasprintf("/proc/%d/environ", pid);
 	if (!is_held_launch(probes, pid))
 		procfs_command_line(pid, words);
 	else
 		for (char **word = probes->recording->options.target->command; *word; word++)
 			buffer_append(words, *word, strlen(*word) + 1);
-	error_destroy(file_read(path, 16 << 20, environment));
+	procfs_environment(pid, environment);
 	return words->size;
 }
 
@@ -447,6 +446,13 @@ struct error *process_probes_add_kernel(struct process_probes *probes, struct fd
 
 // Removing
 
+static void probed_process_destroy(struct probed_process *probed)
+{
+	vec_drop(&probed->sets);
+	map_drop(&probed->stayers);
+	free(probed);
+}
+
 // Other sets may have been set through this file, and are set again through their own.
 void process_probes_remove_file(struct process_probes *probes, const struct open_file *file)
 {
@@ -479,9 +485,7 @@ void process_probes_remove_process(struct process_probes *probes, pid_t pid)
 		return;
 	vec_for_each(set, &probed->sets)
 		detach(probes, set);
-	vec_drop(&probed->sets);
-	map_drop(&probed->stayers);
-	free(probed);
+	probed_process_destroy(probed);
 	map_remove(&probes->by_pid, (uint64_t)pid);
 }
 
@@ -618,9 +622,7 @@ void process_probes_stop(struct process_probes *probes)
 	map_for_each(entry, &probes->by_pid) {
 		struct probed_process *probed = entry->value.pointer;
 		inspect(probes, probed);
-		vec_drop(&probed->sets);
-		map_drop(&probed->stayers);
-		free(probed);
+		probed_process_destroy(probed);
 	}
 	if (probes->late_processes)
 		notice(NOTICE_WARNING,

@@ -1,14 +1,12 @@
 #include "record/ptrace/thread_stopper.h"
 
 #include "arch/host.h"
-#include "base/file.h"
 #include "base/notice.h"
 #include "base/util.h"
 #include "process/memory.h"
 #include "record/ptrace/stop_safety.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/signalfd.h>
@@ -132,6 +130,12 @@ static struct error *explain_refusal(const struct task_status *status, pid_t tid
 				  : "it is another user's: run as root");
 }
 
+static void leave_unread(struct visit *visit, enum walk_status why)
+{
+	visit->stack = (struct raw_stack){
+		.labels = {.pid = visit->thread.pid, .tid = visit->thread.tid}, .status = why};
+}
+
 // Nothing reports changes of mappings, and the thread may have made one just before it stopped.
 static void walk_stopped(struct thread_stopper *stopper, struct visit *visit,
 			 const struct thread_registers *registers)
@@ -140,9 +144,7 @@ static void walk_stopped(struct thread_stopper *stopper, struct visit *visit,
 	uint64_t unread = process_unread_code(process);
 	if (unread > MAX_ANALYSED_WHILE_STOPPED ||
 	    (unread && !succeeded(processes_read(&stopper->recording->processes, process->pid))))
-		visit->stack = (struct raw_stack){
-			.labels = {.pid = visit->thread.pid, .tid = visit->thread.tid},
-			.status = WALK_MAPPINGS_IN_DOUBT};
+		leave_unread(visit, WALK_MAPPINGS_IN_DOUBT);
 	else
 		visit->stack = recording_read_thread(stopper->recording, process, registers,
 						     &visit->thread, &stopper->storage);
@@ -198,13 +200,6 @@ static const struct arch *arch_of(const struct process *process)
 	return ARCH_HOST;
 }
 
-static void leave_unread(struct visit *visit)
-{
-	visit->stack =
-		(struct raw_stack){.labels = {.pid = visit->thread.pid, .tid = visit->thread.tid},
-				   .status = WALK_NOT_STOPPED};
-}
-
 static bool is_still_in(const struct visit *visit, const struct blocked_call *call)
 {
 	struct blocked_call now;
@@ -227,7 +222,7 @@ static void read_asleep(struct thread_stopper *stopper, struct visit *visit,
 	visit->stack = recording_read_thread(stopper->recording, visit->process, &known, thread,
 					     &stopper->storage);
 	if (!is_still_in(visit, call))
-		leave_unread(visit);
+		leave_unread(visit, WALK_NOT_STOPPED);
 	else if (visit->stack.status == WALK_REGISTER_LOST)
 		visit->stack.status = WALK_NOT_STOPPED;
 }
@@ -273,12 +268,12 @@ static struct error *read_thread(struct thread_stopper *stopper, struct visit *v
 	if (!is_asleep && visit->occasion == FOR_WAIT)
 		return error_create(ERROR_NOT_FOUND, "thread %u has woken", visit->thread.tid);
 	*harm = *harm ?: harm_of_stop(stopper, visit, is_asleep ? &call : NULL);
-	leave_unread(visit);
+	leave_unread(visit, WALK_NOT_STOPPED);
 	if (is_asleep && (*harm || (visit->occasion != FOR_TICK && !has_hooks(stopper, process))))
 		read_asleep(stopper, visit, &call);
 	if (*harm || visit->stack.status == WALK_COMPLETE)
 		return NULL;
-	leave_unread(visit);
+	leave_unread(visit, WALK_NOT_STOPPED);
 	if (is_asleep && blocked_call_read((pid_t)visit->thread.tid, &call)) // it may have gone on
 		*harm = harm_of_stop(stopper, visit, &call);
 	return *harm ? NULL : read_watched(stopper, visit);
