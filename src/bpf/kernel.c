@@ -49,7 +49,7 @@ static PRINTF_LIKE(2, 0) int keep_libbpf_message(enum libbpf_print_level level, 
 	return 0;
 }
 
-// It is the newest of the things that the programs need.
+// The maple tree (Linux 6.1) is the newest thing that the programs need.
 static bool lacks_maple_tree(void)
 {
 	struct btf *types = btf__load_vmlinux_btf();
@@ -321,7 +321,7 @@ struct error *kernel_list_tasks(struct kernel *kernel, struct buffer *out)
 	return file_read_fd(tasks, "the list of threads", SIZE_MAX, out);
 }
 
-// Without it, every wait is walked as it begins.
+// False if no hook can be set where a thread resumes. Every wait is then walked as it begins.
 static bool follow_resumes(struct sampler *bpf)
 {
 	static const char *const names[] = {"finish_task_switch.isra.0", "finish_task_switch"};

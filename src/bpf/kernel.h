@@ -19,9 +19,9 @@ struct kernel_options {
 	unsigned budget_percent;	     // of each CPU, for walking waits; 0 for no limit
 	const struct perf_event_attr *event; // to sample on, in place of the timer; or NULL
 	bool at_probes;			     // stacks are taken where programs can be preempted
-	bool at_uprobes;		     // and PROG_TYPE_PROBE is for those, not for kprobes
+	bool at_uprobes;		     // PROG_TYPE_PROBE is for uprobes, not for kprobes
 	bool at_allocators;		     // those uprobes are on an allocator
-	bool takes_one;			     // stack of each thread
+	bool takes_one;			     // only one stack of each thread, for a snapshot
 	bool capture_entry;		     // --capture entry
 	bool takes_all;			     // every process of the PID namespace
 	int cgroup_fd;			     // if not -1, only while they are in this cgroup

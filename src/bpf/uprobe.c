@@ -79,8 +79,7 @@ bool uprobe_returns_are_harmless(void)
 
 struct attachment {
 	struct uprobe_place place;
-	char *path; // by descriptor, it is the file that was analysed, even if that has been
-		    // deleted
+	char *path; // in /proc/self/fd: the file that was analysed, even if it is deleted
 	uint64_t cookie_bits;
 	struct fd_list *links;
 };

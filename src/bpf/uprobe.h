@@ -14,8 +14,8 @@
 // also far quicker to remove than a perf event.
 enum bpf_attach_type uprobe_attach_type(void);
 
-// Linux 6.11 made a return probe a system call, which a seccomp filter can punish. That was mended
-// by the time of 6.18, which can be told.
+// Linux 6.11 made a return probe a system call, which a seccomp filter can punish. A kernel that
+// also has the `uprobe` call (6.18) is known to let both past the filter.
 bool uprobe_returns_are_harmless(void);
 
 struct uprobe {

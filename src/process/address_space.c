@@ -98,8 +98,7 @@ struct mapping *address_space_map(struct address_space *space, uint64_t start, u
 	uint64_t address = offset;
 	if (behind.module && behind.module->object &&
 	    !object_mapping_address(behind.module->object, offset, true, &address))
-		behind = (struct mapped_file){
-			0}; // no segment is there, so the file says nothing of this code
+		behind = (struct mapped_file){0}; // none of its segments is there
 	if (behind.module && behind.module->object)
 		address = address_like_siblings(space, behind.module, start, offset, address);
 	size_t first = first_ending_after(space, start);

@@ -61,8 +61,8 @@ enum likeness live_file_compare(pid_t pid, struct object *object, uint64_t bias)
 		size_t size = MIN(section.size - at, sizeof(live));
 		if (!procfs_read_memory(pid, bias + section.address + at, live, size))
 			return LIKENESS_UNCLEAR;
-		if (memcmp(live, section.data + at, size) !=
-		    0) // code can also differ by a breakpoint
+		// Unlike a build id, code can also differ by a breakpoint.
+		if (memcmp(live, section.data + at, size) != 0)
 			return has_id ? LIKENESS_OTHER : LIKENESS_UNCLEAR;
 	}
 	return LIKENESS_SAME;

@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 
-// A program in a loop is back within the first, and one that was only predicted starts within the
-// second. Files that are in nobody's way wait for short-lived programs to come again.
-#define UNMAPPED_GRACE_NS (90 * NS_PER_MS)
-#define NEVER_MAPPED_GRACE_NS (700 * NS_PER_MS)
-#define HARMLESS_GRACE_NS (20 * NS_PER_SECOND)
+// How long a file stays open with no mapping.
+#define UNMAPPED_GRACE_NS (90 * NS_PER_MS)	// a program that is run in a loop is back by then
+#define NEVER_MAPPED_GRACE_NS (700 * NS_PER_MS) // a predicted one has started by then
+#define HARMLESS_GRACE_NS (20 * NS_PER_SECOND)	// if it is in nobody's way
+
 #define COARSEST_TIMES_NS (2 * NS_PER_SECOND) // of any file system
 
 static struct file_stamp file_stamp_of(const struct stat *status)

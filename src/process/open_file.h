@@ -23,8 +23,8 @@ struct open_file {
 	int root_fd; // where its debug files are looked for; may be HOST_ROOT
 	struct module *module;
 	uint64_t hint;
-	struct file_stamp opened,
-		checked; // as it was opened, and as its content was last confirmed
+	struct file_stamp opened;
+	struct file_stamp checked; // when its content was last confirmed
 	// It was confirmed after the clock had moved on, so that another write would show in its
 	// stamp.
 	bool is_settled;
@@ -41,8 +41,8 @@ MUST_USE struct error *open_file_at_path(struct modules *modules, const char *pa
 					 struct open_file **ret);
 // Whether a mapping of it still has its module's content. Mostly that costs one fstat.
 bool open_file_is_current(struct open_file *file);
-bool open_file_is_in_the_way(
-	const struct open_file *file); // of an unmount, or of freeing its space
+// Whether holding it keeps a volume from being unmounted, or a deleted file's space in use.
+bool open_file_is_in_the_way(const struct open_file *file);
 
 // Appends those that it is time to close. Returns whether others will be very soon. In a hurry,
 // each counts as being in the way.

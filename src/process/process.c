@@ -148,8 +148,8 @@ static void apply_exec(struct processes *all, struct process *process, const cha
 	tell_ended(all, process);
 	address_space_drop(&process->space);
 	process->stack_top = 0;
-	process->first_thread.has_exited = process->is_gone =
-		false; // another thread may have taken over
+	// If another thread called exec, it has taken the first one's place.
+	process->first_thread.has_exited = process->is_gone = false;
 	set_name(&process->first_thread, name);
 	tell_started(all, process);
 }

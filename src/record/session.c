@@ -188,9 +188,8 @@ static struct error *choose_engine(struct session *session)
 	if (options->kind != PROFILE_EVENTS)
 		notice(NOTICE_INFO,
 		       "%.*s, so using --engine ptrace: threads stop briefly, a large read or "
-		       "write "
-		       "may return short, and there are no kernel frames ('truestack doctor' says "
-		       "more)",
+		       "write may return short, and there are no kernel frames ('truestack doctor' "
+		       "says more)",
 		       (int)strcspn(reason, "\n"), reason);
 	return NULL;
 }
@@ -392,9 +391,8 @@ struct error *session_start(struct session *session)
 	session->taken_ns = session->started_ns;
 	session->sweeper.due_ns = session->started_ns + FIRST_SWEEP_NS;
 	task_timer_start(&session->tasks, session->started_ns);
-	vec_for_each(
-		file,
-		&session->recording.modules.files) // one that was predicted gets its time from now
+	// A predicted file has waited for the launch, so its time to be mapped begins only now.
+	vec_for_each(file, &session->recording.modules.files)
 		(*file)->opened_ns = session->started_ns;
 	return session->recording.launch.pid ? launch_release(&session->recording.launch) : NULL;
 }

@@ -43,8 +43,8 @@ struct session_options {
 	unsigned budget_percent; // of each CPU, for walking waits or probes' stacks; 0 for no limit
 	bool samples_tasks;	 // the suspended ones too, in a PROFILE_WALL or a snapshot
 	const char *event;	 // which a PROFILE_OTHER samples on
-	unsigned probe_prog_types; // PROG_TYPE_BIT of each type of program that will tail-call
-				   // PROGRAM_WALK
+	// The PROG_TYPE_BIT of each type of program that will tail-call PROGRAM_WALK.
+	unsigned probe_prog_types;
 	bool probes_kernel, probes_allocators;
 	bool is_snapshot;   // it is for session_snapshot()
 	uint32_t ring_size; // a power of two; 0 for one that suits the rate

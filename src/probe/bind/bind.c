@@ -23,8 +23,9 @@ struct probe_binder {
 	const struct probe_query *query;
 	struct probe *probe;
 	VEC(struct verdict) verdicts;
-	size_t next_verdict; // at the site in hand
-	bool keeps_value;    // the same
+	// These two are about the site that is being bound.
+	size_t next_verdict;
+	bool keeps_value;
 };
 
 static void binder_drop(struct probe_binder *b)
@@ -188,17 +189,22 @@ static void add_arguments(struct probe_binder *b, struct probe_scope *scope,
 		struct written written = {spec, *argument,
 					  spec == b->spec ? NULL : aliases_of(b, scope)};
 		struct column column;
+		struct error *err;
 		if (is_group(argument->expression)) {
-			struct error *err = add_group(b, scope, argument, columns);
+			err = add_group(b, scope, argument, columns);
 			judge(b, err ? spec_underline(spec, argument->span, err) : NULL);
 			continue;
 		}
-		if (!judge(b, (spec != &b->query->bucket ? column_of_value
-			       : b->query->keeps_value
-				       ? column_of_measure
-				       : column_of_bucket)(scope, &written, b->probe, &column)))
+		bool is_bucket = spec == &b->query->bucket;
+		if (!is_bucket)
+			err = column_of_value(scope, &written, b->probe, &column);
+		else if (b->query->keeps_value)
+			err = column_of_measure(scope, &written, b->probe, &column);
+		else
+			err = column_of_bucket(scope, &written, b->probe, &column);
+		if (!judge(b, err))
 			column_of_nothing(false, &column);
-		else if (spec == &b->query->bucket)
+		else if (is_bucket)
 			b->keeps_value = b->query->keeps_value;
 		add_column(b, columns, column);
 	}
@@ -234,7 +240,7 @@ static void add_query(struct probe_binder *b, struct probe_scope *scope, struct 
 
 // Names
 
-// As the kernel takes it.
+// A name that tracefs accepts: an identifier of limited length.
 static const char *plain_name(struct arena *arena, const char *prefix, const char *name,
 			      const char *suffix)
 {
@@ -283,8 +289,7 @@ static uint64_t usable_semaphore(const struct object *object, const struct probe
 		return address;
 	notice(NOTICE_WARNING,
 	       "%s may never fire: its note is malformed, with a semaphore at %#lx, which is not "
-	       "in "
-	       "the file's writable data",
+	       "in the file's writable data",
 	       site->name, address);
 	return 0;
 }

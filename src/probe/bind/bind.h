@@ -10,7 +10,7 @@ struct probe_query {
 	const char *filter;	  // --if, or NULL
 	struct spec keys;	  // the arguments of --count-by
 	struct spec bucket;	  // the one argument of --hist, --stats or --weight, or none
-	bool keeps_value;	  // it is not that of --hist
+	bool keeps_value;	  // for --stats and --weight, which need the exact value
 	const struct spec *since; // the probe from which the others' $duration counts, or NULL
 };
 

@@ -10,8 +10,8 @@ struct tracepoint_field {
 	const struct type *type;
 	uint32_t offset, size; // in the record
 	// The field is two 16-bit numbers: where in the record the data starts, and its length.
-	bool is_located,
-		is_relative; // __data_loc, and __rel_loc, which counts from the field's end
+	bool is_located;  // __data_loc or __rel_loc
+	bool is_relative; // __rel_loc, which counts from the field's end
 };
 
 struct tracepoint {

@@ -26,7 +26,7 @@ struct count_index {
 struct count_index counts_find(struct counts *counts, const struct live_point *live,
 			       const struct hit_record *record, size_t size, const char *stack);
 void counts_add(struct counts *counts, struct count_index index, struct tally tally);
-// The tally of one hit. It is zeroed, but for that, unless its point keeps a value.
+// The tally of one hit. Its value is 0 unless its point keeps one.
 struct tally tally_of_hit(const struct live_point *live, const struct hit_record *record,
 			  size_t size);
 

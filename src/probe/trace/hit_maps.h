@@ -5,9 +5,10 @@
 #include "bpf/kernel.h"
 #include "probe/trace/hit.h"
 
+// Pairs the entry of a call with its exit.
 struct call_key {
-	uint64_t owner,
-		depth; // the thread and its sp; in Go, the goroutine and how full its stack is
+	uint64_t owner; // the thread; in Go, the goroutine
+	uint64_t depth; // by its stack pointer; in Go, how full its stack is
 	uint32_t point, pid;
 };
 

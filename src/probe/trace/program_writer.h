@@ -53,8 +53,8 @@ struct program_writer {
 };
 
 void writer_copy_word(struct bpf_asm *a, int to, int to_offset, int from, int from_offset);
-void writer_count_trouble(struct program_writer *w,
-			  size_t counter); // an offset in struct hit_counters
+// `counter` is an offset in struct hit_counters.
+void writer_count_trouble(struct program_writer *w, size_t counter);
 void writer_get_register(struct program_writer *w, int dst, unsigned number);
 // dst = `whole`, with its low bits from the cookie. These two use r5.
 void writer_get_from_cookie(struct program_writer *w, int dst, unsigned shift, unsigned bits,

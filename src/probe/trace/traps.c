@@ -120,8 +120,7 @@ static void check_semaphore(struct object *object, uint64_t offset)
 		if (layout->segments[i].flags & PF_W && end > page && end <= offset)
 			notice(NOTICE_WARNING,
 			       "%s: markers with semaphores may not fire in a process that starts "
-			       "from "
-			       "now on; link it with -z separate-loadable-segments",
+			       "from now on; link it with -z separate-loadable-segments",
 			       object_path(object));
 	}
 }

@@ -8,10 +8,10 @@
 #include "probe/bind/probe_binary.h"
 
 struct fetcharg {
-	const char *text;	  // FETCH:TYPE, or NULL if tracefs cannot express it
-	const char *problem;	  // why not, or with a text, how it falls short; else NULL
-	bool needs_32_bit_kernel; // it follows a 32-bit pointer, which a 64-bit kernel reads as 64
-				  // bits
+	const char *text;    // FETCH:TYPE, or NULL if tracefs cannot express it
+	const char *problem; // why not, or with a text, how it falls short; else NULL
+	// It follows a 32-bit pointer in memory, of which a 64-bit kernel would read 64 bits.
+	bool needs_32_bit_kernel;
 };
 
 struct fetcharg fetcharg_derive(struct probe_binary *binary, const struct probe_point *point,

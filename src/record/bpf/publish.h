@@ -41,6 +41,6 @@ void publish_key(struct publisher *publisher, const struct open_file *file,
 void publish_generated_file(struct publisher *publisher, const struct file_key *key);
 
 void publisher_withdraw_file(struct publisher *publisher, const struct open_file *file);
-void publisher_withdraw(struct publisher *publisher,
-			const struct module *module); // after its files
+// Its files must have been withdrawn.
+void publisher_withdraw(struct publisher *publisher, const struct module *module);
 void publisher_drop(struct publisher *publisher);

@@ -18,8 +18,8 @@ struct ring_reader {
 
 	pthread_mutex_t lock;	   // over the rest, and over kernel_drain()
 	VEC(struct buffer) chunks; // of records, each after its size
-	size_t bytes,
-		plain_bytes; // in all that are not handled yet, and in those without a stack copy
+	size_t bytes;		   // in the records that are not handled yet
+	size_t plain_bytes;	   // in those of them that have no stack copy
 	bool is_closing;
 };
 

@@ -45,13 +45,13 @@ struct sideband {
 
 MUST_USE struct error *sideband_open(struct sideband *sideband); // which starts zeroed
 void sideband_drop(struct sideband *sideband);
-// Follows the CPUs that have come online since the last call, and appends them.
 struct cpu_list VEC_OF(int);
+// Follows the CPUs that have come online since the last call, and appends them.
 MUST_USE struct error *sideband_check_cpus(struct sideband *sideband, struct cpu_list *out);
 // Makes room in the rings, unless that many bytes are waiting already. Any thread may call it.
 void sideband_copy_rings(struct sideband *sideband, size_t limit);
-bool sideband_has_news(
-	struct sideband *sideband); // which has left the rings, so a poll would miss it
+// Whether events have left the rings and are not handed out yet. A poll would miss those.
+bool sideband_has_news(struct sideband *sideband);
 // The next event that happened by that time, or NULL. It lasts until the next call.
 const struct event *sideband_next(struct sideband *sideband, uint64_t until_ns);
 // Whether an event that is not handed out yet may have changed the process's code by that time.

@@ -31,8 +31,7 @@ static void count_throttling(struct bpf_engine *engine)
 	if (!had_lost && bpf_samples_throttled(engine))
 		notice(NOTICE_WARNING,
 		       "the kernel is throttling the timers, so samples are lost: lower -F, or "
-		       "raise "
-		       "kernel.perf_event_max_sample_rate, which is %ld",
+		       "raise kernel.perf_event_max_sample_rate, which is %ld",
 		       procfs_sysctl("kernel/perf_event_max_sample_rate", 0));
 }
 

@@ -68,11 +68,11 @@ static bool read_activity(pid_t pid, pid_t tid, struct activity *ret)
 	return true;
 }
 
+// No event tells this engine of an exit, so a process may always be gone.
 static void follow(struct recording *recording, pid_t pid, pid_t parent)
 {
 	if (pid != getpid() && !processes_find(&recording->processes, pid))
-		processes_add(&recording->processes, pid, parent)->may_be_gone =
-			true; // no event tells
+		processes_add(&recording->processes, pid, parent)->may_be_gone = true;
 }
 
 static void follow_children(struct recording *recording, pid_t pid, pid_t tid)

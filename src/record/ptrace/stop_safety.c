@@ -114,7 +114,8 @@ static bool is_mostly_in_kernel(pid_t tid)
 // /proc does not show which call a running thread is in.
 bool seems_to_read_endless_device(pid_t tid)
 {
-	enum { FIRST_DESCRIPTORS = 8, ZERO = 5, FULL = 7, URANDOM = 9 }; // and random, before that
+	enum { FIRST_DESCRIPTORS = 8 };
+	enum { ZERO = 5, FULL = 7, RANDOM, URANDOM }; // minor numbers
 	if (!is_mostly_in_kernel(tid))
 		return false;
 	for (int fd = 0; fd < FIRST_DESCRIPTORS; fd++) {
@@ -123,7 +124,7 @@ bool seems_to_read_endless_device(pid_t tid)
 		    major(status.st_rdev) != MEM_MAJOR)
 			continue;
 		unsigned device = minor(status.st_rdev);
-		if (device == ZERO || (device >= FULL && device <= URANDOM))
+		if (device == ZERO || device == FULL || device == RANDOM || device == URANDOM)
 			return true;
 	}
 	return false;
