@@ -1,16 +1,8 @@
 // probe/bind/column.h: compiles one argument of a probe, at one place.
 #pragma once
 
+#include "probe/bind/argument.h"
 #include "probe/bind/probe.h"
-#include "probe/bind/scope.h"
-
-// An argument, and the spec whose text holds it.
-struct written {
-	const struct spec *spec;
-	struct spec_argument argument;
-	// The probe whose named arguments it may use, as an option such as --if can. May be NULL.
-	const struct spec *aliases;
-};
 
 // Each leaves ret->name set even if it fails. The strings and enums go in `probe`.
 MUST_USE struct error *column_of_value(struct probe_scope *scope, const struct written *written,
