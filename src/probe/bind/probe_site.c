@@ -3,13 +3,13 @@
 #include "base/map.h"
 #include "base/notice.h"
 #include "base/util.h"
-#include "binary/debuginfo/name_table.h"
 #include "binary/elf/attachment.h"
 #include "binary/symbols/kallsyms.h"
+#include "probe/bind/not_found.h"
+#include "probe/bind/symbol_search.h"
 #include "probe/bind/tracepoint.h"
 
 #include <ctype.h>
-#include <fnmatch.h>
 
 enum { MAX_SOURCE_SIZE = 64 << 20 };
 
@@ -17,7 +17,7 @@ struct finder {
 	struct probe_binary *binary;
 	const struct spec *spec;
 	struct probe_sites *out;
-	struct error *refusal; // why the first site that was passed over was
+	struct error *refusal; // the reason for the first site that was left out
 	size_t refused;
 	bool has_warned_of_loop;
 };
@@ -26,11 +26,6 @@ void probe_sites_drop(struct probe_sites *sites)
 {
 	vec_drop(&sites->list);
 	arena_drop(&sites->arena);
-}
-
-static bool matches(const char *pattern, const char *name)
-{
-	return streq(pattern, name) || fnmatch(pattern, name, 0) == 0;
 }
 
 static void refuse(struct finder *f, const char *name, struct error *err)
@@ -49,8 +44,9 @@ static bool note_matches(const struct spec *spec, const struct sdt_note *note)
 	AUTO(buffer) struct buffer name = {0};
 	for (const char *c = spec->name; *c; c++)
 		buffer_append(&name, *c == '-' ? "__" : c, *c == '-' ? 2 : 1);
-	return (!spec->provider || matches(spec->provider, note->provider)) &&
-	       (matches(spec->name, note->name) || matches(buffer_text(&name), note->name));
+	return (!spec->provider || spec_name_matches(spec->provider, note->provider)) &&
+	       (spec_name_matches(spec->name, note->name) ||
+		spec_name_matches(buffer_text(&name), note->name));
 }
 
 static struct error *check_note(struct probe_binary *binary, const struct sdt_note *note)
@@ -89,7 +85,7 @@ static struct error *find_tracepoints(struct finder *f)
 		arena_printf(&f->out->arena, "%s:%s", f->spec->provider ?: "*", f->spec->name);
 	vec_for_each(name, &names) {
 		struct probe_site site = {*name};
-		if (!matches(pattern, *name))
+		if (!spec_name_matches(pattern, *name))
 			continue;
 		TRY(tracepoint_read(&f->out->arena, *name, &site.tracepoint));
 		vec_push(&f->out->list, site);
@@ -99,62 +95,11 @@ static struct error *find_tracepoints(struct finder *f)
 
 // Functions
 
-static bool is_code(const struct symbol *symbol)
-{
-	return symbol->kind == SYMBOL_FUNCTION || symbol->kind == SYMBOL_INDIRECT;
-}
-
-static bool has_code(const struct symbol_list *symbols)
-{
-	vec_for_each(symbol, symbols)
-		if (is_code(symbol))
-			return true;
-	return false;
-}
-
-static void matching_symbols(struct object *object, const char *pattern, struct symbol_list *out)
-{
-	object_find_function(object, pattern, out);
-	if (!out->count)
-		object_find_symbols(object, pattern, out);
-	if (out->count || !spec_is_glob(pattern))
-		return;
-	for (size_t i = 0; i < object_symbol_count(object); i++) {
-		struct symbol symbol = object_symbol(object, i);
-		if (!is_code(&symbol))
-			continue;
-		AUTO(heap) char *shown = symbol_display_name(symbol.name);
-		if (matches(pattern, shown) ||
-		    (starts_with(pattern, "_Z") && matches(pattern, symbol.name)))
-			vec_push(out, symbol);
-	}
-}
-
-// As with debuginfo, a C++ or Rust name may leave out its leading scopes.
-static void symbols_ending_with(struct object *object, const char *wanted, struct symbol_list *out)
-{
-	const char *leaf = name_leaf(wanted);
-	AUTO(heap)
-	char *word = xstrndup(leaf, starts_with(leaf, "operator") ? 0 : strcspn(leaf, "<"));
-	for (size_t i = 0; !spec_is_glob(wanted) && i < object_symbol_count(object); i++) {
-		struct symbol symbol = object_symbol(object, i);
-		bool is_mangled = starts_with(symbol.name, "_Z") || starts_with(symbol.name, "_R");
-		if (!is_mangled || !is_code(&symbol) || !strstr(symbol.name, word))
-			continue;
-		AUTO(heap) char *shown = symbol_display_name(symbol.name);
-		char *arguments = strstr(shown, "::<"); // of a generic function of Rust
-		if (arguments && name_leaf(shown) == arguments + strlen("::"))
-			*arguments = '\0';
-		if (name_match(&(struct name){name_leaf(shown)}, leaf) != NAME_DIFFERS &&
-		    name_match(&(struct name){shown}, wanted) != NAME_DIFFERS)
-			vec_push(out, symbol);
-	}
-}
-
 static bool is_in_file(const char *wanted, const char *path)
 {
 	AUTO(heap) char *tail = xasprintf("*/%s", wanted ?: "");
-	return !wanted || (path && (matches(wanted, path) || matches(tail, path)));
+	return !wanted ||
+	       (path && (spec_name_matches(wanted, path) || spec_name_matches(tail, path)));
 }
 
 // A probe on malloc is labelled malloc, and not by its alias __libc_malloc. A C++ name is shown in
@@ -202,8 +147,8 @@ static bool is_passed_over(const struct finder *f, const struct symbol *symbol,
 static void add_symbols(struct finder *f, struct map *seen)
 {
 	AUTO(vec) struct symbol_list symbols = {0};
-	matching_symbols(f->binary->object, f->spec->name, &symbols);
-	if (!f->out->list.count && !has_code(&symbols))
+	symbols_matching(f->binary->object, f->spec->name, &symbols);
+	if (!f->out->list.count && !symbols_have_code(&symbols))
 		symbols_ending_with(f->binary->object, f->spec->name, &symbols);
 	vec_for_each(symbol, &symbols) {
 		if (is_passed_over(f, symbol, &symbols) || map_find(seen, symbol->address))
@@ -259,7 +204,7 @@ static void find_bare_kernel_functions(struct finder *f)
 	const struct kallsyms *table = probe_binary_kallsyms(f->binary);
 	for (size_t i = 0; table && i < kallsyms_count(table); i++) {
 		struct kernel_symbol symbol = kallsyms_symbol(table, i);
-		if (matches(f->spec->name, symbol.name) && !streq(symbol.module, "bpf") &&
+		if (spec_name_matches(f->spec->name, symbol.name) && !streq(symbol.module, "bpf") &&
 		    !starts_with(symbol.name, "__pfx_") && !symbol_is_cold_part(symbol.name))
 			add_kernel_function(f, symbol.name, symbol.address);
 	}
@@ -325,7 +270,7 @@ static struct error *add_matching_lines(struct finder *f, const char *path,
 	for (uint32_t number = 1; rest; number++) {
 		AUTO(heap) char *line = without_blanks(strsep(&rest, "\n"));
 		AUTO(vec) struct code_points found = {0}, kept = {0};
-		if (!matches(f->spec->pattern, line) ||
+		if (!spec_name_matches(f->spec->pattern, line) ||
 		    !succeeded(debuginfo_find_line(f->binary->info, path_basename(path), number,
 						   &found)))
 			continue;
@@ -535,90 +480,14 @@ bool probe_sites_seem_present(struct probe_binary *binary, const struct spec *sp
 		return false;
 	}
 	AUTO(vec) struct symbol_list symbols = {0};
-	matching_symbols(binary->object, spec->name, &symbols);
+	symbols_matching(binary->object, spec->name, &symbols);
 	// Among all of a process's libraries, a short name would end too many that nobody means.
-	if (!has_code(&symbols) && object_linkage(binary->object)->is_program)
+	if (!symbols_have_code(&symbols) && object_linkage(binary->object)->is_program)
 		symbols_ending_with(binary->object, spec->name, &symbols);
 	// The dynamic linker has private copies of libc's functions, which nobody means.
 	bool is_linker = starts_with(object_linkage(binary->object)->soname ?: "", "ld-");
 	vec_for_each(symbol, &symbols)
-		if (is_code(symbol) && (symbol->is_exported || !is_linker))
+		if (symbol_is_code(symbol) && (symbol->is_exported || !is_linker))
 			return true;
 	return false;
-}
-
-static void offer_events(struct probe_binary *binary, const struct spec *spec, struct near *near)
-{
-	AUTO(arena) struct arena arena = {0};
-	AUTO(vec) struct event_names names = {0};
-	if (binary->in_kernel)
-		error_destroy(tracepoint_names(&arena, &names));
-	vec_for_each(note, probe_binary_notes(binary))
-		vec_push(&names, arena_printf(&arena, "sdt_%s:%s", note->provider, note->name));
-	const char *wanted = near->wanted;
-	if (spec->provider)
-		near->wanted = arena_printf(&arena, "%s%s:%s", binary->in_kernel ? "" : "sdt_",
-					    spec->provider, spec->name);
-	vec_for_each(name, &names)
-		near_offer(near, spec->provider ? *name : strchr(*name, ':') + 1);
-	near->wanted = wanted;
-}
-
-void probe_sites_offer(struct probe_binary *binary, const struct spec *spec, struct near *near)
-{
-	if (spec->kind == SPEC_EVENT)
-		return offer_events(binary, spec, near);
-	if (binary->info)
-		debuginfo_offer_names(binary->info, DEBUGINFO_FUNCTION, near);
-	for (size_t i = 0; i < object_symbol_count(binary->object); i++) {
-		struct symbol symbol = object_symbol(binary->object, i);
-		AUTO(heap) char *shown = is_code(&symbol) ? symbol_display_name(symbol.name) : NULL;
-		if (shown)
-			near_offer(near, shown);
-	}
-}
-
-// 0 unless it ends in a C++ parameter list, as parse(int) does.
-static size_t length_without_parameters(const char *name)
-{
-	const char *leaf = name_leaf(name);
-	const char *open =
-		strchr(leaf + (starts_with(leaf, "operator()") ? strlen("operator()") : 0), '(');
-	return open && ends_with(name, ")") ? open - name : 0;
-}
-
-// As GLIBC_2.2.5, ZLIB_1.2.0 and GLIBC_PRIVATE do.
-static bool names_version(const char *text)
-{
-	return strchr(text, '_') && !text[strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.")];
-}
-
-struct error *probe_sites_not_found(const struct spec *spec, const char *where,
-				    const struct near *near)
-{
-	bool is_event = spec->kind == SPEC_EVENT;
-	struct spec_span span = is_event ? spec->place_span : spec->name_span;
-	const char *what = is_event	   ? "marker or tracepoint"
-			   : spec->pattern ? "line that matches the pattern in"
-					   : "function";
-	struct error *err =
-		spec_underline(spec, span,
-			       error_create(ERROR_NOT_FOUND, "no %s '%.*s' in %s", what,
-					    (int)span.length, spec->text + span.start, where));
-	size_t stem = is_event ? 0 : length_without_parameters(spec->name);
-	if (stem)
-		return error_hint(err,
-				  "leave out the parameters, as in '%.*s', which probes every "
-				  "overload; a mangled name from `nm` picks one",
-				  (int)stem, spec->name);
-	if (spec->file && names_version(spec->file))
-		return error_hint(
-			err,
-			"@ is followed by a source file, not a symbol's version; '%s' probes "
-			"the current version, and an address from `nm -D` any other",
-			spec->name);
-	if (spec->file)
-		err = error_hint(err, "only functions from a source file '%s' were looked for",
-				 spec->file);
-	return near_hint(near, err);
 }

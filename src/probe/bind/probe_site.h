@@ -30,8 +30,3 @@ MUST_USE struct error *probe_sites_find(struct probe_binary *binary, const struc
 
 // By symbols and notes alone, which is cheap enough to ask of every library of a process.
 bool probe_sites_seem_present(struct probe_binary *binary, const struct spec *spec);
-// Names that the spec might have meant.
-void probe_sites_offer(struct probe_binary *binary, const struct spec *spec, struct near *near);
-// "no function ... in WHERE", with a caret and the near matches.
-NEW_ERROR struct error *probe_sites_not_found(const struct spec *spec, const char *where,
-					      const struct near *near);

@@ -6,6 +6,7 @@
 #include "base/util.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 
 #define BLANKS " \t\n"
 
@@ -27,6 +28,11 @@ static struct error *bad(const struct spec *spec, size_t start, size_t end, cons
 bool spec_is_glob(const char *name)
 {
 	return strpbrk(name, "*?[");
+}
+
+bool spec_name_matches(const char *pattern, const char *name)
+{
+	return streq(pattern, name) || fnmatch(pattern, name, 0) == 0;
 }
 
 static size_t identifier_length(const char *text)

@@ -85,4 +85,5 @@ NEW_ERROR struct error *spec_underline(const struct spec *spec, struct spec_span
 				       struct error *err);
 
 bool spec_is_glob(const char *name);
+bool spec_name_matches(const char *pattern, const char *name); // as it is, or as a glob
 bool spec_is_identifier(const char *name);

@@ -3,6 +3,7 @@
 #include "arch/host.h"
 #include "base/notice.h"
 #include "base/util.h"
+#include "probe/bind/not_found.h"
 #include "probe/bind/probe_site.h"
 #include "probe/bind/python_quirk.h"
 #include "probe/bind/stored.h"
