@@ -1,233 +1,12 @@
 #include "record/bpf/process_probes.h"
 
 #include "base/notice.h"
-#include "process/code_move.h"
+#include "record/bpf/probed_process.h"
 
 #include <errno.h>
 
 #define CHECK_INTERVAL_NS (20 * NS_PER_MS)
 #define INSPECT_INTERVAL_NS NS_PER_SECOND
-#define MOVE_NS (200 * NS_PER_MS) // for the rest of a move that has begun
-#define OVERRIDE "TRUESTACK_CODE_STAYS"
-enum { START_UP_SECONDS = 10 };	       // code is moved within that time, or not at all
-enum { MAX_HELPER_LIBRARY = 1 << 20 }; // bytes: a larger one is not there to move others' code
-
-// One file's uprobes in one process.
-struct probe_set {
-	uint64_t key;
-	const struct uprobes *uprobes;
-	struct open_file *file;
-	uint64_t watch; // 0 while they are not set
-	uint64_t owner; // of the links; the next number has the anchors
-	uint64_t set_ns, bias;
-	bool is_mapped, has_failed;
-};
-
-struct probed_process {
-	pid_t pid, tid; // the second is a thread that is alive, or 0 if none is known
-	VEC(struct probe_set) sets;
-	bool has_lost_thread, is_late;
-
-	// These hold until its next exec.
-	bool is_uninspected;
-	bool is_judged;		// by all that it maps now
-	uint64_t mover;		// the content of a file of its own that can move code, or 0
-	struct map stayers;	// the contents of those that could, but will not
-	uint64_t held_until_ns; // because of that
-	uint64_t watched_until_ns;
-};
-
-static struct process *process_of(const struct process_probes *probes,
-				  const struct probed_process *probed)
-{
-	return processes_find(&probes->recording->processes, probed->pid);
-}
-
-static bool is_held_launch(const struct process_probes *probes, pid_t pid)
-{
-	return pid == probes->recording->launch.pid && probes->recording->launch.gate >= 0;
-}
-
-// Moved code
-
-static bool is_small_library(const struct module *module)
-{
-	return module->source && !object_linkage(module->object)->is_program &&
-	       module->source->opened.size <= MAX_HELPER_LIBRARY;
-}
-
-static bool can_move_code(struct process_probes *probes, const struct module *module);
-
-// A program's probes are set before its libraries are mapped, so those have to be foreseen.
-static bool will_load_mover(struct process_probes *probes, const struct module *module)
-{
-	AUTO(vec) struct module_list loaded = {0};
-	if (object_linkage(module->object)->is_program && object_is_on_host(module->object))
-		predict_modules(&probes->recording->modules, module->path, &loaded);
-	vec_for_each(library, &loaded)
-		if ((*library)->object && is_small_library(*library) &&
-		    can_move_code(probes, *library))
-			return true;
-	return false;
-}
-
-static bool can_move_code(struct process_probes *probes, const struct module *module)
-{
-	if (!module->object || getenv(OVERRIDE))
-		return false;
-	const union map_value *known = map_find(&probes->movers, module->content_hash);
-	if (known)
-		return known->number;
-	bool can = code_move_is_possible(module->object) || will_load_mover(probes, module);
-	map_slot(&probes->movers, module->content_hash, NULL)->number = can;
-	return can;
-}
-
-static void list_modules(const struct process_probes *probes, const struct probed_process *probed,
-			 struct module_list *out)
-{
-	const struct process *process = process_of(probes, probed);
-	if (is_held_launch(probes, probed->pid))
-		session_modules(probes->recording->session, out);
-	for (size_t i = 0; process && i < process->space.count; i++)
-		if (process->space.items[i].module)
-			vec_push(out, process->space.items[i].module);
-}
-
-// Searching every large library would take too long.
-static bool is_worth_searching(const struct probed_process *probed, const struct module *module)
-{
-	vec_for_each(set, &probed->sets)
-		if (set->file->module == module)
-			return true;
-	return module->source &&
-	       (object_linkage(module->object)->is_program || is_small_library(module));
-}
-
-// False if /proc cannot tell yet, as in the middle of an exec.
-static bool read_invocation(const struct process_probes *probes, pid_t pid, struct buffer *words,
-			    struct buffer *environment)
-{
-	if (!is_held_launch(probes, pid))
-		procfs_command_line(pid, words);
-	else
-		for (char **word = probes->recording->options.target->command; *word; word++)
-			buffer_append(words, *word, strlen(*word) + 1);
-	procfs_environment(pid, environment);
-	return words->size;
-}
-
-static uint64_t end_of_start_up(const struct process_probes *probes, pid_t pid)
-{
-	const struct event *event = probes->event;
-	uint64_t now = monotonic_ns(), span = START_UP_SECONDS * NS_PER_SECOND;
-	if (event && event->kind == EVENT_FORK) {
-		pid = event->parent.pid;
-		const struct probed_process *parent = map_pointer(&probes->by_pid, (uint64_t)pid);
-		if (parent && parent->mover)
-			return parent->held_until_ns;
-	} else if (event) {
-		return now + span;
-	}
-	return now + span - MIN(span, clock_ns(CLOCK_REALTIME) - procfs_start_time(pid));
-}
-
-// Looks for a file of the process's that can move code.
-static void judge(struct process_probes *probes, struct probed_process *probed)
-{
-	AUTO(vec) struct module_list modules = {0};
-	if (!probed->is_judged && !probed->mover)
-		list_modules(probes, probed, &modules);
-	probed->is_judged = true;
-	vec_for_each(each, &modules) {
-		const struct module *module = *each;
-		if (map_find(&probed->stayers, module->content_hash) ||
-		    !is_worth_searching(probed, module) || !can_move_code(probes, module))
-			continue;
-		uint64_t started_up_ns = end_of_start_up(probes, probed->pid);
-		AUTO(buffer) struct buffer words = {0}, environment = {0};
-		if (!read_invocation(probes, probed->tid ?: probed->pid, &words, &environment)) {
-			probed->is_judged = false;
-		} else if (started_up_ns <= monotonic_ns() ||
-			   code_move_is_declined(module->object, probed->pid, &words,
-						 &environment)) {
-			map_slot(&probed->stayers, module->content_hash, NULL);
-		} else {
-			probed->mover = module->content_hash;
-			probed->held_until_ns = started_up_ns;
-			probed->is_judged = probed->is_uninspected = true;
-			return;
-		}
-	}
-}
-
-struct inspection {
-	const struct module *module;
-	uint64_t bias;
-	VEC(struct mapped_code) foreign; // what lies where the file's code should
-};
-
-static void note_foreign_code(void *context, const struct mapped_code *code)
-{
-	struct inspection *inspection = context;
-	const struct object *object = inspection->module->object;
-	uint64_t start = code->start - inspection->bias, end = code->end - inspection->bias, own;
-	if (code->inode && !mapped_code_is_anonymous(code) &&
-	    object_mapping_address(object, code->offset, true, &own) && own == start)
-		return;
-	const struct object_layout *layout = object_layout(object);
-	for (size_t i = 0; i < layout->segment_count; i++) {
-		const struct object_segment *segment = &layout->segments[i];
-		if (segment->flags & PF_X && start < segment->address + segment->file_size &&
-		    end > segment->address)
-			vec_push(&inspection->foreign, (struct mapped_code){start, end});
-	}
-}
-
-static int by_falling_address(const void *a, const void *b)
-{
-	return COMPARE(((const struct uprobe *)b)->address, ((const struct uprobe *)a)->address);
-}
-
-// Finds the uprobes that lie in a copy. Where the move was not foreseen, their breakpoints are in
-// the copy too, and are taken out, if that is still in time.
-static void inspect_set(struct process_probes *probes, struct probed_process *probed,
-			const struct probe_set *set)
-{
-	const struct module *module = set->file->module;
-	struct inspection inspection = {module, set->bias};
-	if (!set->is_mapped || !module->object)
-		return;
-	error_destroy(procfs_read_code(probed->pid, note_foreign_code, &inspection));
-	AUTO(vec) VEC(struct uprobe) affected = {0};
-	vec_for_each(code, &inspection.foreign)
-		vec_for_each(uprobe, &set->uprobes->list)
-			if (uprobe->address >= code->start && uprobe->address < code->end)
-				vec_push(&affected, *uprobe);
-	if (inspection.foreign.count)
-		probed->held_until_ns = MIN(probed->held_until_ns, monotonic_ns() + MOVE_NS);
-	vec_drop(&inspection.foreign);
-	vec_sort(&affected, by_falling_address); // each is known by the bytes after it
-	const char *label = NULL;
-	vec_for_each(uprobe, &affected)
-		if (code_move_clean_copy(probed->tid ?: probed->pid, module->object,
-					 uprobe->address, set->bias, set->set_ns))
-			label = uprobe->label;
-	if (!label)
-		return;
-	map_slot(&probes->movers, module->content_hash, NULL)->number = true;
-	notice(NOTICE_WARNING,
-	       "%s%s cannot fire in a process that has moved its code out of %s: the kernel "
-	       "probes only a file's own pages",
-	       label, affected.count > 1 ? " and other probes" : "", module->path);
-}
-
-static void inspect(struct process_probes *probes, struct probed_process *probed)
-{
-	probed->is_uninspected = false;
-	vec_for_each(set, &probed->sets)
-		inspect_set(probes, probed, set);
-}
 
 // Setting
 
@@ -315,35 +94,24 @@ static struct error *attach(struct process_probes *probes, struct probed_process
 	return NULL;
 }
 
-static bool is_in_use(const struct process_probes *probes, const struct probed_process *probed,
-		      const struct probe_set *set)
-{
-	AUTO(vec) struct module_list modules = {0};
-	if (!set->is_mapped && is_held_launch(probes, probed->pid))
-		list_modules(probes, probed, &modules);
-	vec_for_each(module, &modules)
-		if (*module == set->file->module)
-			return true;
-	return set->is_mapped;
-}
-
 // Sets or removes a process's uprobes, as is safe now. Returns the first error.
 static struct error *update(struct process_probes *probes, struct probed_process *probed)
 {
-	judge(probes, probed);
+	probed_process_judge(probes, probed);
 	if (probed->is_uninspected)
-		inspect(probes, probed);
+		probed_process_inspect(probes, probed);
 	AUTO(error) struct error *first = NULL;
 	uint64_t now = monotonic_ns();
 	vec_for_each(set, &probed->sets) {
 		if (now < probed->held_until_ns) {
 			detach(probes, set);
-			if (probed->held_until_ns > now + MOVE_NS && is_in_use(probes, probed, set))
+			if (probed->held_until_ns > now + MOVE_NS &&
+			    probe_set_is_in_use(probes, probed, set))
 				notice(NOTICE_WARNING,
 				       "a process that uses %s can move its code to other pages, "
 				       "and a probe would then kill it\n"
 				       "  it is probed only once it has done that, or has run for "
-				       "%d s; if it never does, set " OVERRIDE "=1",
+				       "%d s; if it never does, set " CODE_STAYS_VARIABLE "=1",
 				       set->file->module->path, START_UP_SECONDS);
 			continue;
 		}
@@ -356,8 +124,8 @@ static struct error *update(struct process_probes *probes, struct probed_process
 			       set->file->module->path);
 		set->watch = 0;
 		// How a process will run such a file is not known before it does.
-		if (probed->pid && can_move_code(probes, set->file->module) &&
-		    !(probed->is_judged && is_in_use(probes, probed, set)))
+		if (probed->pid && module_can_move_code(probes, set->file->module) &&
+		    !(probed->is_judged && probe_set_is_in_use(probes, probed, set)))
 			continue;
 		struct error *err = attach(probes, probed, set);
 		if (first)
@@ -405,12 +173,13 @@ struct error *process_probes_add(struct process_probes *probes, pid_t pid, uint6
 	if (probes->is_over || pid == getpid())
 		return NULL;
 	TRY(need_guard(probes));
-	if (!pid && can_move_code(probes, file->module))
+	if (!pid && module_can_move_code(probes, file->module))
 		return error_hint(error_create(ERROR_FAILED,
 					       "%s can move its code to other pages, and a probe "
 					       "would kill any process in which it does",
 					       file->module->path),
-				  "leave out --file-wide, or set " OVERRIDE "=1 if none ever does");
+				  "leave out --file-wide, or set " CODE_STAYS_VARIABLE
+				  "=1 if none ever does");
 	union map_value *slot = map_slot(&probes->by_pid, (uint64_t)pid, NULL);
 	struct probed_process *probed = slot->pointer = slot->pointer ?: NEW(struct probed_process);
 	probed->pid = pid;
@@ -621,7 +390,7 @@ void process_probes_stop(struct process_probes *probes)
 	link_guard_destroy(probes->guard);
 	map_for_each(entry, &probes->by_pid) {
 		struct probed_process *probed = entry->value.pointer;
-		inspect(probes, probed);
+		probed_process_inspect(probes, probed);
 		probed_process_destroy(probed);
 	}
 	if (probes->late_processes)
