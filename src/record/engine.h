@@ -45,7 +45,8 @@ struct engine_ops {
 };
 
 struct recording {
-	struct session *session;
+	struct target_code *code;
+	uint64_t started_ns; // 0 until sampling begins
 	struct session_options options;
 	struct perf_event_attr event; // that of options.event
 	struct session_listener listener;

@@ -6,9 +6,8 @@
 #include "base/util.h"
 #include "bpf/perf_event.h"
 #include "cache/cache.h"
-#include "process/live_file.h"
 #include "record/event_name.h"
-#include "record/sweep.h"
+#include "record/target_code.h"
 #include "record/task_timer.h"
 
 #include <errno.h>
@@ -23,119 +22,12 @@ struct session {
 	struct recording recording;
 	struct engine *engine;
 	struct sweeper sweeper;
+	struct target_code code;
 	struct task_timer tasks;
-	struct module_list predicted;
-	struct fd_list exits;  // a pidfd for each named process that is still there
-	struct error *failure; // the first mistake in a --frame or --recipe
+	struct fd_list exits; // a pidfd for each named process that is still there
 	int niceness;
-	uint32_t newest_module; // of those that the engine has been given
-	uint64_t started_ns, taken_ns, stopped_ns, lost_before;
+	uint64_t taken_ns, stopped_ns, lost_before;
 };
-
-static void list_modules(const struct address_space *space, struct module_list *out)
-{
-	vec_for_each(mapping, space)
-		if (mapping->module && !(out->count && *vec_last(out) == mapping->module))
-			vec_push(out, mapping->module);
-}
-
-static void note_failure(struct session *session, struct error *err)
-{
-	if (!err)
-		return;
-	if (session->started_ns || !session->recording.options.has_own_recipes)
-		notice(NOTICE_WARNING, "%s", err->message);
-	if (session->failure || !session->recording.options.has_own_recipes)
-		error_destroy(err);
-	else
-		session->failure = err;
-}
-
-static void use_code(struct session *session, struct process *process, struct mapped_file code,
-		     const struct module_list *group)
-{
-	struct module *module = code.module;
-	struct recording *recording = &session->recording;
-	bool is_new = module->number > session->newest_module;
-	session->newest_module = MAX(session->newest_module, module->number);
-	if (bindings_are_due(&recording->bindings, module)) {
-		// Once sampling is under way, nothing may wait for a download.
-		if (recording->options.has_own_recipes && !session->started_ns)
-			cache_await_debuginfo(recording->modules.cache, module->object);
-		note_failure(session, bindings_bind(&recording->bindings, module, group, process));
-	}
-	note_failure(session, session->engine->ops->code_in_use(session->engine, process, code));
-	if (is_new && process)
-		sweeper_mind_memory(&session->sweeper);
-}
-
-static void use_predicted(struct session *session, struct process *process,
-			  const struct module_list *group)
-{
-	vec_for_each(module, group)
-		use_code(session, process, (struct mapped_file){*module, (*module)->source}, group);
-}
-
-void recording_bind_waiting(struct recording *recording, struct process *process)
-{
-	AUTO(vec) struct module_list group = {0};
-	for (size_t i = 0; recording->bindings.waiting.count && i < process->space.count; i++) {
-		const struct mapping *mapping = &process->space.items[i];
-		if (!mapping->module ||
-		    !map_find(&recording->bindings.waiting, mapping->module->number))
-			continue;
-		if (!group.count)
-			list_modules(&process->space, &group);
-		use_code(recording->session, process,
-			 (struct mapped_file){mapping->module, mapping->file}, &group);
-	}
-}
-
-static void on_generated_code(struct session *session, struct process *process)
-{
-	jits_of(&session->recording.pipeline.jits, process);
-	recording_bind_waiting(&session->recording, process);
-	if (session->engine->ops->code_generated)
-		session->engine->ops->code_generated(session->engine, process);
-}
-
-static void on_mapped(void *context, struct process *process, const struct mapping *mapping)
-{
-	struct session *session = context;
-	if (!mapping->module) {
-		if (mapping->start <= INT64_MAX) // not [vsyscall]
-			on_generated_code(session, process);
-		return;
-	}
-	const struct bindings *bindings = &session->recording.bindings;
-	AUTO(vec) struct module_list group = {0};
-	if (bindings_are_due(bindings, mapping->module))
-		list_modules(&process->space, &group);
-	use_code(session, process, (struct mapped_file){mapping->module, mapping->file}, &group);
-	recording_bind_waiting(&session->recording, process);
-	const struct process_listener *listener = &session->recording.listener.processes;
-	if (listener->mapped)
-		listener->mapped(listener->context, process, mapping);
-}
-
-static void on_started(void *context, struct process *process)
-{
-	const struct process_listener *listener =
-		&((struct session *)context)->recording.listener.processes;
-	if (listener->started)
-		listener->started(listener->context, process);
-}
-
-static void on_ended(void *context, struct process *process)
-{
-	struct session *session = context;
-	const struct process_listener *listener = &session->recording.listener.processes;
-	jits_end(&session->recording.pipeline.jits, process);
-	if (session->engine->ops->process_ended)
-		session->engine->ops->process_ended(session->engine, process);
-	if (listener->ended)
-		listener->ended(listener->context, process);
-}
 
 static struct error *watch_exit(struct session *session, pid_t pid)
 {
@@ -194,86 +86,16 @@ static struct error *choose_engine(struct session *session)
 	return NULL;
 }
 
-static bool names_a_runtime(const char *word, void *recipes)
-{
-	struct recipe_summary summary;
-	for (size_t i = 0; recipe_set_summary(recipes, i, &summary); i++)
-		if (starts_with(path_basename(word), summary.name))
-			return true;
-	return false;
-}
-
-static bool is_a_path(const char *word, void *recipes)
-{
-	return strchr(word, '/') || names_a_runtime(word, recipes);
-}
-
-// Binding takes some milliseconds, in which a new interpreter would go without script frames.
-static void prepare_likely_interpreters(struct session *session)
-{
-	struct recording *recording = &session->recording;
-	const struct session_options *options = &recording->options;
-	AUTO(path_list) struct path_list paths = {0};
-	predict_programs(recording->launch.path, options->target->command + 1,
-			 options->has_own_recipes ? is_a_path : names_a_runtime, options->recipes,
-			 &paths);
-	vec_for_each(path, &paths) {
-		AUTO(vec) struct module_list group = {0};
-		predict_modules(&recording->modules, *path, &group);
-		bool has_hooks = false;
-		vec_for_each(module, &group)
-			has_hooks |= recipe_set_matches(options->recipes, (*module)->object);
-		if (has_hooks)
-			use_predicted(session, NULL, &group);
-	}
-}
-
-static void prepare_launch(struct session *session)
-{
-	struct recording *recording = &session->recording;
-	struct process *process =
-		processes_add(&recording->processes, recording->launch.pid, getpid());
-	predict_modules(&recording->modules, recording->launch.path, &session->predicted);
-	use_predicted(session, process, &session->predicted);
-	struct module *vdso = live_vdso(&recording->modules);
-	if (vdso)
-		use_code(session, NULL, (struct mapped_file){vdso}, &session->predicted);
-	if (recording->options.recipes)
-		prepare_likely_interpreters(session);
-}
-
-// What matches nothing now is an error, unless the target could still load it.
-static struct error *check_recipes(struct session *session)
-{
-	if (session->failure || !session->recording.options.has_own_recipes)
-		return TAKE(session->failure);
-	const struct target *target = session->recording.options.target;
-	AUTO(vec) struct module_list modules = {0};
-	session_modules(session, &modules);
-	vec_for_each(module, &modules)
-		if (bindings_await_process(&session->recording.bindings, *module))
-			return NULL;
-	AUTO(error) struct error *err = bindings_check_used(&session->recording.bindings, &modules);
-	if (!err || err->kind != ERROR_NOT_FOUND ||
-	    !(target->all || target->cgroup || predict_may_load_more(&modules)))
-		return TAKE(err);
-	notice_error(error_hint(TAKE(err), "going on, in case it is in code that is loaded later"));
-	return NULL;
-}
-
 struct error *session_create(const struct session_options *options, struct session **ret)
 {
 	AUTO(session) struct session *session = NEW(struct session);
 	struct recording *recording = &session->recording;
-	recording->session = session;
+	recording->code = &session->code;
 	session->tasks.recording = recording;
 	recording->options = *options;
 	recording->bindings.recipes = options->recipes;
 	recording->processes = (struct processes){.modules = &recording->modules,
-						  .listener = {.started = on_started,
-							       .mapped = on_mapped,
-							       .ended = on_ended,
-							       .context = session}};
+						  .listener = target_code_listener(&session->code)};
 	struct profile *profile =
 		profile_create(options->kind, options->event ? 0 : recording_timer_rate(recording));
 	if (options->event)
@@ -288,11 +110,12 @@ struct error *session_create(const struct session_options *options, struct sessi
 		memory_limit_find();
 	TRY(choose_engine(session));
 	session->sweeper = (struct sweeper){.recording = recording, .engine = session->engine};
+	session->code = (struct target_code){recording, session->engine, &session->sweeper};
 	if (options->target->command)
-		prepare_launch(session);
+		target_code_prepare_launch(&session->code);
 	else
 		TRY(session->engine->ops->attach(session->engine));
-	TRY(check_recipes(session));
+	TRY(target_code_check_recipes(&session->code));
 	*ret = TAKE(session);
 	return NULL;
 }
@@ -314,34 +137,18 @@ void session_destroy(struct session *session)
 	workload_labels_drop(&recording->workloads);
 	cgroup_drop(&recording->cgroup);
 	fd_list_drop(&session->exits);
-	vec_drop(&session->predicted);
-	error_destroy(session->failure);
+	target_code_drop(&session->code);
 	free(session);
 }
 
 void session_listen(struct session *session, const struct session_listener *listener)
 {
-	session->recording.listener = *listener;
-	const struct process_listener *processes = &listener->processes;
-	map_for_each(entry, &session->recording.processes.by_pid) {
-		struct process *process = entry->value.pointer;
-		on_started(session, process);
-		vec_for_each(mapping, &process->space)
-			if (mapping->module && processes->mapped)
-				processes->mapped(processes->context, process, mapping);
-	}
+	target_code_listen(&session->code, listener);
 }
 
 void session_modules(const struct session *session, struct module_list *out)
 {
-	vec_append(out, session->predicted.items, session->predicted.count);
-	const struct modules *modules = &session->recording.modules;
-	for (uint32_t number = 1; !session->predicted.count && number <= modules->last_number;
-	     number++) {
-		struct module *module = modules_at(modules, number);
-		if (module)
-			vec_push(out, module);
-	}
+	target_code_modules(&session->code, out);
 }
 
 struct recording *session_recording(struct session *session)
@@ -386,20 +193,21 @@ const struct launch *session_launch(const struct session *session)
 
 struct error *session_start(struct session *session)
 {
-	TRY(session->engine->ops->start(session->engine, &session->started_ns));
-	session->predicted.count = 0;
-	session->taken_ns = session->started_ns;
-	session->sweeper.due_ns = session->started_ns + FIRST_SWEEP_NS;
-	task_timer_start(&session->tasks, session->started_ns);
+	struct recording *recording = &session->recording;
+	TRY(session->engine->ops->start(session->engine, &recording->started_ns));
+	session->code.predicted.count = 0;
+	session->taken_ns = recording->started_ns;
+	session->sweeper.due_ns = recording->started_ns + FIRST_SWEEP_NS;
+	task_timer_start(&session->tasks, recording->started_ns);
 	// A predicted file has waited for the launch, so its time to be mapped begins only now.
-	vec_for_each(file, &session->recording.modules.files)
-		(*file)->opened_ns = session->started_ns;
-	return session->recording.launch.pid ? launch_release(&session->recording.launch) : NULL;
+	vec_for_each(file, &recording->modules.files)
+		(*file)->opened_ns = recording->started_ns;
+	return recording->launch.pid ? launch_release(&recording->launch) : NULL;
 }
 
 uint64_t session_started_ns(const struct session *session)
 {
-	return session->started_ns;
+	return session->recording.started_ns;
 }
 
 static bool wait_for_news(struct session *session, uint64_t deadline, int wake_fd)
@@ -506,12 +314,5 @@ struct error *session_finish(struct session *session)
 {
 	const struct pipeline *pipeline = &session->recording.pipeline;
 	failed_reads_report(&pipeline->failed_reads, pipeline->counts.samples);
-	AUTO(vec) struct module_list modules = {0};
-	session_modules(session, &modules);
-	vec_for_each(module, &modules)
-		if ((*module)->object)
-			cache_store(session_cache(session), (*module)->object);
-	if (session->failure || !session->recording.options.has_own_recipes)
-		return TAKE(session->failure);
-	return bindings_check_used(&session->recording.bindings, &modules);
+	return target_code_finish(&session->code);
 }

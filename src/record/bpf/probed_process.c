@@ -2,6 +2,7 @@
 
 #include "base/notice.h"
 #include "process/code_move.h"
+#include "record/target_code.h"
 
 enum { MAX_HELPER_LIBRARY = 1 << 20 }; // bytes: a larger one is not there to move others' code
 
@@ -46,7 +47,7 @@ static void list_modules(const struct process_probes *probes, const struct probe
 {
 	const struct process *process = process_of(probes, probed);
 	if (is_held_launch(probes, probed->pid))
-		session_modules(probes->recording->session, out);
+		target_code_modules(probes->recording->code, out);
 	for (size_t i = 0; process && i < process->space.count; i++)
 		if (process->space.items[i].module)
 			vec_push(out, process->space.items[i].module);
