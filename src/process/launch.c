@@ -85,15 +85,19 @@ struct error *launch_release(struct launch *launch)
 	return NULL;
 }
 
+// A tracer is told of stops whatever it waits for. One that was consumed here would never be seen
+// by the ptrace engine, which would leave the command stopped.
 bool launch_has_ended(struct launch *launch)
 {
-	if (!launch->has_ended) {
-		int status = 0;
-		pid_t found = waitpid(launch->pid, &status, WNOHANG);
-		launch->has_ended = found < 0 || (found > 0 && !WIFSTOPPED(status));
-		launch->status = status;
-	}
-	return launch->has_ended;
+	if (launch->has_ended)
+		return true;
+	siginfo_t info = {0};
+	if (waitid(P_PID, (id_t)launch->pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+	    (!info.si_pid || info.si_code == CLD_TRAPPED || info.si_code == CLD_STOPPED))
+		return false;
+	waitpid(launch->pid, &launch->status, WNOHANG);
+	launch->has_ended = true;
+	return true;
 }
 
 void launch_drop(struct launch *launch)
