@@ -59,7 +59,8 @@ static uint64_t work_out(struct stats *stats, int64_t figures[FIGURES], bool *ha
 	vec_sort(&stats->tallies, by_value);
 	vec_for_each(tally, &stats->tallies) {
 		merge(&all, *tally);
-		most_sum += fabs((double)tally->most) * (double)tally->hits;
+		most_sum += MAX(fabs((double)tally->least), fabs((double)tally->most)) *
+			    (double)tally->hits;
 	}
 	*has_sum = most_sum < 0x1p63;
 	figures[SUM] = (int64_t)all.sum;
