@@ -117,6 +117,10 @@ struct arch {
 	bool has_thread_keys;
 	struct plt_stub (*read_plt_stub)(const struct plt_section *plt, size_t offset);
 
+	struct {
+		uint32_t mmap, mremap, mprotect;
+	} memory_calls; // their numbers as system calls
+
 	// Machine code: see arch/instruction.h.
 	const char *nop; // the bytes of the shortest one
 	bool (*parse_operand)(struct operand_parser *parser);

@@ -11,7 +11,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 
 enum { MAX_ARGUMENTS = 5, SETUP_BYTES = 96 };
 enum { NEIGHBOURHOOD = 4096 }; // bytes of code that are taken for one job
@@ -108,14 +107,15 @@ static bool read_arguments(const struct code *code, uint64_t site, uint32_t *arg
 	return insn.flow == FLOW_CALL || insn.flow == FLOW_JUMP || insn.flow == FLOW_INDIRECT_JUMP;
 }
 
-static unsigned effects_of(enum memory_call call, const uint32_t *arguments)
+static unsigned effects_of(const struct arch *arch, enum memory_call call,
+			   const uint32_t *arguments)
 {
 	if (call == CALL_SYSCALL) {
 		uint32_t number = *arguments++;
-		call = number == SYS_mmap	? CALL_MMAP
-		       : number == SYS_mremap	? CALL_MREMAP
-		       : number == SYS_mprotect ? CALL_MPROTECT
-						: CALL_OTHER;
+		call = number == arch->memory_calls.mmap       ? CALL_MMAP
+		       : number == arch->memory_calls.mremap   ? CALL_MREMAP
+		       : number == arch->memory_calls.mprotect ? CALL_MPROTECT
+							       : CALL_OTHER;
 	}
 	uint32_t protection = arguments[2], flags = arguments[3];
 	if (call == CALL_OTHER)
@@ -140,7 +140,7 @@ static void find_calls(const struct code *code, const struct callees *callees, u
 		uint32_t arguments[MAX_ARGUMENTS];
 		vec_for_each(reference, &references)
 			if (read_arguments(code, reference->address, arguments) &&
-			    effects_of(callee->call, arguments) & effect)
+			    effects_of(code->arch, callee->call, arguments) & effect)
 				vec_push(out, reference->address);
 	}
 }

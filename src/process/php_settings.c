@@ -27,8 +27,11 @@ static bool file_turns_on(const struct ini_search *search, const char *path)
 {
 	AUTO(fd) int fd = -1;
 	AUTO(buffer) struct buffer text = {0};
-	error_destroy(file_open_regular(search->root, path, &fd)
-			      ?: file_read_fd(fd, path, MAX_FILE_SIZE, &text));
+	AUTO(error)
+	struct error *err = file_open_regular(search->root, path, &fd)
+				    ?: file_read_fd(fd, path, MAX_FILE_SIZE, &text);
+	if (err)
+		return err->kind != ERROR_NOT_FOUND;
 	for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
 		line += strspn(line, " \t");
 		if (!starts_with(line, search->setting))

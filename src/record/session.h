@@ -66,7 +66,7 @@ struct session_listener {
 	// Without that, it gives the weight of a thread's stack in the profile.
 	uint64_t (*weigh)(void *context, uint32_t tid);
 	// With this, it is the listener that counts stacks: each comes with its id in the pipeline,
-	// and its record's weight.
+	// and its record's weight, which for an allocation is the time of its call.
 	void (*taken)(void *context, uint32_t tid, uint32_t stack, uint64_t weight);
 	// Appends the ids that it holds, before they change. It may first count what ends a
 	// profile.

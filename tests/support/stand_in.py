@@ -58,7 +58,7 @@ def accepted(server):
 
 @contextlib.contextmanager
 def recording(*options, environment={}):
-    """Records a busy interpreter until the block ends. Then .stderr has what was said."""
+    """Records a busy interpreter until the block ends. Then .said has what was said."""
     vm = compiled("vm.c", "-O0", "-g")
     with running("sh", "-c", f"while {vm} >/dev/null; do :; done") as target, running(
             TRUESTACK, "record", "-p", target.pid, "--frame", "execute_fn=real_fn_name",

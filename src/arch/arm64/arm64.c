@@ -143,6 +143,7 @@ const struct arch arch_arm64 = {
 	.thread_recipe = thread_recipe,
 	.has_thread_keys = true,
 	.read_plt_stub = arm64_read_plt_stub,
+	.memory_calls = {222, 216, 226},
 	.nop = "\x1f\x20\x03\xd5",
 	.parse_operand = parse_operand,
 	.decode = arm64_decode,

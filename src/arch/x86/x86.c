@@ -127,6 +127,7 @@ static const struct go_abi x86_64_go = {
 const struct arch arch_x86_64 = {
 	.name = "x86-64",
 	.elf_machine = EM_X86_64,
+	.memory_calls = {9, 25, 10},
 	.word_size = 8,
 	REGISTER_NAMES("ax", "dx", "cx", "bx", "si", "di", "bp", "sp", "r8", "r9", "r10", "r11",
 		       "r12", "r13", "r14", "r15", "ip"),
@@ -159,6 +160,7 @@ const struct arch arch_x86_64 = {
 const struct arch arch_i386 = {
 	.name = "i386",
 	.elf_machine = EM_386,
+	.memory_calls = {192, 163, 125}, // the first is mmap2
 	.word_size = 4,
 	REGISTER_NAMES("ax", "cx", "dx", "bx", "sp", "bp", "si", "di", "ip"),
 	.pt_regs_words = (const uint8_t[]){AX, CX, DX, BX, SP, BP, SI, DI, IP},

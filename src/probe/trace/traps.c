@@ -156,9 +156,11 @@ static struct error *find_kernel_bias(struct probe_binary *binary, uint64_t *ret
 	const struct kallsyms *table = probe_binary_kallsyms(binary);
 	for (size_t i = 0; table && i < kallsyms_count(table); i++) {
 		struct kernel_symbol symbol = kallsyms_symbol(table, i);
-		*ret = symbol.address - linked.address;
-		if (streq(symbol.name, "_stext") || streq(symbol.name, "_text"))
+		if ((streq(symbol.name, "_stext") || streq(symbol.name, "_text")) &&
+		    object_find_symbol(binary->object, symbol.name, &linked)) {
+			*ret = symbol.address - linked.address;
 			return NULL;
+		}
 	}
 	return error_create(ERROR_PERMISSION, "/proc/kallsyms does not say where the kernel is");
 }

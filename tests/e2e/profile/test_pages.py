@@ -7,7 +7,7 @@ import pytest
 
 import pprof_wire
 from browser import chromium, firefox
-from harness import truestack, wait_until
+from harness import needs_root, truestack, wait_until
 from test_report import HOSTILE, STORED, hostile_profile, save
 from timed_profiles import large, save_timed, spiky
 
@@ -185,6 +185,18 @@ def test_source_is_in_the_page_only_when_asked_for(browser):
     assert "SECRET" not in pathlib.Path("page.html").read_text()
     show(browser, "in.pb.gz", "--source")
     assert table(browser, "source")[1] == ["7 · 100.0%", "2", "    return '</script>SECRET'"]
+
+
+@needs_root
+def test_source_in_a_private_folder_stays_out_of_the_page():
+    pathlib.Path("private").mkdir(mode=0o700)
+    pathlib.Path("work").mkdir()
+    save("private/app.py", "SECRET\n")
+    save("in.pb.gz", pprof_wire.encode([
+        ([("main", str(pathlib.Path("private/app.py").resolve()), 1)], [7], {})]))
+    for folder, is_shown in ("work", False), ("private", True):
+        truestack("report", "../in.pb.gz", "--source", "-o", "../page.html", cwd=folder)
+        assert ("SECRET" in pathlib.Path("page.html").read_text()) == is_shown
 
 
 @pytest.mark.parametrize("width", [390, 640, 800])
