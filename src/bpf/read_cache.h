@@ -1,9 +1,10 @@
 // bpf/read_cache.h: the code with which translated programs read the target's memory.
 //
-// A read costs about the same for 8 bytes as for 500, since nearly all of its time goes to getting
-// in and out of the helper. So memory is read in aligned blocks, which are kept in a direct-mapped
-// cache. The members of a struct, the text after a string's header and a run of neighbouring frames
-// then come with one read. A block never crosses a page, so it can be read if any of its bytes can.
+// A read costs about the same for 8 bytes as for 500, since nearly all of its time goes to
+// getting in and out of the helper. So memory is read in aligned blocks, which are kept in a
+// direct-mapped cache. The members of a struct, the text after a string's header and a run of
+// neighbouring frames then come with one read. A block never crosses a page, so it can be read if
+// any of its bytes can.
 #pragma once
 
 #include "bpf/assembler.h"

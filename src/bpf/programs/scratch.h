@@ -4,7 +4,7 @@
 #include "binary/unwind/walker/step.h"
 #include "bpf/programs/mappings.h"
 
-#define CACHED_RULES 2048
+#define CACHED_RULES 8192
 #define MAX_HOOKED_MODULES 8
 #define MAX_TAIL_CALLS 31 // the kernel allows 33, and the way here has taken up to two
 
