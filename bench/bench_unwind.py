@@ -3,7 +3,7 @@ import pathlib
 import re
 import struct
 
-from measure import TRUESTACK, Result, Word, conda, main, median_of, run
+from measure import ROOT, TRUESTACK, Result, Word, conda, main, median_of, run
 
 SAMPLE = 9
 WORK = """
@@ -39,9 +39,14 @@ def beside_peers() -> list[Result]:
     samply = microseconds(samples, conda("samply") / "samply", "import", "--save-only", "-o",
                           "profile.json", "perf.data")
     perf = microseconds(samples, "perf", "script", "--no-inline", "-i", "perf.data", times=1)
+    newest = run(ROOT / "scripts" / "debian-env", "sid", "linux-perf", "binutils").stdout.strip()
+    inject = microseconds(samples, f"{newest}/run", "perf", "inject", "--convert-callchain",
+                          "-i", "perf.data", "-o", "chains.data", times=1)
     work = "`unwind`, per sample with a 16 KiB stack"
     return [Result(work, "µs", ours, "samply import", samply, at_most=1 / 4),
             Result(work, "µs", ours, "perf script", perf, at_most=1 / 10),
+            Result(work, "µs", ours, "the newest perf's `inject --convert-callchain`", inject,
+                   at_most=1 / 12),
             Result(work, "µs", ours, "cat", microseconds(samples, "cat", "perf.data"))]
 
 
