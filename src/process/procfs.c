@@ -279,5 +279,5 @@ bool blocked_call_read(pid_t tid, struct blocked_call *ret)
 	if (!succeeded(procfs_status(tid, &status)))
 		return false;
 	ret->switches = status.switches;
-	return true;
+	return status.state != 'R'; // one that is being woken still shows its call
 }
