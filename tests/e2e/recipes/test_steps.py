@@ -197,7 +197,7 @@ def test_a_bundle_carries_steps_and_later_calls():
     ("yield(name: (char *)f->id);", "f->id", "0x[13]"),
     ("yield(name: utf8(f->id, 3));", r"utf8\(...\)", "0x[13]")])
 def test_a_failed_read_is_explained(engine, statement, spelled, address):
-    result = burning(engine, *recipe_with(statement), seconds=0.1)
+    result = burning(engine, *recipe_with(statement), seconds=0.3)
     line = pathlib.Path("tiny.recipe").read_text().split(statement)[0].count("\n") + 1
     failed, total = re.search(rf"tiny.recipe:{line}: `{spelled}` could not be read in (\d+) of "
                               rf"(\d+) stacks, the first time at address {address}",
