@@ -6,6 +6,7 @@ programs by a part of their name.
 """
 import ctypes
 import dataclasses
+import importlib
 import pathlib
 import re
 import sys
@@ -15,9 +16,9 @@ from measure import ROOT, TRUESTACK, Result, main, run
 from sampling import build_stall, pause_us, perf_record
 
 sys.path += [str(ROOT / "tests" / folder) for folder in ("support", "field")]
-
-from measuring import profiled  # noqa: E402
-from programs import PROGRAMS  # noqa: E402
+# The tests have no type annotations.
+profiled = importlib.import_module("measuring").profiled
+PROGRAMS = importlib.import_module("programs").PROGRAMS
 
 RATE = 999
 RECORD = ["sh", "-c", 'echo $$ >recorder; exec "$@"', "-",

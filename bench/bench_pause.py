@@ -2,6 +2,7 @@
 
 Arguments pick rows by a part of their name.
 """
+import itertools
 import pathlib
 import sys
 from typing import Iterator
@@ -57,7 +58,7 @@ def node() -> Iterator[Case]:
 
 def measure() -> list[Result]:
     results = []
-    for work, goal, command in *interpreters(), *java(), *node():
+    for work, goal, command in itertools.chain(interpreters(), java(), node()):
         if any(part in work for part in sys.argv[1:] or [""]):
             ours, theirs = median_pair([(pause_us(truestack_record(), command, times=1),
                                          pause_us(perf_record(), command, times=1))

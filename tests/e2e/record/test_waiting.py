@@ -1,12 +1,15 @@
 """--off-cpu, --wall and `dump`."""
 import contextlib
+import gzip
 import pathlib
 import re
 import subprocess
 
 import pytest
 
-from harness import compiled, is_complete, needs_root, record, running, truestack, wait_until
+import pprof_wire
+from harness import (compiled, is_complete, needs_root, parse_folded, record, running, truestack,
+                     wait_until)
 
 pytestmark = needs_root
 both_engines = pytest.mark.parametrize("engine", ["bpf", "ptrace"])
@@ -99,9 +102,13 @@ def test_a_wait_ends_in_the_scheduler_and_not_in_truestack():
 @both_engines
 def test_waits_that_span_the_whole_recording_count(engine):
     with hung_process() as target:
-        stacks = record("--engine", engine, "--off-cpu", "-d", 0.5, "-p", target.pid).stacks
+        truestack("record", "-F", 999, "--engine", engine, "--off-cpu", "-d", 0.5, "-o",
+                  "out.pb.gz", "-p", target.pid)
+    stacks = parse_folded(truestack("report", "out.pb.gz", "--format", "folded").stdout)
+    duration_ns, = pprof_wire.parse(gzip.open("out.pb.gz").read())[10]
+    assert duration_ns > 0.45e9
     for function in SLEEPERS:
-        assert 0.45 < seconds_in(stacks, function) < 0.8, function
+        assert seconds_in(stacks, function) == pytest.approx(duration_ns / 1e9, rel=0.1), function
     assert seconds_in(stacks, "keep_busy") < 0.01
     assert all(is_complete(stack) for stack in stacks)
 

@@ -14,7 +14,8 @@ TEST(only_a_change_of_what_was_watched_counts)
 	AUTO(remote_memory) struct remote_memory memory = {.tid = getpid()};
 	uint32_t value;
 	assert_true(remote_memory_watch(&memory, (uintptr_t)bytes + 8, &value, sizeof(value)));
-	assert_true(remote_memory_watch(&memory, (uintptr_t)bytes + PAGE - 2, &value, sizeof(value)));
+	assert_true(
+		remote_memory_watch(&memory, (uintptr_t)bytes + PAGE - 2, &value, sizeof(value)));
 	assert_true(remote_memory_read(&memory, (uintptr_t)bytes + 800, &value, sizeof(value)));
 	for (int i = 0; i < 2 * PAGE; i++) {
 		bool is_watched = i / 8 == 1 || i / 8 == PAGE / 8 - 1 || i / 8 == PAGE / 8;
