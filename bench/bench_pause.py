@@ -49,7 +49,8 @@ def java() -> Iterator[Case]:
 
 def node() -> Iterator[Case]:
     addon = build_stall("-shared", "-fPIC", str(PROGRAMS / "node" / "native.c"), name="stall.node")
-    for release, flags in (20, []), (26, ["--no-maglev-inlining"]):
+    for release in 20, 26:
+        flags = ["--no-maglev-inlining"] if release > 20 else []
         for tier, warm_up in ("interpreted", 0), ("optimised", 100000):
             yield f"40 frames of Node {release}, {tier}", 2, [
                 conda(f"nodejs={release}") / "node", "--no-turbo-inlining", *flags,
