@@ -4,7 +4,7 @@
  *
  *   cc -O2 -g -fomit-frame-pointer stall.c -o stall
  *   ./stall SECONDS DEPTH FRAME_BYTES      every stack is main, DEPTH x descend, stall_meter
- *   cc -O2 -g -shared -fPIC stall.c -o libstall.so      for stall.py
+ *   cc -O2 -g -shared -fPIC stall.c -o libstall.so      for scripts
  */
 #include <alloca.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-"""As stall.py, but no two frames run the same function: stall_distinct.py SECONDS DEPTH LIBRARY"""
+"""stall.c's meter under DEPTH distinct functions: stall_distinct.py SECONDS DEPTH LIBRARY"""
 import ctypes
 import sys
 
