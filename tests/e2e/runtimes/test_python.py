@@ -231,7 +231,7 @@ def test_real_program_has_all_its_frames(version):
 
 
 def test_short_script_has_all_its_frames():
-    script = "import time\ndef work(): pass\nwhile time.process_time() < 0.1: work()"
+    script = "import time\ndef work(): sum(range(99))\nwhile time.process_time() < 0.1: work()"
     stacks = record("--", DEBIAN, "-S", "-c", script, rate=4999).stacks
     assert share_with_all_frames(stacks, EVAL) >= 0.99
     assert ("<module>", "work") in map(script_names, stacks)
