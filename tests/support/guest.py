@@ -38,8 +38,9 @@ KERNELS = ["6.1", "6.12", "6.18"]  # those on which BPF works
 # What `modprobe` can load in a guest. Each kernel has some of them built in.
 BOOT_MODULES = ["virtio_pci", "9pnet_virtio", "9p"]
 MODULES = BOOT_MODULES + ["overlay", "loop", "crc32c_generic", "btrfs"]
-DOWNLOADS = pathlib.Path(os.environ.get("TRUESTACK_TEST_DOWNLOADS") or pathlib.Path(
-    os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache", "truestack-tests"), "guests")
+CACHE = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache")
+DOWNLOADS = pathlib.Path(os.environ.get("TRUESTACK_TEST_DOWNLOADS") or CACHE / "truestack-tests",
+                         "guests")
 SHARED = {"usr": "/usr", "etc": "/etc", "checkout": harness.ROOT}
 DEBIAN_KEYS = "/usr/share/keyrings/debian-archive-keyring.gpg"
 XZ_MAGIC = b"\xfd7zXZ\0"

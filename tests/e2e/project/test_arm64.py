@@ -327,8 +327,8 @@ def test_the_stack_switches_of_go(results):
 
 def test_stripped_go_is_named_and_walked_by_its_own_table(results):
     def go_frames(name):
-        return {frame for stack in profile(results, name).stacks for frame in stack
-                if frame.startswith("main.") and not frame.endswith("_[i]")}
+        return {frame.removesuffix(".abi0") for stack in profile(results, name).stacks
+                for frame in stack if frame.startswith("main.") and not frame.endswith("_[i]")}
 
     assert len(go_frames("go") & go_frames("stripped go")) >= 0.8 * len(go_frames("go"))
     check_whole(profile(results, "stripped go").stacks, 0.9)

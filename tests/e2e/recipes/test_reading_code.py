@@ -1,4 +1,4 @@
-"""Reads through the cache, and instruction_length(), on data and code whose values the test knows."""
+"""Cached reads and instruction_length(), on data and code whose values the test knows."""
 import pathlib
 
 import pytest
