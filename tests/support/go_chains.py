@@ -1,8 +1,11 @@
 """The chains of calls that tests/programs/go_switches has."""
+import itertools
 import re
 
 LANDMARK = re.compile(r"main\.(main|via[A-Za-z]+|goCallback|goLeaf|goGrow|growing|moving)|c_[a-z]+"
                       r"|start_thread|runtime\.(callers\.func1|copystack|sigtrampgo)|time\.now")
+# The runtime calls runtime.callers too, for a sampled allocation and for a new thread.
+OWN_TRACEBACKS = ("runtime.mProf_Malloc", "runtime.mcommoninit")
 C_LEAF, GO_LEAF = ("main.goCallback", "c_leaf"), ("main.goCallback", "main.goLeaf")
 CHAINS = {
     ("main.main", "main.viaC", "c_leaf"),
@@ -31,5 +34,6 @@ def is_possible(chain):
 
 
 def landmarks(stack):
-    names = (frame.removesuffix("_[i]") for frame in stack)
+    names = itertools.takewhile(lambda name: name not in OWN_TRACEBACKS,
+                                (frame.removesuffix("_[i]") for frame in stack))
     return tuple(name for name in names if LANDMARK.fullmatch(name))
