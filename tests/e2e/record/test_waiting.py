@@ -106,8 +106,8 @@ def test_waits_that_span_the_whole_recording_count(engine):
                   "out.pb.gz", "-p", target.pid)
     stacks = parse_folded(truestack("report", "out.pb.gz", "--format", "folded").stdout)
     duration_ns, = pprof_wire.parse(gzip.open("out.pb.gz").read())[10]
-    assert duration_ns > 0.45e9
     for function in SLEEPERS:
+        assert 0.45 < seconds_in(stacks, function) < 0.8, function
         assert seconds_in(stacks, function) == pytest.approx(duration_ns / 1e9, rel=0.1), function
     assert seconds_in(stacks, "keep_busy") < 0.01
     assert all(is_complete(stack) for stack in stacks)
