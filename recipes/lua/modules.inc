@@ -5,7 +5,7 @@ const MOST_SEARCH_STEPS = 4096;
 
 typedef struct Node Node;
 
-// They make one read, and one step.
+// They take one step.
 struct eight_nodes {
     Node at[8];
 };

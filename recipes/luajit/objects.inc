@@ -89,7 +89,6 @@ function is_call(u32 i) {
     return opcode(i) == OP_CALL || opcode(i) == OP_CALLM;
 }
 
-// They make one read.
 struct eight_instructions {
     u32 at[8];
 };

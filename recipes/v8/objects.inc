@@ -76,9 +76,7 @@ struct script size 128 {
 	@(version < 1100 ? 104 : 112) u64 source_url;
 };
 
-// Each has a type of its own, so that a stack reads each map once.
-struct shared_map size 16 { @12 u16 type; };
-struct script_map size 16 { @12 u16 type; };
+struct map size 16 { @12 u16 type; };
 
 const SHARED_AT = (int)v8dbg_class_JSFunction__shared__SharedFunctionInfo;
 
@@ -89,7 +87,7 @@ function shared_of(closure) {
 	if (!is_object(shared))
 		return 0;
 	map = as_shared(shared)->map ?? 0;
-	if (is_object(map) ? (((struct shared_map *)(map - 1))->type ?? 0) == SHARED_TYPE : map != 0)
+	if (is_object(map) ? (((struct map *)(map - 1))->type ?? 0) == SHARED_TYPE : map != 0)
 		return shared;
 	return 0;
 }
@@ -100,7 +98,7 @@ function is_builtin(shared) { return !is_object(as_shared(shared)->data); }
 function script_of(shared) {
 	script = (struct script *)(as_shared(shared)->script - 1);
 	if (has_symbol("v8dbg_class_SharedFunctionInfo__script_or_debug_info__HeapObject") &&
-	    (script->map & 1 ? ((struct script_map *)(script->map - 1))->type :
+	    (script->map & 1 ? ((struct map *)(script->map - 1))->type :
 			       type_of((u64)script + 1)) != SCRIPT_TYPE)
 		script = (struct script *)(field((u64)script + 1, 24) - 1);
 	return script;

@@ -126,7 +126,7 @@ static void run_hook_if_due(struct bpf_asm *a, const struct hosted *hook, size_t
 	asm_jump_if_constant(a, R1, BPF_JEQ, FINISHED, next);
 	asm_load(a, 4, R0, FRAME, IN_FRAME(flags));
 	asm_jump_if_constant(a, R0, BPF_JNE, FETCH_FRAME_BEYOND, not_beyond);
-	if (fetch_program_pauses(hook->frame.program)) {
+	if (hook->hook->pauses) {
 		asm_load(a, WORD, R0, STATE, IN_SCRATCH(walk_is_partial));
 		asm_alu(a, BPF_OR, R0, R1);
 		asm_jump_if_constant(a, R0, BPF_JNE, 0, run);
