@@ -19,7 +19,8 @@ struct task_source {
 	uint64_t space_number;
 	uint32_t module;
 	const struct hook *hook;
-	uint64_t looked_ns, due_ns;
+	uint64_t found_ns, looked_ns, due_ns;
+	uint64_t unpaid_ns; // the cost of looks that no rest has made up for yet
 	bool has_tasks, is_gone;
 };
 
@@ -55,6 +56,7 @@ static void add_sources(struct task_timer *timer, const struct process *process)
 						     .space_number = process->space_number,
 						     .module = mapping->module->number,
 						     .hook = hook,
+						     .found_ns = timer->searched_ns,
 						     .looked_ns = timer->searched_ns};
 			slot->pointer = slot->pointer ?: xmemdup(&source, sizeof(source));
 		}
@@ -146,17 +148,25 @@ static void sample(struct task_timer *timer, struct task_source *source)
 }
 
 // The sources of each kind share its budget. The jitter keeps clear of the target's own rhythm.
-static uint64_t rest_after(const struct task_timer *timer, const struct task_source *source,
+static uint64_t rest_after(const struct task_timer *timer, struct task_source *source,
 			   uint64_t cost_ns, size_t with_tasks)
 {
 	const struct session_options *options = &timer->recording->options;
 	if (!options->samples_tasks)
 		return MAX(cost_ns * REST_UNASKED * timer->sources.count,
 			   source->looked_ns - timer->started_ns);
+	// One dear look, such as the first, is paid for over several rests and leaves no long gap.
+	source->unpaid_ns += cost_ns;
+	uint64_t paid_ns = source->unpaid_ns / 4;
+	source->unpaid_ns -= paid_ns;
+
 	size_t alike = source->has_tasks ? with_tasks : timer->sources.count - with_tasks;
-	uint64_t rest =
-		MAX(cost_ns * MAX(alike, 1) * (source->has_tasks ? REST_WITH_TASKS : REST_WITHOUT),
-		    NS_PER_SECOND / options->rate_hz);
+	uint64_t rest = paid_ns * MAX(alike, 1) * REST_WITH_TASKS;
+	if (!source->has_tasks) { // a program that has just started is about to make its tasks
+		uint64_t age_ns = source->looked_ns - source->found_ns;
+		rest = MAX(rest, MIN(age_ns / 8, rest / REST_WITH_TASKS * REST_WITHOUT));
+	}
+	rest = MAX(rest, NS_PER_SECOND / options->rate_hz);
 	return rest * 3 / 4 + (uint64_t)((double)random() / RAND_MAX * (double)rest / 2);
 }
 
