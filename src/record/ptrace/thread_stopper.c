@@ -265,13 +265,19 @@ static struct error *read_thread(struct thread_stopper *stopper, struct visit *v
 	recording_bind_waiting(stopper->recording, visit->process);
 	struct blocked_call call;
 	bool is_asleep = blocked_call_read((pid_t)visit->thread.tid, &call);
+	if (is_asleep && !call.pc) // the kernel has freed its registers
+		return error_create(ERROR_NOT_FOUND, "thread %u has ended", visit->thread.tid);
 	if (!is_asleep && visit->occasion == FOR_WAIT)
 		return error_create(ERROR_NOT_FOUND, "thread %u has woken", visit->thread.tid);
 	*harm = *harm ?: harm_of_stop(stopper, visit, is_asleep ? &call : NULL);
 	leave_unread(visit, WALK_NOT_STOPPED);
 	if (is_asleep && (*harm || (visit->occasion != FOR_TICK && !has_hooks(stopper, process))))
 		read_asleep(stopper, visit, &call);
-	if (*harm || visit->stack.status == WALK_COMPLETE)
+	if (visit->stack.status == WALK_COMPLETE)
+		return NULL;
+	if (*harm && is_asleep && visit->occasion == FOR_TICK)
+		return error_create(ERROR_NOT_FOUND, "thread %u no longer runs", visit->thread.tid);
+	if (*harm)
 		return NULL;
 	leave_unread(visit, WALK_NOT_STOPPED);
 	if (is_asleep && blocked_call_read((pid_t)visit->thread.tid, &call)) // it may have gone on
