@@ -99,7 +99,7 @@ struct kernel_file {
 		__u64 offset, size, address; // from the start of the first page
 		__u64 is_in_doubt;	     // another starts on that page
 	} segments[MODULE_MAX_SEGMENTS];
-	__u64 has_moved_code; // see process/moved_code.h
+	__u64 has_moved_code; // see process/files/moved_code.h
 };
 
 // A native frame is one word: a run-time address, or this bit with a module's number and an offset

@@ -10,7 +10,7 @@
 #include "cli/printable.h"
 #include "cli/target.h"
 #include "probe/trace/trial.h"
-#include "process/cgroup.h"
+#include "process/workload/cgroup.h"
 #include "record/session.h"
 
 #include <errno.h>

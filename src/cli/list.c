@@ -5,8 +5,8 @@
 #include "cli/command.h"
 #include "cli/printable.h"
 #include "cli/probed_file.h"
-#include "probe/bind/sdt_bind.h"
 #include "probe/bind/tracepoint.h"
+#include "probe/bind/values/sdt_bind.h"
 
 #include <fnmatch.h>
 

@@ -3,7 +3,7 @@
 #include "base/notice.h"
 #include "base/util.h"
 #include "cli/interrupts.h"
-#include "process/workload.h"
+#include "process/workload/workload.h"
 
 #include <sys/wait.h>
 

@@ -1,7 +1,7 @@
 // process/address_space.h: where a process has code, and which file each piece comes from.
 #pragma once
 
-#include "process/open_file.h"
+#include "process/files/open_file.h"
 
 // What is behind a piece of code. Generated code has neither, and the vDSO has no file.
 struct mapped_file {
@@ -20,7 +20,7 @@ struct mapping {
 	uint64_t bias;	       // run-time minus link-time; minus file offset if there is no object
 	struct open_file *file;
 	uint64_t listed_as;    // a hash of its line in /proc, or 0
-	bool is_moved_library; // see process/moved_code.h
+	bool is_moved_library; // see process/files/moved_code.h
 	bool replaced_other;   // another file's code had been at its address
 	bool is_in_doubt;      // and may be again, unnoticed
 };

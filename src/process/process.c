@@ -1,7 +1,7 @@
 #include "process/process.h"
 
-#include "process/live_file.h"
-#include "process/moved_code.h"
+#include "process/files/live_file.h"
+#include "process/files/moved_code.h"
 
 enum { MAX_ANCESTORS = 64 };
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "arch/host.h"
-#include "process/cgroup.h"
 #include "process/walk.h"
+#include "process/workload/cgroup.h"
 #include "record/session.h"
 #include "record/workload_labels.h"
 #include "stacks/pipeline.h"

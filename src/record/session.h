@@ -10,8 +10,8 @@
 #pragma once
 
 #include "lang/recipe/recipe_set.h"
-#include "process/launch.h"
-#include "process/predict_modules.h"
+#include "process/launch/launch.h"
+#include "process/launch/predict_modules.h"
 #include "process/process.h"
 #include "profile/profile.h"
 

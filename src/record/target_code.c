@@ -3,7 +3,7 @@
 #include "base/notice.h"
 #include "base/util.h"
 #include "cache/cache.h"
-#include "process/live_file.h"
+#include "process/files/live_file.h"
 
 static void list_modules(const struct address_space *space, struct module_list *out)
 {

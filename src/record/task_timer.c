@@ -2,7 +2,7 @@
 
 #include "base/notice.h"
 #include "base/util.h"
-#include "stacks/tasks.h"
+#include "stacks/live/tasks.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 #include "record/workload_labels.h"
 
 #include "base/util.h"
-#include "process/cgroup.h"
-#include "process/workload.h"
+#include "process/workload/cgroup.h"
+#include "process/workload/workload.h"
 
 #define KEPT_NS (60 * NS_PER_SECOND)
 #define NAMING_NS (5 * NS_PER_SECOND) // from a process's start, until its container has a name

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lang/recipe/recipe_set.h"
-#include "process/predict_modules.h"
+#include "process/launch/predict_modules.h"
 #include "process/process.h"
 
 // Never changes: binding a module again makes another.

@@ -1,7 +1,7 @@
 #include "stacks/interleave.h"
 
 #include "base/util.h"
-#include "stacks/later.h"
+#include "stacks/live/later.h"
 
 #define RETRY_PERIOD_NS (200 * NS_PER_MS) // a collection may have been under way
 #define DROPPED (FETCH_BEYOND_DEPTH - 1)  // as a depth

@@ -3,7 +3,7 @@
 #include "base/notice.h"
 #include "base/util.h"
 #include "cache/cache.h"
-#include "stacks/unclaimed.h"
+#include "stacks/finish/unclaimed.h"
 
 static uint32_t name_address(void *namer, uint32_t path, const struct address *address)
 {

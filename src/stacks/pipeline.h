@@ -10,10 +10,10 @@
 #pragma once
 
 #include "stacks/failed_reads.h"
-#include "stacks/finish.h"
-#include "stacks/inferred_steps.h"
+#include "stacks/finish/finish.h"
+#include "stacks/finish/inferred_steps.h"
 #include "stacks/interleave.h"
-#include "stacks/naming.h"
+#include "stacks/naming/naming.h"
 #include "stacks/runtime_labels.h"
 #include "stacks/stack_table.h"
 

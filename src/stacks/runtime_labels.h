@@ -5,7 +5,7 @@
 #pragma once
 
 #include "profile/profile.h"
-#include "stacks/otel_keys.h"
+#include "stacks/live/otel_keys.h"
 
 enum { MAX_LABEL_KEYS = 64, MAX_LABEL_VALUES = 2000 };
 

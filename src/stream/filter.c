@@ -1,7 +1,7 @@
 #include "stream/filter.h"
 
 #include "base/notice.h"
-#include "stream/perf_file.h"
+#include "stream/perf/perf_file.h"
 
 #include <errno.h>
 

@@ -7,7 +7,7 @@
 #include "stream/order.h"
 #include "stream/output.h"
 #include "stream/profile_sink.h"
-#include "stream/sysprof_writer.h"
+#include "stream/sysprof/sysprof_writer.h"
 
 enum stream_format { STREAM_UNKNOWN, STREAM_PERF, STREAM_SYSPROF, STREAM_PROFILE };
 enum stream_filter_mode { STREAM_UNWIND, STREAM_COPY, STREAM_DISCARD };

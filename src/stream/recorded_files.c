@@ -2,7 +2,7 @@
 
 #include "base/notice.h"
 #include "cache/cache.h"
-#include "process/live_file.h"
+#include "process/files/live_file.h"
 #include "process/perf_record.h"
 
 struct file_search {

@@ -1,5 +1,5 @@
 // Any bytes as a JIT's perf map.
-#include "stacks/perf_map.h"
+#include "stacks/naming/perf_map.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

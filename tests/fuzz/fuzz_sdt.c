@@ -1,5 +1,5 @@
 // SDT notes, and their operands in each architecture's syntax, down to fetch programs.
-#include "probe/bind/sdt_bind.h"
+#include "probe/bind/values/sdt_bind.h"
 
 #include <assert.h>
 

@@ -11,7 +11,7 @@
 #include "arch/instruction.h"
 #include "base/util.h"
 #include "record/engine.h"
-#include "stacks/inferred_steps.h"
+#include "stacks/finish/inferred_steps.h"
 
 #include <inttypes.h>
 #include <signal.h>

@@ -132,7 +132,7 @@ static __always_inline enum walk_status record_frame(struct scratch *s)
 	return has_claimants ? ask_next_claimant(s) : steps ? ask_module(s, steps) : WALK_GOING_ON;
 }
 
-// User space checks a guess against the code: see stacks/unclaimed.h.
+// User space checks a guess against the code: see stacks/finish/unclaimed.h.
 static __always_inline void note_guess(struct scratch *s, __u64 size, bool was_interrupted)
 {
 	__u64 index = s->frames_end - 1, words = size / sizeof(__u64);

@@ -3,9 +3,9 @@
 #include "base/notice.h"
 #include "base/util.h"
 #include "binary/elf/attachment.h"
-#include "probe/bind/column.h"
 #include "probe/bind/stored.h"
 #include "probe/bind/tracepoint.h"
+#include "probe/bind/values/column.h"
 
 #include <ctype.h>
 

@@ -1,8 +1,8 @@
 #include "probe/bind/python_quirk.h"
 
 #include "base/util.h"
-#include "probe/bind/column.h"
 #include "probe/bind/stored.h"
+#include "probe/bind/values/column.h"
 
 static bool is_python_3_11(struct object *object)
 {

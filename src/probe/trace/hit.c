@@ -3,8 +3,8 @@
 #include "base/notice.h"
 #include "base/util.h"
 #include "lang/fetch/splice.h"
-#include "probe/bind/nulls.h"
-#include "probe/bind/sdt_bind.h"
+#include "probe/bind/values/nulls.h"
+#include "probe/bind/values/sdt_bind.h"
 
 enum { MAX_OUTPUT = 48 << 10, MAX_STACK_ARGUMENT_BYTES = 4096 };
 

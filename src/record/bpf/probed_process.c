@@ -1,7 +1,7 @@
 #include "record/bpf/probed_process.h"
 
 #include "base/notice.h"
-#include "process/code_move.h"
+#include "process/files/code_move.h"
 #include "record/target_code.h"
 
 enum { MAX_HELPER_LIBRARY = 1 << 20 }; // bytes: a larger one is not there to move others' code

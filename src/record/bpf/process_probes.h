@@ -3,8 +3,8 @@
 //
 // An inherited uprobe event makes the target's fork() fail, and one on the whole file would slow
 // every process that maps it. So each process gets its own, as it appears. They are held back
-// while the process may be about to move its code (process/code_move.h), and are out while their
-// file is open for writing (bpf/link_guard.h).
+// while the process may be about to move its code (process/files/code_move.h), and are out while
+// their file is open for writing (bpf/link_guard.h).
 #pragma once
 
 #include "bpf/link_guard.h"

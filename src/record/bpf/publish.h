@@ -9,7 +9,7 @@
 #pragma once
 
 #include "bpf/kernel.h"
-#include "process/open_file.h"
+#include "process/files/open_file.h"
 #include "stacks/bindings.h"
 
 // Set kernel; the rest starts zeroed.

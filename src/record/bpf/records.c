@@ -1,7 +1,7 @@
 // record/bpf/records.c: from the ring's records to counted stacks.
 #include "record/bpf/engine.h"
 
-#include "process/live_file.h"
+#include "process/files/live_file.h"
 #include "process/memory.h"
 
 #include <bpf/bpf.h>

@@ -2,8 +2,8 @@
 #include "arch/host.h"
 #include "base/buffer.h"
 #include "binary/elf/sdt.h"
-#include "probe/bind/sdt_argument.h"
 #include "probe/bind/spec.h"
+#include "probe/bind/values/sdt_argument.h"
 #include "unit.h"
 
 static void expect_spec(const char *text, const char *expected)

@@ -1,5 +1,5 @@
 // A launched command, which the ptrace engine may be tracing.
-#include "process/launch.h"
+#include "process/launch/launch.h"
 #include "unit.h"
 
 #include <signal.h>
