@@ -37,6 +37,7 @@ struct thread_clock {
 struct allocating {
 	__u64 sp, pc;		     // at the entry of the call that it is in; sp is 0 outside one
 	__u64 operation, address;    // of that call: what it does, and its first argument
+	__u64 old_size;		     // of mremap
 	__u64 size, weight;	     // the weight is 0 unless it is sampled
 	__u64 entered_ns;	     // or 0 if it is neither sampled nor timed
 	__u64 interval, left, point; // bytes: of this stretch, to its end, and to its sampled byte
@@ -206,9 +207,9 @@ struct allocation_record {
 	__u32 pid, tid;
 	__u64 entered_ns; // the weight of the stack record that came for this call
 	__u64 address, size;
-	__u64 weight;	   // the bytes that it stands for
-	__u64 old_address; // of mremap
-	__u64 is_followed; // so its free will be told
+	__u64 weight;		     // the bytes that it stands for
+	__u64 old_address, old_size; // of mremap
+	__u64 is_followed;	     // so its free will be told
 };
 
 struct allocation_counters {

@@ -71,7 +71,9 @@ WAY by_mmap()
 	char *area = (char *)mmap(NULL, 16UL * MIB, PROT_READ | PROT_WRITE, flags, -1, 0);
 	area = (char *)mremap(area, 16UL * MIB, 32UL * MIB, MREMAP_MAYMOVE);
 	munmap(area + 4L * MIB, 8UL * MIB);
-	tell(__func__, 48UL * MIB, 24UL * MIB);
+	// Only a part moves, and the rest stays in use.
+	kept = mremap(area + 12L * MIB, 4UL * MIB, 6UL * MIB, MREMAP_MAYMOVE);
+	tell(__func__, 54UL * MIB, 26UL * MIB);
 }
 
 #ifdef __GLIBC__

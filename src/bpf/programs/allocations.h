@@ -109,6 +109,7 @@ static __always_inline bool begin_call(struct allocating *own, const struct pt_r
 	own->nested = 0;
 	own->operation = operation;
 	own->address = host_argument(registers, 0);
+	own->old_size = host_argument(registers, 1);
 	own->size = size_of_call(registers, operation);
 	own->weight = operation >= ALLOCATOR_MMAP || !own->size ? own->size
 								: weigh_allocation(own, own->size);
@@ -146,6 +147,7 @@ static __always_inline bool end_call(struct allocating *own, const struct pt_reg
 	record->size = own->size;
 	record->weight = own->weight;
 	record->old_address = own->address;
+	record->old_size = own->old_size;
 	if (own->operation >= ALLOCATOR_MMAP)
 		return true;
 	struct block_key key = {record->pid, address};

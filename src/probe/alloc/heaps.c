@@ -97,7 +97,7 @@ static void unmap(struct process_heap *heap, uint64_t start, uint64_t size)
 	const struct region *all = heap->regions.items;
 	while (last < heap->regions.count && all[last].start < end)
 		last++;
-	if (last == first)
+	if (last == first || !size)
 		return;
 	struct region left[2];
 	if (all[first].start < start)
@@ -116,8 +116,7 @@ static bool map_region(struct process_heap *heap, const struct allocation_record
 		if (old == heap->regions.count ||
 		    heap->regions.items[old].start > record->old_address)
 			return false;
-		unmap(heap, record->old_address,
-		      heap->regions.items[old].end - record->old_address);
+		unmap(heap, record->old_address, record->old_size);
 	}
 	unmap(heap, record->address, record->size);
 	size_t at = region_after(heap, record->address);
