@@ -206,7 +206,7 @@ static size_t needed_attr_size(const struct perf_file *file)
 	return MIN(size, PERF_ATTR_SIZE_VER7);
 }
 
-void perf_file_write_start(struct perf_file *file, struct output *output)
+struct error *perf_file_write_start(struct perf_file *file, struct output *output)
 {
 	uint32_t attr_size = (uint32_t)needed_attr_size(file);
 	vec_for_each(event, &file->events) {
@@ -214,6 +214,13 @@ void perf_file_write_start(struct perf_file *file, struct output *output)
 		memcpy(event->attr.data + offsetof(struct perf_event_attr, size), &attr_size,
 		       sizeof(attr_size));
 		perf_attr_rewrite(event->attr.data, attr_size);
+		size_t record_size = sizeof(struct perf_event_header) + attr_size + event->ids.size;
+		if (!output->is_seekable && align_up(record_size, sizeof(uint64_t)) > UINT16_MAX)
+			return error_hint(error_create(ERROR_FAILED,
+						       "an event has %zu counters, more than "
+						       "perf's format for pipes can list",
+						       event->ids.size / sizeof(uint64_t)),
+					  "write to a file with -o");
 	}
 	for (unsigned feature = 0; feature < PERF_FEATURE_COUNT; feature++) {
 		struct buffer *body = &file->features[feature];
@@ -224,6 +231,7 @@ void perf_file_write_start(struct perf_file *file, struct output *output)
 		write_file_start(file, output);
 	else
 		write_pipe_start(file, output);
+	return NULL;
 }
 
 void perf_file_write_end(struct perf_file *file, struct output *output)

@@ -54,7 +54,7 @@ void perf_file_drop(struct perf_file *file);
 bool perf_file_has_feature(const struct perf_file *file, unsigned feature);
 
 // The records go between these two.
-void perf_file_write_start(struct perf_file *file, struct output *output);
+MUST_USE struct error *perf_file_write_start(struct perf_file *file, struct output *output);
 void perf_file_write_end(struct perf_file *file, struct output *output);
 
 // Changes a feature to suit the output. False if it no longer applies at all.

@@ -285,7 +285,7 @@ static struct error *run_file_mode(struct perf_stream *stream)
 			TRY(learn_feature(stream, feature, cursor_of(&file.features[feature])));
 	struct perf_section data = file.header.data;
 	if (filter->order.output)
-		perf_file_write_start(&file, &filter->output);
+		TRY(perf_file_write_start(&file, &filter->output));
 	filter->has_result = true;
 	input_seek(&filter->input, data.offset);
 	struct error *err = take_records(stream, data.size ? data.offset + data.size : UINT64_MAX);

@@ -302,3 +302,17 @@ def test_valgrind_finds_nothing(filed, piped):
     for path in filed, "capture":
         run(need("valgrind"), "-q", "--leak-check=full", "--error-exitcode=9", RELEASE, "unwind",
             "-i", path, "-o", "out")
+
+
+def test_more_counters_than_a_pipe_can_list_need_a_file(filed):
+    """There is one for each thread on each CPU."""
+    data = bytearray(filed.read_bytes())
+    attr_size, attrs = struct.unpack_from("<QQ", data, 16)
+    start, size = struct.unpack_from("<QQ", data, attrs + attr_size - 16)
+    ids = data[start:start + size] + struct.pack("<9000Q", *range(1 << 40, (1 << 40) + 9000))
+    struct.pack_into("<QQ", data, attrs + attr_size - 16, len(data), len(ids))
+    pathlib.Path("many").write_bytes(data + ids)
+    refused = truestack("unwind", "-i", "many", "-o", "-", status=1)
+    assert "write to a file" in refused.stderr and not refused.stdout
+    truestack("unwind", "-i", "many", "-o", "out")
+    assert_same_as_perf(filed, "out")
