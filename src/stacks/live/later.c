@@ -21,6 +21,7 @@ bool later_run(struct later_runner *runner, uint32_t module, const struct fetch_
 		if (!live_reader_init(reader, runner->stack->process, module,
 				      (pid_t)runner->stack->labels.tid, runner->tables))
 			return false;
+		reader->watches = true;
 		runner->module = module;
 	}
 	if (!run_once(reader, later, arguments, out))

@@ -5,7 +5,10 @@
 static bool read_memory(void *context, uint64_t address, bool in_kernel, void *out, size_t size)
 {
 	struct live_reader *reader = context;
-	return !in_kernel && remote_memory_watch(&reader->memory, address, out, size);
+	if (in_kernel)
+		return false;
+	return reader->watches ? remote_memory_watch(&reader->memory, address, out, size)
+			       : remote_memory_read(&reader->memory, address, out, size);
 }
 
 static bool count_lines(void *context, enum fetch_form form, uint64_t address, uint64_t size,

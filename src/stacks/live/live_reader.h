@@ -14,6 +14,7 @@ struct live_reader {
 	struct remote_memory memory;
 	uint64_t bias;
 	bool omits_known_tables; // so the output is good only while `tables` has them
+	bool watches;		 // the words that it reads, for remote_memory_is_unchanged()
 };
 
 // `module` is the number of the programs' own. `tid` is one of the process's threads, or 0. Fails
