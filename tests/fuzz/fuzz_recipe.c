@@ -19,12 +19,19 @@ static bool read_input(void *context, uint64_t address, bool in_kernel, void *ou
 	return !in_kernel && address % 7;
 }
 
+// The second time fills the store of known frames, and the third takes them from there.
 static void decode(const struct fetch_program *program, const void *items, size_t size)
 {
 	AUTO(table_store) struct table_store *tables = table_store_create();
+	AUTO(known_frames) struct known_frames known = {0};
 	AUTO(script_frames) struct script_frames decoded = {0};
-	script_frames_decode(&decoded, program, items, size, FETCH_DONE,
-			     &(struct yield_context){tables});
+	AUTO(buffer) struct buffer text = {0};
+	for (int time = 0; time < 3; time++) {
+		script_frames_decode(&decoded, program, items, size, FETCH_DONE,
+				     &(struct yield_context){tables, time ? &known : NULL});
+		vec_for_each(frame, &decoded.frames)
+			buffer_printf(&text, "%s%s", frame->name, frame->file);
+	}
 }
 
 static void run_hooks(const struct hook_list *hooks, struct cursor input)
