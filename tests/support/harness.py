@@ -68,6 +68,23 @@ def running(*command, **options):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
+@contextlib.contextmanager
+def first_in_line():
+    """What starts here has the highest priority, and one CPU.
+
+    A target that gives up the priority (`nice -n 20`) then hardly runs while truestack has work, so
+    a race between them does not depend on the machine's load.
+    """
+    cpus, priority = os.sched_getaffinity(0), os.getpriority(os.PRIO_PROCESS, 0)
+    os.setpriority(os.PRIO_PROCESS, 0, -20)
+    os.sched_setaffinity(0, {max(cpus)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cpus)
+        os.setpriority(os.PRIO_PROCESS, 0, priority)
+
+
 def wait_until(condition, seconds=20):
     deadline = time.monotonic() + seconds
     while not condition():

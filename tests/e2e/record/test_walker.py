@@ -10,8 +10,8 @@ import struct
 
 import pytest
 
-from harness import (PROGRAMS, compiled, is_complete, need, needs_root, record, run, share,
-                     single_step, truestack, wait_until)
+from harness import (PROGRAMS, RELEASE, compiled, first_in_line, is_complete, need, needs_root,
+                     record, run, share, single_step, truestack, wait_until)
 
 pytestmark = needs_root
 
@@ -138,10 +138,24 @@ def test_code_without_symbols_merges_by_function(monkeypatch, tmp_path):
 def test_children_that_live_20_ms_get_whole_named_stacks():
     """Each is a file of its own, which has no table yet, and which is deleted as it ends."""
     script = f"for i in $(seq 15); do cp {shapes()} ./job; ./job 0.02 realigned; rm job; done"
-    stacks = record("--", "sh", "-c", script).stacks
+    with first_in_line():
+        stacks = record("--", "nice", "-n", 20, "sh", "-c", script).stacks
     assert share(stacks, lambda stack: "realigned" in stack, lambda stack: stack[0] == "job") > 0.8
     check_chains(stacks, ["realigned"])
     assert share(stacks, is_complete, lambda stack: stack[0] == "job") >= 0.99
+
+
+def test_ptrace_takes_no_sample_of_a_process_that_has_just_ended():
+    """The parent leaves them as zombies, which /proc goes on showing."""
+    loop = """if True:
+        import os, sys
+        for _ in range(300):
+            child = os.posix_spawn(sys.argv[1], sys.argv[1:], {})
+            os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)"""
+    stacks = record("--engine", "ptrace", "--", "/usr/bin/python3", "-c", loop, shapes(), 0.002,
+                    "work", rate=2999, binary=RELEASE).stacks
+    assert any("spin" in stack for stack in stacks)
+    assert not any("[incomplete: address outside any code]" in stack for stack in stacks)
 
 
 @pytest.mark.parametrize("in_place", [False, True])
