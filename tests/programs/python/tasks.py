@@ -153,7 +153,7 @@ async def serving():
     waited = {slow: 0, quick: 0}
 
     async def client(first):
-        for endpoint in ([slow, quick, quick, quick] * 15)[first:]:
+        for endpoint in ([slow, quick, quick, quick] * 25)[first:]:
             start = time.monotonic()
             await endpoint()
             waited[endpoint] += time.monotonic() - start
