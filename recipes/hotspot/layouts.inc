@@ -87,7 +87,7 @@ struct PcDesc {
 };
 
 // A piece of generated code is a CodeBlob, which follows a HeapBlock. A compiled method's blob is an
-// nmethod. They are declared as one struct, so that a frame costs one read of them.
+// nmethod. They are declared as one struct.
 const BLOB = size_of("HeapBlock");
 const NMETHOD_SIZE = size_of("nmethod");
 

@@ -88,7 +88,9 @@ function generator_in(object) {
 function yield_task(struct future *task) {
     PyGenObject *last = 0;
     count = 0;
-    for (gen = generator_in((void *)task->coroutine); gen && is_suspended(gen); gen = generator_in(delegate_of(gen))) {
+    PyGenObject *gen = 0;
+    for (object = (void *)task->coroutine; (gen = generator_in(object)) && is_suspended(gen);
+         object = (void *)delegate_of(gen)) {
         yield_frame(frame_of(gen));
         last = gen;
         count++;

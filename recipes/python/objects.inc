@@ -15,7 +15,6 @@ struct dict { @(head + 16) struct dict_keys *keys; @(head + 24) void *values; };
 
 function type_of(object) { return ((struct object *)object)->type; }
 function unwrap(object) { return ((struct wrapper *)object)->wrapped; }
-function ascii(string) { return utf8((PyASCIIObject *)string + 1, ((PyASCIIObject *)string)->length); }
 
 // The object's class, or one of its bases, if it has that name. Else NULL.
 function base_named(object, name) {
@@ -37,7 +36,7 @@ when version < 311 {
     function entry_words(keys) { return 3; }
 } else {
     enum { GENERAL_KEYS = 0, SPLIT_KEYS = 2 };
-    struct dict_keys { @0 long references; @8 u8 log2_size; @9 u8 log2_index_bytes; @10 u8 kind;
+    struct dict_keys { @8 u8 log2_size; @9 u8 log2_index_bytes; @10 u8 kind;
                        @24 long count; @32 char indexes[1]; };
 
     function entries_of(keys) { return keys->indexes + (1 << keys->log2_index_bytes); }

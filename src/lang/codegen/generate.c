@@ -318,22 +318,6 @@ static void generate_in_ranges(struct generator *g, const struct term *term, fet
 }
 
 // Byte by byte, since a shorter string may end where its mapping does.
-static void generate_spells(struct generator *g, const struct term *term, fetch_label differs)
-{
-	struct fetch_operand text = generate_slot(g, term->a);
-	fetch_slot byte = emit_take_slot(g->emitter);
-	for (int64_t i = 0; i < term->value; i++) {
-		emit(g->emitter,
-		     (struct fetch_insn){FETCH_LOAD, .size = 1, .in_kernel = g->in_kernel,
-					 .dst = byte, .a = text.slot, .target = g->fail,
-					 .value = i});
-		emit_jump_if(g->emitter, FETCH_JUMP_NOT_EQUAL, byte, (uint8_t)term->text[i],
-			     differs);
-	}
-	emit_release_slot(g->emitter, byte);
-	operand_release(g, text);
-}
-
 static void generate_readable(struct generator *g, const struct term *term, fetch_label if_not)
 {
 	struct catch catch = catch_begin(g, if_not);
@@ -559,6 +543,7 @@ struct error *generate_program(struct generator g, const struct term *body,
 	generate_failures(&g);
 	emit_bind(&emitter, g.fail);
 	emit_end(&emitter, on_failure);
+	TRY(g.later_error);
 	TRY(generator_error(&g));
 	return emit_finish(&emitter, ret);
 }

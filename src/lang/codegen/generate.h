@@ -28,6 +28,7 @@ struct generator {
 	unsigned depth;
 	size_t work;
 	bool gave_up;
+	struct error *later_error; // of the first `later:` call that could not be compiled
 	VEC(struct explained_failure {
 		fetch_label label;
 		const char *origin;
@@ -53,6 +54,8 @@ struct fetch_operand {
 
 void generate_statement(struct generator *g, const struct term *term);
 void generate_value(struct generator *g, const struct term *term, fetch_slot dst);
+// Falls through if the text of a TERM_SPELLS is its literal.
+void generate_spells(struct generator *g, const struct term *term, fetch_label differs);
 // Goes to target if the term's truth is `when`.
 void generate_branch(struct generator *g, const struct term *term, bool when, fetch_label target);
 // One item for each piece of text, or one for a number.

@@ -332,9 +332,10 @@ static void generate_later(struct generator *g, const struct yield *yield)
 	for (const struct term *step = yield->later_arguments; step; step = step->b)
 		generate_number(g, step->a, (struct item_sink){YIELD_LATER_ARGUMENT});
 	struct fetch_program later = {0};
-	g->gave_up |=
-		!succeeded(generate_program((struct generator){.object = g->object},
-					    yield->later_body, FETCH_DONE, FETCH_FAILED, &later));
+	if (!g->later_error)
+		g->later_error =
+			generate_program((struct generator){.object = g->object}, yield->later_body,
+					 FETCH_DONE, FETCH_FAILED, &later);
 	emit(g->emitter,
 	     (struct fetch_insn){FETCH_EMIT_MARK, .field = YIELD_LATER, .form = FETCH_FORM_MARK,
 				 .detail = (uint32_t)g->emitter->program.later.count});

@@ -7,6 +7,7 @@
 #include "lang/recipe/stored_hooks.h"
 #include "unit.h"
 
+#include <sys/mman.h>
 #include <sys/uio.h>
 
 struct link {
@@ -163,6 +164,37 @@ TEST(text_of_every_kind)
 		AUTO(heap) char *body = xasprintf("yield(name: %s);", cases[i][0]);
 		assert_gives("", body, cases[i][1]);
 	}
+}
+
+// Only the first `readable` bytes lie before a page that cannot be read.
+TEST(a_comparison_is_unknown_only_if_all_that_can_be_read_is_equal)
+{
+	static const char literal[] = "abcdefghijklmnopqr";
+	AUTO(heap)
+	char *body = xasprintf("yield(name: ((char *)wild == \"%s\") ?? 2);", literal);
+	AUTO(hook_list) struct hook_list hooks = {0};
+	AUTO(table_store) struct table_store *tables = table_store_create();
+	assert_ok(bind("", body, &hooks));
+	size_t page = (size_t)getpagesize();
+	char *pages =
+		mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	assert_int_equal(mprotect(pages + page, page, PROT_NONE), 0);
+	struct link *before = wild;
+	for (size_t readable = 0; readable <= sizeof(literal); readable++) {
+		for (size_t changed = 0; changed <= readable; changed++) {
+			char *text = memcpy(pages + page - readable, literal, readable);
+			if (changed < readable)
+				text[changed] ^= 0x40;
+			wild = (struct link *)(void *)text;
+			AUTO(buffer) struct buffer found = {0};
+			run(hooks.items, tables, &found);
+			const char *unchanged = readable < sizeof(literal) ? "2" : "1";
+			assert_string_equal(buffer_text(&found),
+					    changed < readable ? "0" : unchanged);
+		}
+	}
+	wild = before;
+	munmap(pages, 2 * page);
 }
 
 TEST(statements)
@@ -432,6 +464,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(text_of_every_kind),
+		cmocka_unit_test(a_comparison_is_unknown_only_if_all_that_can_be_read_is_equal),
 		cmocka_unit_test(statements),
 		cmocka_unit_test(functions_are_inlined),
 		cmocka_unit_test(constants_come_from_the_file),
