@@ -20,7 +20,6 @@
 
 enum {
 	FIRST_PID_NAMESPACE = (int)0xeffffffc, // its inode
-	SCRATCHES_AT_PROBES = 4,
 	MAX_BIASES = 1 << 16,
 	MAX_TABLES = 1 << 14,
 	MAX_REMEMBERED = 1 << 14,
@@ -140,7 +139,7 @@ static struct error *configure(struct kernel *kernel)
 	struct stat namespace;
 	if (stat("/proc/self/ns/pid", &namespace) < 0)
 		return error_from_errno(errno, "cannot find truestack's PID namespace in /proc");
-	kernel->maps.scratches_per_cpu = options->at_probes ? SCRATCHES_AT_PROBES : 1;
+	kernel->maps.scratches_per_cpu = options->at_probes ? MAX_SCRATCHES_PER_CPU : 1;
 	kernel->maps.has_cgroup = options->cgroup_fd >= 0;
 	bpf->rodata->page_shift = (uint32_t)__builtin_ctz((unsigned)getpagesize());
 	bpf->rodata->settings = (struct sampler_settings){

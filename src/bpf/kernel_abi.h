@@ -89,7 +89,7 @@ enum module_flag {
 struct process_runtimes {
 	__u64 code[MAX_RUNTIMES]; // an address in each, or 0
 	__u8 flags[MAX_RUNTIMES];
-	// If not, user space walks its generated code: a recipe is waiting, or a guess has been
+	// If 0, user space walks its generated code: a recipe is waiting, or a guess has been
 	// wrong.
 	__u32 is_settled;
 };
@@ -126,7 +126,8 @@ enum stack_flag {
 	STACK_AT_PROBE = 1 << 2,
 	STACK_COPY_IS_CUT = 1 << 3,
 	STACK_PREEMPTED = 1 << 4, // with STACK_OFF_CPU
-	STACK_RESUMED = 1 << 5, // the same: the thread runs again here, after a wait of that weight
+	// With STACK_OFF_CPU: the thread runs again here, after a wait of that weight.
+	STACK_RESUMED = 1 << 5,
 };
 
 #define KERNEL_MAX_FRAMES 127
@@ -231,6 +232,7 @@ struct task_record {
 	__u64 kernel[KERNEL_MAX_FRAMES];
 };
 
+#define MAX_SCRATCHES_PER_CPU 4 // at probes, which can sleep or be preempted
 #define SAVED_MAX_FRAMES 2048
 
 // The part of a walk's scratch space that a module's hooks use. The scratch space starts with it.

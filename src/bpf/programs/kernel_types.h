@@ -144,7 +144,7 @@ struct task_group {
 struct task_struct {
 	int on_cpu;
 	unsigned __state, flags;
-	int pid, tgid;
+	int pid;
 	struct mm_struct *mm;
 	struct task_struct *real_parent, *group_leader;
 	struct pid *thread_pid;

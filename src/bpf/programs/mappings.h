@@ -39,7 +39,7 @@ struct mapping_finder {
 	__u64 range_last; // of the mapping, or the gap between two, that find_vma() has come to
 	__u32 cached_count, next_victim;
 	struct code_mapping found;
-	struct file_key file; // of the last mapping that was not cached
+	struct file_key file; // of the last look-up; zero if that was cached
 	struct code_mapping cached[CACHED_MAPPINGS];
 	__u64 node[MAPLE_NODE_WORDS];
 };
@@ -189,13 +189,13 @@ __attribute__((noinline)) enum walk_status find_code(struct mapping_finder *find
 {
 	if (!finder)
 		return WALK_DEFERRED;
+	finder->file = (struct file_key){0};
 	for (__u32 i = 0; i < CACHED_MAPPINGS && i < finder->cached_count; i++) {
 		if (address - finder->cached[i].start < finder->cached[i].size) {
 			finder->found = finder->cached[i];
 			return WALK_GOING_ON;
 		}
 	}
-	finder->file = (struct file_key){0};
 	__u64 result = find_vma(finder, address);
 	struct vm_area_struct *vma = (void *)result;
 	if (result == VMA_UNSURE)

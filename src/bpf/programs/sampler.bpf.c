@@ -13,7 +13,6 @@
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
-#define MAX_SCRATCHES_PER_CPU 4
 // A sample this slow, as of an endless recipe, is followed by a rest, so the target still runs.
 #define SLOW_SAMPLE_NS 400000
 #define REST_FACTOR 4
@@ -187,7 +186,9 @@ static __always_inline int continue_stack(void *context, void *programs, struct 
 		beyond->bias = module->bias;
 		beyond->pc = 0;
 		beyond->module = module->number;
-		beyond->depth = FETCH_BEYOND_DEPTH;
+		// An earlier stack's frames must not pass for callers.
+		for (int i = 0; i <= FETCH_MAX_CALLERS; i++)
+			beyond[i].depth = FETCH_BEYOND_DEPTH;
 		beyond->flags = FETCH_FRAME_BEYOND;
 		bpf_tail_call(context, programs, module->program);
 	}

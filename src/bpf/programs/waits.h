@@ -4,10 +4,9 @@
 // would cost too much, waits are passed over, and only timed. A stack does not change while its
 // thread waits, so it can still be walked when the thread resumes:
 //
-//	a wait as long as the threshold		is walked, and weighs its own length
-//	a shorter one				adds to what the thread is owed; the one that takes
-//						that over the threshold is walked, and weighs as
-// much
+// - A wait as long as the threshold is walked, and weighs its own length.
+// - A shorter one adds to what the thread is owed. The one that takes that over the threshold is
+//   walked, and weighs as much.
 //
 // So each thread's total is right, each stack's share is unbiased, and no long wait is missed.
 #pragma once

@@ -35,6 +35,7 @@ __attribute__((noinline)) int save_frame(struct scratch *s, __u32 site)
 	const struct code_mapping *in = &s->finder.found;
 	struct fetch_frame *frame = &s->hooks.saved[index];
 	registers_copy(&frame->registers, &s->walker.frame, HOST_REGISTER_COUNT);
+	frame->cfa = 0; // until the step from it has been taken
 	frame->bias = in->bias;
 	frame->pc = walker_lookup_pc(&s->walker) - in->bias;
 	frame->module = in->module.number;
@@ -294,6 +295,7 @@ __attribute__((noinline)) int begin_walk(struct scratch *s)
 	find_return_probes(s, task);
 	if (is_compat) {
 		record->flags |= STACK_COMPAT;
+		s->stopped_in = (struct file_key){0};
 		record->status = HOST_WALKS_COMPAT ? WALK_DEFERRED : WALK_NO_REGISTERS;
 		return 0;
 	}

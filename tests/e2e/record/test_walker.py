@@ -67,6 +67,13 @@ def test_i386_is_walked_in_user_space():
     check_chains(record("--", shapes("-m32"), 0.05, *names).stacks, names)
 
 
+def test_i386_takes_nothing_over_from_the_last_stack_on_its_cpu():
+    script = f"{shapes()} 0.2 work & {shapes('-m32')} 0.1 realigned; wait"
+    stacks = record("--", "taskset", "-c", min(os.sched_getaffinity(0)), "sh", "-c", script).stacks
+    assert share(stacks, lambda stack: "realigned" in stack) > 0.2
+    assert share(stacks, is_complete) >= 0.95
+
+
 def test_i386_on_an_alternate_signal_stack_is_marked():
     chains = chains_under_spin(record("--", shapes("-m32"), 0.05, "signals").stacks)
     assert chains and all(chain.startswith("[incomplete: stack copy too short]")
