@@ -7,7 +7,7 @@
 #define MAX_WAIT_NS (10 * NS_PER_SECOND) // for a runtime to get ready, if it has been asked often
 enum { MIN_TRIES = 20 };
 
-struct wait {
+struct bind_retry {
 	uint64_t group_hash;
 	bool wants_process;
 	uint64_t first_try_ns, last_try_ns;
@@ -32,10 +32,10 @@ bool bindings_are_due(const struct bindings *bindings, const struct module *modu
 }
 
 // See stacks/interleave.h.
-static enum pairing default_pairing(const struct fetch_program *program)
+static enum pairing default_pairing(const struct fetch_program *program, const struct arch *arch)
 {
 	vec_for_each(insn, &program->insns)
-		if ((insn->op == FETCH_REGISTER && insn->value != ARCH_HOST->sp) ||
+		if ((insn->op == FETCH_REGISTER && insn->value != arch->sp) ||
 		    (insn->op == FETCH_INPUT && !insn->detail &&
 		     (insn->value == FETCH_INPUT_CFA || insn->value == FETCH_INPUT_PC)))
 			return PAIRING_INNERMOST;
@@ -54,7 +54,9 @@ static void keep_hooks(struct bindings *bindings, const struct module *module,
 		hooks->steps_generated |= hook->steps_generated;
 		hooks->has_samples |= hook->kind == HOOK_SAMPLE;
 		hook->pauses = fetch_program_pauses(&hook->program);
-		hook->pairing = hook->pairing ?: default_pairing(&hook->program);
+		hook->pairing =
+			hook->pairing
+				?: default_pairing(&hook->program, object_arch(module->object));
 		hooks->pauses |= hook->pauses;
 		vec_for_each(id, &hook->program.modules)
 			intern_string(&bindings->global_homes, *id);
@@ -98,7 +100,7 @@ static void stop_waiting(struct bindings *bindings, const struct module *module)
 }
 
 // Plans another try, if that can fare better: among other modules, or a little later in a process.
-static bool plan_try(struct wait *wait, const struct module_list *group, bool has_process)
+static bool plan_try(struct bind_retry *wait, const struct module_list *group, bool has_process)
 {
 	uint64_t group_hash = 1, now = monotonic_ns();
 	vec_for_each(other, group)
@@ -126,7 +128,7 @@ struct error *bindings_bind(struct bindings *bindings, struct module *module,
 	const struct mapping *mapping =
 		process ? address_space_of_module(&process->space, module->number) : NULL;
 	union map_value *slot = map_slot(&bindings->waiting, module->number, NULL);
-	struct wait *wait = slot->pointer = slot->pointer ?: NEW(struct wait);
+	struct bind_retry *wait = slot->pointer = slot->pointer ?: NEW(struct bind_retry);
 	if (!plan_try(wait, group, mapping))
 		return NULL;
 
@@ -156,7 +158,8 @@ struct error *bindings_bind(struct bindings *bindings, struct module *module,
 
 bool bindings_await_process(const struct bindings *bindings, const struct module *module)
 {
-	const struct wait *wait = module ? map_pointer(&bindings->waiting, module->number) : NULL;
+	const struct bind_retry *wait =
+		module ? map_pointer(&bindings->waiting, module->number) : NULL;
 	return wait && wait->wants_process;
 }
 

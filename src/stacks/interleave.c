@@ -46,14 +46,14 @@ static bool run_later(void *context, const struct fetch_program *later,
 // Of several values for one key, the first counts, which is that of the innermost frame.
 static void keep_labels(struct pass *pass, const struct buffer *texts)
 {
-	struct profile *profile = pass->context->profile;
+	struct arena *kept = &pass->out->label_texts;
 	for (struct cursor c = cursor_over(texts->data, texts->size);
 	     cursor_left(&c) && !c.overrun;) {
-		struct label label = {.key = profile_string(profile, cursor_string(&c))};
-		label.value = profile_string(profile, cursor_string(&c));
+		struct label label = {.key = arena_strdup(kept, cursor_string(&c))};
+		label.value = arena_strdup(kept, cursor_string(&c));
 		bool is_new = *label.key && *label.value;
 		vec_for_each(other, &pass->out->labels)
-			is_new &= other->key != label.key;
+			is_new &= !streq(other->key, label.key);
 		if (is_new)
 			vec_push(&pass->out->labels, label);
 	}
@@ -293,6 +293,7 @@ void interleave(const struct raw_stack *stack, const struct interleave_context *
 	out->incomplete = NULL;
 	out->has_run_later = false;
 	out->failed = (struct failed_read){0};
+	arena_drop(&out->label_texts);
 	known_frames_trim(&out->known);
 	decode_output(&pass);
 	later_runner_drop(&pass.later);
@@ -325,6 +326,7 @@ void interleaving_drop(struct interleaving *interleaving)
 	vec_drop(&interleaving->frames);
 	vec_drop(&interleaving->missing_tables);
 	vec_drop(&interleaving->labels);
+	arena_drop(&interleaving->label_texts);
 	buffer_drop(&interleaving->printed);
 	script_frames_drop(&interleaving->scratch);
 	known_frames_drop(&interleaving->known);

@@ -48,17 +48,18 @@ struct interleaving {
 	VEC(struct yielded_frame) frames; // each segment's, innermost first
 	const char *incomplete;		  // why script frames are missing, or NULL
 	VEC(uint64_t) missing_tables;	  // see struct script_frames
-	struct label_list labels;	  // with the profile's strings
+	struct label_list labels;
+	struct arena label_texts;
 	struct buffer printed;
 	struct failed_read failed; // the first
 	// The innermost frame of generated code that no step block has claimed, or the stack's
 	// length.
 	size_t unclaimed_depth;
-	bool was_not_offered; // that frame, to a step block that the kernel did not have yet
+	bool was_not_offered; // the kernel walked that frame before its step block was loaded
 	bool has_run_later;   // for a key that was new
 	struct script_frames scratch;
-	struct known_frames
-		known; // with their numbers in the profile, so drop it when that changes
+	// They hold their numbers in the profile, so drop them when that changes.
+	struct known_frames known;
 };
 
 struct interleave_context {

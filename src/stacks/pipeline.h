@@ -48,7 +48,8 @@ void pipeline_drop(struct pipeline *pipeline); // a zeroed one is fine
 
 struct added_stack {
 	uint32_t id; // lasts until the next flush
-	// The same raw stack would give the same id again. Not so if a JIT has reused an address.
+	// The same raw stack would give the same id again. Not so if a perf map was asked, a table
+	// was missing or a read failed.
 	bool is_repeatable;
 	bool has_run_later;	 // so the process had to be read for it
 	bool has_frameless_code; // so the frame pointer cannot be followed through its generated

@@ -1,7 +1,8 @@
 // stacks/runtime_labels.h: the labels that recipes and --tag give a sample.
 //
 // A label such as a request's id can have a new value at every sample, and each makes new stacks.
-// So a key keeps its first values in a profile, and the rest are "other".
+// So a key keeps its first values in a profile, and the rest are "other". Names of threads, and
+// those of tasks in a dump, are all kept.
 #pragma once
 
 #include "profile/profile.h"

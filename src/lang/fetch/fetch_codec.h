@@ -1,5 +1,5 @@
 // lang/fetch/fetch_codec.h: a fetch program as bytes that are the same on every host, for the
-// cache.
+// cache. Its `later` programs are left to the caller.
 #pragma once
 
 #include "base/buffer.h"

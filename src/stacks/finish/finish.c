@@ -67,16 +67,6 @@ struct raw_stack finish_walk(const struct raw_stack *begun, const struct thread_
 	return stack;
 }
 
-static struct unwind_rule rule_at(struct module *module, uint64_t pc)
-{
-	const struct unwind_table *table = module ? module_table(module) : NULL;
-	if (!table)
-		return (struct unwind_rule){.kind = RULE_NONE};
-	struct walker w = {.target = {.layout = table->layout, .pages = table->pages}};
-	walker_find_rule(&w, pc);
-	return w.rule;
-}
-
 struct raw_stack finish_chain(const struct raw_stack *begun, const uint64_t *addresses,
 			      size_t count, struct finish_storage *storage)
 {
@@ -95,7 +85,8 @@ struct raw_stack finish_chain(const struct raw_stack *begun, const uint64_t *add
 		frame = mapping ? (struct native_frame){mapping->module, frame.pc - mapping->bias}
 				: (struct native_frame){0};
 		vec_push(&storage->native, frame);
-		rule = rule_at(frame.module, frame.pc);
+		rule = frame.module ? module_rule_at(frame.module, frame.pc)
+				    : (struct unwind_rule){.kind = RULE_NONE};
 	}
 	struct raw_stack stack = with_frames(begun, &storage->native);
 	stack.status = is_in_doubt		     ? WALK_MAPPINGS_IN_DOUBT

@@ -21,7 +21,7 @@ struct hook_input {
 	const struct thread_view *view;
 	const struct walked_frames *frames;
 	uint32_t first_depth; // how many frames of the stack come before these
-	bool is_complete;     // and through no generated code, which may have hidden a frame
+	bool is_complete;     // the walk reached the root, and met no unclaimed generated code
 };
 
 void hook_output_begin_run(struct buffer *out, uint32_t hook, uint32_t depth);

@@ -2,7 +2,7 @@
 //
 // Some runtimes keep only offsets into a script, which can have megabytes. So the text is read
 // once, as far as it has been asked about, and the count of lines before each block of it is kept.
-// An answer then takes the reading of one block.
+// An answer then takes the reading of one block. Lines end as they do in JavaScript.
 #pragma once
 
 #include "lang/recipe/table_store.h"

@@ -1,8 +1,8 @@
 // stacks/naming/jit.h: names generated code from its process's perf map.
 //
 // A JIT reuses addresses, so a frame is named as soon as it is seen. One that the map does not have
-// yet is tried again at the end, since Java writes its map only on request or at exit. A recording
-// is read after the fact, so there an address that has had several names gets none.
+// yet is tried again at the end, since Java writes its map only on request or at exit. Then,
+// and in a recording, it is too late to choose: an address that has had several names gets none.
 #pragma once
 
 #include "process/process.h"

@@ -174,8 +174,12 @@ static uint32_t add_generated(struct namer *namer, uint32_t path, const struct a
 {
 	struct jit *jit = jits_at(namer->jits, address->owner);
 	uint32_t id;
-	if (jit && jit_frame(jit, address->pc, namer->profile, &id))
-		return profile_path(namer->profile, path, id);
+	if (jit && jit_frame(jit, address->pc, namer->profile, &id) &&
+	    !perf_map_was_reused(&jit->map, address->pc)) {
+		struct frame marked = *profile_frame_at(namer->profile, id);
+		roles_mark_named(&namer->roles, &marked);
+		return profile_path(namer->profile, path, profile_frame(namer->profile, &marked));
+	}
 	if (jit)
 		jit->has_unnamed_code = true;
 	static const struct frame generated = {.name = "[generated code]"};

@@ -16,7 +16,7 @@ struct namer {
 	struct roles roles;
 	bool awaits_downloads; // of debuginfo, before it names a module's code
 	struct map known;
-	struct map marked; // ids of frames that came with their names, by their addresses
+	struct map marked; // ids of frames that came with their names, by their pointers
 	struct id_vec ids; // for each known address: a count, then that many frames
 	struct kallsyms *kernel;
 	bool kernel_tried, kernel_is_given;

@@ -2,7 +2,7 @@
 
 #include "base/util.h"
 
-enum { STRETCH_SHIFT = 12, MAX_LINKS = 1 << 23, READ_SIZE = 1 << 16, TAIL_SIZE = 256 };
+enum { PAGE_BITS = 12, MAX_LINKS = 1 << 23, READ_SIZE = 1 << 16, TAIL_SIZE = 256 };
 
 static void add_line(struct perf_map *map, const char *text, size_t length)
 {
@@ -15,9 +15,8 @@ static void add_line(struct perf_map *map, const char *text, size_t length)
 	    size > PERF_MAP_MAX_CODE_SIZE || start + size < start || map->links.count > MAX_LINKS)
 		return;
 	uint32_t id = intern_string(&map->names, name + strspn(name, " \t"));
-	for (uint64_t stretch = start >> STRETCH_SHIFT;
-	     stretch <= (start + size - 1) >> STRETCH_SHIFT; stretch++) {
-		union map_value *newest = map_slot(&map->newest, stretch, NULL);
+	for (uint64_t page = start >> PAGE_BITS; page <= (start + size - 1) >> PAGE_BITS; page++) {
+		union map_value *newest = map_slot(&map->newest, page, NULL);
 		vec_push(&map->links, (struct perf_map_link){start, (uint32_t)size, id,
 							     (uint32_t)newest->number});
 		newest->number = map->links.count;
@@ -60,7 +59,9 @@ void perf_map_update(struct perf_map *map, int fd)
 // The newest line that covers the address and has a name other than `except`.
 static const char *find_name(const struct perf_map *map, uint64_t address, const char *except)
 {
-	const union map_value *newest = map_find(&map->newest, address >> STRETCH_SHIFT);
+	if (map->links.count > MAX_LINKS || map->consumed >= PERF_MAP_LIMIT)
+		return NULL; // a line that was not taken in may have replaced any other
+	const union map_value *newest = map_find(&map->newest, address >> PAGE_BITS);
 	for (uint64_t at = newest ? newest->number : 0; at; at = map->links.items[at - 1].older) {
 		const struct perf_map_link *link = &map->links.items[at - 1];
 		if (address - link->start < link->size &&

@@ -17,9 +17,9 @@ struct perf_map {
 		uint64_t start;
 		uint32_t size;
 		uint32_t name;
-		uint32_t older; // in the same stretch of memory, plus 1
+		uint32_t older; // on the same page, plus 1
 	}) links;
-	struct map newest; // by stretch of memory
+	struct map newest; // by page of 4 KiB
 	struct interner names;
 	uint64_t consumed, tail_hash; // of the file
 };
