@@ -82,7 +82,7 @@ WAY by_new()
 	for (int i = 0; i < ROUNDS; i++) {
 		char *block = new char[8000];
 		kept = block;
-		if (i % 2)
+		if (i >= ROUNDS / 2)
 			delete[] block;
 	}
 	tell(__func__, ROUNDS * 8000UL, ROUNDS * 4000UL);

@@ -85,6 +85,11 @@ def first_in_line():
         os.setpriority(os.PRIO_PROCESS, 0, priority)
 
 
+def descriptors_of(pid):
+    """Their fdinfo, without those that are closed while it is read."""
+    return run("sh", "-c", f"cat /proc/{pid}/fdinfo/*", status=None).stdout
+
+
 def wait_until(condition, seconds=20):
     deadline = time.monotonic() + seconds
     while not condition():
@@ -99,6 +104,12 @@ def compiled(source, *flags, cc="gcc", name=None):
     output = pathlib.Path(tempfile.mkdtemp(dir=compiled_folder)) / (name or source.stem)
     run(need(cc), source, *flags, "-o", output)
     return output
+
+
+def anonymous_copy(program, name):
+    """A stripped copy, which nothing links to its debuginfo."""
+    run("objcopy", "--strip-all", "-R", ".note.gnu.build-id", "-R", ".gnu_debuglink", program, name)
+    return pathlib.Path(name).resolve()
 
 
 def parse_folded(text):

@@ -7,7 +7,7 @@ import tempfile
 import pytest
 
 import harness
-from harness import ROOT, conda, need, run
+from harness import conda, need, run
 
 
 def slow(*names):
@@ -32,11 +32,9 @@ def launcher(name, *command):
     return script
 
 
-@functools.lru_cache(maxsize=None)
 def debian_folder(suite, package):
     need("apt-get")
-    return pathlib.Path(run(ROOT / "scripts" / "debian-env", suite, *package.split(),
-                            timeout=600).stdout.strip())
+    return harness.debian_root(suite, *package.split())
 
 
 @functools.lru_cache(maxsize=None)

@@ -23,7 +23,7 @@ LEAKY = """if True:
     def parse(): return bytes(90000)
     def remember(): kept.append(bytes(10000))
     def compress(): zlib.compress(b"x")
-    for round in range(4000):
+    for round in range(12000):
         parse(); remember()
         if round % 100 == 0: compress()
     import os; os._exit(0)"""
@@ -93,7 +93,7 @@ def test_a_leak_of_a_tenth_is_at_the_top_with_its_script_frames():
     stacks = record("--alloc", "--sample-type", "inuse_space", "--", "/usr/bin/python3", "-c",
                     LEAKY).stacks
     assert script_names(max(stacks, key=stacks.get)) == ("<module>", "remember")
-    assert in_function(stacks, "remember") == pytest.approx(4000 * 10033, rel=0.3)
+    assert in_function(stacks, "remember") == pytest.approx(12000 * 10033, rel=0.3)
     assert in_function(stacks, "parse") == 0
 
 

@@ -9,8 +9,8 @@ import subprocess
 
 import pytest
 
-from harness import (RELEASE, TRUESTACK, compiled, conda, need, needs_root, record, run, running,
-                     truestack, wait_until)
+from harness import (RELEASE, TRUESTACK, compiled, conda, descriptors_of, need, needs_root, record,
+                     run, running, truestack, wait_until)
 from probing import looper, parse_lines, probed, trace
 
 pytestmark = needs_root
@@ -228,7 +228,6 @@ def test_many_workers_share_links_with_stacks_too():
         kinds = []
         for options in ([], ["--stack"]):
             with tracing("-x", looper(), "tick", *options, "-p", target.pid) as tracer:
-                text = "".join(path.read_text()
-                               for path in pathlib.Path(f"/proc/{tracer.pid}/fdinfo").iterdir())
+                text = descriptors_of(tracer.pid)
             kinds.append(set(re.findall(r"link_type:\s+(perf|uprobe_multi)", text)))
     assert kinds[0] == kinds[1] and len(kinds[0]) == 1

@@ -85,15 +85,17 @@ def test_old_offsets_are_not_probed_in_a_file_that_was_rewritten():
 
 
 def test_all_means_the_pid_namespace():
-    script = f"""mkfifo in; {looper()} 4 wait <in >out & exec 3>in; target=$!
-        echo >&3; until [ -s out ]; do sleep 0.05; done
-        {TRUESTACK} trace -x {looper()} sdt_loop:tick -a --json -o hits 2>log 3>&- & tracer=$!
-        until grep -q Ctrl-C log; do sleep 0.05; done
-        echo >&3; exec 3>&-; wait $target; kill $tracer; wait $tracer; echo $target"""
     with running(looper(), 4, "wait", **PIPES) as outside:
+        ends = outside.stdin.fileno(), outside.stdout.fileno()
+        script = f"""mkfifo in; {looper()} 4 wait <in >out & exec 3>in; target=$!
+            echo >&3; until [ -s out ]; do sleep 0.05; done
+            {TRUESTACK} trace -x {looper()} sdt_loop:tick -a --json -o hits 2>log 3>&- & tracer=$!
+            until grep -q Ctrl-C log; do sleep 0.05; done
+            echo >/proc/self/fd/{ends[0]}; head -1 </proc/self/fd/{ends[1]} >outside
+            echo >&3; exec 3>&-; wait $target; kill $tracer; wait $tracer; echo $target"""
         inside = run(need("unshare"), "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c",
-                     script)
-        assert step(outside) == 0
+                     script, pass_fds=ends)
+    assert pathlib.Path("outside").read_text() == "0\n"  # its semaphore, while the tracer ran
     assert [hit["pid"] for hit in parse_lines(pathlib.Path("hits").read_text())] == [
         int(inside.stdout)] * 4
 

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from harness import RELEASE, ROOT, need, needs_root, run, running, wait_until
+from harness import RELEASE, ROOT, anonymous_copy, need, needs_root, run, running, wait_until
 
 pytestmark = needs_root
 NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
@@ -87,8 +87,7 @@ def test_the_query(monkeypatch):
     monkeypatch.chdir(folder)
     os.chmod(folder, 0o777)
     try:
-        run("objcopy", "--strip-all", "-R", ".note.gnu.build-id", "-R", ".gnu_debuglink",
-            f"{home}/postgres", "postgres")
+        anonymous_copy(f"{home}/postgres", "postgres")
         run(*NOBODY, f"{home}/initdb", "-N", "-A", "trust", "--locale=C", "data")
         psql = (f"{home}/psql", "-h", folder, "-U", "nobody", "postgres")
         with running("unshare", "-m", "sh", "-c", f"mount --bind postgres {home}/postgres; exec "

@@ -42,7 +42,9 @@ def test_the_package_names_its_libraries(installed):
 
 
 def test_each_command_has_examples_and_a_manual_page(installed):
-    for name in re.findall(r"^  (?!truestack)(\w+) ", truestack("--help").stdout, re.M):
+    names = re.findall(r"^  (?!truestack)(\w+) ", truestack("--help").stdout, re.M)
+    assert {"record", "report"} <= set(names)
+    for name in names:
         help_text = truestack(name, "--help").stdout
         page = run(need("groff"), "-k", "-man", "-Tascii", "-P-cbou", "-ww", "-rLL=200n",
                    installed / f"staged/opt/ts/share/man/man1/truestack-{name}.1")

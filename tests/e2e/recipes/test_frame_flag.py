@@ -160,7 +160,7 @@ def test_frames_entered_before_capture_began_stay_native():
     program = shutil.copy(compiled("shapes.c", "-O2", "-pthread"), "./shapes")
     with running(program, 30, "deep", stdout=subprocess.DEVNULL) as target:
         time.sleep(0.2)
-        stacks = record("--capture", "entry", "--frame", "descend=$arg1", "-d", 0.2,
+        stacks = record("--capture", "entry", "--frame", "descend=$arg1", "-d", 0.6,
                         "-p", target.pid).stacks
     assert {stack.count("descend") for stack in stacks} == {1024}
 

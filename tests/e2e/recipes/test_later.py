@@ -24,7 +24,7 @@ def burning(statement, declarations="", engine="ptrace"):
     write_recipe(statement, declarations)
     with running(tiny(), 60) as target:
         wait_until(lambda: "rwxp" in pathlib.Path(f"/proc/{target.pid}/maps").read_text())
-        stacks = record("--engine", engine, "--recipe", "tiny.recipe", "-d", 0.2, "-p",
+        stacks = record("--engine", engine, "--recipe", "tiny.recipe", "-d", 0.5, "-p",
                         target.pid).stacks
     found = [stack for stack in stacks if "burn" in stack]
     assert found

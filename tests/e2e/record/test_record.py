@@ -13,8 +13,8 @@ import time
 
 import pytest
 
-from harness import (RELEASE, TRUESTACK, compiled, is_complete, need, needs_root, parse_folded,
-                     record, run, running, share, truestack, wait_until)
+from harness import (RELEASE, TRUESTACK, compiled, descriptors_of, is_complete, need, needs_root,
+                     parse_folded, record, run, running, share, truestack, wait_until)
 
 pytestmark = needs_root
 both_engines = pytest.mark.parametrize("engine", ["bpf", "ptrace"])
@@ -35,8 +35,7 @@ def functions(stacks):
 
 def is_sampling(pid):
     """Whether truestack has reached its loop, where it waits in ppoll or, if busy, for a tracee."""
-    return pathlib.Path(f"/proc/{pid}/syscall").read_text().split()[0] in ("271", "61", "128",
-                                                                           "247")
+    return pathlib.Path(f"/proc/{pid}/syscall").read_text().split()[0] in ("271", "128", "247")
 
 
 @contextlib.contextmanager
@@ -94,17 +93,22 @@ def test_a_pid_brings_its_threads_and_descendants_and_no_others(engine):
 
 @both_engines
 def test_recording_ends_with_the_last_named_process(engine):
-    with running(shapes(), 0.8, "thread") as first, running(shapes(), 1.2, "child") as second:
-        stacks = record("--engine", engine, "-p", f"{first.pid},{second.pid}").stacks
-        assert second.wait(1) == 0
-    assert functions(stacks) >= {"thread_main", "child"}
+    def gated(how):
+        return running("sh", "-c", f"read go; exec {shapes()} {how}", stdin=subprocess.PIPE)
+
+    with gated("0.3 thread") as first, gated("0.7 child") as second:
+        with recording("--engine", engine, "-p", f"{first.pid},{second.pid}") as profiler:
+            first.stdin.close()
+            second.stdin.close()
+            assert profiler.wait(60) == 0 and second.wait(1) == 0
+    assert functions(recorded()) >= {"thread_main", "child"}
 
 
 def test_names_outlive_a_deleted_program():
     program = shutil.copy(shapes(), "./doomed")
     with running(program, 30, "realigned") as target:
         os.unlink(program)
-        assert "realigned" in functions(record("-d", 0.1, "-p", target.pid).stacks)
+        assert "realigned" in functions(record("-d", 0.6, "-p", target.pid).stacks)
 
 
 @pytest.mark.parametrize("removal", ["rm built", "true"])
@@ -119,7 +123,7 @@ def test_a_rebuilt_program_does_not_lend_its_names_to_the_one_before(removal):
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_writes_the_profile(ending):
     with running(shapes(), 30, "work") as target, recording("-p", target.pid) as profiler:
-        time.sleep(0.2)
+        time.sleep(0.6)
         profiler.send_signal(ending)
         assert profiler.wait(30) == 0 and target.poll() is None
     assert "spin" in functions(recorded())
@@ -135,8 +139,7 @@ def test_a_launched_command_runs_on_when_the_time_is_up():
 
 
 def kernel_objects(pid):
-    text = "".join(path.read_text() for path in pathlib.Path(f"/proc/{pid}/fdinfo").iterdir())
-    return set(re.findall(r"^(map|prog|link)_id:\s+(\d+)", text, re.MULTILINE))
+    return set(re.findall(r"^(map|prog|link)_id:\s+(\d+)", descriptors_of(pid), re.MULTILINE))
 
 
 def test_after_kill_9_the_target_runs_on_and_the_kernel_is_clean():
@@ -252,15 +255,18 @@ def test_an_exec_from_a_second_thread_is_followed(engine):
 @both_engines
 def test_a_reused_pid_is_a_stranger(engine):
     script = f"""
-        sh -c 'sleep 0.1 & echo $! > child; wait; {shapes()} 0.1 thread; read go < gate' & root=$!
+        sh -c 'read go < gate; {shapes()} 0.1 thread & echo $! > child; wait
+               echo > back; read go < end' & root=$!
         {RELEASE} record --engine {engine} -F 999 -o out.folded -p $root & profiler=$!
-        until grep -q '^271 ' /proc/$profiler/syscall; do sleep 0.01; done; sleep 0.5
-        echo $((root + 1)) > /proc/sys/kernel/ns_last_pid
-        for i in 1 2 3 4 5 6; do {shapes()} 0.05 realigned; done
-        echo > gate; wait $profiler"""
-    os.mkfifo("gate")
+        until grep -q '^271 ' /proc/$profiler/syscall; do sleep 0.01; done
+        echo > gate; read go < back; sleep 0.5
+        read child < child; echo $((child - 1)) > /proc/sys/kernel/ns_last_pid
+        {shapes()} 0.3 realigned & [ $! = $child ]; wait $!
+        echo > end; wait $profiler"""
+    for name in "gate", "back", "end":
+        os.mkfifo(name)
     run("unshare", "--pid", "--fork", "--mount-proc", "sh", "-ec", script)
-    assert "realigned" not in functions(recorded())
+    assert functions(recorded()) & {"thread_main", "realigned"} == {"thread_main"}
 
 
 def test_every_sample_is_recorded_or_counted_as_lost():

@@ -18,7 +18,11 @@ SPIN_AND_NAP = """if True:
         end = time.thread_time() + 0.3
         while time.thread_time() < end: pass
     def nap(): time.sleep(0.3)
-    start = time.monotonic(); spin(); print(time.monotonic() - start); nap()"""
+    def unqueued():
+        queued = int(open("/proc/thread-self/schedstat").read().split()[1]) / 1e9
+        return time.monotonic() - queued
+    start = time.monotonic(); spin(); print(time.monotonic() - start)
+    start = unqueued(); nap(); print(unqueued() - start)"""
 
 
 def switching():
@@ -51,12 +55,13 @@ def test_a_wait_that_was_passed_over_and_never_ends_counts_once():
 
 def test_a_starved_function_is_runnable():
     with running(*ONE_CPU, "sh", "-c", "for _ in 1 2; do while :; do :; done & done; wait"):
-        took = float(truestack("record", "--wall", "-F", 499, "--", *ONE_CPU, "/usr/bin/python3",
-                               "-c", SPIN_AND_NAP).stdout)
+        result = truestack("record", "--wall", "-F", 499, "--", *ONE_CPU, "/usr/bin/python3", "-c",
+                           SPIN_AND_NAP)
+    took, napped = map(float, result.stdout.split())
     assert seconds("spin") == pytest.approx(took, rel=0.03)
     assert seconds("spin", "--state", "on-cpu") == pytest.approx(0.3, rel=0.2)
     assert seconds("spin", "--state", "runnable") > 0.1
-    assert seconds("nap", "--state", "off-cpu") == pytest.approx(0.3, rel=0.03)
+    assert seconds("nap", "--state", "off-cpu") == pytest.approx(napped, rel=0.03)
     assert "[waiting: CPU]" in truestack("report").stdout
     assert "quota" not in truestack("report").stdout
 

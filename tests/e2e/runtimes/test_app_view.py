@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from harness import (PROGRAMS, RELEASE, compiled, need, needs_root, parse_folded, record, run,
-                     running, script_names, share, truestack, wait_until)
+from harness import (PROGRAMS, RELEASE, anonymous_copy, compiled, need, needs_root, parse_folded,
+                     record, running, script_names, share, truestack, wait_until)
 
 pytestmark = needs_root
 PYTHON = "/usr/bin/python3.11"
@@ -24,8 +24,7 @@ def bare(stack):
 
 def anonymous(program):
     """A copy that nothing links to its debuginfo."""
-    run("objcopy", "--strip-all", "-R", ".note.gnu.build-id", "-R", ".gnu_debuglink",
-        need(program), "python3")
+    anonymous_copy(need(program), "python3")
     return "./python3"
 
 
@@ -71,8 +70,7 @@ def test_no_runtime_shows_its_plumbing(command, chain):
 
 
 def test_a_stripped_ruby_shows_its_collector():
-    run("objcopy", "--strip-all", "-R", ".note.gnu.build-id", "-R", ".gnu_debuglink",
-        "/usr/lib/x86_64-linux-gnu/libruby-3.1.so.3.1", "libruby-3.1.so.3.1")
+    anonymous_copy("/usr/lib/x86_64-linux-gnu/libruby-3.1.so.3.1", "libruby-3.1.so.3.1")
     stacks = in_app_view(need("ruby3.1"), "--disable-gems", "-e", "200.times { GC.start }",
                          env={**os.environ, "LD_LIBRARY_PATH": "."}, binary=RELEASE)
     assert share(stacks, lambda stack: "[garbage collection]" in stack,

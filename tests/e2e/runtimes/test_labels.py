@@ -8,8 +8,8 @@ import harness
 import test_java
 import test_python
 import test_ruby
-from harness import (PROGRAMS, RELEASE, compiled, conda, need, needs_root, parse_folded, record,
-                     run, script_names, share, truestack)
+from harness import (PROGRAMS, RELEASE, anonymous_copy, compiled, conda, need, needs_root,
+                     parse_folded, record, run, script_names, share, truestack)
 from releases import slow, wide
 
 pytestmark = needs_root
@@ -155,8 +155,7 @@ def test_the_gil_has_a_holder_even_if_that_blocks(version):
     """A function of PyDLL is called without letting go of it."""
     python = test_python.interpreter(version.replace("stripped", "debian"))
     if version == "stripped":
-        run("objcopy", "--strip-all", "-R", ".note.gnu.build-id", "-R", ".gnu_debuglink", python,
-            python := "./python3")
+        anonymous_copy(python, python := "./python3")
     stacks = record("--wall", "--group-by", "gil", "--", python, "-c", """if True:
         import ctypes, os, threading, time
         def idle(): time.sleep(5)

@@ -10,8 +10,9 @@ import pytest
 
 import harness
 from backtraces import outline, share_with_all_frames, warnings_about
-from harness import (PROGRAMS, compiled, conda, is_complete, need, needs_root, record, run, running,
-                     script_frames, script_names, share, single_step, truestack)
+from harness import (PROGRAMS, anonymous_copy, compiled, conda, is_complete, need, needs_root,
+                     record, run, running, script_frames, script_names, share, single_step,
+                     truestack)
 from releases import from_conda, from_debian, slow
 
 LUA = PROGRAMS / "lua"
@@ -28,7 +29,7 @@ each_version = pytest.mark.parametrize("version", VERSIONS)
 def anonymous(path):
     """A copy under another name, which nothing links to its symbols or DWARF."""
     copy = harness.compiled_folder / f"renamed-{abs(hash(path))}"
-    run("objcopy", "--strip-all", "-R", ".note.gnu.build-id", "-R", ".gnu_debuglink", path, copy)
+    anonymous_copy(path, copy)
     return copy
 
 

@@ -165,9 +165,11 @@ def nginx_under_load():
             return client.getresponse().read().count(b"<li>#") == 200
         client.close()
 
+    served = set()
+
     def load():
         while not is_done.is_set():
-            assert is_served()
+            served.add(is_served())
 
     with running(need("nginx"), "-p", os.getcwd(), "-c", "nginx.conf", "-e", "stderr") as master:
         wait_until(is_served)
@@ -179,6 +181,7 @@ def nginx_under_load():
             finally:
                 is_done.set()
                 thread.join()
+    assert served == {True}
 
 
 @both_engines

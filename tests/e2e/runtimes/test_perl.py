@@ -7,8 +7,9 @@ import subprocess
 import pytest
 
 from spinning import callers_of, check_backtraces, outline, outlines, printed
-from harness import (PROGRAMS, ROOT, compiled, conda, is_complete, need, needs_root, record, run,
-                     running, script_frames, script_names, share, single_step, truestack)
+from harness import (PROGRAMS, ROOT, anonymous_copy, compiled, conda, is_complete, need, needs_root,
+                     record, run, running, script_frames, script_names, share, single_step,
+                     truestack)
 from releases import altered, from_conda, from_debian, offset_of_constant, slow, wide
 
 pytestmark = needs_root
@@ -23,13 +24,6 @@ THREADED = [DEBIAN_BUILD, NEWEST, OLDEST, *slow("trixie"),
             *wide("5.30", "5.32", "bullseye", "sid")]
 
 
-def anonymous_copy(program, name):
-    """A copy under another name, for which no debuginfo can be found."""
-    run("objcopy", "--strip-all", "-R", ".note.gnu.build-id", "-R", ".gnu_debuglink", program, name)
-    return pathlib.Path(name).resolve()
-
-
-@pytest.fixture(scope="session")
 def stripped(tmp_path_factory):
     return anonymous_copy(DEBIAN, tmp_path_factory.mktemp("perl") / "renamed")
 

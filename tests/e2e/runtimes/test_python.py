@@ -205,6 +205,7 @@ def test_no_stack_is_torn(version):
     whole = marked = 0
     while whole < 10000:
         stacks = record("--", interpreter(version), PROGRAMS / "torn.py", 2.5, rate=4999).stacks
+        assert any(is_complete(stack) and "left_1" in script_names(stack) for stack in stacks)
         for stack, count in stacks.items():
             names = script_names(stack)
             if not any(name.startswith(("left_", "right_")) for name in names):

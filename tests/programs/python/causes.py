@@ -1,4 +1,4 @@
-"""Waits for a tenth of a second in each way."""
+"""Waits in each way. Starting a thread or a child waits too, so that is done outside."""
 import os
 import socket
 import subprocess
@@ -7,34 +7,27 @@ import time
 
 
 def soon(action):
-    threading.Timer(0.1, action).start()
+    threading.Timer(0.4, action).start()
 
 
 def on_sleep():
     time.sleep(0.1)
 
 
-def on_lock():
-    lock = threading.Lock()
-    lock.acquire()
-    soon(lock.release)
+def on_lock(lock):
     lock.acquire()
 
 
-def on_socket():
-    ours, theirs = socket.socketpair()
-    soon(theirs.close)
+def on_socket(ours):
     ours.recv(1)
 
 
-def on_pipe():
-    ours, theirs = os.pipe()
-    soon(lambda: os.close(theirs))
+def on_pipe(ours):
     os.read(ours, 1)
 
 
-def on_child():
-    subprocess.Popen(["sleep", "0.15"]).wait()
+def on_child(child):
+    child.wait()
 
 
 def on_disk():
@@ -46,5 +39,16 @@ def on_disk():
 
 for _ in range(5):
     threading.Thread(target=threading.Event().wait, name="idler", daemon=True).start()
-for wait in on_sleep, on_lock, on_socket, on_pipe, on_child, on_disk:
-    wait()
+on_sleep()
+lock = threading.Lock()
+lock.acquire()
+soon(lock.release)
+on_lock(lock)
+ours, theirs = socket.socketpair()
+soon(theirs.close)
+on_socket(ours)
+ours, theirs = os.pipe()
+soon(lambda: os.close(theirs))
+on_pipe(ours)
+on_child(subprocess.Popen(["sleep", "0.4"]))
+on_disk()

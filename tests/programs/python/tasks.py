@@ -133,7 +133,8 @@ async def every_way():
     ways = [through_others, through_wrapper, through_legacy, gathering, waiting, timing, shielding]
     ways += [grouping, not_yet_awaiting] if hasattr(asyncio, "TaskGroup") else []
     if "still" in sys.argv:
-        asyncio.get_running_loop().call_later(0.2, report)
+        loop = asyncio.get_running_loop()
+        loop.call_later(0.1, loop.call_later, 0.1, report)  # so a stall cannot bring it forward
     await asyncio.gather(*(child(way(), way.__name__) for way in ways))
 
 
