@@ -26,9 +26,9 @@ enum {
 // Where a thread's time goes: see bpf/programs/waits.h. A time that is not known is 0.
 struct thread_clock {
 	__u64 stopped_ns, woken_ns, resumed_ns; // of its last wait
-	__u64 ran_ns;				// since its last timer sample, up to that wait
-	__u64 owed_ns;				// for short waits that were passed over
-	__u64 throttled_ns;			// its cgroups' total, when it was last looked at
+	__u64 ran_ns;	    // since its last timer sample, up to resumed_ns; may be negative
+	__u64 owed_ns;	    // for short waits that were passed over
+	__u64 throttled_ns; // its cgroups' total, when it was last looked at
 	__u8 is_passed_over, was_throttled, has_sample;
 };
 #define WAIT_MAX_THRESHOLD_NS 20000000 // a longer wait is always walked

@@ -105,15 +105,16 @@ static __always_inline void describe_passed_wait(const struct thread_clock *cloc
 	record->resumed_ns = clock->resumed_ns;
 }
 
-// The CPU time that a timer's sample stands for, or 0 for one period.
+// The CPU time that a timer's sample stands for, or 0 for one period. The timer can fire just as a
+// thread resumes, before its wait is weighed, so the time at which that ended must not move.
 static __always_inline __u64 take_running_time(struct thread_clock *clock, __u64 now)
 {
-	__u64 ran = clock->has_sample && clock->resumed_ns ? clock->ran_ns + now - clock->resumed_ns
-							   : 0;
+	bool is_known = clock->has_sample && clock->resumed_ns;
+	clock->resumed_ns = clock->resumed_ns ?: now;
+	__u64 this_turn = now - clock->resumed_ns, ran = clock->ran_ns + this_turn;
 	clock->has_sample = true;
-	clock->ran_ns = 0;
-	clock->resumed_ns = now;
-	return ran;
+	clock->ran_ns = -this_turn; // the whole turn is added when it ends
+	return is_known ? ran : 0;
 }
 
 SEC("raw_tp/sched_wakeup")
