@@ -24,6 +24,7 @@ THREADED = [DEBIAN_BUILD, NEWEST, OLDEST, *slow("trixie"),
             *wide("5.30", "5.32", "bullseye", "sid")]
 
 
+@pytest.fixture(scope="session")
 def stripped(tmp_path_factory):
     return anonymous_copy(DEBIAN, tmp_path_factory.mktemp("perl") / "renamed")
 
