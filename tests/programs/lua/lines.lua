@@ -6,4 +6,5 @@ local function loops(count)
   return x
 end
 
-while os.clock() < 0.2 do loops(10000) end
+-- Rounds of one length could keep in step with the timer.
+while os.clock() < 0.2 do loops(math.random(20000)) end
