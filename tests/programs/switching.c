@@ -53,6 +53,8 @@ __attribute__((noipa)) double once(double seconds)
 int main(int argc, char **argv)
 {
 	(void)argv;
+	// Starting a thread can wait for long, while the host moves a process between cgroups.
+	double entered = now();
 	pthread_t thread;
 	if (pipe(there) || pipe(back) || pthread_create(&thread, NULL, answer, NULL))
 		return 1;
@@ -64,6 +66,6 @@ int main(int argc, char **argv)
 			waited[2] = once(argc > 1 ? 600 : 0.1);
 	}
 	printf("brief %f longer %f once %f all %f\n", waited[0], waited[1], waited[2],
-	       now() - start);
+	       now() - entered);
 	return 0;
 }
