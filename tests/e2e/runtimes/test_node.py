@@ -44,6 +44,14 @@ def node_of(version):
     return copy
 
 
+@functools.lru_cache(maxsize=None)
+def names_its_builtins(version):
+    """The installed one may be Debian's, which is stripped."""
+    if version == "installed":
+        return "Builtins_ArrayPrototypeSort" in run("nm", node_of(version), status=None).stdout
+    return version not in ("stripped", *DEBIAN)
+
+
 def mark_of(version):
     return slow if version in ("18", "26") else pytest.mark.wide
 
@@ -88,7 +96,7 @@ def test_stacks_are_nodes_own_backtraces(version, tier):
     for stack in spinning:
         if "calledBack" in script_names(stack):
             assert outline(stack, ("callback ", "calledBack "), "call_back") == "sns"
-        if "compare" in script_names(stack) and version not in ("stripped", *DEBIAN):
+        if "compare" in script_names(stack) and names_its_builtins(version):
             assert outline(stack, ("sorting ", "compare "), "Builtins_ArrayPrototypeSort") == "sns"
 
 
@@ -127,7 +135,7 @@ def test_no_caller_is_skipped_at_any_instruction(version, tier):
         chains.add(" ".join(chain))
         if "calledBack" in chain:
             assert outline(stack, ("all ", "calledBack "), "call_back") == "sns"
-        if "each" in chain and tier != "OptimizeFunctionOnNextCall":  # which inlines the builtin
+        if "each" in chain and tier != "OptimizeFunctionOnNextCall":  # which inlines the builti and names_its_builtins(version):
             assert outline(stack, ("maps ", "each "), "Builtins_ArrayMap") == "sns"
     if tier.startswith("Optimize"):  # an inlined call may have no instruction of its own
         assert {"all maps each leaf", "all texts", "all calledBack"} <= chains <= CALLS
