@@ -8,6 +8,8 @@
 #include <zstd.h>
 
 enum { RECORD_HEADER_SIZE = sizeof(struct perf_event_header) };
+// The first round can hold every CPU's whole buffer. Only its end shows that there are rounds.
+enum { MAX_BYTES_IN_FIRST_ROUND = 512 << 20 };
 
 struct perf_stream {
 	struct stream_filter *filter;
@@ -310,6 +312,7 @@ struct error *perf_stream_run(struct stream_filter *filter)
 	struct perf_stream stream = {.filter = filter, .deferred = {deliver, filter}};
 	filter->order.handle = handle_record;
 	filter->order.context = &stream;
+	filter->order.max_bytes = MAX_BYTES_IN_FIRST_ROUND;
 	struct error *err =
 		size == PERF_PIPE_HEADER_SIZE ? run_pipe_mode(&stream) : run_file_mode(&stream);
 	order_flush(&filter->order);

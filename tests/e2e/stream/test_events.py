@@ -109,6 +109,20 @@ def test_raw_codes_of_two_kinds_of_core_stay_apart_and_an_idle_event_is_passed_o
     assert report(stream).stacks.total() == 5
 
 
+def test_a_mapping_at_the_end_of_a_large_first_round_is_in_time():
+    """A process starts on one CPU, and runs on another whose buffer is written first."""
+    program, chain = bare()
+    stream = Stream(("cycles", HARDWARE, 0))
+    head, stream.data = stream.data, b""
+    stream.start(7, program)
+    start, stream.data = stream.data, b""
+    stream.sample(7, (CONTEXT_USER, *chain))
+    samples = 400000
+    assert samples * len(stream.data) > 20 << 20
+    stream.data = head + stream.data * samples + start
+    assert report(stream).stdout == f"p7;_start;spin {samples}\n"
+
+
 def test_deferred_chains_find_their_own_samples():
     program, chain = bare()
     stream = Stream(("cycles", HARDWARE, 0))
