@@ -110,8 +110,10 @@ def test_node_is_probed_at_once_unless_it_is_to_move_its_code():
         return result
 
     assert traced().hits[0]["count"] >= 1
-    assert "can move" in traced("--use-largepages=on").stderr
-    assert "can move" in traced(NODE_OPTIONS="--use-largepages=silent").stderr
+    # Debian's build says that it has no such feature.
+    moves = "not supported" not in run("node", "--use-largepages=on", "-p", 1).stderr
+    assert ("can move" in traced("--use-largepages=on").stderr) == moves
+    assert ("can move" in traced(NODE_OPTIONS="--use-largepages=silent").stderr) == moves
 
 
 @pytest.mark.parametrize("php", [

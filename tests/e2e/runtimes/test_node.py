@@ -135,7 +135,8 @@ def test_no_caller_is_skipped_at_any_instruction(version, tier):
         chains.add(" ".join(chain))
         if "calledBack" in chain:
             assert outline(stack, ("all ", "calledBack "), "call_back") == "sns"
-        if "each" in chain and tier != "OptimizeFunctionOnNextCall":  # which inlines the builti and names_its_builtins(version):
+        # Optimised code inlines the builtin.
+        if "each" in chain and tier != "OptimizeFunctionOnNextCall" and names_its_builtins(version):
             assert outline(stack, ("maps ", "each "), "Builtins_ArrayMap") == "sns"
     if tier.startswith("Optimize"):  # an inlined call may have no instruction of its own
         assert {"all maps each leaf", "all texts", "all calledBack"} <= chains <= CALLS
@@ -241,13 +242,16 @@ def test_a_probe_in_an_addon_has_the_functions_that_led_to_it():
 
 
 @slow
-def test_an_unknown_version_gets_one_warning_and_native_frames():
+def test_an_unknown_version_gets_one_warning_and_native_frames(monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", os.getcwd())
     shutil.copy(need("node"), "node")
-    symbol = re.search(r"^(\w+) . _ZN2v88internal7Version6major_E$", run("nm", "-D", "node").stdout,
-                       re.M) or pytest.skip("needs a node that has V8 in it")
+    library = re.search(r"/\S+/libnode\.so\S*", run("ldd", "./node").stdout)
+    v8 = shutil.copy(library[0], ".") if library else "node"
+    symbol = re.search(r"^(\w+) . _ZN2v88internal7Version6major_E$", run("nm", "-D", v8).stdout,
+                       re.M)
     shown = run("objdump", "-sF", f"--start-address=0x{symbol[1]}",
-                f"--stop-address={int(symbol[1], 16) + 4}", "node").stdout
-    with open("node", "r+b") as file:
+                f"--stop-address={int(symbol[1], 16) + 4}", v8).stdout
+    with open(v8, "r+b") as file:
         file.seek(int(re.search(r"file offset: (\w+)", shown)[1], 16))
         file.write(b"\x63")
     result = record("--", "./node", "--no-node-snapshot", "-e", "for (i = 0; i < 5e7; i++);",
