@@ -15,8 +15,9 @@ bool generator_enter(struct generator *g)
 	return !g->gave_up;
 }
 
-struct error *generator_error(const struct generator *g)
+struct error *generator_error(struct generator *g)
 {
+	TRY(TAKE(g->later_error));
 	if (!g->gave_up)
 		return NULL;
 	return error_create(
@@ -543,7 +544,6 @@ struct error *generate_program(struct generator g, const struct term *body,
 	generate_failures(&g);
 	emit_bind(&emitter, g.fail);
 	emit_end(&emitter, on_failure);
-	TRY(g.later_error);
 	TRY(generator_error(&g));
 	return emit_finish(&emitter, ret);
 }

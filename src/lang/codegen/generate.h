@@ -61,7 +61,7 @@ void generate_branch(struct generator *g, const struct term *term, bool when, fe
 // One item for each piece of text, or one for a number.
 void generate_items(struct generator *g, const struct term *term, struct item_sink sink);
 // Ask before emit_finish().
-MUST_USE struct error *generator_error(const struct generator *g);
+MUST_USE struct error *generator_error(struct generator *g);
 
 // A whole program. It ends with the first outcome, or with the second when a read fails.
 MUST_USE struct error *generate_program(struct generator g, const struct term *body,
