@@ -141,7 +141,8 @@ def test_busy_program_has_only_true_and_whole_stacks(php):
 
 
 def check_busy_program(*php):
-    result = record("--", *php, SCRIPTS / "busy.php", 5000, rate=4999)
+    """It runs for long enough that the JIT's few milliseconds of compiling hardly count."""
+    result = record("--", *php, SCRIPTS / "busy.php", 20000, rate=4999)
     assert share(result.stacks, has_root, among=in_interpreter) >= 0.99
     # PCRE compiles patterns to machine code, where the native walk stops.
     assert share(result.stacks, is_complete,
