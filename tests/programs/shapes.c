@@ -148,6 +148,11 @@ SEPARATE void smashed(void)
 	work_with_return_address((void *)0x41414141);
 }
 
+SEPARATE void smashed_with_data(void)
+{
+	work_with_return_address(&seconds);
+}
+
 SEPARATE void zeroed(void)
 {
 	work_with_return_address(NULL);
@@ -185,13 +190,36 @@ FUNCTION(only_frame_pointer,
 FUNCTION(nothing_to_go_by, "mov %rsp,%rax\n not %rax\n and $-64,%rsp\n push %rax\n push %rax\n"
 			   "call work\n pop %rax\n not %rax\n mov %rax,%rsp\n ret\n");
 
-SEPARATE void generated(void)
+typedef void caller(void (*callee)(void));
+static void *generated_page;
+
+static caller *generate_caller(void)
 {
 	// push rbp; mov rbp,rsp; call rdi; pop rbp; ret
 	static const unsigned char code[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
-	void *page = mmap(NULL, sizeof(code), PROT_READ | PROT_WRITE | PROT_EXEC,
-			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	((void (*)(void (*)(void)))memcpy(page, code, sizeof(code)))(work);
+	generated_page = mmap(NULL, sizeof(code), PROT_READ | PROT_WRITE | PROT_EXEC,
+			      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	return (caller *)memcpy(generated_page, code, sizeof(code));
+}
+
+SEPARATE void generated(void)
+{
+	generate_caller()(work);
+	STAY();
+}
+
+// As a JIT does whose code is never writable and executable at once.
+SEPARATE void patch_caller(void)
+{
+	mprotect(generated_page, 1, PROT_READ | PROT_WRITE);
+	work();
+	mprotect(generated_page, 1, PROT_READ | PROT_EXEC);
+	STAY();
+}
+
+SEPARATE void patched(void)
+{
+	generate_caller()(patch_caller);
 	STAY();
 }
 #endif
@@ -216,6 +244,7 @@ static const struct {
 	SHAPE(child),
 	SHAPE(coroutine),
 	SHAPE(smashed),
+	SHAPE(smashed_with_data),
 	SHAPE(zeroed),
 #ifdef __x86_64__
 	SHAPE(cfa_in_r12),
@@ -224,6 +253,7 @@ static const struct {
 	SHAPE(only_frame_pointer),
 	SHAPE(nothing_to_go_by),
 	SHAPE(generated),
+	SHAPE(patched),
 #endif
 };
 

@@ -18,12 +18,12 @@ def printed(output):
     return {tuple(line.replace(":0)", ")").split(";")) for line in output.splitlines()}
 
 
-def check_backtraces(spin, *command, engine="bpf", is_whole=is_complete):
+def check_backtraces(spin, *command, engine="bpf"):
     """Every backtrace is sampled, with its files and lines, and nothing else is."""
     result = record("--lines", "--engine", engine, "--", *command)
     check_same(callers_of(spin, result.stacks), printed(result.stdout))
     for stack in result.stacks:
-        assert is_whole(stack) or spin not in script_names(stack), stack
+        assert is_complete(stack) or spin not in script_names(stack), stack
     return result
 
 

@@ -15,6 +15,7 @@
 
 #define PF_EXITING 0x4
 #define PF_KTHREAD 0x200000
+#define VM_WRITE 0x2
 #define VM_EXEC 0x4
 
 enum maple_type { maple_dense, maple_leaf_64, maple_range_64, maple_arange_64 };

@@ -38,6 +38,7 @@ struct mapping_finder {
 	__u64 mm;
 	__u64 range_last; // of the mapping, or the gap between two, that find_vma() has come to
 	__u32 cached_count, next_victim;
+	bool found_writable; // where the last look-up found no code
 	struct code_mapping found;
 	struct file_key file; // of the last look-up; zero if that was cached
 	struct code_mapping cached[CACHED_MAPPINGS];
@@ -200,7 +201,9 @@ __attribute__((noinline)) enum walk_status find_code(struct mapping_finder *find
 	struct vm_area_struct *vma = (void *)result;
 	if (result == VMA_UNSURE)
 		return WALK_DEFERRED;
-	if (result == VMA_NONE || !(BPF_CORE_READ(vma, vm_flags) & VM_EXEC))
+	__u64 flags = result == VMA_NONE ? 0 : BPF_CORE_READ(vma, vm_flags);
+	finder->found_writable = flags & VM_WRITE;
+	if (!(flags & VM_EXEC))
 		return WALK_BAD_RETURN_ADDRESS;
 	enum walk_status status = describe_mapping(finder, vma);
 	if (status == WALK_GOING_ON) {

@@ -86,6 +86,16 @@ static __always_inline __u32 look_up_frame(struct scratch *s, __u64 frame, __u64
 	return cached->site;
 }
 
+// A JIT may make its code writable, and not executable, while it patches it. Only user space knows
+// what has been code before.
+static __always_inline enum walk_status explain_lack_of_code(const struct scratch *s)
+{
+	bool was_guess = s->walker.rule.kind == RULE_NONE;
+	if (s->finder.found_writable && (!was_guess || s->is_in_unclaimed_code))
+		return WALK_DEFERRED;
+	return was_guess ? WALK_NO_UNWIND_INFO : WALK_BAD_RETURN_ADDRESS;
+}
+
 // Records the current frame, and asks the step blocks if it has any.
 static __always_inline enum walk_status record_frame(struct scratch *s)
 {
@@ -96,8 +106,8 @@ static __always_inline enum walk_status record_frame(struct scratch *s)
 		return WALK_NO_UNWIND_INFO;
 	__u64 pc = walker_lookup_pc(w), frame = pc % (1ULL << FRAME_WORDS_SHIFT);
 	enum walk_status status = enter_mapping(s, pc);
-	if (status == WALK_BAD_RETURN_ADDRESS && w->rule.kind == RULE_NONE)
-		return WALK_NO_UNWIND_INFO; // it is the last step's guess that was wrong
+	if (status == WALK_BAD_RETURN_ADDRESS)
+		return explain_lack_of_code(s);
 	if (status != WALK_GOING_ON)
 		return status;
 

@@ -80,6 +80,12 @@ def test_i386_on_an_alternate_signal_stack_is_marked():
                           and chain.endswith("inner_handler;work") for chain in chains)
 
 
+def test_code_that_its_jit_is_patching_is_still_code():
+    chains = chains_under_spin(record("--", shapes(), 0.2, "patched").stacks)
+    assert chains and all(chain.endswith("main;patched;[generated code];patch_caller;work")
+                          for chain in chains), chains
+
+
 def test_frame_pointers_alone_will_do():
     program = shapes("-fno-omit-frame-pointer", "-fno-asynchronous-unwind-tables")
     check_chains(record("--", program, 0.05, "deep", "child").stacks, ["deep", "child"])
@@ -88,6 +94,7 @@ def test_frame_pointers_alone_will_do():
 @pytest.mark.parametrize("engine", ["bpf", "ptrace"])
 @pytest.mark.parametrize("shape, start", [
     ("smashed", "[incomplete: address outside any code];smashed;work"),
+    ("smashed_with_data", "[incomplete: address outside any code];smashed_with_data;work"),
     ("zeroed", "[incomplete: return address is zero];zeroed;work"),
     ("nothing_to_go_by", "[incomplete: no unwind information];nothing_to_go_by;work"),
     ("too_deep", "[incomplete: stack too deep];descend;descend"),

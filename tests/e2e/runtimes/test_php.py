@@ -89,20 +89,13 @@ def test_with_opcache(php):
     check_backtraces(SPIN, *with_opcache(php), SCRIPTS / "callers.php")
 
 
-def is_whole_or_compiling(stack):
-    """While the JIT compiles, its code is not executable, and the walk stops short of it."""
-    return is_complete(stack) or (stack[1] == "[incomplete: address outside any code]"
-                                  and "[generated code]" not in stack)
-
-
 each_jit = pytest.mark.parametrize("kind", ["tracing", *slow("function")])
 
 
 @each_jit
 @only_some(FROM_8_0)
 def test_frames_under_the_jit_are_those_of_the_backtrace(php, kind):
-    stacks = check_backtraces(SPIN, *with_jit(php, kind), SCRIPTS / "callers.php",
-                              is_whole=is_whole_or_compiling).stacks
+    stacks = check_backtraces(SPIN, *with_jit(php, kind), SCRIPTS / "callers.php").stacks
     assert share(stacks, lambda stack: stack[-1] == "[generated code]",
                  among=lambda stack: SPIN in script_names(stack)) > 0.5
     assert "{main} usort zend_call_function Shop\\compare" in outlines(
