@@ -68,6 +68,12 @@ static __always_inline __u64 host_thread_pointer(void *task, bool is_compat)
 	return ((struct task_struct___arm64 *)task)->thread.uw.tp_value;
 }
 
+#define HOST_MAX_INSTRUCTION_SIZE 4
+
+// A return probe's trampoline is one breakpoint.
+#define HOST_TRAMPOLINE_SIZE 4
+#define HOST_TRAMPOLINE_MAX_PUSHED 0
+
 // A trap leaves the pc at the breakpoint, so there is nothing to undo.
 #define HOST_BREAKPOINT_SIZE 0
 #define host_rewind_trap(registers, is_at_probe, top) ((void)0)

@@ -77,7 +77,12 @@ static __always_inline __u64 host_thread_pointer(void *task, bool is_compat)
 	return (descriptor >> 16 & 0xffffff) | descriptor >> 56 << 24;
 }
 
+#define HOST_MAX_INSTRUCTION_SIZE 15
 #define HOST_BREAKPOINT_SIZE 1
+
+// From Linux 6.11, a return probe's trampoline saves three registers and makes a system call.
+#define HOST_TRAMPOLINE_SIZE 32
+#define HOST_TRAMPOLINE_MAX_PUSHED 24
 
 // Takes a thread back to before a uprobe, which is at its pc or else just before it. `top` is the
 // word at its sp.

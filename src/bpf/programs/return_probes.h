@@ -7,8 +7,6 @@
 #include "bpf/programs/scratch.h"
 
 #define MAX_RETURN_PROBES 64 // in one thread, as the kernel allows
-#define TRAMPOLINE_SIZE 32
-#define TRAMPOLINE_MAX_PUSHED 24
 
 static __always_inline void find_return_probes(struct scratch *s, struct task_struct *task)
 {
@@ -27,7 +25,7 @@ __attribute__((noinline)) int pass_return_probe(struct scratch *s)
 	if (!s || !bpf_core_type_exists(struct return_instance))
 		return 0;
 	__u64 *registers = s->walker.frame.value;
-	__u64 slack = s->walker.interrupted ? TRAMPOLINE_MAX_PUSHED : 0;
+	__u64 slack = s->walker.interrupted ? HOST_TRAMPOLINE_MAX_PUSHED : 0;
 	struct return_instance *call = (void *)s->return_probes;
 	for (int i = 0; i < MAX_RETURN_PROBES && call; i++, call = BPF_CORE_READ(call, next)) {
 		__u64 cfa = BPF_CORE_READ(call, stack) + HOST_RETURN_ADDRESS_SIZE;

@@ -101,7 +101,7 @@ static __always_inline enum walk_status record_frame(struct scratch *s)
 {
 	struct walker *w = &s->walker;
 	if (__builtin_expect(s->return_trampoline, false) &&
-	    w->frame.value[HOST_PC] - s->return_trampoline < TRAMPOLINE_SIZE &&
+	    w->frame.value[HOST_PC] - s->return_trampoline < HOST_TRAMPOLINE_SIZE &&
 	    !pass_return_probe(s))
 		return WALK_NO_UNWIND_INFO;
 	__u64 pc = walker_lookup_pc(w), frame = pc % (1ULL << FRAME_WORDS_SHIFT);
@@ -190,7 +190,7 @@ static __always_inline void leave_step_page(struct scratch *s, struct task_struc
 	if (!bpf_core_field_exists(task->utask) || !task->utask || !task->utask->active_uprobe)
 		return;
 	__u64 *pc = &s->walker.frame.value[HOST_PC], into = *pc - task->utask->xol_vaddr;
-	if (into < 16) {
+	if (into <= HOST_MAX_INSTRUCTION_SIZE) {
 		*pc = task->utask->vaddr + into;
 		s->entry_is_remembered = true;
 	}
