@@ -217,6 +217,19 @@ SEPARATE void patch_caller(void)
 	STAY();
 }
 
+// New code has the mappings read, and then a page that is in memory becomes code without a fault.
+SEPARATE void made_executable(void)
+{
+	caller *code = generate_caller();
+	mprotect(code, 1, PROT_READ | PROT_WRITE);
+	work();
+	generate_caller();
+	work();
+	mprotect(code, 1, PROT_READ | PROT_EXEC);
+	code(work);
+	STAY();
+}
+
 SEPARATE void patched(void)
 {
 	generate_caller()(patch_caller);
@@ -254,6 +267,7 @@ static const struct {
 	SHAPE(nothing_to_go_by),
 	SHAPE(generated),
 	SHAPE(patched),
+	SHAPE(made_executable),
 #endif
 };
 

@@ -169,6 +169,11 @@ static struct error *read_stopped(struct thread_stopper *stopper, struct visit *
 	}
 	thread->pointer = r.thread_pointer;
 	walk_stopped(stopper, visit, &r);
+	// New code is looked for only after a page fault, which making a page executable is not.
+	if (visit->stack.status == WALK_BAD_RETURN_ADDRESS) {
+		visit->process->read_faults = UINT64_MAX;
+		walk_stopped(stopper, visit, &r);
+	}
 	resume(tid, signal);
 	map_slot(&stopper->thread_pointers, thread->tid, NULL)->number = thread->pointer;
 	return NULL;

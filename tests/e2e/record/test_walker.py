@@ -86,6 +86,13 @@ def test_code_that_its_jit_is_patching_is_still_code():
                           for chain in chains), chains
 
 
+@pytest.mark.parametrize("engine", ["bpf", "ptrace"])
+def test_data_that_is_made_executable_is_code(engine):
+    stacks = record("--engine", engine, "--", shapes(), 0.1, "made_executable").stacks
+    assert {chain.split(";main;")[-1] for chain in chains_under_spin(stacks)} == {
+        "made_executable;work", "made_executable;[generated code];work"}
+
+
 def test_frame_pointers_alone_will_do():
     program = shapes("-fno-omit-frame-pointer", "-fno-asynchronous-unwind-tables")
     check_chains(record("--", program, 0.05, "deep", "child").stacks, ["deep", "child"])
