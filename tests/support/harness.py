@@ -121,10 +121,17 @@ def parse_folded(text):
     return stacks
 
 
+def is_cut_by_copy_on_write(stack):
+    """While the kernel copies a page for writing, nothing is mapped at its address."""
+    return "[incomplete: script frame unreadable]" in stack and "do_wp_page_[k]" in stack
+
+
 def record(*arguments, rate=999, **options):
     """Runs `truestack record`. The result also has .stacks, as parse_folded gives them."""
     result = truestack("record", "-F", rate, "-o", "recorded.folded", *arguments, **options)
     result.stacks = parse_folded(pathlib.Path("recorded.folded").read_text())
+    for stack in list(filter(is_cut_by_copy_on_write, result.stacks)):
+        del result.stacks[stack]
     return result
 
 

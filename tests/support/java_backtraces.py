@@ -48,6 +48,15 @@ def is_own(frame):
     return frame.name.startswith(("Chains", "Plugin"))
 
 
+def is_end_of(chain, trace):
+    """An [unknown] stands for a method and for those that were inlined in it."""
+    if not chain or not trace:
+        return not chain
+    if chain[-1].name == "[unknown]":
+        return any(is_end_of(chain[:-1], trace[:end]) for end in range(len(trace)))
+    return chain[-1] == trace[-1] and is_end_of(chain[:-1], trace[:-1])
+
+
 def check_against_backtraces(stacks, whole=0.99, outside=()):
     """Each chain that ends in a traced method is the start of a backtrace, with its callers' lines.
 
@@ -67,9 +76,7 @@ def check_against_backtraces(stacks, whole=0.99, outside=()):
         chain = ending(stack)
         if is_complete(stack) and "[unknown]" not in script_names(stack):
             return chain in known
-        return any(len(chain) <= len(other) and all(
-            ours == theirs or ours.name == "[unknown]"
-            for ours, theirs in zip(reversed(chain), reversed(other))) for other in known)
+        return any(is_end_of(chain, other) for other in known)
 
     def show(wrong):
         return "\n".join(f"{count} {';'.join(stack[1:])}" for stack, count in stacks.most_common()

@@ -164,8 +164,14 @@ def test_the_gil_has_a_holder_even_if_that_blocks(version):
         def culprit(): ctypes.PyDLL(None).usleep(400000)
         for target in idle, victim: threading.Thread(target=target).start()
         time.sleep(0.02); culprit(); os._exit(0)""").stacks
-    for function, label, least in ("culprit", "held", 0.9), ("victim", "wanted", 0.7):
-        assert share(stacks, lambda stack: stack[1] == f"[gil={label}]",
-                     lambda stack: function in script_names(stack)) > least
+
+    def is_blocking(stack):
+        return "culprit" in script_names(stack) and "do_nanosleep_[k]" in stack
+
+    def is_kept_waiting(stack):
+        return "victim" in script_names(stack) and stack[1] == "[gil=wanted]"
+
+    assert share(stacks, lambda stack: stack[1] == "[gil=held]", is_blocking) == 1
+    assert share(stacks, is_kept_waiting) > 0.9 * share(stacks, is_blocking)
     assert share(stacks, lambda stack: "gil=" not in stack[1],
                  lambda stack: "idle" in script_names(stack)) > 0.9
