@@ -18,6 +18,8 @@ RELEASE = ROOT / "build" / "truestack"
 SANITIZED = ROOT / "build" / "sanitize" / "truestack"
 TRUESTACK = pathlib.Path(os.environ.get("TRUESTACK_UNDER_TEST", SANITIZED))
 SANITIZER_STATUS = 86
+UNREADABLE = {"[incomplete: script frame unreadable]", "[incomplete: stack unreadable]"}
+MOST_CUT_BY_MIGRATION = 0.02
 
 compiled_folder = None
 # By the launcher of a program of another Debian release: that release's /usr, and the command.
@@ -121,17 +123,29 @@ def parse_folded(text):
     return stacks
 
 
-def is_cut_by_copy_on_write(stack):
-    """While the kernel copies a page for writing, nothing is mapped at its address."""
-    return "[incomplete: script frame unreadable]" in stack and "do_wp_page_[k]" in stack
+def pages_migrated():
+    return [line for line in pathlib.Path("/proc/vmstat").read_text().splitlines()
+            if line.startswith("pgmigrate_")]
+
+
+def without_absent_pages(stacks, has_migrated):
+    """Nothing is mapped at a page's address while the kernel copies or moves it, so a sample that
+    needs it then is rightly marked. A copy shows in the stack. A move can only be counted for the
+    whole machine, and so it excuses no more than a few samples."""
+    marked = collections.Counter({stack: count for stack, count in stacks.items()
+                                  if UNREADABLE.intersection(stack)})
+    if has_migrated and marked.total() <= MOST_CUT_BY_MIGRATION * stacks.total():
+        return stacks - marked
+    return stacks - collections.Counter({stack: count for stack, count in marked.items()
+                                         if "do_wp_page_[k]" in stack})
 
 
 def record(*arguments, rate=999, **options):
     """Runs `truestack record`. The result also has .stacks, as parse_folded gives them."""
+    migrated = pages_migrated()
     result = truestack("record", "-F", rate, "-o", "recorded.folded", *arguments, **options)
-    result.stacks = parse_folded(pathlib.Path("recorded.folded").read_text())
-    for stack in list(filter(is_cut_by_copy_on_write, result.stacks)):
-        del result.stacks[stack]
+    result.stacks = without_absent_pages(parse_folded(pathlib.Path("recorded.folded").read_text()),
+                                         pages_migrated() != migrated)
     return result
 
 
