@@ -3,8 +3,7 @@
 #include "base/util.h"
 #include "stacks/live/later.h"
 
-#define RETRY_PERIOD_NS (200 * NS_PER_MS) // a collection may have been under way
-#define DROPPED (FETCH_BEYOND_DEPTH - 1)  // as a depth
+#define DROPPED (FETCH_BEYOND_DEPTH - 1) // as a depth
 
 struct pass {
 	const struct raw_stack *stack;
@@ -123,7 +122,7 @@ static void decode_run(struct pass *pass, const struct run *run)
 	if (stack->process && hook->program.later.count) {
 		pass->module = pass->context->bindings->by_number.items[run->hook]->module;
 		context.run_later = run_later;
-		context.period = monotonic_ns() / RETRY_PERIOD_NS;
+		context.now_ns = monotonic_ns();
 		context.thread_seed = hash_string(stack->labels.thread ?: "") + stack->labels.tid;
 	}
 	script_frames_decode(decoded, &hook->program, run->start, (size_t)(run->end - run->start),

@@ -2,9 +2,12 @@
 
 #include "base/map.h"
 #include "base/text.h"
+#include "base/util.h"
 #include "lang/recipe/line_tables.h"
 
 #include <inttypes.h>
+
+#define MAX_RETRY_WAIT_NS (200 * NS_PER_MS)
 
 // The frame being put together. Its name, a NUL and its file are at the end of decoded->text.
 struct draft {
@@ -218,6 +221,30 @@ static void take_diagnostics(const struct decoding *d, const struct buffer *item
 	end_text(&inner, false);
 }
 
+// A call may fail only for as long as a collection is under way. So it is tried again after half
+// the time for which it has been failing, up to a limit.
+static void try_later_call(const struct decoding *d, uint64_t key)
+{
+	const struct yield_context *context = d->context;
+	struct {
+		uint64_t since_ns, retry_ns;
+	} failure = {.since_ns = context->now_ns};
+	const struct stored_table *known = table_store_find(context->tables, ~key);
+	if (known && known->size == sizeof(failure))
+		memcpy(&failure, known->data, sizeof(failure));
+	if (known && context->now_ns <= failure.retry_ns)
+		return;
+	AUTO(buffer) struct buffer out = {0};
+	if (context->run_later(context->context, d->draft.later, &d->draft.later_arguments, &out)) {
+		table_store_add(context->tables, key, (const uint8_t *)buffer_text(&out), out.size);
+		return;
+	}
+	take_diagnostics(d, &out);
+	failure.retry_ns =
+		context->now_ns + MIN((context->now_ns - failure.since_ns) / 2, MAX_RETRY_WAIT_NS);
+	table_store_add(context->tables, ~key, (const uint8_t *)&failure, sizeof(failure));
+}
+
 // What the frame's later call put out, or NULL if that failed. The name and the file that
 // were taken with the sample are part of the key, so that other code at the same address gets its
 // own.
@@ -231,17 +258,8 @@ static const struct stored_table *later_output(const struct decoding *d)
 			   context->seed + (draft->is_frameless ? context->thread_seed : 0) +
 				   (uint64_t)(draft->later - d->program->later.items));
 	key = hash_bytes(text->data + draft->text_start, text->size - draft->text_start, key);
-	uint64_t failure_key = hash_bytes(&context->period, sizeof(context->period), key);
-	if (!table_store_has(context->tables, key) &&
-	    !table_store_has(context->tables, failure_key)) {
-		AUTO(buffer) struct buffer out = {0};
-		bool has_run = context->run_later(context->context, draft->later,
-						  &draft->later_arguments, &out);
-		if (!has_run)
-			take_diagnostics(d, &out);
-		table_store_add(context->tables, has_run ? key : failure_key,
-				(const uint8_t *)buffer_text(&out), has_run ? out.size : 0);
-	}
+	if (!table_store_has(context->tables, key))
+		try_later_call(d, key);
 	return table_store_find(context->tables, key);
 }
 

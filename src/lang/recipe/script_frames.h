@@ -54,7 +54,7 @@ struct yield_context {
 			  const struct registers *arguments, struct buffer *out);
 	void *context;
 	uint64_t seed;	      // differs between processes and between hooks
-	uint64_t period;      // a later call that has failed is tried again once this has changed
+	uint64_t now_ns;      // paces the retries of later calls
 	uint64_t thread_seed; // differs between threads, and when the kernel's name for one changes
 };
 

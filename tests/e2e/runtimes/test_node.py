@@ -76,7 +76,7 @@ def check_places(node, tier, *options, flags=(), **more):
     printed = {comparable(line.split("\t")) for line in result.stdout.splitlines()}
     assert len(printed) == 18
     spinning = [stack for stack in result.stacks if "burn" in stack]
-    assert all(is_complete(stack) for stack in spinning)
+    assert not [stack for stack in spinning if not is_complete(stack)]
     check_same({comparable(script_frames(stack)) for stack in spinning}, printed)
     # Under ptrace, a tick can meet a thread in a call that a stop would disturb.
     assert "warning" not in result.stderr.replace("warning: a thread is not stopped", "")

@@ -460,6 +460,40 @@ TEST(a_module_that_is_not_loaded_yet_is_waited_for)
 	assert_error(recipe_set_check_used(set, group), "no loaded file is named 'liblater'");
 }
 
+static bool count_and_fail(void *count, const struct fetch_program *later __attribute__((unused)),
+			   const struct registers *arguments __attribute__((unused)),
+			   struct buffer *out __attribute__((unused)))
+{
+	++*(int *)count;
+	return false;
+}
+
+TEST(a_failed_later_call_is_retried_at_once_and_then_rarely)
+{
+	AUTO(hook_list) struct hook_list hooks = {0};
+	AUTO(table_store) struct table_store *tables = table_store_create();
+	AUTO(buffer) struct buffer items = {0};
+	AUTO(script_frames) struct script_frames decoded = {0};
+	assert_ok(bind("function f() { fail(); }", "yield(name: \"?\", later: f());", &hooks));
+	const struct fetch_program *program = &hooks.items->program;
+	struct fetch_frame frame = {.bias = bias, .pc = hooks.items->ranges.items->start};
+	struct fetch_host host = {tables, read_self, .has_table = has_table};
+	struct fetch_run run = {&host, &(struct fetch_thread){0}, &frame, 1, 0, 1000, &items, 4096};
+	enum fetch_outcome outcome = fetch_interpret(program, &(struct interpreter_state){0}, &run);
+
+	int calls = 0, by_ms[2001];
+	for (size_t ms = 0; ms < ARRAY_SIZE(by_ms); ms++) {
+		script_frames_decode(&decoded, program, items.data, items.size, outcome,
+				     &(struct yield_context){.tables = tables,
+							     .run_later = count_and_fail,
+							     .context = &calls,
+							     .now_ns = ms * NS_PER_MS});
+		by_ms[ms] = calls;
+	}
+	assert_int_equal(by_ms[2], 3);
+	assert_int_equal(by_ms[2000] - by_ms[1000], 5);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -475,6 +509,7 @@ int main(void)
 		cmocka_unit_test(limits_are_stated),
 		cmocka_unit_test(stored_hooks_come_back_whole_or_not_at_all),
 		cmocka_unit_test(a_module_that_is_not_loaded_yet_is_waited_for),
+		cmocka_unit_test(a_failed_later_call_is_retried_at_once_and_then_rarely),
 	};
 	return cmocka_run_group_tests(tests, open_self, close_self);
 }
