@@ -113,7 +113,8 @@ def test_jit_code_has_whole_stacks(version):
               "while time.process_time() < 0.3: max([0], key=loop)")
     stacks = record("--", interpreter(version), "-S", "-c", script, rate=4999,
                     env={**os.environ, "PYTHON_JIT": "1"}).stacks
-    in_jit = {script_names(stack) for stack in stacks if "[generated code]" in stack}
+    in_jit = {script_names(stack) for stack in stacks if "[generated code]" in stack
+              and "_find_and_load" not in script_names(stack)}  # start-up has hot loops too
     assert ("<module>", "loop") in in_jit
     assert in_jit <= {("<module>", "loop"), ("<module>", "loop", "add")}
     for stack in filter(is_complete, stacks):
