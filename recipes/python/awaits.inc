@@ -108,8 +108,9 @@ function name_of(callee) {
 // wait, shield, wait_for and TaskGroup.
 function completed_by(struct bound *callback) {
     type = type_of(callback);
-    if ((char *)type == &PyMethod_Type)
-        return name_of(callback->callee) == "_on_task_done" ? attribute((struct object *)callback->self, "_on_completed_fut") : NULL;
+    if ((char *)type == &PyMethod_Type) // any class may have a method of that name
+        return name_of(callback->callee) != "_on_task_done" ? NULL :
+               attribute((struct object *)callback->self, "_on_completed_fut") ?? NULL;
     struct tuple *choices = 0;
     is_closure = (char *)type == &PyFunction_Type;
     if (is_closure) {
@@ -153,7 +154,7 @@ function awaiter_of(struct future *future) {
 }
 
 function yield_awaiters(struct future *task) {
-    for (i = 0; task = awaiter_of(task) ?? (struct future *)0; i++) {
+    for (i = 0; task = awaiter_of(task); i++) {
         if (i == MAX_AWAITERS)
             incomplete("too many tasks await each other");
         if (!yield_task(task))

@@ -102,8 +102,10 @@ def test_of_many_tasks_a_part_is_read_and_weighed_up():
         return parse_folded(
             truestack("report", "--format", "folded", "--group-by", "state", *options).stdout)
     stacks = report()
+    duration = float(re.search(r"over ([\d.]+) s", truestack("report").stdout)[1])
+    assert duration >= 2
     assert seconds_in(stacks, "common") + seconds_in(stacks, "rare") == pytest.approx(
-        20000, rel=0.1)
+        10000 * duration, rel=0.1)
     assert 0.03 < seconds_in(stacks, "rare") / seconds_in(stacks, "common") < 0.25
     halves = seconds_in(report("--to", 1), "common") + seconds_in(report("--from", 1), "common")
     assert halves == pytest.approx(seconds_in(stacks, "common"))
