@@ -187,8 +187,10 @@ def test_real_program_has_all_its_frames(version):
     lua = conda("lua=5.5") / "lua" if version == "5.5" else need(f"lua{version}")
     stacks = record("--", lua, LUA / "workload.lua", 40, rate=4999).stacks
     assert share_with_all_frames(stacks, "luaV_execute") >= 0.99
+    # At a few of the interpreter's instructions the state is not found, and the stack is marked.
+    assert share(stacks, is_complete, among=lambda stack: "lua_resume" in stack) >= 0.98
     assert share(stacks, lambda stack: script_names(stack)[:2] == ("main chunk", "round"),
-                 among=lambda stack: "lua_resume" in stack) == 1
+                 among=lambda stack: "lua_resume" in stack and is_complete(stack)) == 1
 
 
 def test_dump_and_trace():

@@ -129,7 +129,7 @@ def test_perf_trampolines_leave_no_trace(version):
     maps = set(pathlib.Path("/tmp").glob("perf-*.map"))
     try:
         stacks = check_places(python, environment(python, PYTHONPERFSUPPORT="1"), "lines",
-                              "generators", "threads")
+                              "generators", "threads", "linger")
     finally:
         own = [path for path in set(pathlib.Path("/tmp").glob("perf-*.map")) - maps
                if str(PLACES) in path.read_text(errors="replace")]

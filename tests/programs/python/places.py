@@ -7,6 +7,7 @@ import functools
 import os
 import sys
 import threading
+import time
 
 import native
 
@@ -230,6 +231,11 @@ def subinterpreter():
     child = interpreters.create()
     assert run(source) is None
     interpreters.destroy(child)
+
+
+def linger():
+    """For a walk that is finished in user space, and needs to read generated code."""
+    time.sleep(1)
 
 
 PLACES = [lines, qualified, non_ascii, generators, coroutines, exceptions, traced, callbacks,
