@@ -161,9 +161,12 @@ def test_the_gil_has_a_holder_even_if_that_blocks(version):
         def idle(): time.sleep(5)
         def victim():
             while True: pass
-        def culprit(): ctypes.PyDLL(None).usleep(400000)
+        def culprit(): ctypes.PyDLL(None).usleep(2000000)
         for target in idle, victim: threading.Thread(target=target).start()
         time.sleep(0.02); culprit(); os._exit(0)""").stacks
+    for function, label, least in ("culprit", "held", 0.9), ("victim", "wanted", 0.7):
+        assert share(stacks, lambda stack: stack[1] == f"[gil={label}]",
+                     lambda stack: function in script_names(stack)) > least
 
     def is_blocking(stack):
         return "culprit" in script_names(stack) and "do_nanosleep_[k]" in stack
