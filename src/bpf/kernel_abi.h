@@ -29,7 +29,8 @@ struct thread_clock {
 	__u64 ran_ns;	    // since its last timer sample, up to resumed_ns; may be negative
 	__u64 owed_ns;	    // for short waits that were passed over
 	__u64 throttled_ns; // its cgroups' total, when it was last looked at
-	__u8 is_passed_over, was_throttled, has_sample;
+	__u64 cpu_time_ns;  // the scheduler's total, at stopped_ns
+	__u8 is_off_cpu, is_passed_over, was_throttled, has_sample;
 };
 #define WAIT_MAX_THRESHOLD_NS 20000000 // a longer wait is always walked
 

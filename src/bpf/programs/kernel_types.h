@@ -142,7 +142,12 @@ struct task_group {
 	struct cfs_bandwidth cfs_bandwidth;
 };
 
+struct sched_entity {
+	__u64 sum_exec_runtime;
+};
+
 struct task_struct {
+	struct sched_entity se;
 	int on_cpu;
 	unsigned __state, flags;
 	int pid;

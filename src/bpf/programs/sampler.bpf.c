@@ -89,6 +89,40 @@ static __always_inline bool ring_is_crowded(void)
 	return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.ring_size / 8 * 7;
 }
 
+static __always_inline void end_wait(struct target_thread *thread, struct task_struct *task,
+				     __u64 now)
+{
+	struct thread_clock *clock = &thread->clock;
+	clock->is_off_cpu = false;
+	clock->resumed_ns = now;
+	if (!clock->woken_ns || clock->woken_ns > now || !settings.counts_runnable)
+		clock->woken_ns = now;
+	clock->was_throttled = was_throttled(task, clock);
+	// User space may have found a wait by itself: a first one, or a long one that was passed
+	// over.
+	bool may_be_found = clock->is_passed_over ? now - clock->stopped_ns >= WAIT_MAX_THRESHOLD_NS
+						  : !clock->stopped_ns && !ring_is_crowded();
+	if (thread->is_known_awake && !may_be_found)
+		return;
+	thread->is_known_awake = true;
+	struct wake_record wake = {RECORD_WAKE, thread->tid, now, now - clock->woken_ns,
+				   clock->was_throttled};
+	send(&wake, sizeof(wake), false);
+}
+
+// A kernel does not always run the program at a switch. The current thread's wait is over all the
+// same, and the CPU time that it has had since tells when it ended.
+static __always_inline void end_unseen_wait(struct target_thread *thread)
+{
+	struct thread_clock *clock = &thread->clock;
+	if (!clock->is_off_cpu)
+		return;
+	struct task_struct *task = (void *)bpf_get_current_task();
+	__u64 now = bpf_ktime_get_ns();
+	__u64 ran = BPF_CORE_READ(task, se.sum_exec_runtime) - clock->cpu_time_ns;
+	end_wait(thread, task, ran < now - clock->stopped_ns ? now - ran : now);
+}
+
 static long send_stack_page(__u32 index, struct scratch **s)
 {
 	(void)index;
@@ -202,6 +236,8 @@ static __always_inline int take_stack(void *context, void *programs, bool in_ker
 	struct target_thread *ids = scope_current();
 	if (!ids || (settings.takes_one && ids->has_stack))
 		return 0;
+	if (!flags && settings.counts_runnable)
+		end_unseen_wait(ids);
 	// A thread that resumes is walked with interrupts on. Its next sample makes up for this
 	// one.
 	struct scratch *first = !flags && controls.walks_at_resume ? scratch_at(0) : NULL;
@@ -339,26 +375,6 @@ int on_allocator(struct pt_regs *context)
 	return 0;
 }
 
-static __always_inline void end_wait(struct target_thread *thread, struct task_struct *task,
-				     __u64 now)
-{
-	struct thread_clock *clock = &thread->clock;
-	clock->resumed_ns = now;
-	if (!clock->woken_ns || !settings.counts_runnable)
-		clock->woken_ns = now;
-	clock->was_throttled = was_throttled(task, clock);
-	// User space may have found a wait by itself: a first one, or a long one that was passed
-	// over.
-	bool may_be_found = clock->is_passed_over ? now - clock->stopped_ns >= WAIT_MAX_THRESHOLD_NS
-						  : !clock->stopped_ns && !ring_is_crowded();
-	if (thread->is_known_awake && !may_be_found)
-		return;
-	thread->is_known_awake = true;
-	struct wake_record wake = {RECORD_WAKE, thread->tid, now, now - clock->woken_ns,
-				   clock->was_throttled};
-	send(&wake, sizeof(wake), false);
-}
-
 // Only the outgoing thread's memory can be read here, so a wait's stack is taken at its start.
 SEC("raw_tp/sched_switch")
 int on_switch(struct bpf_raw_tracepoint_args *context)
@@ -369,6 +385,8 @@ int on_switch(struct bpf_raw_tracepoint_args *context)
 	struct scratch *s = woken || thread ? scratch_at(0) : NULL;
 	if (!s)
 		return 0;
+	if (thread)
+		end_unseen_wait(thread);
 	__u64 now = bpf_ktime_get_ns();
 	if (woken && !settings.takes_one)
 		end_wait(woken, incoming, now);
@@ -382,6 +400,8 @@ int on_switch(struct bpf_raw_tracepoint_args *context)
 	if ((is_preempted && !settings.counts_runnable) || outgoing->flags & PF_EXITING)
 		return 0;
 	clock->stopped_ns = now;
+	clock->cpu_time_ns = outgoing->se.sum_exec_runtime;
+	clock->is_off_cpu = !settings.takes_one;
 	clock->woken_ns = is_preempted ? now : 0;
 	clock->is_passed_over = !settings.takes_one && !can_walk_every_wait(&s->budget, now);
 	return clock->is_passed_over
@@ -394,6 +414,8 @@ int on_switch(struct bpf_raw_tracepoint_args *context)
 static __always_inline int resume(void *context, void *programs)
 {
 	struct target_thread *thread = scope_find((__u32)bpf_get_current_pid_tgid());
+	if (thread)
+		end_unseen_wait(thread);
 	struct scratch *s = thread && thread->clock.is_passed_over ? scratch_at(0) : NULL;
 	if (!s)
 		return 0;
