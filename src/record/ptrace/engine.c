@@ -160,7 +160,9 @@ static void sample_thread(struct ptrace_engine *engine, struct process *process,
 									      engine->period_ns)},
 				sizeof(struct watched_thread));
 	struct watched_thread *thread = slot->pointer;
-	bool has_run = activity.is_running || activity.cpu_ns != thread->last.cpu_ns ||
+	// A woken thread waits on until it gets a CPU, where the kernel counts its turns.
+	bool has_run = (activity.is_running && !(thread->is_waiting && activity.turns)) ||
+		       activity.cpu_ns != thread->last.cpu_ns ||
 		       activity.turns != thread->last.turns;
 	if (thread->seen_ns || engine->last_tick_ns)
 		thread->owed_ns =
@@ -181,7 +183,7 @@ static void sample_thread(struct ptrace_engine *engine, struct process *process,
 	uint32_t stack;
 	if (!activity.is_running && !thread->is_waiting && recording_counts_waits(recording)) {
 		begin_wait(engine, process, tid, thread, changed_ns);
-	} else if (activity.is_running && recording_timer_rate(recording) &&
+	} else if (activity.is_running && has_run && recording_timer_rate(recording) &&
 		   thread->owed_ns >= (int64_t)engine->period_ns) {
 		thread->owed_ns -= (int64_t)engine->period_ns;
 		if (take_stack(engine, process, tid, false, &stack))
