@@ -67,11 +67,12 @@ static void clear_signals(const struct thread_stopper *stopper)
 		;
 }
 
-static void resume(pid_t tid, int signal)
+// False if it has been killed since it stopped. Its process cannot end until it is collected.
+static bool resume(pid_t tid, int signal)
 {
 	if (!signal)
 		host_restart_call(tid);
-	ptrace(PTRACE_DETACH, tid, 0, (long)signal);
+	return ptrace(PTRACE_DETACH, tid, 0, (long)signal) == 0;
 }
 
 static void release_stragglers(struct thread_stopper *stopper)
@@ -82,9 +83,7 @@ static void release_stragglers(struct thread_stopper *stopper)
 		int signal = 0;
 		pid_t tid = stopper->stragglers.items[i];
 		enum stop_state state = check_thread(stopper, tid, &signal);
-		if (state == THREAD_STOPPED)
-			resume(tid, signal);
-		if (state != THREAD_NOT_YET)
+		if (state == THREAD_GONE || (state == THREAD_STOPPED && resume(tid, signal)))
 			stopper->stragglers.items[i] =
 				stopper->stragglers.items[--stopper->stragglers.count];
 	}
@@ -174,7 +173,8 @@ static struct error *read_stopped(struct thread_stopper *stopper, struct visit *
 		visit->process->read_faults = UINT64_MAX;
 		walk_stopped(stopper, visit, &r);
 	}
-	resume(tid, signal);
+	if (!resume(tid, signal))
+		vec_push(&stopper->stragglers, tid);
 	map_slot(&stopper->thread_pointers, thread->tid, NULL)->number = thread->pointer;
 	return NULL;
 }

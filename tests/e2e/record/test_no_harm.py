@@ -88,6 +88,13 @@ def test_dump_has_the_script_frames_of_a_running_thread():
     assert "busy (<string>" in shown and "running" in shown and "incomplete" not in shown
 
 
+def test_a_process_that_exits_while_ptrace_holds_a_thread_does_end():
+    """Until its tracer has collected that thread, the parent waits."""
+    result = record("--engine", "ptrace", "--", compiled("exits_while_held.c", "-pthread"),
+                    timeout=30)
+    assert result.stdout == "all ended\n"
+
+
 @pytest.mark.parametrize("suspension", [signal.SIGTSTP, signal.SIGSTOP])
 def test_suspending_truestack_does_not_suspend_the_target(suspension):
     """Ctrl-Z waits until the target is let go. After SIGSTOP, that takes a moment."""
