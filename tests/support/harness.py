@@ -20,6 +20,9 @@ TRUESTACK = pathlib.Path(os.environ.get("TRUESTACK_UNDER_TEST", SANITIZED))
 SANITIZER_STATUS = 86
 UNREADABLE = {"[incomplete: script frame unreadable]", "[incomplete: stack unreadable]"}
 MOST_CUT_BY_MIGRATION = 0.02
+# Of two recorders at one rate, one can have the CPU at every tick of the other's timer, which then
+# never meets its target. So the tests that run side by side have rates of their own.
+OWN_RATE = 1051 + 52 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
 
 compiled_folder = None
 # By the launcher of a program of another Debian release: that release's /usr, and the command.
@@ -140,7 +143,7 @@ def without_absent_pages(stacks, has_migrated):
                                          if "do_wp_page_[k]" in stack})
 
 
-def record(*arguments, rate=999, **options):
+def record(*arguments, rate=OWN_RATE, **options):
     """Runs `truestack record`. The result also has .stacks, as parse_folded gives them."""
     migrated = pages_migrated()
     result = truestack("record", "-F", rate, "-o", "recorded.folded", *arguments, **options)
