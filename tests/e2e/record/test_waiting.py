@@ -36,7 +36,8 @@ def hung_process():
 
 @pytest.mark.parametrize("engine, error", [("bpf", 0.05), ("ptrace", 0.2)])
 def test_off_cpu_time_is_the_time_slept(engine, error):
-    result = record("--engine", engine, "--off-cpu", "--", waiter(), "alternate", 0.5)
+    """The naps are long beside the 0.2 s for which a virtual machine can lose a CPU."""
+    result = record("--engine", engine, "--off-cpu", "--", waiter(), "alternate", 4)
     slept = float(result.stdout.split()[1])
     assert seconds_in(result.stacks, "nap") == pytest.approx(slept, rel=error)
     assert seconds_in(result.stacks, "spin") < 0.01
@@ -68,11 +69,11 @@ def test_a_thread_asleep_in_a_write_has_its_script_frames_without_being_stopped(
 
 
 def test_wall_time_has_both_in_microseconds():
-    result = record("--wall", "--group-by", "state", "--", waiter(), "alternate", 0.6)
+    result = record("--wall", "--group-by", "state", "--", waiter(), "alternate", 4)
     slept = float(result.stdout.split()[1])
     assert seconds_in(result.stacks, "nap") == pytest.approx(slept, rel=0.05)
     on_cpu = {stack: count for stack, count in result.stacks.items() if "[state=on-cpu]" in stack}
-    assert seconds_in(on_cpu, "spin") == pytest.approx(0.3, rel=0.25)
+    assert seconds_in(on_cpu, "spin") == pytest.approx(2, rel=0.25)
 
 
 def test_a_wait_that_ends_while_the_ring_is_full_does_end():
