@@ -179,15 +179,6 @@ static struct error *read_stopped(struct thread_stopper *stopper, struct visit *
 	return NULL;
 }
 
-static struct error *read_watched(struct thread_stopper *stopper, struct visit *visit)
-{
-	watch_for_stops(stopper);
-	watchdog_hold(&stopper->watchdog);
-	struct error *err = read_stopped(stopper, visit);
-	thread_stopper_release_stragglers(stopper);
-	return err;
-}
-
 static uint64_t find_thread_pointer(pid_t tid)
 {
 	uint64_t list = 0, length;
@@ -250,6 +241,32 @@ static const char *harm_of_stop(const struct thread_stopper *stopper, const stru
 	return NULL;
 }
 
+// The thread may have gone on to another call since it was judged. Nothing slow may come between
+// this last look and the stop.
+static struct error *stop_if_still_safe(struct thread_stopper *stopper, struct visit *visit,
+					const char **harm)
+{
+	struct blocked_call call;
+	bool is_asleep = blocked_call_read((pid_t)visit->thread.tid, &call);
+	if (!is_asleep && visit->occasion == FOR_WAIT)
+		return error_create(ERROR_NOT_FOUND, "thread %u has woken", visit->thread.tid);
+	if (is_asleep)
+		*harm = harm_of_stop(stopper, visit, &call);
+	if (*harm && visit->occasion == FOR_TICK)
+		return error_create(ERROR_NOT_FOUND, "thread %u no longer runs", visit->thread.tid);
+	return *harm ? NULL : read_stopped(stopper, visit);
+}
+
+static struct error *read_watched(struct thread_stopper *stopper, struct visit *visit,
+				  const char **harm)
+{
+	watch_for_stops(stopper);
+	watchdog_hold(&stopper->watchdog);
+	struct error *err = stop_if_still_safe(stopper, visit, harm);
+	thread_stopper_release_stragglers(stopper);
+	return err;
+}
+
 // A recipe may need any register, and does not always tell that it has missed one.
 static bool has_hooks(const struct thread_stopper *stopper, const struct process *process)
 {
@@ -285,9 +302,7 @@ static struct error *read_thread(struct thread_stopper *stopper, struct visit *v
 	if (*harm)
 		return NULL;
 	leave_unread(visit, WALK_NOT_STOPPED);
-	if (is_asleep && blocked_call_read((pid_t)visit->thread.tid, &call)) // it may have gone on
-		*harm = harm_of_stop(stopper, visit, &call);
-	return *harm ? NULL : read_watched(stopper, visit);
+	return read_watched(stopper, visit, harm);
 }
 
 // One look is all that a sample gets, but a snapshot can wait for the thread to fall asleep.

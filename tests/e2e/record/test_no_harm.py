@@ -5,12 +5,13 @@ import pathlib
 import pty
 import re
 import signal
+import socket
 import subprocess
 import termios
 
 import pytest
 
-from harness import (RELEASE, TRUESTACK, compiled, needs_root, record, run, running,
+from harness import (RELEASE, TRUESTACK, compiled, need, needs_root, record, run, running,
                      truestack, wait_until)
 
 pytestmark = needs_root
@@ -56,6 +57,34 @@ def test_ptrace_leaves_a_delicate_thread_running_and_says_so(mode, reason):
         result = record("--engine", "ptrace", "--wall", "-d", 0.5, "-p", target.pid)
     assert reason in result.stderr
     assert any("[incomplete: thread not stopped]" in stack for stack in result.stacks)
+
+
+@pytest.mark.parametrize("before, options", [("select.select([0], [], [])", ["--off-cpu"]),
+                                             ("while not os.path.exists('go'): pass", [])])
+def test_ptrace_looks_again_just_before_a_stop(before, options):
+    """strace holds truestack in the fork that precedes its first stop. Meanwhile the thread goes on
+    to a call that a stop would cut short."""
+    ours, theirs = socket.socketpair()
+    script = f"""if True:
+        import os, select, socket
+        print(flush=True)
+        {before}
+        print(socket.socket(fileno=0).recv(2, socket.MSG_WAITALL))"""
+    with ours, theirs, running("/usr/bin/python3", "-c", script, stdin=theirs,
+                               stdout=subprocess.PIPE) as target:
+        target.stdout.readline()
+        wait_until(lambda: not options or state(target.pid) == "S")
+        calls = pathlib.Path("calls")
+        calls.touch()
+        with running(need("strace"), "-o", calls, "-e", "trace=clone,timerfd_create", "-e",
+                     "inject=clone:delay_enter=2s", RELEASE, "record", "--engine", "ptrace",
+                     *options, "-d", 3, "-p", target.pid) as profiler:
+            wait_until(lambda: re.search(r"timerfd_create.*\nclone\(", calls.read_text()))
+            ours.send(b"a")
+            pathlib.Path("go").touch()
+            profiler.wait(30)
+        ours.send(b"b")
+        assert target.stdout.read() == b"b'ab'\n"
 
 
 def test_ptrace_samples_under_a_filter_that_it_shares():

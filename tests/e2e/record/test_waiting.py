@@ -44,9 +44,16 @@ def test_off_cpu_time_is_the_time_slept(engine, error):
 
 
 def test_a_receive_that_waits_for_all_is_not_cut_short():
-    script = ("import socket, threading; ours, theirs = socket.socketpair(); theirs.send(b'a'); "
-              "threading.Timer(0.3, theirs.send, [b'b']).start(); "
-              "print(ours.recv(2, socket.MSG_WAITALL))")
+    """Starting a thread would sleep just before the call, which is a race that the manual lists."""
+    script = """if True:
+        import os, socket, time
+        ours, theirs = socket.socketpair()
+        theirs.send(b'a')
+        if os.fork():
+            print(ours.recv(2, socket.MSG_WAITALL))
+        else:
+            time.sleep(0.3)
+            theirs.send(b'b')"""
     result = record("--engine", "ptrace", "--off-cpu", "--", "/usr/bin/python3", "-c", script)
     assert result.stdout == "b'ab'\n"
 
