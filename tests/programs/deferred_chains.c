@@ -1,5 +1,5 @@
 // Records itself with deferred call chains, which older perf tools cannot ask for, and writes
-// perf.data in pipe mode. The exit status is 77 if the kernel has none. Build it with -O0 -static.
+// perf.data in pipe mode. Build it with -O0 -static.
 #include <linux/perf_event.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -49,8 +49,10 @@ int main(int argc, char **argv)
 				       .sample_id_all = 1};
 	((uint64_t *)&attr)[5] |= 1ULL << DEFER_CALLCHAIN | 1ULL << DEFER_OUTPUT;
 	int fd = syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0);
-	if (fd < 0)
-		return 77;
+	if (fd < 0) {
+		perror("perf_event_open");
+		return 1;
+	}
 	struct perf_event_mmap_page *ring =
 		mmap(NULL, (1 + RING_PAGES) * PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);

@@ -31,6 +31,7 @@ SOURCES = {
     "6.1": (None, r"linux-image-6\.1\.0-[0-9]+-amd64"),
     "6.12": (None, r"linux-image-6\.12\.[0-9]+\+deb12-amd64"),
     "6.18": ("trixie-backports", r"linux-image-6\.18\.[0-9]+\+deb13-amd64"),
+    "7.3": ("trixie-backports", r"linux-binary-7\.3\.[0-9]+\+deb13-amd64"),
     "arm64": ("bookworm", r"linux-image-6\.1\.0-[0-9]+-arm64"),
     "arm64-16k": ("trixie", r"linux-image-6\.12\.[0-9]+\+deb13-arm64-16k"),
 }
@@ -129,17 +130,19 @@ def fetch_kernel(suite, pattern, destination):
         tree = pathlib.Path(scratch)
         is_arm = "arm64" in pattern
         options = open_suite(suite, tree / "apt", "arm64" if is_arm else "amd64") if suite else []
-        names = harness.run(harness.need("apt-cache"), *options, "pkgnames", "linux-image-").stdout
+        names = harness.run(harness.need("apt-cache"), *options, "pkgnames", "linux-").stdout
         matches = [name for name in names.split() if re.fullmatch(pattern, name)]
         assert matches, f"no package matches {pattern}"
-        unpack_package(max(matches, key=lambda name: [int(n) for n in re.findall(r"\d+", name)]),
-                       tree, options)
+        newest = max(matches, key=lambda name: [int(n) for n in re.findall(r"\d+", name)])
+        # Newer kernels come in two packages.
+        for package in {newest, newest.replace("-binary-", "-modules-")}:
+            unpack_package(package, tree, options)
         unpack_package("busybox-static", tree, options if is_arm else [])
         boot = tree / "kept" / "boot"
         boot.mkdir(parents=True)
         shutil.copy(next(tree.glob("**/bin/busybox")), boot)
         keep_modules(tree, boot)
-        image = next(tree.glob("boot/vmlinuz-*")).read_bytes()
+        image = next(tree.glob("**/vmlinuz*")).read_bytes()
         start = image.find(XZ_MAGIC + b"\0\1")
         if start >= 0 and not is_arm:  # an emulated CPU takes seconds to unpack it
             image = lzma.LZMADecompressor().decompress(image[start:])

@@ -1,4 +1,5 @@
 """What a recording's samples weigh, whose they are, and the parts of them that come separately."""
+import base64
 import collections
 import gzip
 import pathlib
@@ -7,6 +8,7 @@ import struct
 
 import pytest
 
+import guest
 import perf_recordings
 from harness import compiled, is_complete, need, needs_root, parse_folded, run, share, truestack
 from perf_recordings import (CONTEXT_KERNEL, CONTEXT_USER, CONTEXT_USER_DEFERRED, Stream,
@@ -149,14 +151,17 @@ def test_deferred_chains_find_their_own_samples():
     assert truestack("unwind", input=stream.data, text=False).stdout == stream.data
 
 
-@needs_root
+@pytest.mark.slow
 def test_the_kernels_own_deferred_chains():
-    result = run(compiled("deferred_chains.c", "-O0", "-static"), text=False, status=None)
-    if result.returncode == 77:
-        pytest.skip("needs a kernel with deferred call chains")
-    kinds = collections.Counter(kind for kind, _ in records_of(result.stdout))
+    """They came with Linux 6.19, so a guest records them, under the program's path on the host."""
+    program = compiled("deferred_chains.c", "-O0", "-static")
+    result = guest.run("7.3", {0: f"bash -c 'exec -a {program} ./{program.name}' >data && "
+                                  "base64 data"}, [program])[0]
+    assert result.returncode == 0, result.stderr
+    data = base64.b64decode(result.stdout)
+    kinds = collections.Counter(kind for kind, _ in records_of(data))
     assert kinds[perf_recordings.SAMPLE] > kinds[perf_recordings.DEFERRED_CHAIN] > 0
-    pathlib.Path("perf.data").write_bytes(result.stdout)
+    pathlib.Path("perf.data").write_bytes(data)
     truestack("unwind", "-i", "perf.data", "-o", "joined.syscap")
     for path in "perf.data", "joined.syscap":
         stacks = report(path).stacks
