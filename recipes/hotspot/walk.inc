@@ -150,7 +150,11 @@ function yield_innermost(struct Block *b, struct Method *entered) {
         yield_interpreted(entered, 0, class_identity(entered->const_method->constants));
 }
 
-function is_only_for_java(char *stub) { return starts_with(stub, "I2C") || starts_with(stub, "Safepoint"); }
+// Nothing checks the guess that native code has called a stub, and data can look like a call. But it calls
+// neither an adapter nor a stub that declares the size of its frame.
+function is_only_for_java(struct Block *b) {
+    return is_nmethod(b) || b->frame_words > 0 || (starts_with(blob_name(b), "I2C") ?? false);
+}
 
 step $generated {
     u64 cache[CODE_CACHE_WORDS];
@@ -191,8 +195,7 @@ step $generated {
         }
         if (start != IN_WHOLE_FRAME)
             yield_innermost(b, entered);
-        if (start == IN_STUB && !is_nmethod(b) && !in_code_cache(cache, frame[PC]) &&
-            !(is_only_for_java(blob_name(b)) ?? false) &&
+        if (start == IN_STUB && !in_code_cache(cache, frame[PC]) && !is_only_for_java(b) &&
             call_target(frame[PC]) != NO_CALL)
             caller(pc: frame[PC], sp: frame[SP], fp: frame[FP]);
         if (start == IN_STUB && b->frame_words > 0 && in_interpreter(cache, frame[PC]) &&
