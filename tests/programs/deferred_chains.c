@@ -56,7 +56,7 @@ int main(int argc, char **argv)
 	struct perf_event_mmap_page *ring =
 		mmap(NULL, (1 + RING_PAGES) * PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);
-	while (clock() < CLOCKS_PER_SEC / 10)
+	for (clock_t start = clock(); clock() - start < CLOCKS_PER_SEC / 2;)
 		caller();
 	ioctl(fd, PERF_EVENT_IOC_DISABLE, 0);
 
