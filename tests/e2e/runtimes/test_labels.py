@@ -53,10 +53,10 @@ def test_pythons_threads(version):
 @pytest.mark.parametrize("build", ["debian", *slow("2.7", "3.4", "4.0")])
 def test_rubys_threads(build):
     stacks = record("--group-by", "thread", "--", test_ruby.interpreter(build), "-e", """
-        def first; 5_000_000.times {}; end
-        Thread.new { Thread.current.name = "a name of over 15 bytes"; first }.join""").stacks
+        def named_work; 5_000_000.times {}; end
+        Thread.new { Thread.current.name = "a name of over 15 bytes"; named_work }.join""").stacks
     assert share(stacks, lambda stack: stack[1] == "[thread=a name of over 15 bytes]",
-                 lambda stack: any(name.endswith("first") for name in script_names(stack))) == 1
+                 lambda stack: any("named_work" in name for name in script_names(stack))) == 1
 
 
 @pytest.mark.parametrize("jdk, flag", [
