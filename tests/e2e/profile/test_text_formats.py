@@ -30,10 +30,11 @@ def in_function(stacks, name):
 
 @pytest.fixture(scope="module")
 def faults(tmp_path_factory):
+    """The period is fixed, since one that perf adjusts can grow until it skips a whole function."""
     folder = tmp_path_factory.mktemp("faults")
     program = shutil.copy(compiled("page_faults.c", "-O0", "-g", "-static"), folder / COMM)
-    return perf_record(program, options=("-e", "page-faults:u", "-d", "--sample-cpu"), size=None,
-                       name=folder / "perf.data")
+    return perf_record(program, options=("-e", "page-faults/period=97/u", "-d", "--sample-cpu"),
+                       size=None, name=folder / "perf.data")
 
 
 @needs_root
@@ -47,16 +48,28 @@ def faults(tmp_path_factory):
 def test_perf_script_with_any_fields(faults, fields, chains):
     def has(field):
         return not re.search(r"-F \w", fields) or field in fields
-    weights = () if has("period") else ("--sample-type", "samples")
+    weights = () if has("period") and has("event") else ("--sample-type", "samples")
     expected = parse_folded(truestack("report", faults, "--format", "folded", *weights).stdout)
     result = report(script(faults, f"{chains} {fields}"))
-    assert ("no periods" in result.stderr) if weights else result.stderr == ""
+    assert result.stderr == "" if has("period") else "no periods" in result.stderr
     assert "skipped" not in result.stderr and result.stacks.total() == expected.total()
     for leaf in "few_faults", "many_faults":
         assert in_function(result.stacks, leaf) == in_function(expected, leaf) > 0
         [stack] = [stack for stack in result.stacks if stack[-1] == leaf]
         assert (stack[0] == COMM) == has("comm")
         assert stack[-2] == "main" if not chains else len(stack) == 1 + has("comm")
+
+
+@needs_root
+def test_perf_script_with_periods_that_differ():
+    recording = perf_record(compiled("page_faults.c", "-O0"), size=None,
+                            options=("-e", "page-faults:u", "--sample-cpu"))
+    periods = [int(period) for period in script(recording, "-G -F period").split()]
+    assert len(set(periods)) > 1
+    for fields in ("", "-F period,ip,sym", "-F comm,tid,period,ip,sym,symoff",
+                   "-F tid,cpu,period,event,ip,sym"):
+        for chains in "", "-G":
+            assert report(script(recording, f"{chains} {fields}")).stacks.total() == sum(periods)
 
 
 @needs_root
