@@ -50,7 +50,8 @@ static struct error *try_engine(enum engine_choice engine)
 	TRY(session_create(&options, &session));
 	TRY(session_start(session));
 	uint64_t deadline = monotonic_ns() + PATIENCE_SECONDS * NS_PER_SECOND;
-	while (!session_counts(session).complete && !session_counts(session).lost &&
+	// Where stops are forbidden, every sample is lost. A busy machine loses some too.
+	while (!session_counts(session).complete && session_counts(session).lost < RATE &&
 	       monotonic_ns() < deadline)
 		session_poll(session, 10, -1);
 	session_stop(session);

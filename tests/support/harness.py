@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import pathlib
+import re
 import shutil
 import signal
 import subprocess
@@ -23,6 +24,9 @@ MOST_CUT_BY_MIGRATION = 0.02
 # Of two recorders at one rate, one can have the CPU at every tick of the other's timer, which then
 # never meets its target. So the tests that run side by side have rates of their own.
 OWN_RATE = 1051 + 52 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+# The ptrace engine samples only while truestack has a CPU, and can miss a spin of fixed length. So
+# a program that spins in many places stays in each until it has been stopped this many times.
+STOPS_PER_SPIN = 8
 
 compiled_folder = None
 # By the launcher of a program of another Debian release: that release's /usr, and the command.
@@ -95,6 +99,12 @@ def descriptors_of(pid):
     return run("sh", "-c", f"cat /proc/{pid}/fdinfo/*", status=None).stdout
 
 
+def sleeps(tid):
+    """How often the thread has slept or been stopped."""
+    return int(re.search(r"^voluntary_ctxt_switches:\s+(\d+)",
+                         pathlib.Path(f"/proc/{tid}/status").read_text(), re.M)[1])
+
+
 def wait_until(condition, seconds=20):
     deadline = time.monotonic() + seconds
     while not condition():
@@ -145,6 +155,8 @@ def without_absent_pages(stacks, has_migrated):
 
 def record(*arguments, rate=OWN_RATE, **options):
     """Runs `truestack record`. The result also has .stacks, as parse_folded gives them."""
+    if "ptrace" in arguments:
+        options["env"] = {**options.get("env", os.environ), "STOPS_PER_SPIN": str(STOPS_PER_SPIN)}
     migrated = pages_migrated()
     result = truestack("record", "-F", rate, "-o", "recorded.folded", *arguments, **options)
     result.stacks = without_absent_pages(parse_folded(pathlib.Path("recorded.folded").read_text()),

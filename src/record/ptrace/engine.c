@@ -34,6 +34,7 @@ struct ptrace_engine {
 	struct waits waits;
 	struct map threads;
 	uint64_t period_ns, next_tick_ns, last_tick_ns, searched_ns, stopped_ns, lost;
+	uint64_t missed_ns;  // CPU time that will get no sample
 	bool lists_children; // the kernel does, in /proc
 };
 
@@ -146,6 +147,16 @@ static void begin_wait(struct ptrace_engine *engine, struct process *process, pi
 		thread->last = settled;
 }
 
+// What a thread did long ago cannot be told from where it is now.
+static void add_cpu_time(struct ptrace_engine *engine, struct watched_thread *thread,
+			 uint64_t cpu_ns)
+{
+	int64_t owed = thread->owed_ns + (int64_t)cpu_ns;
+	thread->owed_ns = MIN(owed, (int64_t)(engine->period_ns + MAX_OWED_NS));
+	if (thread->seen_ns && recording_timer_rate(engine->recording))
+		engine->missed_ns += (uint64_t)(owed - thread->owed_ns);
+}
+
 static void sample_thread(struct ptrace_engine *engine, struct process *process, pid_t tid,
 			  uint64_t now)
 {
@@ -165,9 +176,7 @@ static void sample_thread(struct ptrace_engine *engine, struct process *process,
 		       activity.cpu_ns != thread->last.cpu_ns ||
 		       activity.turns != thread->last.turns;
 	if (thread->seen_ns || engine->last_tick_ns)
-		thread->owed_ns =
-			MIN(thread->owed_ns + (int64_t)(activity.cpu_ns - thread->last.cpu_ns),
-			    (int64_t)(engine->period_ns + MAX_OWED_NS));
+		add_cpu_time(engine, thread, activity.cpu_ns - thread->last.cpu_ns);
 	thread->last = activity;
 	thread->seen_ns = now;
 	if (has_run && engine->lists_children)
@@ -297,7 +306,8 @@ static void settle(struct engine *base, struct stack_ids *held)
 
 static uint64_t lost(const struct engine *base)
 {
-	return ((const struct ptrace_engine *)base)->lost;
+	const struct ptrace_engine *engine = (const struct ptrace_engine *)base;
+	return engine->lost + engine->missed_ns / engine->period_ns;
 }
 
 static void destroy(struct engine *base)

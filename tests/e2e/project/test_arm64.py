@@ -90,8 +90,8 @@ COMMANDS = {
     "shapes under ptrace": sampled("./shapes 0.3 work one_signal thread", "--engine ptrace"),
     "wall": sampled("./waiter alternate 0.5", "--wall"),
     "python": sampled(f"python3 {PROGRAMS}/python/places.py"),
-    "python under ptrace": sampled(f"python3 {PROGRAMS}/python/places.py callbacks threads",
-                                   "--lines --engine ptrace"),
+    "python under ptrace": f"STOPS_PER_SPIN={harness.STOPS_PER_SPIN} " + sampled(
+        f"python3 {PROGRAMS}/python/places.py callbacks threads", "--lines --engine ptrace"),
     "locks": sampled("sh -c 'python3 -ISc \"sum(range(9 ** 7))\"; ruby --disable-gems -e \""
                      "Thread.current.name = :busy.to_s; 900000.times {}\"'",
                      "--group-by gil --group-by thread"),

@@ -12,7 +12,7 @@ import termios
 import pytest
 
 from harness import (RELEASE, TRUESTACK, compiled, need, needs_root, record, run, running,
-                     truestack, wait_until)
+                     sleeps, truestack, wait_until)
 
 pytestmark = needs_root
 SLEEPS = ["terminal", "low_water", "recvmmsg", "epoll"]
@@ -20,12 +20,6 @@ SLEEPS = ["terminal", "low_water", "recvmmsg", "epoll"]
 
 def state(pid):
     return pathlib.Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0]
-
-
-def sleeps(tid):
-    """How often the thread has slept or been stopped."""
-    return int(re.search(r"^voluntary_ctxt_switches:\s+(\d+)",
-                         pathlib.Path(f"/proc/{tid}/status").read_text(), re.M)[1])
 
 
 @contextlib.contextmanager

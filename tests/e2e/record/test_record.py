@@ -14,7 +14,7 @@ import time
 import pytest
 
 from harness import (RELEASE, TRUESTACK, compiled, descriptors_of, is_complete, need, needs_root,
-                     parse_folded, record, run, running, share, truestack, wait_until)
+                     parse_folded, record, run, running, share, sleeps, truestack, wait_until)
 
 pytestmark = needs_root
 both_engines = pytest.mark.parametrize("engine", ["bpf", "ptrace"])
@@ -267,6 +267,33 @@ def test_a_reused_pid_is_a_stranger(engine):
         os.mkfifo(name)
     run("unshare", "--pid", "--fork", "--mount-proc", "sh", "-ec", script)
     assert functions(recorded()) & {"thread_main", "realigned"} == {"thread_main"}
+
+
+def test_ptrace_counts_the_cpu_time_that_it_missed():
+    def cpu_seconds():
+        return int(pathlib.Path(f"/proc/{target.pid}/schedstat").read_text().split()[0]) / 1e9
+
+    def let_run(seconds):
+        end = cpu_seconds() + seconds
+        wait_until(lambda: cpu_seconds() > end)
+
+    def await_samples():
+        enough = sleeps(target.pid) + 10
+        wait_until(lambda: sleeps(target.pid) > enough)
+
+    with running(shapes(), 60, "work") as target:
+        let_run(0.05)
+        began = cpu_seconds()
+        with recording("--engine", "ptrace", "-p", target.pid) as profiler:
+            await_samples()
+            profiler.send_signal(signal.SIGSTOP)
+            let_run(0.5)
+            profiler.send_signal(signal.SIGCONT)
+            await_samples()
+            profiler.terminate()
+            samples, lost = map(int, re.search(r"(\d+) samples.* (\d+) lost",
+                                               profiler.stderr.read()).groups())
+        assert lost >= 0.4 * 999 and samples + lost <= (cpu_seconds() - began) * 999 + 1
 
 
 def test_every_sample_is_recorded_or_counted_as_lost():

@@ -4,6 +4,11 @@ package Spin;
 use v5.26;
 use warnings;
 
+sub stops {
+    open my $status, '<', '/proc/self/status' or die $!;
+    return (map { /^voluntary_ctxt_switches:\s+(\d+)/ } <$status>)[0];
+}
+
 sub main::spin {
     my @frames;
     for (my $level = 0; my (undef, $file, $line) = caller $level; $level++) {
@@ -11,8 +16,12 @@ sub main::spin {
     }
     utf8::encode(my $text = join(';', @frames) . "\n");
     syswrite STDOUT, $text;
-    my $sum = 0;
-    $sum += $_ for 1 .. $ENV{SPINS} // 800_000;
+    # Under ptrace it goes on until it has been stopped often enough, or that seems hopeless.
+    my ($sum, $enough) = (0, $ENV{STOPS_PER_SPIN} && stops() + $ENV{STOPS_PER_SPIN});
+    for (1 .. 100) {
+        $sum += $_ for 1 .. $ENV{SPINS} // 800_000;
+        last if !$enough || stops() >= $enough;
+    }
     return 1;
 }
 

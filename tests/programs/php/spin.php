@@ -12,8 +12,14 @@ function spin()
         array_unshift($frames, $class . $caller['function'] . $place);
     }
     echo implode(';', $frames), "\n";
-    for ($sum = $i = 0; $i < 5000000; $i++) {
-        $sum += $i;
-    }
+    // Under ptrace it goes on until it has been stopped often enough, or that seems hopeless.
+    $stops = (int)getenv('STOPS_PER_SPIN');
+    $enough = $stops ? getrusage()['ru_nvcsw'] + $stops : 0;
+    $rounds = 0;
+    do {
+        for ($sum = $i = 0; $i < 5000000; $i++) {
+            $sum += $i;
+        }
+    } while ($stops && getrusage()['ru_nvcsw'] < $enough && ++$rounds < 100);
     return 1;
 }
