@@ -15,6 +15,8 @@ from harness import (PROGRAMS, RELEASE, compiled, first_in_line, is_complete, ne
 
 pytestmark = needs_root
 
+# For each shape. ptrace takes no samples while truestack is busy or has no CPU.
+SECONDS = {"bpf": 0.1, "ptrace": 0.4}
 CHAINS = {
     "deep": "main;deep" + ";descend" * 1024 + ";work",
     "huge_frames": "main;huge_frames" + ";descend" * 6 + ";work",
@@ -58,7 +60,7 @@ def check_chains(stacks, names):
     ("ptrace", "gcc", ()),
 ])
 def test_every_shape_comes_out_whole(engine, cc, flags):
-    result = record("--engine", engine, "--", shapes(*flags, cc=cc), 0.06, *CHAINS)
+    result = record("--engine", engine, "--", shapes(*flags, cc=cc), SECONDS[engine], *CHAINS)
     check_chains(result.stacks, CHAINS)
 
 
@@ -88,7 +90,7 @@ def test_code_that_its_jit_is_patching_is_still_code():
 
 @pytest.mark.parametrize("engine", ["bpf", "ptrace"])
 def test_data_that_is_made_executable_is_code(engine):
-    stacks = record("--engine", engine, "--", shapes(), 0.1, "made_executable").stacks
+    stacks = record("--engine", engine, "--", shapes(), SECONDS[engine], "made_executable").stacks
     assert {chain.split(";main;")[-1] for chain in chains_under_spin(stacks)} == {
         "made_executable;work", "made_executable;[generated code];work"}
 
@@ -107,7 +109,8 @@ def test_frame_pointers_alone_will_do():
     ("too_deep", "[incomplete: stack too deep];descend;descend"),
 ])
 def test_a_walk_that_cannot_finish_says_why(engine, shape, start):
-    chains = chains_under_spin(record("--engine", engine, "--", shapes(), 0.1, shape).stacks)
+    result = record("--engine", engine, "--", shapes(), SECONDS[engine], shape)
+    chains = chains_under_spin(result.stacks)
     assert chains and all(chain.startswith(start) for chain in chains)
 
 
