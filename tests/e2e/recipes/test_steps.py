@@ -29,15 +29,15 @@ def chain_of(stack):
     return " ".join(names[names.index("main"):] if "_start" in stack else names[1:])
 
 
-def burning(engine, *arguments, seconds=0.2, depth=0):
-    result = record("--engine", engine, *arguments, "--", tiny(), seconds, depth)
+def burning(engine, *arguments, seconds=0.2):
+    result = record("--engine", engine, *arguments, "--", tiny(), seconds)
     result.chains = {chain_of(stack) for stack in result.stacks if "burn" in stack}
     return result
 
 
-def recording_while_it_runs(engine, *arguments):
-    """A later call needs its process to outlive the last sample."""
-    with running(tiny(), 60) as target:
+def recording_while_it_runs(engine, *arguments, depth=0):
+    """A later call, or a walk that user space finishes, needs its process to outlive the sample."""
+    with running(tiny(), 60, depth) as target:
         wait_until(lambda: "rwxp" in pathlib.Path(f"/proc/{target.pid}/maps").read_text())
         result = record("--engine", engine, *arguments, "-d", 0.3, "-p", target.pid)
     result.chains = {chain_of(stack) for stack in result.stacks if "burn" in stack}
@@ -52,7 +52,7 @@ def test_a_step_block_walks_generated_code(engine):
 @both_engines
 @pytest.mark.parametrize("depth", [8, 40])
 def test_a_stack_may_alternate_between_native_and_generated_code(engine, depth):
-    chains = burning(engine, *recipe_with(), depth=depth).chains
+    chains = recording_while_it_runs(engine, *recipe_with(), depth=depth).chains
     assert chains == {chain.replace("run move", "run nested for_each_body " * depth + "run move")
                       for chain in CHAINS}
 
