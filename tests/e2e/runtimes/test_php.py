@@ -222,8 +222,9 @@ def claiming(api, release):
 
 
 def test_layouts_that_do_not_fit_give_no_frames():
+    """The script calls no internal function, whose layout is the same in both versions."""
     stacks = record("--", claiming(b"API20230831", b"PHP/8.3"), "-n", "-r",
-                    f"require '{SCRIPTS}/spin.php'; spin();").stacks
+                    "function spin() { for ($i = 0; $i < 20000000; $i++); } spin();").stacks
     assert share(stacks, is_complete, among=lambda stack: "execute_ex" in stack) < 0.1
     assert not any(script_frames(stack) for stack in stacks)
 
