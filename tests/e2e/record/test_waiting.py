@@ -89,9 +89,13 @@ def test_a_wait_that_ends_while_the_ring_is_full_does_end():
         def naps(depth):
             return naps(depth - 1) if depth else [time.sleep(1e-6) for _ in range(4000)]
         def brief():
+            entered.append(threading.get_native_id())
             done.wait()
-        done, began = threading.Event(), time.monotonic()
+        entered, done, began = [], threading.Event(), time.monotonic()
         threading.Thread(target=brief).start()
+        # The wait has to begin while the ring still has room.
+        while not (entered and ") S" in open(f"/proc/self/task/{entered[0]}/stat").read()):
+            time.sleep(0.01)
         os.kill(os.getppid(), signal.SIGSTOP)
         naps(200), naps(0), done.set(), time.sleep(0.05)
         print(time.monotonic() - began)
