@@ -105,6 +105,12 @@ def sleeps(tid):
                          pathlib.Path(f"/proc/{tid}/status").read_text(), re.M)[1])
 
 
+def await_stops(tid, count):
+    """Waits until ptrace has stopped a thread that never sleeps more than COUNT further times."""
+    enough = sleeps(tid) + count
+    wait_until(lambda: sleeps(tid) > enough)
+
+
 def wait_until(condition, seconds=20):
     deadline = time.monotonic() + seconds
     while not condition():

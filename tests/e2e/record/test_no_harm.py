@@ -11,8 +11,8 @@ import termios
 
 import pytest
 
-from harness import (RELEASE, TRUESTACK, compiled, need, needs_root, record, run, running,
-                     sleeps, truestack, wait_until)
+from harness import (RELEASE, TRUESTACK, await_stops, compiled, need, needs_root, record, run,
+                     running, sleeps, truestack, wait_until)
 
 pytestmark = needs_root
 SLEEPS = ["terminal", "low_water", "recvmmsg", "epoll"]
@@ -130,8 +130,7 @@ def test_suspending_truestack_does_not_suspend_the_target(suspension):
                                      "-p", str(target.pid)], process_group=0)
         try:
             for _ in range(30):
-                before = sleeps(target.pid)
-                wait_until(lambda: sleeps(target.pid) > before + 1)
+                await_stops(target.pid, 1)
                 os.killpg(profiler.pid, suspension)
                 os.waitpid(profiler.pid, os.WUNTRACED)
                 assert suspension == signal.SIGSTOP or not is_held()

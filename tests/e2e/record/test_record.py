@@ -13,8 +13,8 @@ import time
 
 import pytest
 
-from harness import (RELEASE, TRUESTACK, compiled, descriptors_of, is_complete, need, needs_root,
-                     parse_folded, record, run, running, share, sleeps, truestack, wait_until)
+from harness import (RELEASE, TRUESTACK, await_stops, compiled, descriptors_of, is_complete, need,
+                     needs_root, parse_folded, record, run, running, share, truestack, wait_until)
 
 pytestmark = needs_root
 both_engines = pytest.mark.parametrize("engine", ["bpf", "ptrace"])
@@ -277,19 +277,15 @@ def test_ptrace_counts_the_cpu_time_that_it_missed():
         end = cpu_seconds() + seconds
         wait_until(lambda: cpu_seconds() > end)
 
-    def await_samples():
-        enough = sleeps(target.pid) + 10
-        wait_until(lambda: sleeps(target.pid) > enough)
-
     with running(shapes(), 60, "work") as target:
         let_run(0.05)
         began = cpu_seconds()
         with recording("--engine", "ptrace", "-p", target.pid) as profiler:
-            await_samples()
+            await_stops(target.pid, 10)
             profiler.send_signal(signal.SIGSTOP)
             let_run(0.5)
             profiler.send_signal(signal.SIGCONT)
-            await_samples()
+            await_stops(target.pid, 10)
             profiler.terminate()
             samples, lost = map(int, re.search(r"(\d+) samples.* (\d+) lost",
                                                profiler.stderr.read()).groups())
