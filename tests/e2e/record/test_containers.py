@@ -20,14 +20,15 @@ from stand_in import serving
 pytestmark = needs_root
 TOP = f"truestack-test-{os.getpid()}"
 KEYS = ("container", "pod", "namespace", "unit")
-# crun does not run on a mixture of the two versions of cgroups.
+# crun does not run on a mixture of the two versions of cgroups. A unit leads its own session, as
+# under systemd: the scheduler shares the CPUs by session, and the containers would starve it.
 SET_UP = """
 mount -t tmpfs none /run; for at in lib log; do mount -t tmpfs none /var/$at; done
 mount -t tmpfs none /sys/fs/cgroup
 mount -t cgroup2 none /sys/fs/cgroup; cp -r files/. /; export no_proxy='*'
 start() { mount -t overlay -o lowerdir=$1/empty:image none $1/rootfs; crun run -d -b $1 $1; }
 await() { until grep -q '^271 ' /proc/$1/syscall; do kill -0 $1; sleep 0.01; done; }
-member() { mkdir -p /sys/fs/cgroup/$1; sh -c "echo 0 >/sys/fs/cgroup/$1/cgroup.procs; exec $2" & }
+member() { at=/sys/fs/cgroup/$1; mkdir -p $at; setsid sh -c "echo 0 >$at/cgroup.procs; exec $2" & }
 """
 
 
