@@ -92,6 +92,8 @@ struct code_references VEC_OF(struct code_reference);
 // What a run has between two addresses, which may be nothing.
 static inline struct code code_between(const struct code *code, uint64_t start, uint64_t end)
 {
+	if (!code->size)
+		return *code; // its bytes may be NULL
 	start = MIN(MAX(start, code->address), code->address + code->size);
 	end = MAX(MIN(end, code->address + code->size), start);
 	return (struct code){code->arch, code->bytes + (start - code->address), end - start, start};
