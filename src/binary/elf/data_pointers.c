@@ -24,33 +24,25 @@ static void relocate(struct data_pointers *pointers)
 	}
 }
 
-static void scan(struct data_pointers *pointers, const struct object_segment *segment)
-{
-	uint64_t word_size = object_arch(pointers->object)->word_size;
-	size_t size;
-	const uint8_t *bytes = object_bytes_at(pointers->object, segment->address, &size);
-	size = MIN(size, MIN(segment->file_size, MAX_SEGMENT_SIZE));
-	for (uint64_t at = -segment->address % word_size; at + word_size <= size; at += word_size) {
-		struct data_pointer word = {segment->address + at};
-		const union map_value *relocated = map_find(&pointers->relocated, word.address);
-		memcpy(&word.value, relocated ? (const void *)&relocated->number : bytes + at,
-		       word_size);
-		if (word.value && object_segment_at(pointers->object, word.value))
-			vec_push(&pointers->by_value, word);
-	}
-}
-
 struct data_pointers data_pointers_of(struct object *object)
 {
 	struct data_pointers pointers = {object};
 	relocate(&pointers);
 	const struct object_layout *layout = object_layout(object);
+	uint64_t word = layout->arch->word_size;
 	for (size_t i = 0; i < layout->segment_count; i++) {
 		// Constant tables are relocated, and so writable, unless the file has a fixed
 		// address.
 		const struct object_segment *segment = &layout->segments[i];
-		if (segment->flags & PF_W || (!layout->is_relocatable && !(segment->flags & PF_X)))
-			scan(&pointers, segment);
+		bool has_pointers = segment->flags & PF_W ||
+				    (!layout->is_relocatable && !(segment->flags & PF_X));
+		uint64_t size = has_pointers ? MIN(segment->file_size, MAX_SEGMENT_SIZE) : 0;
+		for (uint64_t at = -segment->address % word; at + word <= size; at += word) {
+			struct data_pointer found = {segment->address + at};
+			if (data_pointers_read(&pointers, found.address, &found.value, word) &&
+			    found.value && object_segment_at(object, found.value))
+				vec_push(&pointers.by_value, found);
+		}
 	}
 	vec_sort(&pointers.by_value, by_value_and_address);
 	return pointers;
