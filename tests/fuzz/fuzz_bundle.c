@@ -1,12 +1,15 @@
-// A bundle, an entry, and the indexes in it. Checksums would stop nearly every input, so it is
+// A bundle, an entry, and the sections in it. Checksums would stop nearly every input, so it is
 // also tried as each inner layer, with the outer ones made right.
 #include "arch/host.h"
 #include "base/map.h"
 #include "binary/elf/attachment.h"
 #include "binary/symbols/symbolize.h"
 #include "binary/symbols/symbols.h"
+#include "binary/unwind/table.h"
 #include "cache/bundle.h"
 #include "cache/manage.h"
+#include "probe/bind/stored.h"
+#include "process/walk.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -41,6 +44,27 @@ static void try_as_indexes(const struct buffer *input)
 		object_symbolize(object, address, &frames);
 }
 
+static void try_as_probe(const struct buffer *input)
+{
+	struct object_segment all = {.memory_size = 1 << 20, .file_size = 1 << 20, .flags = PF_X};
+	struct object_layout layout = {ARCH_HOST, .segments = &all, .segment_count = 1};
+	AUTO(object) struct object *object = object_create_absent("hash-00", "input", &layout);
+	succeeded(stored_probe_check(object, input->data, input->size));
+}
+
+static void try_as_unwind_table(const struct buffer *input)
+{
+	AUTO(unwind_table) struct unwind_table *table = NULL;
+	if (!succeeded(unwind_table_from_image(input->data, input->size, &table)))
+		return;
+	struct module module = {.table = table};
+	for (uint64_t address = CODE_START; address < CODE_END; address += 31) {
+		unwind_table_function_start(table, address, &(uint64_t){0});
+		module_rule_at(&module, address);
+	}
+	free(module.recent_rules);
+}
+
 static void try_as_entry(struct buffer *input)
 {
 	struct cursor c = cursor_over(input->data, input->size);
@@ -68,6 +92,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	buffer_append(&input, data, size);
 	try_as_bundle(&input);
 	try_as_indexes(&input);
+	try_as_probe(&input);
+	try_as_unwind_table(&input);
 	try_as_entry(&input);
 	return 0;
 }

@@ -1,4 +1,6 @@
 // Builds a table from any bytes, taken as CFI and as the code that it describes.
+#include "arch/way_out.h"
+#include "base/cursor.h"
 #include "binary/unwind/scan.h"
 #include "binary/unwind/stubs.h"
 
@@ -6,9 +8,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 enum { CODE = 0x1000 };
 
+static bool read_code(void *context, uint64_t address, void *out, size_t size)
+{
+	struct cursor code = *(struct cursor *)context;
+	cursor_seek(&code, address - CODE);
+	const uint8_t *bytes = cursor_take(&code, size);
+	return bytes && memcpy(out, bytes, size);
+}
+
 static void build(const struct arch *arch, const uint8_t *data, size_t size)
 {
 	struct code code = {arch, data, size, CODE};
+	way_out_find(arch, CODE + size / 2, read_code, &(struct cursor){data, size});
 	AUTO(table_builder) struct table_builder builder;
 	table_builder_init(&builder, arch, &(struct code_list){&code, 1});
 	struct cfi_section section = {arch, data, size, CODE};

@@ -1,8 +1,11 @@
-// An ELF file with DWARF, raw BTF, or an index: whichever the bytes turn out to be.
+// An ELF file with DWARF, raw BTF, or an index: whichever the bytes turn out to be. In a file,
+// one function is also probed.
+#include "base/map.h"
 #include "binary/debuginfo/provider.h"
 #include "binary/elf/object.h"
 #include "lang/codegen/location.h"
 #include "lang/recipe/layout_writer.h"
+#include "probe/bind/bind.h"
 
 enum { MAX_FUNCTIONS = 32 };
 
@@ -21,6 +24,15 @@ static void read_variables(const struct function *function)
 		AUTO(buffer) struct buffer text = {0};
 		type_spell((*variable)->type, (*variable)->name, &text);
 	}
+}
+
+static void bind_probe(struct probe_binary *binary, const char *function, const char *rest)
+{
+	AUTO(heap) char *text = xasprintf("%s%s", function, rest);
+	AUTO(spec) struct spec spec = {0};
+	AUTO(probe) struct probe probe = {0};
+	if (succeeded(spec_parse(text, &spec)))
+		succeeded(probe_bind(binary, &spec, &(struct probe_query){0}, &probe));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -43,6 +55,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		read_variables(functions.items[i]);
 		function_calls(functions.items[i], &places);
 		succeeded(function_find_line(functions.items[i], 1, &places));
+	}
+	if (object && functions.count) {
+		AUTO(probe_binary) struct probe_binary binary = {object};
+		const char *name =
+			functions.items[hash_bytes(data, size, 0) % functions.count]->name;
+		bind_probe(&binary, name, " $params");
+		bind_probe(&binary, name, "%return $retval");
 	}
 	return 0;
 }

@@ -1,8 +1,9 @@
-// The input as a recipe, as a --frame flag, as stored hooks and as a hook's output. What binds to
-// a small program is run, against memory that is the input again.
+// The input as a recipe, as a --frame flag, as stored hooks, as a hook's output and as a line
+// table. What binds to a small program is run, against memory that is the input again.
 #include "base/cursor.h"
 #include "binary/elf/object.h"
 #include "lang/fetch/interpret.h"
+#include "lang/recipe/line_tables.h"
 #include "lang/recipe/recipe_set.h"
 #include "lang/recipe/script_frames.h"
 #include "lang/recipe/stored_hooks.h"
@@ -77,6 +78,16 @@ static void try_as_source(const char *text, struct cursor input)
 		run_hooks(&binding.hooks, input);
 }
 
+static void try_as_line_table(struct cursor input)
+{
+	static const char *const formats[] = {"cpython-3.11", "cpython-3.10", "cpython-lnotab",
+					      "signed-deltas"};
+	int64_t start = (int64_t)cursor_le64(&input), offset = (int64_t)cursor_le64(&input);
+	struct cursor table = cursor_slice(&input, cursor_left(&input));
+	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
+		line_decoder_find(formats[i])(table, start, offset);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	if (!size)
@@ -89,5 +100,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (succeeded(stored_hooks_read(NULL, data, size, &hooks)))
 		run_hooks(&hooks, input);
 	decode(&(struct fetch_program){0}, data, size);
+	try_as_line_table(input);
 	return 0;
 }
