@@ -143,8 +143,9 @@ def parse_folded(text):
 
 
 def pages_migrated():
+    """The kernel also moves pages when it joins them into a huge one, or splits that again."""
     return [line for line in pathlib.Path("/proc/vmstat").read_text().splitlines()
-            if line.startswith("pgmigrate_")]
+            if line.startswith(("pgmigrate_", "thp_collapse_alloc ", "thp_split_page "))]
 
 
 def without_absent_pages(stacks, has_migrated):
