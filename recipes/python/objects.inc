@@ -86,8 +86,10 @@ function attribute(struct object *object, name) {
 }
 
 function main_interpreter() {
-    for (interp = newest_interpreter(); interp && older_interpreter(interp);)
-        interp = older_interpreter(interp);
+    count = 0;
+    for (interp = newest_interpreter(); interp && older_interpreter(interp); interp = older_interpreter(interp))
+        if (++count > 1 << 16)
+            fail(); // its links make a loop
     return interp;
 }
 

@@ -2,6 +2,12 @@
 
 extern char PyFrame_Type, PySet_Type;
 
+// A list that changes while it is read can lead into a loop. So a walk keeps a mark, which it moves
+// up at each power of two of its steps, and fails if it meets that again.
+function next_mark(u64 mark, u64 link, steps) {
+    return link == mark ? fail() : steps & (steps - 1) ? mark : link;
+}
+
 function is_pending_task(object) {
     return is_task(object) && (((struct future *)object)->callback || ((struct future *)object)->more_callbacks);
 }
@@ -63,11 +69,21 @@ when version >= 314 {
     }
 
     // Tasks join at the end, so the ring is followed forwards while it holds together.
+    function list_ring(struct link *ring) {
+        u64 mark = 1, steps = 0;
+        for (link = ring->next; link != ring; link = link->next) {
+            mark = next_mark(mark, (u64)link, ++steps);
+            task(describe_task(task_at(link)));
+        }
+    }
+
     function list_asyncio_tasks() {
-        for (PyThreadState *state = pointer_at(main_interpreter(), threads_at) ?? NULL; state; state = state->next)
+        u64 mark = 1, steps = 0;
+        for (PyThreadState *state = pointer_at(main_interpreter(), threads_at) ?? NULL; state; state = state->next) {
+            mark = next_mark(mark, (u64)state, ++steps);
             if (ring = ring_of(state))
-                for (link = ring->next; link != ring; link = link->next)
-                    task(describe_task(task_at(link)));
+                list_ring(ring);
+        }
     }
 } else {
     function list_asyncio_tasks() {
@@ -106,19 +122,24 @@ function describe_greenlet(struct greenlet *greenlet) {
 
 // Nothing lists them but the collector, among all other containers. Its generations are rings.
 struct collected { u64 next, previous; };
+const MAX_CLASS_DEPTH = 1000;
 
 function list_greenlets(first_generation, last_generation) {
     base = module_global("greenlet._greenlet", "greenlet");
     u64 others[64]; // classes that were found to be none
     for (generation = first_generation; base && generation <= last_generation; generation++) {
         ring = (version == 308 ? (u64)&_PyRuntime : (u64)main_interpreter()) + generations_at + 24 * generation;
+        u64 mark = 1, steps = 0;
         for (link = ((struct collected *)ring)->next & ~3; link != ring; link = ((struct collected *)link)->next & ~3) {
+            mark = next_mark(mark, link, ++steps);
             object = link + sizeof(struct collected);
             class = type_of(object);
             if (others[(u64)class >> 4 & 63] == (u64)class)
                 continue;
-            for (type = class; type && type != base;)
-                type = type->base;
+            depth = 0;
+            for (type = class; type && type != base; type = type->base)
+                if (++depth > MAX_CLASS_DEPTH)
+                    fail();
             if (type)
                 task(describe_greenlet((struct greenlet *)object));
             else
