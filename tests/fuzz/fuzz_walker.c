@@ -66,10 +66,9 @@ static bool real_word(struct remote_memory *memory, uint64_t address, uint64_t *
 
 static bool damaged_word(uint64_t address, uint64_t *ret)
 {
-	const union map_value *known = map_find(&damage->words, address)
-					       ?: damage->forgets_all
-						  ? NULL
-						  : map_find(&scene->words, address);
+	const union map_value *known = map_find(&damage->words, address);
+	if (!known && !damage->forgets_all)
+		known = map_find(&scene->words, address);
 	if (known) {
 		*ret = known->number;
 		return address != damage->unreadable;
@@ -207,9 +206,9 @@ static struct error *record(char **command)
 	recipe_set_add_defaults(options.recipes);
 	TRY(session_create(&options, &session));
 	TRY(session_start(session));
-	for (uint64_t end_ns = monotonic_ns() + PATIENCE_NS; !session_target_has_ended(session) &&
-							     scenes.count < MAX_SCENES &&
-							     monotonic_ns() < end_ns;) {
+	uint64_t end_ns = monotonic_ns() + PATIENCE_NS;
+	while (!session_target_has_ended(session) && scenes.count < MAX_SCENES &&
+	       monotonic_ns() < end_ns) {
 		session_poll(session, 100, -1);
 		if (scenes.count)
 			end_ns = MIN(end_ns, monotonic_ns() + RECORDING_NS);
