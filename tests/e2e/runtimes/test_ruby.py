@@ -120,15 +120,19 @@ def test_each_instruction_of_jit_code_has_a_stack_of_the_interpreter(build):
 def test_busy_jit_code_has_whole_stacks(build):
     script = ("def leaf(n) = n.to_s\n"
               "def work = (1..1000).each { |n| leaf(n) }\n"
-              "work while Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) < 0.4")
+              "work while Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) < 0.4\n"
+              "exit!(0)")
     stacks = record("--", interpreter(build), "--disable-gems", *EAGER_YJIT, "-e", script).stacks
     assert share(stacks, is_complete, among=lambda stack: "[generated code]" in stack) >= 0.99
     chain = ("<main>", "work", "each", "block in work", "leaf", "to_s")
+    # Compiled code pops an outermost frame before it returns, and then has none. So the script
+    # never returns, and the files that Ruby runs as it starts are left out.
     in_jit = {tuple(re.sub(r"\w+[#.]", "", name) for name in script_names(stack))
-              for stack in stacks if "[generated code]" in stack}
+              for stack in stacks if "[generated code]" in stack and "ruby_options" not in stack}
     assert chain in in_jit
     in_jit = {names for names in in_jit if not names[:1] or not names[0].startswith("<internal:")}
-    assert in_jit <= {chain[:count] for count in range(1, 7)} | {("<main>", "clock_gettime")}
+    assert in_jit <= {*(chain[:count] for count in range(1, 7)),
+                      ("<main>", "clock_gettime"), ("<main>", "exit!")}
 
 
 def record_as_version(version):
