@@ -151,6 +151,14 @@ def test_unknown_version_gets_one_warning():
     assert not any(script_frames(stack) for stack in result.stacks)
 
 
+def test_memory_that_is_gone_is_not_blamed_on_the_layouts():
+    """A child that is forked with a block frees its VM while the VM's native frames still run."""
+    stacks = record("--", interpreter("4.0"), "--disable-gems", "-e",
+                    "100.times { Process.wait(fork {}) }", rate=4999).stacks
+    assert any("ruby_vm_destruct" in stack for stack in stacks)
+    assert not [stack for stack in stacks if "does not fit its layouts" in stack[1]]
+
+
 def test_layouts_that_do_not_fit_give_no_frames():
     stacks = record_as_version(300).stacks
     assert share(stacks, lambda stack: "does not fit its layouts" in stack[1],
