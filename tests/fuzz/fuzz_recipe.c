@@ -82,7 +82,7 @@ static void try_as_line_table(struct cursor input)
 {
 	static const char *const formats[] = {"cpython-3.11", "cpython-3.10", "cpython-lnotab",
 					      "signed-deltas"};
-	int64_t start = (int64_t)cursor_le64(&input), offset = (int64_t)cursor_le64(&input);
+	int64_t start = (uint32_t)cursor_le64(&input), offset = (int64_t)cursor_le64(&input);
 	struct cursor table = cursor_slice(&input, cursor_left(&input));
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
 		line_decoder_find(formats[i])(table, start, offset);
