@@ -36,7 +36,8 @@ def seconds(function, *options):
 
 
 def test_sampled_waits_add_up_for_each_function_and_the_long_one_is_there():
-    result = truestack("record", "--wall", "-F", 4999, "--", *ONE_CPU, switching(),
+    # With only a part of its CPU, the target would stay within the default budget.
+    result = truestack("record", "--wall", "--budget", 2, "-F", 4999, "--", *ONE_CPU, switching(),
                        binary=RELEASE)
     assert "short waits were sampled" in result.stderr
     truth = {name: float(time) for name, time in re.findall(r"(\w+) ([\d.]+)", result.stdout)}
