@@ -175,7 +175,8 @@ static void sample_thread(struct ptrace_engine *engine, struct process *process,
 	bool has_run = (activity.is_running && !(thread->is_waiting && activity.turns)) ||
 		       activity.cpu_ns != thread->last.cpu_ns ||
 		       activity.turns != thread->last.turns;
-	if (thread->seen_ns || engine->last_tick_ns)
+	// The time goes back if another thread has taken over the id, as one does by an exec.
+	if ((thread->seen_ns || engine->last_tick_ns) && activity.cpu_ns > thread->last.cpu_ns)
 		add_cpu_time(engine, thread, activity.cpu_ns - thread->last.cpu_ns);
 	thread->last = activity;
 	thread->seen_ns = now;

@@ -42,12 +42,25 @@ static void watch_for_stops(struct thread_stopper *stopper)
 	stopper->signals = signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC);
 }
 
-// *signal is what the thread is to get when it goes on.
-static enum stop_state check_thread(const struct thread_stopper *stopper, pid_t tid, int *signal)
+// An exec gives a thread its process's id, and it stays attached. That may have come just before it
+// was asked to stop, so it is asked again.
+static bool follow_through_exec(struct tracee *tracee)
 {
+	if (tracee->tid == tracee->pid || ptrace(PTRACE_INTERRUPT, tracee->pid, 0, 0) < 0)
+		return false;
+	tracee->tid = tracee->pid;
+	return true;
+}
+
+// *signal is what the thread is to get when it goes on.
+static enum stop_state check_thread(const struct thread_stopper *stopper, struct tracee *tracee,
+				    int *signal)
+{
+	pid_t tid = tracee->tid;
 	siginfo_t info = {0};
-	if (waitid(P_PID, (id_t)tid, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) < 0)
-		return THREAD_GONE;
+	// __WCLONE takes any tracee, but not the launched command once it has ceased to be one.
+	if (waitid(P_PID, (id_t)tid, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WCLONE) < 0)
+		return follow_through_exec(tracee) ? THREAD_NOT_YET : THREAD_GONE;
 	if (!info.si_pid)
 		return THREAD_NOT_YET;
 	if (info.si_code == CLD_TRAPPED || info.si_code == CLD_STOPPED) {
@@ -81,21 +94,32 @@ static void release_stragglers(struct thread_stopper *stopper)
 		clear_signals(stopper);
 	for (size_t i = stopper->stragglers.count; i--;) {
 		int signal = 0;
-		pid_t tid = stopper->stragglers.items[i];
-		enum stop_state state = check_thread(stopper, tid, &signal);
-		if (state == THREAD_GONE || (state == THREAD_STOPPED && resume(tid, signal)))
-			stopper->stragglers.items[i] =
-				stopper->stragglers.items[--stopper->stragglers.count];
+		struct tracee *tracee = &stopper->stragglers.items[i];
+		enum stop_state state = check_thread(stopper, tracee, &signal);
+		if (state == THREAD_GONE ||
+		    (state == THREAD_STOPPED && resume(tracee->tid, signal)))
+			*tracee = stopper->stragglers.items[--stopper->stragglers.count];
 	}
 }
 
-static enum stop_state await_stop(struct thread_stopper *stopper, pid_t tid, int *signal)
+// An exec waits until the other threads have been collected, except the first. Attaching waits for
+// an exec, and so would never collect them.
+static bool could_hold_up_exec(const struct thread_stopper *stopper, pid_t pid)
+{
+	vec_for_each(tracee, &stopper->stragglers)
+		if (tracee->pid == pid && tracee->tid != pid)
+			return true;
+	return false;
+}
+
+static enum stop_state await_stop(struct thread_stopper *stopper, struct tracee *tracee,
+				  int *signal)
 {
 	uint64_t deadline = monotonic_ns() + STOP_TIMEOUT_MS * NS_PER_MS;
 	for (;;) {
 		clear_signals(stopper);
 		release_stragglers(stopper);
-		enum stop_state state = check_thread(stopper, tid, signal);
+		enum stop_state state = check_thread(stopper, tracee, signal);
 		if (state != THREAD_NOT_YET || monotonic_ns() > deadline)
 			return state;
 		// Another thread of truestack may take the signal, so it is not relied on.
@@ -153,17 +177,18 @@ static struct error *read_stopped(struct thread_stopper *stopper, struct visit *
 {
 	struct fetch_thread *thread = &visit->thread;
 	pid_t tid = (pid_t)thread->tid;
+	struct tracee tracee = {(pid_t)thread->pid, tid};
+	if (could_hold_up_exec(stopper, tracee.pid))
+		return NULL;
 	if (ptrace(PTRACE_SEIZE, tid, 0, 0) < 0)
 		return explain_refusal(&visit->status, tid, errno);
 	ptrace(PTRACE_INTERRUPT, tid, 0, 0);
 	int signal = 0;
-	enum stop_state state = await_stop(stopper, tid, &signal);
-	if (state == THREAD_NOT_YET)
-		vec_push(&stopper->stragglers, tid);
+	enum stop_state state = await_stop(stopper, &tracee, &signal);
 	struct thread_registers r;
-	if (state != THREAD_STOPPED || !host_read_thread(tid, &r)) {
-		if (state == THREAD_STOPPED) // and killed since
-			vec_push(&stopper->stragglers, tid);
+	if (state != THREAD_STOPPED || tracee.tid != tid || !host_read_thread(tid, &r)) {
+		if (state != THREAD_GONE) // it is late, runs another program, or has been killed
+			vec_push(&stopper->stragglers, tracee);
 		return error_create(ERROR_NOT_FOUND, "thread %d did not stop", tid);
 	}
 	thread->pointer = r.thread_pointer;
@@ -173,8 +198,10 @@ static struct error *read_stopped(struct thread_stopper *stopper, struct visit *
 		visit->process->read_faults = UINT64_MAX;
 		walk_stopped(stopper, visit, &r);
 	}
-	if (!resume(tid, signal))
-		vec_push(&stopper->stragglers, tid);
+	if (!resume(tid, signal)) { // after an exec, the walk may have read another program
+		vec_push(&stopper->stragglers, tracee);
+		return error_create(ERROR_NOT_FOUND, "thread %d has ended", tid);
+	}
 	map_slot(&stopper->thread_pointers, thread->tid, NULL)->number = thread->pointer;
 	return NULL;
 }
@@ -310,8 +337,11 @@ static struct error *read_patiently(struct thread_stopper *stopper, struct visit
 {
 	int tries = visit->occasion == FOR_SNAPSHOT ? SNAPSHOT_TRIES : 1;
 	const char *harm = NULL;
-	TRY(read_thread(stopper, visit, &harm));
-	if (visit->stack.status == WALK_MAPPINGS_IN_DOUBT)
+	// A first thread that an exec has just ended is refused too, and its id goes to another.
+	AUTO(error) struct error *err = read_thread(stopper, visit, &harm);
+	if (err && err->kind != ERROR_PERMISSION)
+		return TAKE(err);
+	if (err || visit->stack.status == WALK_MAPPINGS_IN_DOUBT)
 		TRY(read_thread(stopper, visit, &harm));
 	while (--tries && visit->stack.status == WALK_NOT_STOPPED && !visit->stack.process) {
 		usleep(SNAPSHOT_PAUSE_US);

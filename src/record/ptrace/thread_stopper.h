@@ -13,14 +13,18 @@
 #include "record/engine.h"
 #include "record/ptrace/watchdog.h"
 
+struct tracee {
+	pid_t pid, tid;
+};
+
 // Set recording; the rest starts zeroed. While it exists, SIGCHLD is blocked.
 struct thread_stopper {
 	struct recording *recording;
 	struct finish_storage storage;
 	struct watchdog watchdog;
-	struct pid_list stragglers; // asked to stop, but in a sleep that cannot be interrupted
-	struct map thread_pointers; // by tid, as last seen
-	int signals;		    // readable when a straggler may have stopped; 0 until needed
+	VEC(struct tracee) stragglers; // asked to stop, but in a deep sleep or on their way out
+	struct map thread_pointers;    // by tid, as last seen
+	int signals;		       // readable when a straggler may have stopped; 0 until needed
 };
 
 // *ret is the stack's id. ERROR_NOT_FOUND if the thread has gone, or did not stop in time.

@@ -118,6 +118,14 @@ def test_a_process_that_exits_while_ptrace_holds_a_thread_does_end():
     assert result.stdout == "all ended\n"
 
 
+def test_ptrace_lets_go_of_a_second_thread_that_execs():
+    """The thread stops under another id than the one that was attached."""
+    result = record("--engine", "ptrace", "--", compiled("exec_chain.c", "-O2", "-pthread"), 100,
+                    rate=4999, timeout=60)
+    assert result.stdout == "done\n"
+    assert any("run_next" in stack for stack in result.stacks)
+
+
 @pytest.mark.parametrize("suspension", [signal.SIGTSTP, signal.SIGSTOP])
 def test_suspending_truestack_does_not_suspend_the_target(suspension):
     """Ctrl-Z waits until the target is let go. After SIGSTOP, that takes a moment."""

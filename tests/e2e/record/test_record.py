@@ -253,6 +253,16 @@ def test_an_exec_from_a_second_thread_is_followed(engine):
 
 
 @both_engines
+def test_a_second_thread_that_execs_is_sampled_though_the_first_has_had_more_cpu(engine):
+    script = ("import os, sys, threading, time\n"
+              "while time.thread_time() < 1: pass\n"
+              "threading.Timer(0.05, os.execv, [sys.argv[1], sys.argv[1:]]).start()")
+    stacks = record("--engine", engine, "--", "/usr/bin/python3", "-c", script,
+                    shapes(), 0.5, "realigned").stacks
+    assert any("realigned" in stack for stack in stacks)
+
+
+@both_engines
 def test_a_reused_pid_is_a_stranger(engine):
     script = f"""
         sh -c 'read go < gate; {shapes()} 0.1 thread & echo $! > child; wait
