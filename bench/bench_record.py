@@ -111,9 +111,15 @@ def sample_counts() -> list[Result]:
             Result("the same, by perf", "%", 100 * perf_samples / due(theirs.stdout))]
 
 
+def descriptor_numbers(pid: int, field: str) -> list[int]:
+    """That field of each descriptor that has it. Some are closed while they are being listed."""
+    text = run("grep", "-rsh", f"^{field}:", f"/proc/{pid}/fdinfo", check=False).stdout
+    assert text, f"process {pid} has no descriptor with {field}"
+    return [int(line.split()[1]) for line in text.splitlines()]
+
+
 def kernel_memory_mb(pid: int) -> float:
-    text = "".join(path.read_text() for path in pathlib.Path(f"/proc/{pid}/fdinfo").iterdir())
-    return sum(map(int, re.findall(r"^memlock:\s+(\d+)", text, re.MULTILINE))) / 2**20
+    return sum(descriptor_numbers(pid, "memlock")) / 2**20
 
 
 def memory_mb(*command: Word, after: float) -> float:

@@ -12,7 +12,7 @@ import sys
 import time
 
 from bench_host import PERL, PYTHON
-from bench_record import kernel_memory_mb, summary
+from bench_record import descriptor_numbers, kernel_memory_mb, summary
 from measure import PROGRAMS, TRUESTACK, Result, main, run
 from sampling import cpu_seconds
 
@@ -52,11 +52,8 @@ def usage_of(pid: int) -> dict[str, float]:
             "files in the kernel": tables.count('"formatted"') or tables.count('"key"')}
 
 
-def table_id(pid: int) -> str:
-    text = "".join(path.read_text() for path in pathlib.Path(f"/proc/{pid}/fdinfo").iterdir()
-                   if int(path.name) < 100)
-    numbers: list[str] = re.findall(r"map_id:\s+(\d+)", text)
-    return next(number for number in numbers
+def table_id(pid: int) -> int:
+    return next(number for number in descriptor_numbers(pid, "map_id")
                 if " name files " in run("bpftool", "map", "show", "id", number).stdout)
 
 
@@ -64,10 +61,7 @@ def watch(pid: int, seconds: float) -> list[dict[str, float]]:
     usages, end = [], time.monotonic() + seconds
     while time.monotonic() < end:
         time.sleep(3.7)
-        try:
-            usages.append(usage_of(pid))
-        except FileNotFoundError:  # a descriptor was closed meanwhile
-            pass
+        usages.append(usage_of(pid))
     return usages
 
 
