@@ -126,9 +126,10 @@ def test_busy_jit_code_has_whole_stacks(build):
     assert share(stacks, is_complete, among=lambda stack: "[generated code]" in stack) >= 0.99
     chain = ("<main>", "work", "each", "block in work", "leaf", "to_s")
     # Compiled code pops an outermost frame before it returns, and then has none. So the script
-    # never returns, and the files that Ruby runs as it starts are left out.
+    # never returns, and only the files that Ruby runs as it starts may have such a stack.
     in_jit = {tuple(re.sub(r"\w+[#.]", "", name) for name in script_names(stack))
-              for stack in stacks if "[generated code]" in stack and "ruby_options" not in stack}
+              for stack in stacks if "[generated code]" in stack
+              and (script_frames(stack) or "ruby_options" not in stack)}
     assert chain in in_jit
     in_jit = {names for names in in_jit if not names[:1] or not names[0].startswith("<internal:")}
     assert in_jit <= {*(chain[:count] for count in range(1, 7)),
