@@ -118,6 +118,13 @@ def test_a_process_that_exits_while_ptrace_holds_a_thread_does_end():
     assert result.stdout == "all ended\n"
 
 
+def test_an_exec_while_ptrace_holds_another_thread_does_end():
+    """The exec waits until that thread is collected, and any attach waits for the exec."""
+    result = record("--engine", "ptrace", "--", compiled("exits_while_held.c", "-pthread"),
+                    "/bin/true", timeout=30)
+    assert result.stdout == "all ended\n"
+
+
 def test_ptrace_lets_go_of_a_second_thread_that_execs():
     """The thread stops under another id than the one that was attached."""
     result = record("--engine", "ptrace", "--", compiled("exec_chain.c", "-O2", "-pthread"), 100,
